@@ -1,0 +1,1 @@
+"""Contexts, dtypes, errors, raw storage, tape nodes and the thread pool. Internal."""

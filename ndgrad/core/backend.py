@@ -1,0 +1,139 @@
+"""What differs between NumPy on the host and CuPy on a card."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray as HostArray
+
+from ndgrad.core.errors import MXNetError
+
+Xp: TypeAlias = Any  # the module `numpy` or `cupy`, or the stand-in that records a gradient
+Buffer: TypeAlias = Any  # a dense array of that module
+
+# Like MXNet, operators give inf and NaN without a warning. NumPy keeps that setting in a context
+# variable, and running in a copy of this context is a tenth of the cost of `np.errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+quiet_context = _QUIET.copy
+
+
+class Backend:
+    """The host: NumPy and SciPy."""
+
+    xp: Xp = np
+    tier = "cpu"  # the package under `ndgrad.operator` that holds its tuned kernels
+
+    def __init__(self) -> None:
+        self._generator: Any = None
+        self._seed: int | None = None
+
+    @property
+    def scipy(self) -> Any:
+        """`scipy` or `cupyx.scipy`, with `special`, `sparse` and `linalg`."""
+        import scipy
+
+        return scipy
+
+    @property
+    def generator(self) -> Any:
+        """This device's random generator."""
+        if self._generator is None:
+            self._generator = self.xp.random.default_rng(self._seed)
+        return self._generator
+
+    def seed(self, seed: int | None) -> None:
+        self._generator, self._seed = None, seed
+
+    def run(self, kernel: Callable[..., Any], *args: Any) -> Any:
+        """`kernel(xp, *args)` on this device."""
+        return quiet_context().run(kernel, np, *args)
+
+    def upload(self, values: HostArray[Any]) -> Buffer:
+        """Host values on this device. On the host it is `values` itself."""
+        return values
+
+    def download(self, buffer: Buffer) -> HostArray[Any]:
+        """A buffer's values on the host. On the host it is `buffer` itself."""
+        return np.asarray(buffer)
+
+    def synchronize(self) -> None:
+        """Wait for queued work. The host queues none."""
+
+
+class CudaBackend(Backend):
+    """One card: CuPy."""
+
+    tier = "cuda"
+
+    def __init__(self, device_id: int) -> None:
+        super().__init__()
+        self.xp, self._scipy = load_cupy()
+        self.device_id = device_id
+
+    @property
+    def scipy(self) -> Any:
+        return self._scipy
+
+    def run(self, kernel: Callable[..., Any], *args: Any) -> Any:
+        with self.xp.cuda.Device(self.device_id):
+            return quiet_context().run(kernel, self.xp, *args)
+
+    def upload(self, values: HostArray[Any]) -> Buffer:
+        return self.run(lambda xp: xp.asarray(values))
+
+    def download(self, buffer: Buffer) -> HostArray[Any]:
+        return np.asarray(self.run(lambda xp: xp.asnumpy(buffer)))
+
+    def synchronize(self) -> None:
+        self.xp.cuda.Device(self.device_id).synchronize()
+
+
+HOST = Backend()
+CARDS: dict[int, CudaBackend] = {}  # those in use
+
+
+class _CupyScipy:
+    """`cupyx.scipy`, whose submodules each load CUDA libraries and so wait until they are used."""
+
+    def __getattr__(self, name: str) -> Any:
+        return importlib.import_module(f"cupyx.scipy.{name}")
+
+
+def load_cupy() -> tuple[Any, Any]:
+    """CuPy, and its SciPy."""
+    import cupy
+
+    return cupy, _CupyScipy()
+
+
+@functools.cache
+def count_cards() -> int:
+    try:
+        return int(load_cupy()[0].cuda.runtime.getDeviceCount())
+    except (ImportError, RuntimeError):  # no CuPy, or no driver
+        return 0
+
+
+def card(device_id: int) -> CudaBackend:
+    if device_id not in CARDS:
+        if device_id >= count_cards():
+            raise MXNetError(
+                f"gpu({device_id}) is not available: found {count_cards()} GPUs. A GPU needs an "
+                "NVIDIA driver and CuPy: install ndgrad with its extra [cuda12] or [cuda13]"
+            )
+        CARDS.setdefault(device_id, CudaBackend(device_id))
+    return CARDS[device_id]
+
+
+def backend_of(xp: Xp) -> Backend:
+    """The back end on which a kernel that was handed `xp` is running."""
+    if xp is np:
+        return HOST
+    own: Backend | None = getattr(xp, "ndgrad_backend", None)
+    return own or card(xp.cuda.runtime.getDevice())

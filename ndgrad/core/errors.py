@@ -1,0 +1,79 @@
+"""The exceptions and warnings that ndgrad raises."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from types import FrameType
+
+_PACKAGE = str(Path(__file__).parent.parent / "_")[:-1]
+_EXAMPLES = _PACKAGE + "examples"
+
+
+class MXNetError(RuntimeError):
+    """The base of every error that ndgrad raises."""
+
+
+class InvalidValueError(MXNetError, ValueError):
+    """An argument has an impossible value or shape, or a file is malformed."""
+
+
+class InvalidTypeError(MXNetError, TypeError):
+    """An argument has the wrong type, dtype or storage type."""
+
+
+class InvalidIndexError(MXNetError, IndexError):
+    """An index is out of range."""
+
+
+class UnsupportedError(MXNetError, NotImplementedError):
+    """The request makes sense, but ndgrad does not implement it."""
+
+
+class StorageFallbackWarning(UserWarning):
+    """An operator had no kernel for its sparse inputs and made them dense."""
+
+
+# What a kernel may raise for bad input. A NumPy AxisError is a ValueError first.
+_COUNTERPARTS: dict[type[Exception], type[MXNetError]] = {
+    ValueError: InvalidValueError,
+    OverflowError: InvalidValueError,
+    TypeError: InvalidTypeError,
+    IndexError: InvalidIndexError,
+    NotImplementedError: UnsupportedError,
+}
+INPUT_ERRORS = tuple(_COUNTERPARTS)
+
+
+def reworded(error: Exception, message: str) -> MXNetError:
+    """An `MXNetError` with this message, of the same built-in kind as `error`."""
+    for builtin, counterpart in _COUNTERPARTS.items():
+        if isinstance(error, builtin):
+            return counterpart(message)
+    return MXNetError(message)
+
+
+class naming:
+    """A `with` block that rewords errors of bad input as `MXNetError`s that start with `name`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, INPUT_ERRORS):
+            cause = str(error).removeprefix(f"{self.name}: ")
+            raise reworded(error, f"{self.name}: {cause}") from error
+
+
+def call_site() -> tuple[FrameType, int]:
+    """The innermost frame outside ndgrad, and the `stacklevel` at which our caller finds it."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back is not None:
+        path = frame.f_code.co_filename
+        if not path.startswith(_PACKAGE) or path.startswith(_EXAMPLES):
+            break
+        frame, level = frame.f_back, level + 1
+    return frame, level

@@ -1,0 +1,197 @@
+"""Raw CSR and row-sparse storage, and conversions between storage types.
+
+A dense array's storage is a plain C-contiguous buffer of rank 1 or more. Sparse storage is always
+canonical: int64 indices, sorted, unique and in range (see `canonical`). Index buffers are never
+written, so results share them freely.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import DType, Shape
+
+STYPES = ("default", "row_sparse", "csr")
+
+Storage: TypeAlias = Any  # a Buffer, a Csr or a RowSparse
+
+
+class Sparse:
+    """What the two sparse layouts share."""
+
+    __slots__ = ("data", "indices", "shape")
+    stype: ClassVar[str]
+    data: Buffer
+    indices: Buffer
+    shape: Shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.data.dtype  # type: ignore[no-any-return]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of stored entries, as in SciPy."""
+        return int(self.data.size)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self.parts)
+
+    @property
+    def parts(self) -> tuple[Buffer, ...]:
+        """The data, then the index buffers, in the constructor's order."""
+        raise NotImplementedError
+
+    def with_data(self, data: Buffer) -> Self:
+        """The same pattern holding other values."""
+        return type(self)(data, *self.parts[1:], self.shape)  # type: ignore[call-arg]
+
+    def map_parts(self, function: Callable[[Buffer], Buffer]) -> Self:
+        return type(self)(*map(function, self.parts), self.shape)  # type: ignore[call-arg]
+
+    def astype(self, dtype: DType, copy: bool = True) -> Self:
+        return self.with_data(self.data.astype(dtype, copy=copy))
+
+    def copy(self) -> Self:
+        return self.with_data(self.data.copy())
+
+    def become(self, other: Self) -> None:
+        """Take over the buffers of `other`, so that every array on this storage sees them."""
+        type(self).__init__(self, *other.parts, other.shape)  # type: ignore[call-arg]
+
+    def positions(self, xp: Xp) -> Any:
+        """The index at which `data` sits in the dense array."""
+        raise NotImplementedError
+
+
+class Csr(Sparse):
+    """Row `i` holds `data[indptr[i]:indptr[i + 1]]` at the columns in that range of `indices`."""
+
+    __slots__ = ("indptr",)
+    stype = "csr"
+
+    def __init__(self, data: Buffer, indices: Buffer, indptr: Buffer, shape: Shape) -> None:
+        self.data, self.indices, self.indptr, self.shape = data, indices, indptr, shape
+
+    @classmethod
+    def from_sorted(cls, xp: Xp, data: Buffer, rows: Buffer, columns: Buffer, shape: Shape) -> Csr:
+        """From unique coordinates in row-major order."""
+        indptr = xp.searchsorted(rows, xp.arange(shape[0] + 1)).astype(np.int64, copy=False)
+        return cls(data, xp.ascontiguousarray(columns, dtype=np.int64), indptr, shape)
+
+    @property
+    def parts(self) -> tuple[Buffer, ...]:
+        return self.data, self.indices, self.indptr
+
+    def rows(self, xp: Xp) -> Buffer:
+        """The row of each stored entry."""
+        if xp is np:
+            return np.repeat(np.arange(self.shape[0]), np.diff(self.indptr))
+        # On a card, `repeat` would wait for the host to learn the result's size.
+        return xp.searchsorted(self.indptr, xp.arange(self.size), side="right") - 1
+
+    def positions(self, xp: Xp) -> Any:
+        return self.rows(xp), self.indices
+
+
+class RowSparse(Sparse):
+    """Row `indices[i]` is `data[i]`; every other row is zero."""
+
+    __slots__ = ()
+    stype = "row_sparse"
+
+    def __init__(self, data: Buffer, indices: Buffer, shape: Shape) -> None:
+        self.data, self.indices, self.shape = data, indices, shape
+
+    @property
+    def parts(self) -> tuple[Buffer, ...]:
+        return self.data, self.indices
+
+    def positions(self, xp: Xp) -> Any:
+        return self.indices
+
+    def take(self, xp: Xp, rows: Buffer) -> Buffer:
+        """The dense rows with these (valid) numbers, stored or not."""
+        if len(self.indices) == self.shape[0]:
+            return self.data[rows]
+        if len(self.indices) == 0:
+            return xp.zeros(rows.shape + self.shape[1:], self.dtype)
+        slots = xp.minimum(xp.searchsorted(self.indices, rows), len(self.indices) - 1)
+        stored = (self.indices[slots] == rows).reshape(rows.shape + (1,) * (self.ndim - 1))
+        return xp.where(stored, self.data[slots], self.dtype.type(0))
+
+
+def stype_of(storage: Storage) -> str:
+    return storage.stype if isinstance(storage, Sparse) else "default"
+
+
+def check_stype(stype: str, shape: Shape) -> None:
+    if stype not in STYPES:
+        raise ValueError(f"storage type {stype!r} is not one of {', '.join(STYPES)}")
+    if stype == "csr" and len(shape) != 2:
+        raise ValueError(f"a CSR array has two axes, but the shape is {shape}")
+
+
+def zeros(xp: Xp, shape: Shape, dtype: DType, stype: str = "default") -> Storage:
+    check_stype(stype, shape)
+    if stype == "default":
+        return xp.zeros(shape, dtype)
+    nothing = xp.zeros(0, np.int64)
+    if stype == "csr":
+        return Csr(xp.zeros(0, dtype), nothing, xp.zeros(shape[0] + 1, np.int64), shape)
+    return RowSparse(xp.zeros((0, *shape[1:]), dtype), nothing, shape)
+
+
+def to_dense(xp: Xp, storage: Storage) -> Buffer:
+    if not isinstance(storage, Sparse):
+        return storage
+    dense = xp.zeros(storage.shape, storage.dtype)
+    dense[storage.positions(xp)] = storage.data
+    return dense
+
+
+def convert(xp: Xp, storage: Storage, stype: str) -> Storage:
+    """`storage` as `stype`; itself if it has that type. Sparse to sparse is never dense between."""
+    if stype_of(storage) == stype:
+        return storage
+    shape = storage.shape
+    check_stype(stype, shape)
+    if stype == "default":
+        return to_dense(xp, storage)
+    if isinstance(storage, Csr):
+        used, slots = xp.unique(storage.rows(xp), return_inverse=True)
+        data = xp.zeros((len(used), shape[1]), storage.dtype)
+        data[slots, storage.indices] = storage.data
+        return RowSparse(data, used, shape)
+    if stype == "row_sparse":
+        flat = storage.reshape(shape[0], math.prod(shape[1:]))
+        used = xp.flatnonzero((flat != 0).any(axis=1))
+        return RowSparse(storage[used], used, shape)
+    block = storage.data if isinstance(storage, RowSparse) else storage
+    rows, columns = xp.nonzero(block)
+    data = block[rows, columns]
+    if isinstance(storage, RowSparse):
+        rows = storage.indices[rows]
+    return Csr.from_sorted(xp, data, rows, columns, shape)
+
+
+def assign(xp: Xp, target: Storage, source: Storage) -> None:
+    """Give `target` the values of `source`, keeping its dtype and storage type."""
+    if isinstance(target, Sparse):
+        converted = convert(xp, source, target.stype)
+        target.become(converted.astype(target.dtype, copy=converted is source))
+    elif isinstance(source, Sparse):
+        target.fill(0)
+        target[source.positions(xp)] = source.data
+    else:
+        target[...] = source

@@ -1,0 +1,69 @@
+"""The nodes of the autograd graph, and each thread's recording state.
+
+Nodes hold buffers and other nodes, never the arrays that point to them, so there are no cycles
+and a graph is freed as soon as its last array is.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ndgrad.core.backend import Buffer
+from ndgrad.core.dtypes import DType, Shape
+
+if TYPE_CHECKING:
+    from ndgrad.core.context import Context
+    from ndgrad.ndarray import NDArray
+
+# One counter, shared by all views of a buffer and raised by every write to it.
+Version: TypeAlias = list[int]
+
+
+class Source:
+    """Where a recorded array came from, and so where its gradient goes."""
+
+    __slots__ = ("ctx", "dtype", "parents", "shape", "stype")
+    shape: Shape
+    dtype: DType
+    ctx: Context
+    stype: str  # the storage type in which the gradient would best arrive
+    parents: Sequence[Source | None] | None  # None once a backward pass has freed it
+    out: Buffer | None = None  # a buffer that a kernel may write the gradient into, and return
+
+
+Wrt: TypeAlias = Sequence[Any]  # for each input its Source, or None if no gradient is wanted
+
+
+class Node(Source):
+    """One call of an operator."""
+
+    __slots__ = ("order", "outputs", "params", "rule", "saved", "stamps")
+    order: int  # later calls have higher numbers
+    rule: Any  # the backward operator
+    params: Sequence[Any]
+    saved: Sequence[Any]
+    stamps: Sequence[tuple[int, Version, int]]  # slot, version, and its count when saved
+    outputs: Sequence[tuple[Shape, DType, str]] | None  # given if there are several
+
+
+class Variable(Source):
+    """An array with a gradient buffer attached."""
+
+    __slots__ = ("fresh", "grad", "grad_req")
+
+    def __init__(self, grad: NDArray, grad_req: str) -> None:
+        self.grad, self.grad_req = grad, grad_req
+        self.shape, self.dtype = grad._data.shape, grad._data.dtype
+        self.ctx, self.stype = grad._ctx, grad.stype
+        self.parents = ()
+        self.fresh = False  # set by a backward pass, and cleared by whoever uses the gradient
+
+
+class _Mode(threading.local):
+    recording = False
+    training = False
+
+
+mode = _Mode()
