@@ -1,0 +1,27 @@
+"""Automatic differentiation: record operators, then ask for gradients of any order."""
+
+from ndgrad.autograd.gradients import backward, grad, mark_variables
+from ndgrad.autograd.modes import (
+    is_recording,
+    is_training,
+    pause,
+    predict_mode,
+    record,
+    set_recording,
+    set_training,
+    train_mode,
+)
+
+__all__ = [
+    "backward",
+    "grad",
+    "is_recording",
+    "is_training",
+    "mark_variables",
+    "pause",
+    "predict_mode",
+    "record",
+    "set_recording",
+    "set_training",
+    "train_mode",
+]

@@ -1,0 +1,248 @@
+"""One backward pass over the tape, without recursion."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from ndgrad.autograd.tracing import Traced, TracingNamespace, traced_saves
+from ndgrad.core import canonical, storage
+from ndgrad.core.backend import Buffer, Xp, quiet_context
+from ndgrad.core.context import CPU
+from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
+from ndgrad.core.errors import INPUT_ERRORS, MXNetError, UnsupportedError
+from ndgrad.core.storage import Sparse
+from ndgrad.core.tape import Node, Source, Variable, Version
+from ndgrad.operator.backward import CACHE, FLAT, PART
+from ndgrad.operator.dispatch import failure
+from ndgrad.operator.observation import observed, observers
+from ndgrad.operator.routes import announce_fallback, densified, stypes_of
+
+
+class _Destination(Source):
+    """A variable as a kernel sees it when it may write straight into the gradient buffer."""
+
+    __slots__ = ("out",)
+
+    def __init__(self, variable: Variable) -> None:
+        self.shape, self.dtype = variable.shape, variable.dtype
+        self.ctx, self.stype = variable.ctx, variable.stype
+        self.out = variable.grad._data
+
+
+class Sweep:
+    """The calls that lead to some heads, and the gradients that have reached each so far."""
+
+    def __init__(self, heads: Sequence[Source], only: Collection[Source] | None = None) -> None:
+        """Find and check everything first, so that a refusal leaves all gradients as they were."""
+        self.nodes: list[Node] = []
+        self.uses: dict[Variable, int] = {}
+        self.wanted: dict[Source | None, Source] = {}
+        self.gradients: dict[Source, Any] = {}
+        self._owned: set[Source] = set()  # whose gradient is a buffer that the sweep made
+        self._saved_versions: set[int] = set()
+        self._collect(heads)
+        self.nodes.sort(key=attrgetter("order"), reverse=True)
+        if only is not None:
+            self.wanted = {variable: variable for variable in only}
+            for node in reversed(self.nodes):
+                if any(parent in self.wanted for parent in node.parents or ()):
+                    self.wanted[node] = node
+        self._check_versions()
+
+    def _collect(self, heads: Sequence[Source]) -> None:
+        wanted, uses = self.wanted, self.uses
+        stack: list[Any] = list(heads)
+        behind_flat: list[Any] = []
+        while stack:
+            source = stack.pop()
+            if type(source) is Variable:
+                uses[source] = uses.get(source, 0) + 1
+                wanted[source] = source
+            elif source is not None and source not in wanted:
+                if source.parents is None:
+                    raise MXNetError(
+                        "backward: an earlier backward pass has freed this graph. "
+                        "Pass retain_graph=True to that one, or record again"
+                    )
+                wanted[source] = source
+                self.nodes.append(source)
+                (behind_flat if source.rule is FLAT else stack).extend(source.parents)
+        # Variables that only flat operators lead to have a gradient too: zero.
+        seen: set[Source] = set()
+        while behind_flat:
+            source = behind_flat.pop()
+            if type(source) is Variable:
+                uses.setdefault(source, 0)
+            elif source is not None and source not in wanted and source not in seen:
+                seen.add(source)
+                behind_flat.extend(source.parents or ())
+
+    def _check_versions(self) -> None:
+        for node in self.nodes:
+            for slot, version, count in node.stamps:
+                if version[0] != count and node in self.wanted:
+                    what = f"input {slot}" if slot >= 0 else "the output"
+                    raise MXNetError(
+                        f"{node.rule.name}: {what} of {node.rule.name.removeprefix('_backward_')} "
+                        "was written to after it was recorded, so its gradient would be wrong. "
+                        "Call backward before the write, or write to a copy"
+                    )
+                self._saved_versions.add(id(version))
+
+    def offer_buffers(self, being_read: Sequence[Version]) -> None:
+        """Let kernels write into those gradient buffers that get one term and that nobody reads."""
+        busy = self._saved_versions.union(map(id, being_read))
+        for variable, count in self.uses.items():
+            version = id(variable.grad._version)
+            plain = variable.grad_req == "write" and variable.stype == "default"
+            if count == 1 and plain and version not in busy:
+                self.wanted[variable] = _Destination(variable)
+                busy.add(version)
+
+    def run(self, retain_graph: bool, create_graph: bool = False) -> None:
+        quiet_context().run(self._run, retain_graph, create_graph)
+
+    def _run(self, retain_graph: bool, create_graph: bool) -> None:
+        gradients, find = self.gradients, self.wanted.get
+        for node in self.nodes:
+            dy = gradients.pop(node, None)
+            parents: Any = node.parents
+            if dy is None or node.rule is FLAT:
+                pass
+            elif node.rule is PART:
+                self._gather(parents[0], node.params[0], dy)
+            else:
+                wrt = list(map(find, parents))
+                try:
+                    if create_graph:
+                        terms = node.ctx._backend.run(_trace, node, wrt, dy)
+                    elif node.ctx is CPU and type(dy) is np.ndarray and not observers:
+                        for value in node.saved:
+                            if type(value) is not np.ndarray and _holds_sparse(value):
+                                terms = _route(np, node, wrt, dy)
+                                break
+                        else:
+                            terms = node.rule.kernel(np, wrt, dy, *node.saved, *node.params)
+                    else:
+                        terms = node.ctx._backend.run(_route, node, wrt, dy)
+                    if type(terms) is not tuple and type(terms) is not list:
+                        terms = (terms,)
+                    if len(terms) != len(parents):
+                        raise ValueError(f"gave {len(terms)} gradients for {len(parents)} inputs")
+                    position = 0
+                    for term in terms:
+                        if term is not None and wrt[position] is not None:
+                            parent = parents[position]
+                            fits = term.shape == parent.shape and term.dtype is parent.dtype
+                            if fits and parent not in gradients:
+                                gradients[parent] = term
+                            else:
+                                self.add(parent, term)
+                        position += 1  # noqa: SIM113 (cheaper than enumerate, on a hot path)
+                except INPUT_ERRORS as error:
+                    raise failure(node.rule.name, error, []) from error
+            if not retain_graph:
+                node.parents = None
+                node.saved = node.stamps = node.params = ()
+
+    def _gather(self, node: Node, position: int, dy: Any) -> None:
+        """Put the gradient of one result among those of its siblings."""
+        assert node.outputs is not None
+        terms = self.gradients.setdefault(node, [None] * len(node.outputs))
+        if terms[position] is not None:
+            dy = node.ctx._backend.run(canonical.add, terms[position], dy)
+        terms[position] = dy
+
+    def add(self, source: Source, term: Any) -> None:
+        """Add one term to the gradient of `source`, undoing any broadcast."""
+        if source in self.wanted:
+            if source.ctx is CPU:
+                self._add(np, source, term)
+            else:
+                source.ctx._backend.run(self._add, source, term)
+
+    def _add(self, xp: Xp, source: Source, term: Any) -> None:
+        if term.shape != source.shape:
+            term = _unbroadcast(xp, term, source.shape)
+        if term.dtype != source.dtype:
+            term = term.astype(source.dtype)
+        total = self.gradients.get(source)
+        if total is None:
+            self.gradients[source] = term
+        elif source in self._owned:
+            canonical.add_into(xp, total, term)
+        else:
+            total = self.gradients[source] = canonical.add(xp, total, term)
+            if isinstance(total, xp.ndarray):
+                self._owned.add(source)
+
+
+def _holds_sparse(value: Any) -> bool:
+    return isinstance(value, Sparse) or (type(value) is list and any(map(_holds_sparse, value)))
+
+
+def _with_zeros(xp: Xp, node: Node, dy: Any) -> Any:
+    """`dy`, with zeros for those of several results that no gradient reached."""
+    if node.outputs is None:
+        return dy
+    return [
+        xp.zeros(shape, dtype) if term is None else term
+        for term, (shape, dtype, _) in zip(dy, node.outputs, strict=True)
+    ]
+
+
+def _fall_back(xp: Xp, node: Node, inputs: list[Any]) -> list[Any]:
+    flattened = [item for arg in inputs for item in (arg if type(arg) is list else (arg,))]
+    announce_fallback(node.rule.name, flattened, "")
+    return densified(xp, inputs)
+
+
+def _route(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:
+    """Run the backward kernel that suits the storage types of `dy` and the saved values."""
+    inputs = [_with_zeros(xp, node, dy), *node.saved]
+    sparse = _holds_sparse(inputs)
+    route = node.rule.select(stypes_of(inputs), [*inputs, *node.params]) if sparse else None
+
+    def compute() -> Any:
+        if route is not None:
+            return route.kernel(xp, wrt, *inputs, *node.params)
+        dense = _fall_back(xp, node, inputs) if sparse else inputs
+        if CACHE in node.rule.saves and _holds_sparse(inputs[1:]):
+            dense[1 + node.rule.saves.index(CACHE)] = None  # a sparse route laid it out its own way
+        return node.rule.kernel(xp, wrt, *dense, *node.params)
+
+    return observed(node.rule, node.ctx, inputs, route, compute)
+
+
+def _trace(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:
+    """Run the dense backward kernel on recorded values, so that its result differentiates again."""
+    if node.rule.once:
+        raise UnsupportedError("it has no higher derivatives, so create_graph cannot pass it")
+    saved = list(node.saved)
+    if _holds_sparse(saved):
+        saved = _fall_back(xp, node, saved)
+    tracing = TracingNamespace(node.ctx)
+    dy = _with_zeros(tracing, node, dy)
+    return node.rule.kernel(tracing, wrt, dy, *traced_saves(node, saved), *node.params)
+
+
+def _unbroadcast(xp: Xp, term: Any, shape: Shape) -> Buffer | Traced:
+    """Sum a gradient over the axes along which its array was broadcast."""
+    if isinstance(term, Sparse):
+        announce_fallback("_backward_broadcast", [term], "")
+        term = storage.to_dense(xp, term)
+    added = term.ndim - len(shape)
+    if term.size == 1 and all(size == 1 for size in shape):
+        return term.reshape(shape)
+    if added < 0 or any(
+        size not in (1, found) for size, found in zip(shape, term.shape[added:], strict=True)
+    ):
+        raise ValueError(f"gave a gradient of shape {term.shape} for an input of shape {shape}")
+    axes = (*range(added), *(added + axis for axis, size in enumerate(shape) if size == 1))
+    if term.dtype == FLOAT16:
+        term = term.astype(FLOAT32)
+    return term.sum(axis=axes, keepdims=True).reshape(shape)

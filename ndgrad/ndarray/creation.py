@@ -1,0 +1,149 @@
+"""Making arrays from values, and filled with a constant."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from numpy.typing import NDArray as HostArray
+
+from ndgrad.core import canonical, storage
+from ndgrad.core.array import wrap
+from ndgrad.core.backend import Xp, quiet_context
+from ndgrad.core.context import Context, as_context
+from ndgrad.core.dtypes import DType, ShapeLike, as_dtype, as_shape
+from ndgrad.core.errors import call_site, naming
+from ndgrad.ndarray.ndarray import NDArray
+from ndgrad.operator.arguments import Scalar, as_scalar
+from ndgrad.operator.registry import public, register
+
+__all__ = ["array", "empty", "full", "ones", "zeros"]
+
+
+def is_scipy_sparse(source: Any) -> bool:
+    scipy_sparse = sys.modules.get("scipy.sparse")  # without it, no such matrix can exist
+    return scipy_sparse is not None and scipy_sparse.issparse(source)
+
+
+def host_values(source: Any, dtype: DType) -> HostArray[Any]:
+    """A fresh contiguous NumPy array of `source`, of rank 1 or more."""
+    if isinstance(source, (np.ndarray, np.generic)) and source.dtype.kind == "c":
+        raise TypeError("complex values are not supported")
+    if source is None or isinstance(source, (str, bytes)):
+        raise TypeError(f"needs numbers, not {type(source).__name__}")
+    return quiet_context().run(np.array, source, dtype, order="C", ndmin=1)
+
+
+def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
+    """A copy of nested lists, a NumPy array, a SciPy sparse matrix or another NDArray.
+
+    The dtype is float32 unless it is given, or the source is an NDArray or a SciPy matrix.
+
+    >>> mx.nd.array([[1, 2]]).dtype
+    <class 'numpy.float32'>
+    """
+    with naming("array"):
+        ctx = as_context(ctx)
+        if isinstance(source_array, NDArray):
+            copy = source_array.detach().copyto(ctx)
+            return copy.astype(as_dtype(dtype, copy._data.dtype), copy=False)
+        if is_scipy_sparse(source_array):
+            return _from_scipy(source_array, ctx, dtype)
+        values = host_values(source_array, as_dtype(dtype))
+        if dtype is None:
+            _warn_if_integers_changed(source_array, values)
+        return wrap(ctx._backend.upload(values), ctx)
+
+
+def _from_scipy(source: Any, ctx: Context, dtype: DTypeLike | None) -> NDArray:
+    wanted, backend = as_dtype(dtype, source.dtype), ctx._backend
+    if source.format == "csr":
+        gate, indices = canonical.csr, (source.indices, source.indptr)
+    else:
+        source = source.tocoo()
+        gate, indices = canonical.coordinates, (source.row, source.col)  # type: ignore[assignment]
+    parts = host_values(source.data, wanted), *(np.array(part, np.int64) for part in indices)
+    return wrap(backend.run(gate, *map(backend.upload, parts), tuple(source.shape)), ctx)
+
+
+def _warn_if_integers_changed(source: Any, values: HostArray[Any]) -> None:
+    if isinstance(source, np.ndarray) and (source.dtype.kind not in "iu" or source.itemsize < 4):
+        return
+    if values.size and (values.max() >= 2**24 or values.min() <= -(2**24)):
+        given = np.asarray(source)
+        if (
+            given.dtype.kind in "iu"
+            and (quiet_context().run(values.astype, given.dtype) != given).any()
+        ):
+            warnings.warn(
+                "array: float32 cannot hold these integers exactly; pass dtype='int64'",
+                stacklevel=call_site()[1],
+            )
+
+
+@public("full")
+def zeros(
+    shape: ShapeLike,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    stype: str | None = None,
+    *,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """An array of zeros, of any storage type."""
+    return _full.create(ctx, (shape, 0, dtype, stype or "default"), out)
+
+
+@public("full")
+def ones(
+    shape: ShapeLike,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """An array of ones."""
+    return _full.create(ctx, (shape, 1, dtype, "default"), out)
+
+
+@public("full")
+def full(
+    shape: ShapeLike,
+    val: Scalar,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    out: NDArray | None = None,
+) -> NDArray:
+    """An array in which every entry is `val`."""
+    return _full.create(
+        ctx, (shape, val, getattr(out, "dtype", None) if dtype is None else dtype, "default"), out
+    )
+
+
+def empty(
+    shape: ShapeLike,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    stype: str | None = None,
+) -> NDArray:
+    """An array to be filled. It holds zeros, which cost nothing until they are touched."""
+    return zeros(shape, ctx, dtype, stype)
+
+
+@register("full", flat=True)
+def _full(xp: Xp, shape: tuple[int, ...], val: float, dtype: DType, stype: str) -> Any:
+    if val == 0 and not np.signbit(val):
+        return storage.zeros(xp, shape, dtype, stype)
+    return xp.full(shape, val, dtype)
+
+
+@_full.check
+def _check_full(shape: ShapeLike, val: Any, dtype: Any, stype: str) -> tuple[Any, ...]:
+    dtype = as_dtype(dtype)
+    val = val.asscalar() if isinstance(val, NDArray) else val
+    return as_shape(shape), as_scalar(val, dtype), dtype, stype

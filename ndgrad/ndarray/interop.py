@@ -1,0 +1,92 @@
+"""Sharing memory with other libraries, and pickling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray as HostArray
+
+from ndgrad.core import canonical
+from ndgrad.core.array import wrap
+from ndgrad.core.backend import Buffer
+from ndgrad.core.context import CPU, Context, gpu
+from ndgrad.core.dtypes import Shape, as_dtype
+from ndgrad.core.errors import naming
+from ndgrad.core.storage import Sparse
+from ndgrad.ndarray.ndarray import NDArray
+
+__all__ = ["from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write"]
+
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+
+
+def _shared(buffer: Buffer, ctx: Context) -> NDArray:
+    if not buffer.flags.c_contiguous or not getattr(buffer.flags, "aligned", True):
+        raise ValueError("only contiguous memory can be shared; nd.array makes a copy")
+    return wrap(buffer.reshape(buffer.shape or (1,)).view(as_dtype(buffer.dtype)), ctx)
+
+
+def from_numpy(ndarray: HostArray[Any], zero_copy: bool = True) -> NDArray:
+    """An array with the dtype of a NumPy array, and with its memory if `zero_copy`.
+
+    Autograd cannot see writes that are made through the NumPy array.
+    """
+    with naming("from_numpy"):
+        if not isinstance(ndarray, np.ndarray):
+            raise TypeError(f"needs a NumPy array, not {type(ndarray).__name__}")
+        return _shared(np.asarray(ndarray) if zero_copy else np.array(ndarray, order="C"), CPU)
+
+
+class _HostCapsule:
+    """A bare DLPack capsule, in the form that NumPy accepts."""
+
+    def __init__(self, capsule: Any) -> None:
+        self.capsule = capsule
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU, 0
+
+
+def from_dlpack(dlpack: Any) -> NDArray:
+    """An array on the memory of any object with `__dlpack__`, or of a capsule of host memory."""
+    with naming("from_dlpack"):
+        if isinstance(dlpack, NDArray):
+            return dlpack.detach()
+        if type(dlpack).__name__ == "PyCapsule":
+            dlpack = _HostCapsule(dlpack)
+        if not hasattr(dlpack, "__dlpack_device__"):
+            raise TypeError(f"{type(dlpack).__name__} does not support DLPack")
+        kind, number = dlpack.__dlpack_device__()
+        ctx = gpu(number) if kind == _DLPACK_CUDA else CPU
+        return ctx._backend.run(lambda xp: _shared(xp.from_dlpack(dlpack), ctx))  # type: ignore[no-any-return]
+
+
+def to_dlpack_for_read(data: NDArray) -> Any:
+    """A DLPack capsule on the array's own memory."""
+    return data.to_dlpack_for_read()
+
+
+def to_dlpack_for_write(data: NDArray) -> Any:
+    """A DLPack capsule on the array's own memory. This counts as a write."""
+    return data.to_dlpack_for_write()
+
+
+def pickled(array: NDArray) -> tuple[Callable[..., NDArray], tuple[Any, ...]]:
+    data, download = array._data, array._ctx._backend.download
+    parts = data.parts if isinstance(data, Sparse) else (data,)
+    return unpickled, (array.stype, array.shape, array._ctx, *map(download, parts))
+
+
+def unpickled(stype: str, shape: Shape, ctx: Context, *parts: HostArray[Any]) -> NDArray:
+    """Stored pickles name this function, so its path and arguments must not change."""
+    backend = ctx._backend
+    buffers = [backend.upload(np.require(part, as_dtype(part.dtype), ["C", "W"])) for part in parts]
+    if stype == "default":
+        return wrap(buffers[0], ctx)
+    gate = canonical.csr if stype == "csr" else canonical.row_sparse
+    return wrap(backend.run(gate, *buffers, shape), ctx)

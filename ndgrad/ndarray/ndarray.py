@@ -1,0 +1,223 @@
+"""The NDArray class."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from numpy.typing import NDArray as HostArray
+
+from ndgrad import autograd
+from ndgrad.core import storage
+from ndgrad.core.array import Array, begin_write, wrap
+from ndgrad.core.context import Context, as_context
+from ndgrad.core.dtypes import Shape, as_dtype
+from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedError
+from ndgrad.core.tape import Variable
+from ndgrad.ndarray.math_methods import MathMethods
+from ndgrad.ndarray.shape_methods import ShapeMethods
+from ndgrad.operator import conversion, norms
+from ndgrad.operator.routes import announce_fallback
+
+
+class NDArray(MathMethods, ShapeMethods, Array, stype="default"):
+    """An n-dimensional array on a device. Make one with `nd.array`, `nd.zeros` and the like.
+
+    >>> mx.nd.array([[1, 2], [3, 4]]) * 2
+    <BLANKLINE>
+    [[2. 4.]
+     [6. 8.]]
+    <NDArray 2x2 @cpu(0)>
+    """
+
+    __slots__ = ()
+    __array_priority__ = 1000.0  # NumPy's operators then defer to ours
+    __hash__ = object.__hash__
+
+    def __init__(self, *args: object, **options: object) -> None:
+        raise InvalidTypeError("NDArray: make arrays with nd.array, nd.zeros or nd.sparse")
+
+    @property
+    def shape(self) -> Shape:
+        """The size of each axis."""
+        return self._data.shape  # type: ignore[no-any-return]
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes, which is at least 1."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of entries, stored or not."""
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> type[np.generic]:
+        """The NumPy type of the entries, such as `np.float32`."""
+        return self._data.dtype.type  # type: ignore[no-any-return]
+
+    @property
+    def context(self) -> Context:
+        """The device that holds the array."""
+        return self._ctx
+
+    ctx = context
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        values = f"{self.asnumpy()}\n" if self.stype == "default" else ""
+        return f"\n{values}<{type(self).__name__} {'x'.join(map(str, self.shape))} @{self._ctx}>"
+
+    # Reading values
+
+    def asnumpy(self) -> HostArray[Any]:
+        """A dense NumPy copy."""
+        backend = self._ctx._backend
+        values = backend.download(backend.run(storage.to_dense, self._data))
+        return values.copy() if values is self._data else values
+
+    def asscalar(self) -> Any:
+        """The only entry, as a NumPy scalar."""
+        if self.size != 1:
+            raise InvalidValueError(f"an array of shape {self.shape} is not a single number")
+        return self.asnumpy().flat[0]
+
+    def wait_to_read(self) -> None:
+        """Wait until the values have been computed."""
+        self._ctx._backend.synchronize()
+
+    def __bool__(self) -> bool:
+        return self.size != 0 and bool(self.asscalar())
+
+    def __float__(self) -> float:
+        return float(self.asscalar())
+
+    def __int__(self) -> int:
+        return int(self.asscalar())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.asscalar(), spec) if spec else str(self)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray[Any]:
+        # Always a copy: a write through NumPy would escape the version check.
+        if copy is False:
+            raise InvalidValueError("an NDArray is always copied; np.from_dlpack shares its memory")
+        if self.stype != "default":
+            announce_fallback("np.asarray", [self._data], "")
+        return np.asarray(self.asnumpy(), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._dense("DLPack").__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._dense("DLPack").__dlpack_device__()
+
+    def to_dlpack_for_read(self) -> Any:
+        """A DLPack capsule on the array's own memory."""
+        return self.__dlpack__()
+
+    def to_dlpack_for_write(self) -> Any:
+        """A DLPack capsule on the array's own memory. This counts as a write."""
+        begin_write("to_dlpack_for_write", self)
+        return self.__dlpack__()
+
+    @property
+    def __cuda_array_interface__(self) -> Any:
+        return self._data.__cuda_array_interface__  # an AttributeError unless dense and on a card
+
+    def _dense(self, purpose: str) -> Any:
+        if self.stype != "default":
+            raise UnsupportedError(f"{purpose} needs a dense array; use tostype('default')")
+        return self._data
+
+    def __reduce__(self) -> tuple[Callable[..., NDArray], tuple[Any, ...]]:
+        from ndgrad.ndarray.interop import pickled
+
+        return pickled(self)
+
+    def __copy__(self) -> NDArray:
+        with autograd.pause():
+            return self.copy()
+
+    def __deepcopy__(self, memo: object) -> NDArray:
+        return self.__copy__()
+
+    # Copies
+
+    def copy(self) -> NDArray:
+        """A copy on the same device."""
+        return conversion.identity(self)
+
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
+        """The array with another dtype; itself if it has that dtype and `copy` is false."""
+        if not copy and as_dtype(dtype) == self._data.dtype:
+            return self
+        return conversion.cast(self, dtype)
+
+    def tostype(self, stype: str) -> NDArray:
+        """A copy with the storage type "default", "csr" or "row_sparse"."""
+        return conversion.cast_storage(self, stype)
+
+    def copyto(self, other: NDArray | Context) -> NDArray:
+        """Copy to a device, or into an array, which keeps its dtype and storage type."""
+        if isinstance(other, Context):
+            return conversion.transfer(self, other)
+        if not isinstance(other, NDArray):
+            raise InvalidTypeError(f"copyto: needs an NDArray or a Context, not {other!r}")
+        if other.shape != self.shape:
+            raise InvalidValueError(f"copyto: shapes {self.shape} and {other.shape} differ")
+        source = self.as_in_context(other._ctx).astype(other.dtype, copy=False)
+        return conversion.identity(source, out=other)
+
+    def as_in_context(self, context: Context) -> NDArray:
+        """The array itself if it is on that device, or else a copy there."""
+        return self if as_context(context) is self._ctx else self.copyto(as_context(context))
+
+    as_in_ctx = as_in_context
+
+    def as_nd_ndarray(self) -> NDArray:
+        """The array itself."""
+        return self
+
+    # Gradients
+
+    def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
+        """Give the array a gradient buffer, `.grad`, and forget how the array was computed.
+
+        `grad_req` is "write", "add" or "null". The buffer has the array's storage type by default.
+        """
+        try:
+            zeros = self._ctx._backend.run(
+                storage.zeros, self.shape, self._data.dtype, stype or self.stype
+            )
+        except ValueError as error:
+            raise InvalidValueError(f"attach_grad: {error}") from None
+        autograd.mark_variables(self, wrap(zeros, self._ctx), grad_req)
+
+    @property
+    def grad(self) -> NDArray | None:
+        """The lasting array that `backward` writes into; None before `attach_grad`."""
+        return self._source.grad if type(self._source) is Variable else None
+
+    @grad.setter
+    def grad(self, value: NDArray) -> None:
+        if value is not self.grad:  # `x.grad *= 2` assigns the same array back
+            raise AttributeError("grad cannot be replaced; write x.grad[:] = value")
+
+    def backward(
+        self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
+    ) -> None:
+        """`autograd.backward` from this array."""
+        autograd.backward([self], [out_grad], retain_graph, train_mode)
+
+    def detach(self) -> NDArray:
+        """A view of the same values through which no gradient flows."""
+        return wrap(self._data, self._ctx, self._version)
+
+    norm = norms.norm

@@ -1,0 +1,1 @@
+"""Tuned CPU kernels (Numba), imported by `tiers.tunable` on first use."""

@@ -1,0 +1,1 @@
+"""Tuned CUDA kernels (CuPy), imported by `tiers.tunable` on first use."""

@@ -1,0 +1,3 @@
+"""Operators: indexing."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Operators: linalg."""
+
+__all__: list[str] = []

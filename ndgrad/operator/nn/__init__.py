@@ -1,0 +1,3 @@
+"""Operators: nn."""
+
+__all__: list[str] = []

@@ -1,0 +1,120 @@
+"""The L1 and L2 norms, dense and sparse."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import DType, as_dtype
+from ndgrad.core.storage import Csr, RowSparse, Storage, to_dense
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import Axes, Axis, as_axes, one_of, reduced_shape
+from ndgrad.operator.backward import CACHE, Kept
+from ndgrad.operator.norms.sums import Sums, csr_power_sums, power_sums, root
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.tiers import tunable
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("norm")
+def norm(
+    data: NDArray,
+    ord: int = 2,
+    axis: Axis = None,
+    out_dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The L1 or L2 norm of the entries along `axis`, or of all entries.
+
+    It neither overflows nor underflows where the result fits, and a zero norm has a zero gradient.
+
+    >>> mx.nd.norm(mx.nd.array([[3, 4], [3e30, 4e30]]), axis=1).asnumpy()
+    array([5.e+00, 5.e+30], dtype=float32)
+    """
+    return _norm(data, params=(ord, axis, out_dtype, keepdims), out=out)
+
+
+@register("norm")
+def _norm(xp: Xp, x: Buffer, ord: int, axis: Axes, out_dtype: DType, keepdims: bool) -> Kept:
+    sums = power_sums(xp, x, axis, ord, 0.0)
+    norms = root(xp, sums, ord).reshape(reduced_shape(x.shape, axis, keepdims))
+    return Kept(norms.astype(out_dtype), sums)
+
+
+@_norm.check
+def _check(x: Storage, ord: int, axis: Axis, out_dtype: Any, keepdims: bool) -> tuple[Any, ...]:
+    one_of(ord, (1, 2), "ord")
+    return int(ord), as_axes(axis, x.ndim), as_dtype(out_dtype, x.dtype), bool(keepdims)
+
+
+@_norm.route("csr", gives="default")
+def _norm_csr(xp: Xp, x: Csr, ord: int, axis: Axes, out_dtype: DType, keepdims: bool) -> Kept:
+    if len(axis) == 2:
+        sums = power_sums(xp, x.data, (0,), ord, 0.0)
+    else:
+        sums = csr_power_sums(xp, x, axis[0], ord, 0.0)
+    norms = root(xp, sums, ord).reshape(reduced_shape(x.shape, axis, keepdims))
+    return Kept(norms.astype(out_dtype), sums)
+
+
+@_norm.route("row_sparse", gives="default")
+def _norm_row_sparse(
+    xp: Xp, x: RowSparse, ord: int, axis: Axes, out_dtype: DType, keepdims: bool
+) -> Kept:
+    norms, sums = _norm.kernel(xp, x.data, ord, axis, out_dtype, keepdims)
+    if 0 not in axis:
+        norms = to_dense(xp, RowSparse(norms, x.indices, (x.shape[0], *norms.shape[1:])))
+    return Kept(norms, sums)
+
+
+@_norm.backward("_backward_norm", saves=(0, CACHE))
+def _backward_norm(
+    xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, sums: Sums | None, ord: int, axis: Axes, *_: Any
+) -> Buffer:
+    scale, total = sums or power_sums(xp, x, axis, ord, 0.0)
+    slopes = _slopes(xp, dy.reshape(total.shape), total, ord)
+    return _spread_slopes(xp, x, scale, slopes, ord, wrt[0].out)
+
+
+@_backward_norm.route("default", "csr", "default", gives="csr")
+def _backward_norm_csr(
+    xp: Xp, wrt: Wrt, dy: Buffer, x: Csr, sums: Sums, ord: int, axis: Axes, *_: Any
+) -> Csr:
+    scale, total = sums
+    slopes = _slopes(xp, dy.reshape(-1), total, ord)
+    if len(axis) == 1:
+        groups = x.rows(xp) if axis == (1,) else x.indices
+        scale, slopes = scale if isinstance(scale, float) else scale[groups], slopes[groups]
+    return x.with_data(_spread_slopes(xp, x.data, scale, slopes, ord, None))
+
+
+@_backward_norm.route("default", "row_sparse", "default", gives="row_sparse")
+def _backward_norm_row_sparse(
+    xp: Xp, wrt: Wrt, dy: Buffer, x: RowSparse, sums: Sums, ord: int, axis: Axes, *_: Any
+) -> RowSparse:
+    scale, total = sums
+    dy = dy if 0 in axis else dy[x.indices]
+    slopes = _slopes(xp, dy.reshape(total.shape), total, ord)
+    return x.with_data(_spread_slopes(xp, x.data, scale, slopes, ord, None))
+
+
+def _slopes(xp: Xp, dy: Buffer, total: Buffer, ord: int) -> Buffer:
+    """What each slice's gradient is, as a multiple of its scaled entries or of their signs."""
+    if ord == 1:
+        return dy.astype(np.float64)
+    return dy * (total != 0) / xp.sqrt(total + (total == 0))
+
+
+@tunable("norms")
+def _spread_slopes(
+    xp: Xp, x: Buffer, scale: Any, slopes: Buffer, ord: int, out: Buffer | None
+) -> Buffer:
+    directions = xp.sign(x) if ord == 1 else x if isinstance(scale, float) else x / scale
+    return (directions * slopes).astype(x.dtype, copy=False)

@@ -1,0 +1,3 @@
+"""Operators: reduction."""
+
+__all__: list[str] = []

@@ -1,0 +1,85 @@
+"""The tables of operators and of the public functions that call them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ndgrad.core.errors import InvalidValueError
+from ndgrad.operator.dispatch import DTypes, Operator
+from ndgrad.operator.routes import K, Kernel
+
+
+class Function(NamedTuple):
+    """A public function, and the name of the operator that does its work."""
+
+    call: Kernel
+    operator: str
+
+
+OPERATORS: dict[str, Operator] = {}
+FUNCTIONS: dict[str, Function] = {}  # under every name, aliases included
+
+
+def register(
+    name: str,
+    *,
+    dtypes: DTypes = "same",
+    indices: Sequence[int] = (),
+    optional: Sequence[int] = (),
+    mutates: Sequence[int] = (),
+    variadic: bool = False,
+    view: bool = False,
+    flat: bool = False,
+) -> Callable[[Kernel], Operator]:
+    """Make an operator of the dense kernel `kernel(xp, *inputs, *params)`.
+
+    Args:
+        name: Its name in errors, profiles and `explain`.
+        dtypes: Whether inputs need the "same" dtype, the same "float" dtype, or "any".
+        indices: Positions of inputs that `dtypes` does not apply to.
+        optional: Positions of inputs that may be None.
+        mutates: Positions of inputs that the kernel writes. If it returns None, the result is
+            the first of them.
+        variadic: The kernel gets all its inputs as one list.
+        view: A contiguous result may share an input's memory. Otherwise it is copied.
+        flat: The gradient is zero, so no backward operator is needed.
+    """
+
+    def define(kernel: Kernel) -> Operator:
+        _claim(name, kernel, OPERATORS[name].kernel if name in OPERATORS else None)
+        OPERATORS[name] = Operator(
+            name,
+            kernel,
+            dtypes=dtypes,
+            indices=indices,
+            optional=optional,
+            mutates=mutates,
+            variadic=variadic,
+            view=view,
+            flat=flat,
+        )
+        return OPERATORS[name]
+
+    return define
+
+
+def public(operator: str, *aliases: str) -> Callable[[K], K]:
+    """List a function, under its own name and `aliases`, as a way to call `operator`.
+
+    `explain`, exported models and the operator reference find it by those names.
+    """
+
+    def define(function: K) -> K:
+        for name in (function.__name__, *aliases):
+            _claim(name, function, FUNCTIONS[name].call if name in FUNCTIONS else None)
+            FUNCTIONS[name] = Function(function, operator)
+        return function
+
+    return define
+
+
+def _claim(name: str, claimant: Kernel, holder: Kernel | None) -> None:
+    """A module may define its own name again, as a notebook does, but not take another's."""
+    if holder is not None and holder.__module__ != claimant.__module__:
+        raise InvalidValueError(f"the name {name!r} is already registered by {holder.__module__}")

@@ -1,0 +1,147 @@
+"""Storage-type inference: which kernel serves which storage types, and the one fallback."""
+
+from __future__ import annotations
+
+import math
+import operator
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import EllipsisType
+from typing import Any, TypeAlias, TypeVar
+
+from ndgrad.core.backend import Xp
+from ndgrad.core.errors import InvalidValueError, MXNetError, StorageFallbackWarning, call_site
+from ndgrad.core.storage import STYPES, Sparse, Storage, stype_of, to_dense
+
+Kernel: TypeAlias = Callable[..., Any]
+K = TypeVar("K", bound=Kernel)
+
+_PATTERNS = {
+    **{stype: {stype} for stype in STYPES},
+    "sparse": {"csr", "row_sparse"},
+    "any": set(STYPES),
+}
+
+
+@dataclass(frozen=True)
+class Route:
+    """A kernel for certain storage types, with its condition and its result's storage type."""
+
+    stypes: tuple[str, ...]
+    repeats: bool  # whether the last pattern stands for any number of inputs
+    gives: str
+    when: Callable[..., bool] | None
+    kernel: Kernel
+
+    def takes(self, stypes: Sequence[str]) -> bool:
+        patterns = self.stypes
+        if self.repeats:
+            patterns = patterns[:-1] + patterns[-1:] * (len(stypes) - len(patterns) + 1)
+        return len(patterns) == len(stypes) and all(
+            stype in _PATTERNS[pattern] for stype, pattern in zip(stypes, patterns, strict=True)
+        )
+
+    def result_stype(self, stypes: Sequence[str]) -> str:
+        if self.gives == "same":
+            return next(stype for stype in stypes if stype != "default")
+        return self.gives
+
+
+class Routed:
+    """A named dense kernel and its sparse routes: a forward or a backward operator."""
+
+    def __init__(self, name: str, kernel: Kernel) -> None:
+        self.name, self.kernel = name, kernel
+        self.routes: list[Route] = []
+        self.routes_dense = False  # whether a route also serves inputs that are all dense
+        self._candidates: dict[tuple[str, ...], list[Route]] = {}
+
+    def route(
+        self, *stypes: str | EllipsisType, gives: str, when: Callable[..., bool] | None = None
+    ) -> Callable[[K], K]:
+        """Register a kernel for inputs of these storage types. The first route that fits runs.
+
+        A pattern is a storage type, "sparse" or "any"; a closing `...` repeats the one before it.
+        `gives` is the result's storage type, or "same" for that of the first sparse input.
+        `when` gets the kernel's inputs and parameters, and may look at shapes but not at values.
+        """
+        patterns = tuple(stype for stype in stypes if isinstance(stype, str))
+        if not set(patterns) <= set(_PATTERNS) or gives not in (*STYPES, "same"):
+            raise InvalidValueError(
+                f"{self.name}: a route takes {', '.join(_PATTERNS)} and gives "
+                f"{', '.join(STYPES)} or same, not {patterns} and {gives!r}"
+            )
+
+        def add(kernel: K) -> K:
+            self.routes.append(Route(patterns, stypes[-1] is ..., gives, when, kernel))
+            self.routes_dense |= set(patterns) <= {"default", "any"}
+            self._candidates.clear()
+            return kernel
+
+        return add
+
+    def candidates(self, stypes: tuple[str, ...]) -> list[Route]:
+        if stypes not in self._candidates:
+            self._candidates[stypes] = [route for route in self.routes if route.takes(stypes)]
+        return self._candidates[stypes]
+
+    def select(self, stypes: tuple[str, ...], args: Sequence[Any]) -> Route | None:
+        for route in self.candidates(stypes):
+            if route.when is None or route.when(*args):
+                return route
+        return None
+
+    def __repr__(self) -> str:
+        return f"<operator {self.name}>"
+
+
+def stypes_of(args: Sequence[Any]) -> tuple[str, ...]:
+    """The storage types of a kernel's inputs, with lists flattened. An absent input is dense."""
+    return tuple(stype_of(item) for arg in args for item in (arg if type(arg) is list else (arg,)))
+
+
+_limit = 4 << 30
+_warned: dict[tuple[str, int, str], tuple[object, list[Any]]] = {}
+
+
+def set_fallback_limit(nbytes: int) -> int:
+    """Set how many bytes one fallback may make dense (4 GiB at first); return the old limit."""
+    global _limit
+    if operator.index(nbytes) < 0:
+        raise InvalidValueError(f"set_fallback_limit: nbytes must not be negative, got {nbytes}")
+    previous, _limit = _limit, nbytes
+    return previous
+
+
+def fallback_refusal(storages: Sequence[Storage]) -> str | None:
+    """Why these inputs may not be made dense, if they may not."""
+    sparse = [storage for storage in storages if isinstance(storage, Sparse)]
+    needed = sum(math.prod(storage.shape) * storage.dtype.itemsize for storage in sparse)
+    if needed <= _limit:
+        return None
+    shapes = ", ".join(str(storage.shape) for storage in sparse)
+    return (
+        f"making {shapes} dense would take {needed:,} bytes, over the limit of {_limit:,} "
+        "(see ndgrad.operator.set_fallback_limit)"
+    )
+
+
+def announce_fallback(name: str, storages: Sequence[Storage], params: str) -> None:
+    """Refuse to make `storages` dense if they are too large; else warn, once per call site."""
+    lack = f"{name} has no kernel for storage types ({', '.join(stypes_of(storages))})"
+    if params:
+        lack += f" with {params}"
+    if refusal := fallback_refusal(storages):
+        raise MXNetError(f"{lack}, and {refusal}")
+    frame, level = call_site()
+    site = frame.f_code.co_filename, frame.f_lineno, name
+    # New filters earn a new warning, so that turning it into an error always takes effect.
+    filters, contents = _warned.get(site, (None, None))
+    if filters is not warnings.filters or contents != warnings.filters:
+        warnings.warn(f"{lack}, so it makes them dense", StorageFallbackWarning, stacklevel=level)
+        _warned[site] = warnings.filters, list(warnings.filters)
+
+
+def densified(xp: Xp, args: Sequence[Any]) -> list[Any]:
+    return [densified(xp, arg) if type(arg) is list else to_dense(xp, arg) for arg in args]

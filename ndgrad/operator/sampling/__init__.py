@@ -1,0 +1,3 @@
+"""Operators: sampling."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Operators: shape."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Operators: spatial."""
+
+__all__: list[str] = []

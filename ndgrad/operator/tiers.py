@@ -1,0 +1,109 @@
+"""Handing a portable kernel's work to a tuned one, and computing float16 in float32."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import inspect
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+
+from ndgrad.core.backend import Xp, backend_of
+from ndgrad.core.dtypes import FLOAT16, FLOAT32, DType
+from ndgrad.core.errors import InvalidValueError
+from ndgrad.operator.backward import Kept
+from ndgrad.operator.routes import K, Kernel
+
+CHOICES = ("auto", "portable", "tuned")  # "tuned" also hands over small arrays
+
+
+class _Settings:
+    kernels = os.environ.get("NDGRAD_KERNELS") or "auto"
+
+
+class _Tally(threading.local):
+    tuned_calls = 0
+
+
+settings, tally = _Settings(), _Tally()
+if settings.kernels not in CHOICES:
+    raise InvalidValueError(f"NDGRAD_KERNELS is {settings.kernels!r}, not one of {CHOICES}")
+
+
+def tier_available(tier: str) -> bool:
+    return tier == "cuda" or (tier == "cpu" and importlib.util.find_spec("numba") is not None)
+
+
+@functools.cache
+def _tuned_kernel(tier: str, module: str, name: str) -> Kernel | None:
+    path = f"ndgrad.operator.{tier}.{module}"
+    if not tier_available(tier) or importlib.util.find_spec(path) is None:
+        return None
+    return getattr(importlib.import_module(path), name, None)
+
+
+def tunable(module: str, by: str = "x", least: int = 1 << 15) -> Callable[[K], K]:
+    """Let the function of the same name in `cpu/<module>.py` or `cuda/<module>.py` do the work.
+
+    The tuned function takes the same positional arguments, with dense arrays made contiguous, and
+    may return `NotImplemented` to decline. On the host it is tried only if the argument named `by`
+    has `least` entries, so that small arrays never wait for a compile. It never sees an empty one.
+    """
+
+    def decorate(portable: K) -> K:
+        name = portable.__name__.lstrip("_")
+        position = list(inspect.signature(portable).parameters).index(by)
+
+        @functools.wraps(portable)
+        def choose(*args: Any) -> Any:
+            xp, size = args[0], args[position].size
+            if size < least and xp is np and settings.kernels != "tuned":
+                return portable(*args)
+            if size and settings.kernels != "portable":
+                tuned = _tuned_kernel(backend_of(xp).tier, module, name)
+                if tuned is not None:
+                    result = tuned(*[_contiguous(xp, arg) for arg in args])
+                    if result is not NotImplemented:
+                        tally.tuned_calls += 1
+                        return result
+            return portable(*args)
+
+        return cast(K, choose)
+
+    return decorate
+
+
+def _contiguous(xp: Xp, value: Any) -> Any:
+    if isinstance(value, xp.ndarray) and not value.flags.c_contiguous:
+        return xp.ascontiguousarray(value)
+    return value
+
+
+def widened(kernel: K) -> K:
+    """Run a kernel in float32 when it is given float16, and narrow its float32 results again."""
+
+    @functools.wraps(kernel)
+    def run(*args: Any) -> Any:
+        for arg in args:
+            if _dtype(arg[0] if type(arg) is list and arg else arg) is FLOAT16:
+                return _recast(kernel(*_recast(args, FLOAT16, FLOAT32)), FLOAT32, FLOAT16)
+        return kernel(*args)
+
+    return cast(K, run)
+
+
+def _dtype(value: Any) -> Any:
+    return value.dtype if hasattr(value, "astype") else None
+
+
+def _recast(value: Any, old: DType, new: DType) -> Any:
+    if type(value) is Kept:
+        return Kept(_recast(value.result, old, new), value.extra)
+    if type(value) in (list, tuple):
+        return type(value)(_recast(item, old, new) for item in value)
+    return value.astype(new) if _dtype(value) is old else value

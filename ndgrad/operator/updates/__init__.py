@@ -1,0 +1,3 @@
+"""Operators: updates."""
+
+__all__: list[str] = []

@@ -1,0 +1,66 @@
+"""The sparse array classes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ndgrad.core import canonical
+from ndgrad.core.array import wrap
+from ndgrad.core.backend import HOST, Buffer
+from ndgrad.core.errors import naming
+from ndgrad.ndarray.ndarray import NDArray
+from ndgrad.operator.registry import FUNCTIONS
+
+
+class BaseSparseNDArray(NDArray):
+    """What CSR and row-sparse arrays share. Their components are handed out as copies."""
+
+    __slots__ = ()
+
+    def _component(self, buffer: Buffer) -> NDArray:
+        return wrap(self._ctx._backend.run(lambda xp: buffer.copy()), self._ctx)
+
+    @property
+    def data(self) -> NDArray:
+        """A copy of the stored values."""
+        return self._component(self._data.data)
+
+    @property
+    def indices(self) -> NDArray:
+        """A copy of the stored values' columns (CSR) or rows (row-sparse), as int64."""
+        return self._component(self._data.indices)
+
+    def check_format(self, full_check: bool = True) -> None:
+        """Raise if the components are malformed. Constructors already refuse such components."""
+        gate = canonical.csr if self.stype == "csr" else canonical.row_sparse
+        with naming("check_format"):
+            self._ctx._backend.run(gate, *self._data.parts, self.shape)
+
+
+class CSRNDArray(BaseSparseNDArray, stype="csr"):
+    """A matrix in compressed sparse row form. Make one with `nd.sparse.csr_matrix`."""
+
+    __slots__ = ()
+
+    @property
+    def indptr(self) -> NDArray:
+        """A copy of the position in `data` at which each row starts, then the end."""
+        return self._component(self._data.indptr)
+
+    def asscipy(self) -> Any:
+        """A copy as a `scipy.sparse.csr_matrix`."""
+        parts = tuple(np.array(self._ctx._backend.download(part)) for part in self._data.parts)
+        with naming("asscipy"):
+            return HOST.scipy.sparse.csr_matrix(parts, shape=self.shape)
+
+
+class RowSparseNDArray(BaseSparseNDArray, stype="row_sparse"):
+    """An array that stores only some of its rows. Make one with `nd.sparse.row_sparse_array`."""
+
+    __slots__ = ()
+
+    def retain(self, indices: NDArray, out: NDArray | None = None) -> NDArray:
+        """`nd.sparse.retain` of this array."""
+        return FUNCTIONS["retain"].call(self, indices, out=out)  # type: ignore[no-any-return]

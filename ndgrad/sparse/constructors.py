@@ -1,0 +1,153 @@
+"""Making sparse arrays from components, dense arrays and SciPy matrices."""
+
+from __future__ import annotations
+
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ndgrad.core import canonical
+from ndgrad.core.array import wrap
+from ndgrad.core.backend import Buffer
+from ndgrad.core.context import Context, as_context
+from ndgrad.core.dtypes import FLOAT32, DType, Shape, ShapeLike, as_dtype, as_shape
+from ndgrad.core.errors import InvalidTypeError, naming
+from ndgrad.ndarray import creation
+from ndgrad.ndarray.ndarray import NDArray
+from ndgrad.sparse.arrays import CSRNDArray, RowSparseNDArray
+
+
+def csr_matrix(
+    arg1: Any,
+    shape: ShapeLike | None = None,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+) -> CSRNDArray:
+    """A CSR array from `(data, indices, indptr)`, `(data, (rows, columns))`, a shape or a matrix.
+
+    Columns may come in any order, and repeated entries are summed. The dtype is that of the data,
+    or float32 for lists.
+
+    >>> mx.nd.sparse.csr_matrix(([5, 7], [2, 0], [0, 2, 2]), shape=(2, 3)).asnumpy()
+    array([[7., 0., 5.],
+           [0., 0., 0.]], dtype=float32)
+    """
+    with naming("csr_matrix"):
+        ctx = as_context(ctx)
+        if not isinstance(arg1, tuple) or _is_shape(arg1):
+            return cast(CSRNDArray, _from_whole("csr", arg1, shape, ctx, dtype))
+        if len(arg1) == 3:
+            gate, parts = canonical.csr, arg1[1:]
+        elif len(arg1) == 2 and isinstance(arg1[1], tuple) and len(arg1[1]) == 2:
+            gate, parts = canonical.coordinates, arg1[1]  # type: ignore[assignment]
+        else:
+            raise ValueError("a tuple must be (data, indices, indptr) or (data, (rows, columns))")
+        data, (first, second) = _values(arg1[0], ctx, dtype), (_indices(x, ctx) for x in parts)
+        if shape is None and gate is canonical.csr:
+            shape = len(second) - 1, _extent(first, ctx)
+        elif shape is None:
+            shape = _extent(first, ctx), _extent(second, ctx)
+        stored = ctx._backend.run(gate, data, first, second, as_shape(shape))
+        return cast(CSRNDArray, wrap(stored, ctx))
+
+
+def row_sparse_array(
+    arg1: Any,
+    shape: ShapeLike | None = None,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+) -> RowSparseNDArray:
+    """A row-sparse array from `(data, indices)`, a shape or another array.
+
+    Rows may come in any order, and repeated ones are summed. The dtype is that of the data, or
+    float32 for lists.
+
+    >>> mx.nd.sparse.row_sparse_array(([[1, 2]], [1]), shape=(2, 2)).asnumpy()
+    array([[0., 0.],
+           [1., 2.]], dtype=float32)
+    """
+    with naming("row_sparse_array"):
+        ctx = as_context(ctx)
+        if not isinstance(arg1, tuple) or _is_shape(arg1):
+            return cast(RowSparseNDArray, _from_whole("row_sparse", arg1, shape, ctx, dtype))
+        if len(arg1) != 2:
+            raise ValueError("a tuple must be (data, indices) or a shape")
+        data, indices = _values(arg1[0], ctx, dtype), _indices(arg1[1], ctx)
+        full = (_extent(indices, ctx), *data.shape[1:]) if shape is None else as_shape(shape)
+        if data.shape == (0,):  # an empty list does not say how wide its rows are
+            data = data.reshape(0, *full[1:])
+        stored = ctx._backend.run(canonical.row_sparse, data, indices, full)
+        return cast(RowSparseNDArray, wrap(stored, ctx))
+
+
+def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
+    """A copy of a sparse NDArray or of a SciPy sparse matrix."""
+    if getattr(source_array, "stype", "default") == "default" and not creation.is_scipy_sparse(
+        source_array
+    ):
+        raise InvalidTypeError(
+            f"sparse.array: needs a sparse array, not {type(source_array).__name__}; "
+            "use csr_matrix or row_sparse_array for dense values"
+        )
+    return creation.array(source_array, ctx, dtype)
+
+
+def zeros(
+    stype: str,
+    shape: ShapeLike,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out: NDArray | None = None,
+) -> NDArray:
+    """An array of this storage type that stores nothing."""
+    return creation.zeros(shape, ctx, dtype, stype, out=out)
+
+
+def empty(
+    stype: str, shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike | None = None
+) -> NDArray:
+    """The same as `zeros`."""
+    return zeros(stype, shape, ctx, dtype)
+
+
+def _is_shape(given: tuple[Any, ...]) -> bool:
+    return all(isinstance(size, (int, np.integer)) for size in given)
+
+
+def _dtype_of(source: Any, dtype: DTypeLike | None) -> DType:
+    return as_dtype(dtype, np.dtype(getattr(source, "dtype", FLOAT32)))
+
+
+def _from_whole(
+    stype: str, source: Any, shape: ShapeLike | None, ctx: Context, dtype: DTypeLike | None
+) -> NDArray:
+    if isinstance(source, tuple):
+        result = zeros(stype, source, ctx, dtype)
+    else:
+        result = creation.array(source, ctx, _dtype_of(source, dtype))
+    wanted: Shape = result.shape if shape is None else as_shape(shape)
+    if wanted != result.shape:
+        raise ValueError(f"shape is {wanted}, but the source has shape {result.shape}")
+    return result if result.stype == stype else result.tostype(stype)
+
+
+def _values(source: Any, ctx: Context, dtype: DTypeLike | None) -> Buffer:
+    return creation.array(source, ctx, _dtype_of(source, dtype))._dense("a component")
+
+
+def _indices(source: Any, ctx: Context) -> Buffer:
+    """A copy of indices on `ctx`. Floats stay floats, for the gate to check."""
+    if isinstance(source, NDArray):
+        return _values(source, ctx, None)
+    given = np.asarray(source)
+    if given.dtype.kind not in "iuf":
+        raise TypeError(f"indices must be integers, not {given.dtype}")
+    return _values(given, ctx, np.float64 if given.dtype.kind == "f" else np.int64)
+
+
+def _extent(indices: Buffer, ctx: Context) -> int:
+    if not indices.size:
+        raise ValueError("with no entries, the shape must be given")
+    return max(0, int(ctx._backend.run(lambda xp: indices.max().item())) + 1)
