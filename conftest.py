@@ -1,0 +1,29 @@
+"""Options and fixtures shared by the tests and the doctests."""
+
+import pytest
+
+import ndgrad as mx
+from tests.support.devices import DEVICES, on_device
+
+collect_ignore_glob = ["ndgrad/operator/cpu/*", "ndgrad/operator/cuda/*"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--ctx", choices=list(DEVICES), default="cpu", help="where `device` tests run")
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        metafunc.parametrize("device", DEVICES[metafunc.config.getoption("ctx")], indirect=True)
+
+
+@pytest.fixture
+def device(request):
+    """Runs a test once on each device and kernel tier, with that device as the default context."""
+    with on_device(request.param) as ctx:
+        yield ctx
+
+
+@pytest.fixture(autouse=True)
+def _doctest_names(doctest_namespace):
+    doctest_namespace["mx"] = mx
