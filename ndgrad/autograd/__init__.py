@@ -1,5 +1,6 @@
 """Automatic differentiation: record operators, then ask for gradients of any order."""
 
+from ndgrad.autograd.function import Function
 from ndgrad.autograd.gradients import backward, grad, mark_variables
 from ndgrad.autograd.modes import (
     is_recording,
@@ -13,6 +14,7 @@ from ndgrad.autograd.modes import (
 )
 
 __all__ = [
+    "Function",
     "backward",
     "grad",
     "is_recording",

@@ -16,7 +16,7 @@ from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError, UnsupportedError
 from ndgrad.core.storage import Sparse
 from ndgrad.core.tape import Node, Source, Variable, Version
-from ndgrad.operator.backward import CACHE, FLAT, PART
+from ndgrad.operator.backward import CACHE, FLAT, OUTPUT, PART
 from ndgrad.operator.dispatch import failure
 from ndgrad.operator.observation import observed, observers
 from ndgrad.operator.routes import announce_fallback, densified, stypes_of
@@ -85,7 +85,13 @@ class Sweep:
         for node in self.nodes:
             for slot, version, count in node.stamps:
                 if version[0] != count and node in self.wanted:
-                    what = f"input {slot}" if slot >= 0 else "the output"
+                    what = (
+                        "the output"
+                        if slot == OUTPUT
+                        else f"input {slot}"
+                        if slot >= 0
+                        else "a value"
+                    )
                     raise MXNetError(
                         f"{node.rule.name}: {what} of {node.rule.name.removeprefix('_backward_')} "
                         "was written to after it was recorded, so its gradient would be wrong. "

@@ -30,6 +30,17 @@ class UnsupportedError(MXNetError, NotImplementedError):
     """The request makes sense, but ndgrad does not implement it."""
 
 
+class FileError(MXNetError, OSError):
+    """A file could not be read or written."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A file, or the folder for a new one, does not exist."""
+
+
 class StorageFallbackWarning(UserWarning):
     """An operator had no kernel for its sparse inputs and made them dense."""
 

@@ -5,9 +5,11 @@ from ndgrad.ndarray import contrib as contrib
 from ndgrad.ndarray import linalg as linalg
 from ndgrad.ndarray import random as random
 from ndgrad.ndarray.creation import *
+from ndgrad.ndarray.files import *
 from ndgrad.ndarray.interop import *
 from ndgrad.ndarray.ndarray import NDArray as NDArray
 from ndgrad.operator.conversion import *
+from ndgrad.operator.custom import Custom as Custom
 from ndgrad.operator.elementwise import *
 from ndgrad.operator.indexing import *
 from ndgrad.operator.linalg import *

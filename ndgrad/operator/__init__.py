@@ -3,6 +3,7 @@
 from ndgrad.core.errors import StorageFallbackWarning
 from ndgrad.core.storage import Csr, RowSparse
 from ndgrad.operator.backward import CACHE, CHOICE, INPUTS, OUTPUT, Kept
+from ndgrad.operator.custom import CustomOp, CustomOpProp
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.explanation import Explanation, explain
 from ndgrad.operator.registry import public, register
@@ -14,6 +15,8 @@ __all__ = [
     "INPUTS",
     "OUTPUT",
     "Csr",
+    "CustomOp",
+    "CustomOpProp",
     "Explanation",
     "Kept",
     "Operator",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar, cast, overload
 
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.operator.dispatch import DTypes, Operator
@@ -17,6 +17,17 @@ class Function(NamedTuple):
     operator: str
 
 
+Prop = TypeVar("Prop", bound=type)
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, kernel: Prop, /) -> Prop: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, kernel: Kernel, /) -> Operator: ...
+
+
+PROPS: dict[str, Any] = {}  # the `CustomOpProp` classes that `nd.Custom` can run
 OPERATORS: dict[str, Operator] = {}
 FUNCTIONS: dict[str, Function] = {}  # under every name, aliases included
 
@@ -31,8 +42,10 @@ def register(
     variadic: bool = False,
     view: bool = False,
     flat: bool = False,
-) -> Callable[[Kernel], Operator]:
+) -> _Decorator:
     """Make an operator of the dense kernel `kernel(xp, *inputs, *params)`.
+
+    On a `CustomOpProp` class it registers that class for `nd.Custom`, as in MXNet.
 
     Args:
         name: Its name in errors, profiles and `explain`.
@@ -46,7 +59,12 @@ def register(
         flat: The gradient is zero, so no backward operator is needed.
     """
 
-    def define(kernel: Kernel) -> Operator:
+    def define(kernel: Kernel) -> Operator | type:
+        if isinstance(kernel, type):
+            if dtypes != "same" or any((indices, optional, mutates, variadic, view, flat)):
+                raise InvalidValueError(f"register: the class for {name!r} takes only a name")
+            PROPS[name] = kernel
+            return kernel
         _claim(name, kernel, OPERATORS[name].kernel if name in OPERATORS else None)
         OPERATORS[name] = Operator(
             name,
@@ -61,7 +79,7 @@ def register(
         )
         return OPERATORS[name]
 
-    return define
+    return cast(_Decorator, define)
 
 
 def public(operator: str, *aliases: str) -> Callable[[K], K]:

@@ -1,0 +1,95 @@
+"""Functions with a gradient written by hand, on NDArrays."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ndgrad.autograd.modes import pause
+from ndgrad.core.array import Array, wrap
+from ndgrad.core.backend import Xp
+from ndgrad.core.context import Context
+from ndgrad.core.errors import InvalidTypeError, MXNetError, UnsupportedError
+from ndgrad.core.tape import Wrt, mode
+from ndgrad.operator.backward import CHOICE, Backward, record
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+class Function:
+    """Subclass it with `forward` and `backward`, and call a new instance each time.
+
+    Its gradient is of first order. `operator.register` gives every order, and sparse routes.
+
+    >>> class Doubled(mx.autograd.Function):
+    ...     def forward(self, x):
+    ...         return x * 2
+    ...
+    ...     def backward(self, dy):
+    ...         return dy * 2
+    >>> x = mx.nd.ones(1)
+    >>> x.attach_grad()
+    >>> with mx.autograd.record():
+    ...     y = Doubled()(x)
+    >>> y.backward()
+    >>> float(x.grad)
+    2.0
+    """
+
+    saved_tensors: tuple[Any, ...] = ()
+    _recorded = False
+
+    def forward(self, *inputs: Any) -> Any:
+        """The result, or a tuple of results. Nothing is recorded in here."""
+        raise UnsupportedError(f"{type(self).__name__} has no forward method")
+
+    def backward(self, *output_grads: NDArray) -> Any:
+        """One gradient, or None, for each input of `forward`."""
+        raise UnsupportedError(f"{type(self).__name__} has no backward method")
+
+    def save_for_backward(self, *args: Any) -> None:
+        """Keep values for `backward`, which finds them in `saved_tensors`."""
+        # Views, so that a saved result does not point back to the tape that holds this object.
+        self.saved_tensors = tuple(x.detach() if isinstance(x, Array) else x for x in args)  # type: ignore[attr-defined]
+
+    def __call__(self, *inputs: Any) -> Any:
+        name = type(self).__name__
+        if self._recorded:
+            raise MXNetError(f"{name}: an instance keeps one call's state; make one for each call")
+        with pause(mode.training):
+            returned = self.forward(*inputs)
+        if not mode.recording:
+            return returned
+        several = isinstance(returned, (list, tuple))
+        results = list(returned) if several else [returned]
+        if not all(isinstance(result, Array) for result in results):
+            raise InvalidTypeError(f"{name}: forward must return NDArrays")
+        results = [result.detach() for result in results]  # a result may be an input itself
+        self._recorded = True
+        arrays = [x if isinstance(x, Array) else None for x in inputs]
+        rule = Backward(f"_backward_{name}", _backward, once=True)
+        rule.route("any", ..., gives="default")(_backward)
+        kept = [x for x in self.saved_tensors if isinstance(x, Array)]
+        record(rule, arrays, (), (self, [result._ctx for result in results]), results)
+        if (part := results[0]._source) is not None:
+            part.parents[0].stamps = [(CHOICE, x._version, x._version[0]) for x in kept]
+        return tuple(results) if several else results[0]
+
+
+def _backward(xp: Xp, wrt: Wrt, dys: list[Any], function: Function, ctxs: list[Context]) -> Any:
+    # Copies, because the user's code may write to them.
+    returned = function.backward(*(wrap(dy.copy(), ctx) for dy, ctx in zip(dys, ctxs, strict=True)))
+    gradients = list(returned) if isinstance(returned, (list, tuple)) else [returned]
+    if len(gradients) != len(wrt):
+        raise ValueError(f"gave {len(gradients)} gradients for {len(wrt)} inputs")
+    for source, gradient in zip(wrt, gradients, strict=True):
+        if source is not None and gradient is not None:
+            if not isinstance(gradient, Array):
+                raise TypeError(f"gave a {type(gradient).__name__}, not an NDArray")
+            if gradient._data.shape != source.shape or gradient._ctx is not source.ctx:
+                raise ValueError(
+                    f"gave a gradient of shape {gradient._data.shape} on {gradient._ctx} "
+                    f"for an input of shape {source.shape} on {source.ctx}"
+                )
+    # Copies again: a gradient may be a variable's own buffer, which this pass overwrites.
+    return [x._data.copy() if isinstance(x, Array) else None for x in gradients]

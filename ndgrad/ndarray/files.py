@@ -1,0 +1,121 @@
+"""Saving and loading arrays."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+
+from ndgrad.core.array import wrap
+from ndgrad.core.context import CPU, Context, as_context
+from ndgrad.core.disk import Path, accessing, as_path, replacing
+from ndgrad.core.dtypes import as_dtype
+from ndgrad.core.errors import MXNetError, naming
+from ndgrad.core.storage import Sparse, Storage
+from ndgrad.ndarray import binary_format
+from ndgrad.ndarray.ndarray import NDArray
+
+__all__ = ["load", "load_frombuffer", "save"]
+
+Saveable: TypeAlias = NDArray | Sequence[NDArray] | Mapping[str, NDArray]
+
+_SAFETENSORS = ".safetensors"
+_LIST_MARK = {"ndgrad": "list"}  # the metadata of a safetensors file that was saved from a list
+
+
+def save(fname: Path, data: Saveable) -> None:
+    """Save an array, a list of arrays or a dict of them, in a file that MXNet can load.
+
+    The old file stays whole unless the new one is. A name that ends in `.safetensors` gives that
+    format, for dense arrays.
+    """
+    path = as_path("save", fname)
+    with naming(f"save: {path}"):
+        arrays, names = _unpacked(data)
+        with replacing("save", path) as stream:
+            if path.endswith(_SAFETENSORS):
+                stream.write(_to_safetensors(arrays, names))
+            else:
+                binary_format.write(stream, len(arrays), _on_host(arrays), names)
+
+
+def to_bytes(data: Saveable) -> bytes:
+    """What `save` would write."""
+    arrays, names = _unpacked(data)
+    stream = io.BytesIO()
+    binary_format.write(stream, len(arrays), _on_host(arrays), names)
+    return stream.getvalue()
+
+
+def load(fname: Path, ctx: Context | None = None) -> Any:
+    """The list or dict of arrays in a file from `save` or from any MXNet, on `ctx` or the host."""
+    with accessing("load", fname) as path, naming(f"load: {path}"), open(path, "rb") as stream:
+        if path.endswith(_SAFETENSORS):
+            return _packed(*_from_safetensors(path), ctx)
+        return _read(stream, ctx)
+
+
+def load_frombuffer(buf: bytes | bytearray | memoryview, ctx: Context | None = None) -> Any:
+    """`load`, from the bytes of a file."""
+    with naming("load_frombuffer"):
+        return _read(io.BytesIO(buf), ctx)
+
+
+def _read(stream: BinaryIO, ctx: Context | None) -> Any:
+    return _packed(*binary_format.read(stream), ctx)
+
+
+def _packed(storages: list[Storage], names: list[str], ctx: Context | None) -> Any:
+    arrays = [wrap(each, CPU).as_in_context(as_context(ctx or CPU)) for each in storages]
+    return dict(zip(names, arrays, strict=True)) if names else arrays
+
+
+def _unpacked(data: Saveable) -> tuple[list[NDArray], list[str]]:
+    names = list(data) if isinstance(data, Mapping) else []
+    given = data.values() if isinstance(data, Mapping) else data
+    arrays: list[Any] = list(given) if isinstance(data, (Mapping, list, tuple)) else [data]
+    for array in arrays:
+        if not isinstance(array, NDArray):
+            raise TypeError(f"only NDArrays can be saved, not {type(array).__name__}")
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f"names must be strings, not {name!r}")
+    return arrays, names
+
+
+def _on_host(arrays: list[NDArray]) -> Iterator[Storage]:
+    for array in arrays:
+        data, download = array._data, array._ctx._backend.download
+        yield data.map_parts(download) if isinstance(data, Sparse) else download(data)
+
+
+def _safetensors() -> Any:
+    try:
+        import safetensors.numpy
+    except ImportError:
+        raise MXNetError("this format needs ndgrad's extra [safetensors]") from None
+    return safetensors
+
+
+def _to_safetensors(arrays: list[NDArray], names: list[str]) -> bytes:
+    if any(array.stype != "default" for array in arrays):
+        raise TypeError("safetensors holds only dense arrays; use another file name")
+    if "__metadata__" in names:
+        raise ValueError("safetensors reserves the name '__metadata__'")
+    tensors = dict(zip(names or map(str, range(len(arrays))), _on_host(arrays), strict=True))
+    return bytes(_safetensors().numpy.save(tensors, None if names else _LIST_MARK))
+
+
+def _from_safetensors(path: str) -> tuple[list[Storage], list[str]]:
+    library = _safetensors()
+    try:
+        with library.safe_open(path, "numpy") as file:
+            names = list(file.keys())
+            listed = file.metadata() == _LIST_MARK
+            keys = list(map(str, range(len(names)))) if listed else names
+            tensors = [file.get_tensor(key) for key in keys]
+    except library.SafetensorError as error:
+        raise ValueError(f"it is not a whole safetensors file: {error}") from error
+    return [np.array(x, as_dtype(x.dtype), ndmin=1) for x in tensors], [] if listed else names

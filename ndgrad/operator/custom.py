@@ -1,0 +1,179 @@
+"""MXNet's interface for operators written in Python on NDArrays: `CustomOp` and `nd.Custom`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ndgrad.core import storage
+from ndgrad.core.array import Array, wrap
+from ndgrad.core.backend import Xp
+from ndgrad.core.context import Context, current_context
+from ndgrad.core.dtypes import as_dtype, as_shape
+from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedError, naming
+from ndgrad.core.tape import Wrt, mode
+from ndgrad.operator.backward import INPUTS, OUTPUT, Backward, record
+from ndgrad.operator.dispatch import Out, check_out
+from ndgrad.operator.registry import PROPS
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+    Arrays = list[NDArray]
+
+
+class CustomOp:
+    """The computation of a custom operator. Subclasses write their results with `assign`."""
+
+    def forward(
+        self, is_train: bool, req: list[str], in_data: Arrays, out_data: Arrays, aux: Arrays
+    ) -> None:
+        """Fill `out_data` from `in_data`."""
+        raise UnsupportedError(f"{type(self).__name__} has no forward method")
+
+    def backward(
+        self,
+        req: list[str],
+        out_grad: Arrays,
+        in_data: Arrays,
+        out_data: Arrays,
+        in_grad: Arrays,
+        aux: Arrays,
+    ) -> None:
+        """Fill `in_grad` from `out_grad`."""
+        raise UnsupportedError(f"{type(self).__name__} has no backward method")
+
+    def assign(self, dst: NDArray, req: str, src: Any) -> None:
+        """Write `src` into `dst`, add it, or do nothing, as `req` says."""
+        if req in ("write", "inplace"):
+            dst[:] = src
+        elif req == "add":
+            dst += src
+        elif req != "null":
+            raise InvalidValueError(f"assign: req must be write, inplace, add or null, not {req!r}")
+
+
+class CustomOpProp:
+    """The description of a custom operator. Decorate a subclass with `operator.register(name)`.
+
+    Its constructor gets the keyword arguments of `nd.Custom` as strings, as in MXNet.
+    """
+
+    need_top_grad_ = True
+
+    def __init__(self, need_top_grad: bool = True) -> None:
+        self.need_top_grad_ = need_top_grad
+
+    def list_arguments(self) -> list[str]:
+        """The names of the inputs."""
+        return ["data"]
+
+    def list_outputs(self) -> list[str]:
+        """The names of the results."""
+        return ["output"]
+
+    def list_auxiliary_states(self) -> list[str]:
+        """The names of the inputs that the operator may change, which come last."""
+        return []
+
+    def infer_shape(self, in_shape: list[Any]) -> Sequence[Any]:
+        """The shapes of inputs, results and auxiliary states. By default, as the first input."""
+        return in_shape, [in_shape[0]] * len(self.list_outputs()), []
+
+    def infer_type(self, in_type: list[Any]) -> Sequence[Any]:
+        """The dtypes of inputs, results and auxiliary states. By default, as the first input."""
+        counts = len(self.list_outputs()), len(self.list_auxiliary_states())
+        return in_type, *([in_type[0]] * count for count in counts)
+
+    def infer_storage_type(self, in_stype: list[str]) -> Sequence[Any]:
+        """The storage types of inputs, results and auxiliary states. By default, results are dense."""
+        counts = len(self.list_outputs()), len(self.list_auxiliary_states())
+        return in_stype, *(["default"] * count for count in counts)
+
+    def infer_storage_type_backward(
+        self,
+        ograd_stype: list[str],
+        in_stype: list[str],
+        out_stype: list[str],
+        igrad_stype: list[str],
+        aux_stype: list[str],
+    ) -> Sequence[Any]:
+        """The same five lists, of which the fourth sets the gradients' storage types."""
+        return ograd_stype, in_stype, out_stype, ["default"] * len(igrad_stype), aux_stype
+
+    def declare_backward_dependency(
+        self, out_grad: list[int], in_data: list[int], out_data: list[int]
+    ) -> list[int]:
+        """A hint about what `backward` reads. It always gets everything."""
+        return [*(out_grad if self.need_top_grad_ else ()), *in_data, *out_data]
+
+    def create_operator(self, ctx: Context, in_shapes: list[Any], in_dtypes: list[Any]) -> CustomOp:
+        """The `CustomOp` for one call."""
+        raise UnsupportedError(f"{type(self).__name__} has no create_operator method")
+
+
+def _zeros(ctx: Context, shape: Any, dtype: Any, stype: str) -> NDArray:
+    return wrap(ctx._backend.run(storage.zeros, as_shape(shape), as_dtype(dtype), stype), ctx)
+
+
+def Custom(
+    *data: NDArray, op_type: str, out: Out = None, name: str | None = None, **kwargs: Any
+) -> Any:
+    """Run the custom operator registered as `op_type`; several results come as a list.
+
+    Keyword arguments that are arrays are inputs. The others go to its `CustomOpProp`, as strings.
+    """
+    if op_type not in PROPS:
+        raise InvalidValueError(f"Custom: no operator {op_type!r} has been registered")
+    named = {key: value for key, value in kwargs.items() if isinstance(value, Array)}
+    prop = PROPS[op_type](**{key: str(value) for key, value in kwargs.items() if key not in named})
+    arguments = list(prop.list_arguments())
+    expected = arguments + list(prop.list_auxiliary_states())
+    arrays: list[Any] = [*data, *(named.pop(key) for key in expected[len(data) :] if key in named)]
+    if named or len(arrays) != len(expected) or not all(isinstance(x, Array) for x in arrays):
+        raise InvalidTypeError(f"Custom: {op_type} takes the arrays {', '.join(expected)}")
+    ctx = arrays[0]._ctx if arrays else current_context()
+    inputs, aux = arrays[: len(arguments)], [x.detach() for x in arrays[len(arguments) :]]
+    shapes, dtypes = [list(x.shape) for x in inputs], [x.dtype for x in inputs]
+    with naming(f"Custom: {op_type}"):
+        if any(x._ctx is not ctx for x in arrays):
+            raise ValueError("its inputs are on different devices")
+        inferred = prop.infer_shape([list(shape) for shape in shapes])
+        if [as_shape(shape) for shape in inferred[0]] != [x.shape for x in inputs]:
+            raise ValueError(f"infer_shape wants inputs of shapes {inferred[0]}, not {shapes}")
+        stypes = prop.infer_storage_type([x.stype for x in inputs])[1]
+        layouts = zip(inferred[1], prop.infer_type(dtypes)[1], stypes, strict=True)
+        results = [_zeros(ctx, *layout) for layout in layouts]
+        targets = [] if out is None else list(out) if isinstance(out, Sequence) else [out]
+        for target, result in zip(targets, results, strict=bool(targets)):
+            check_out(target, result.shape, result._data.dtype, ctx)
+
+    operator = prop.create_operator(ctx, shapes, dtypes)
+    recording, mode.recording = mode.recording, False
+    try:
+        with ctx:
+            views = [x.detach() for x in inputs]
+            operator.forward(mode.training, ["write"] * len(results), views, results, aux)
+    finally:
+        mode.recording = recording
+    if recording:
+        rule = Backward(f"_backward_{op_type}", _backward, (INPUTS, OUTPUT), once=True)
+        rule.route("any", ..., gives="default")(_backward)
+        record(rule, inputs, [x._data for x in inputs], (prop, operator, ctx, aux), results)
+    if targets:
+        results = [result.copyto(target) for result, target in zip(results, targets, strict=True)]
+    return results[0] if len(results) == 1 else results
+
+
+def _backward(xp: Xp, wrt: Wrt, dys: Any, inputs: Any, outputs: Any, *params: Any) -> list[Any]:
+    prop, operator, ctx, aux = params
+    out_grad = [wrap(dy.copy(), ctx) for dy in dys]  # the user's code may write to them
+    in_data, out_data = ([wrap(each, ctx) for each in group] for group in (inputs, outputs))
+    wanted = [source.stype if source else "default" for source in wrt]
+    known = [[x.stype for x in group] for group in (out_grad, in_data, out_data, aux)]
+    stypes = prop.infer_storage_type_backward(*known[:3], wanted, known[3])[3]
+    in_grad = [_zeros(ctx, x.shape, x.dtype, s) for x, s in zip(in_data, stypes, strict=True)]
+    requests = ["write" if source else "null" for source in wrt]
+    with ctx:
+        operator.backward(requests, out_grad, in_data, out_data, in_grad, aux)
+    return [gradient._data for gradient in in_grad]
