@@ -1,3 +1,6 @@
-"""Operators: linalg."""
+"""Matrix products, dense and sparse, and linear algebra."""
 
-__all__: list[str] = []
+from ndgrad.operator.linalg.dot import batch_dot, dot, matmul
+from ndgrad.operator.linalg.fully_connected import FullyConnected
+
+__all__ = ["FullyConnected", "batch_dot", "dot", "matmul"]

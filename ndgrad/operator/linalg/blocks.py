@@ -1,0 +1,113 @@
+"""Products of matrices of any storage types, with either one transposed.
+
+Every operand, and the product, is seen as a block: the rows and columns that are not empty. So
+sixteen combinations of operands become three: CSR by CSR, CSR by dense, and dense by dense.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Csr, RowSparse, Storage, convert
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.linalg import csr
+from ndgrad.operator.linalg.products import multiply
+
+
+class _Block(NamedTuple):
+    """A matrix that is zero but for `core` at these sorted rows and columns. None means all."""
+
+    core: Storage  # dense, or CSR
+    rows: Buffer | None = None
+    columns: Buffer | None = None
+
+    def transposed(self) -> _Block:
+        return _Block(self.core.T, self.columns, self.rows)
+
+
+def product(
+    xp: Xp, a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, stype: str
+) -> Storage:
+    """The product of two matrices, with the storage type `stype`."""
+    shape = a.shape[1 if transpose_a else 0], b.shape[0 if transpose_b else 1]
+    return _placed(xp, _product(xp, a, b, transpose_a, transpose_b, stype), shape, stype, None)
+
+
+def product_gradients(
+    xp: Xp, wrt: Wrt, dy: Storage, a: Storage, b: Storage, transpose_a: bool, transpose_b: bool
+) -> tuple[Any, Any]:
+    """The wanted gradients of `product`, each sparse if it is and its array would have it so."""
+
+    def gradient(source: Any, shape: Shape, x: Any, y: Any, flip_x: bool, flip_y: bool) -> Any:
+        if source is None:
+            return None
+        block = _product(xp, x, y, flip_x, flip_y, source.stype)
+        if block.rows is None and block.columns is None and not isinstance(block.core, Csr):
+            return block.core
+        out = source.out if source.shape == shape else None
+        return _placed(xp, block, shape, source.stype, out)
+
+    for_a = (b, dy, transpose_b, True) if transpose_a else (dy, b, False, not transpose_b)
+    for_b = (dy, a, True, transpose_a) if transpose_b else (a, dy, not transpose_a, False)
+    return gradient(wrt[0], a.shape, *for_a), gradient(wrt[1], b.shape, *for_b)
+
+
+def _block(xp: Xp, x: Storage, transpose: bool) -> _Block:
+    if isinstance(x, Csr):
+        return _Block(*csr.transposed_columns(xp, x)) if transpose else _Block(x)
+    block = _Block(x.data, x.indices) if isinstance(x, RowSparse) else _Block(x)
+    return block.transposed() if transpose else block
+
+
+def _product(
+    xp: Xp, a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, stype: str
+) -> _Block:
+    if isinstance(b, Csr) and not isinstance(a, Csr):
+        return _product(xp, b, a, not transpose_b, not transpose_a, stype).transposed()
+    left, rows, left_inner = _block(xp, a, transpose_a)
+    right, right_inner, columns = _block(xp, b, transpose_b)
+    if right_inner is not None and len(right_inner) == b.shape[1 if transpose_b else 0]:
+        right_inner = None
+
+    if isinstance(left, Csr):
+        if right_inner is not None:
+            left = csr.only_columns(xp, left, right_inner)
+        if rows is None and stype != "default":
+            left, rows = csr.filled_rows(xp, left)
+        times = csr.times_csr if isinstance(right, Csr) else csr.times_dense
+        return _Block(times(xp, left, right), rows, columns)
+
+    if left_inner is not None and right_inner is not None:
+        right_inner, left_inner = csr.locate(xp, left_inner, right_inner)
+    left = left if right_inner is None else left[:, right_inner]
+    right = right if left_inner is None else right[left_inner]
+    return _Block(multiply(xp, left, right), rows, columns)
+
+
+def _placed(xp: Xp, block: _Block, shape: Shape, stype: str, out: Buffer | None) -> Storage:
+    """The whole matrix, as `stype`. A dense one may be written into `out`."""
+    core, rows, columns = block
+    if stype == "csr" or isinstance(core, Csr):
+        data, indices, indptr = convert(xp, core, "csr").parts
+        if columns is not None:
+            indices = columns[indices]
+        if rows is not None:
+            indptr = indptr[xp.searchsorted(rows, xp.arange(shape[0] + 1))]
+        return convert(xp, Csr(data, indices, indptr, shape), stype)
+    if stype == "row_sparse" and rows is not None:
+        data = _placed(xp, _Block(core, None, columns), (len(rows), shape[1]), "default", None)
+        return RowSparse(xp.ascontiguousarray(data), rows, shape)
+    if rows is None and columns is None:
+        return convert(xp, core, stype)
+
+    if out is None:
+        out = xp.zeros(shape, core.dtype)
+    else:
+        out.fill(0)
+    if columns is None:
+        out[rows] = core
+    else:
+        out[slice(None) if rows is None else rows[:, None], columns] = core
+    return convert(xp, out, stype)

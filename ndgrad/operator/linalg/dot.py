@@ -1,0 +1,219 @@
+"""`dot`, `batch_dot` and `matmul`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import STYPES, Csr, RowSparse, Sparse, Storage, check_stype, convert
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.linalg import blocks
+from ndgrad.operator.linalg.folding import folded, folds, unfolded
+from ndgrad.operator.linalg.products import (
+    check_inner,
+    check_stacks,
+    multiply,
+    product_gradients,
+    transposed,
+)
+from ndgrad.operator.registry import public, register
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("dot")
+def dot(
+    lhs: NDArray,
+    rhs: NDArray,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    forward_stype: str | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Multiply along the last axis of `lhs` and the first of `rhs`, or if transposed the opposite.
+
+    Sparse operands are never made dense. Unless `forward_stype` says otherwise, a matrix product
+    is CSR if `rhs` is; row-sparse for a transposed CSR or an untransposed row-sparse `lhs`; and
+    else dense. So the gradient of `w` in `dot(csr, w)` is row-sparse, with a row per used column.
+
+    >>> x = mx.nd.array([[0, 2, 0], [0, 3, 0]]).tostype("csr")
+    >>> y = mx.nd.dot(x, mx.nd.ones((2, 1)), transpose_a=True)
+    >>> y.indices.asnumpy(), y.data.asnumpy()
+    (array([1]), array([[5.]], dtype=float32))
+    """
+    return _dot(lhs, rhs, params=(transpose_a, transpose_b, forward_stype), out=out)
+
+
+def _splits(a: Storage, b: Storage, transpose_a: bool, transpose_b: bool) -> tuple[int, int]:
+    """Where each operand's axes divide into the rows and the columns of a matrix."""
+    return 1 if transpose_a else a.ndim - 1, b.ndim - 1 if transpose_b else 1
+
+
+def _matrices(a: Storage, b: Storage, transpose_a: bool, transpose_b: bool) -> tuple[Any, Any]:
+    split_a, split_b = _splits(a, b, transpose_a, transpose_b)
+    return folded(a, split_a), folded(b, split_b)
+
+
+def _shape(a: Storage, b: Storage, transpose_a: bool, transpose_b: bool) -> Shape:
+    left = a.shape[1:] if transpose_a else a.shape[:-1]
+    right = b.shape[:-1] if transpose_b else b.shape[1:]
+    return left + right or (1,)  # type: ignore[no-any-return]
+
+
+@register("dot")
+def _dot(
+    xp: Xp, a: Buffer, b: Buffer, transpose_a: bool, transpose_b: bool, forward_stype: str
+) -> Storage:
+    left, right = _matrices(a, b, transpose_a, transpose_b)
+    y = multiply(xp, transposed(left, transpose_a), transposed(right, transpose_b))
+    return convert(xp, unfolded(xp, y, _shape(a, b, transpose_a, transpose_b)), forward_stype)
+
+
+@_dot.check
+def _check_dot(
+    a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, forward_stype: str | None
+) -> tuple[bool, bool, str]:
+    check_inner(a.shape[0 if transpose_a else -1], b.shape[-1 if transpose_b else 0])
+    if a.dtype.kind == "b":
+        raise TypeError("needs numbers, not bool; convert with astype")
+    if forward_stype is not None:
+        check_stype(forward_stype, _shape(a, b, transpose_a, transpose_b))
+    elif isinstance(b, Csr):
+        forward_stype = "csr" if a.ndim == 2 else "default"
+    else:
+        has_empty_rows = a.ndim == 2 and isinstance(a, Csr if transpose_a else RowSparse)
+        forward_stype = "row_sparse" if has_empty_rows else "default"
+    return bool(transpose_a), bool(transpose_b), forward_stype
+
+
+def _dot_sparse(
+    xp: Xp, a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, forward_stype: str
+) -> Storage:
+    left, right = _matrices(a, b, transpose_a, transpose_b)
+    y = blocks.product(xp, left, right, transpose_a, transpose_b, forward_stype)
+    return convert(xp, unfolded(xp, y, _shape(a, b, transpose_a, transpose_b)), forward_stype)
+
+
+@_dot.backward(saves=(0, 1))
+def _backward_dot(
+    xp: Xp, wrt: Wrt, dy: Any, a: Any, b: Any, transpose_a: bool, transpose_b: bool, *_: Any
+) -> tuple[Any, Any]:
+    left, right = _matrices(a, b, transpose_a, transpose_b)
+    sparse = isinstance(a, Sparse) or isinstance(b, Sparse) or isinstance(dy, Sparse)
+    gradients = blocks.product_gradients if sparse else product_gradients
+    da, db = gradients(xp, wrt, folded(dy, a.ndim - 1), left, right, transpose_a, transpose_b)
+    return unfolded(xp, da, a.shape), unfolded(xp, db, b.shape)
+
+
+@public("matmul")
+def matmul(
+    lhs: NDArray, rhs: NDArray, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """`lhs @ rhs` by NumPy's rules: leading axes broadcast. On sparse matrices it is `dot`.
+
+    >>> mx.nd.matmul(mx.nd.ones((5, 1, 2, 3)), mx.nd.ones((4, 3, 6))).shape
+    (5, 4, 2, 6)
+    """
+    return _matmul(lhs, rhs, out=out)
+
+
+@register("matmul")
+def _matmul(xp: Xp, a: Buffer, b: Buffer, *params: Any) -> Buffer:
+    # With a single matrix on the right, one large product is faster than a stack of small ones.
+    return _dot.kernel(xp, a, b, *params) if b.ndim <= 2 else multiply(xp, a, b)
+
+
+@_matmul.check
+def _check_matmul(a: Storage, b: Storage) -> tuple[bool, bool, str]:
+    if b.ndim <= 2:
+        return _check_dot(a, b, False, False, None)
+    check_inner(a.shape[-1], b.shape[-2])
+    np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return False, False, "default"
+
+
+@_matmul.backward(saves=(0, 1))
+def _backward_matmul(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, b: Buffer, *params: Any) -> Any:
+    if b.ndim <= 2:
+        return _backward_dot.kernel(xp, wrt, dy, a, b, *params)
+    if a.ndim == 1:
+        a, dy = a[None], dy[..., None, :]
+    return product_gradients(xp, wrt, dy, a, b, False, False)
+
+
+def _operands_fold(a: Storage, b: Storage, transpose_a: bool, transpose_b: bool) -> bool:
+    split_a, split_b = _splits(a, b, transpose_a, transpose_b)
+    return folds(a, split_a) and folds(b, split_b)
+
+
+def _route_products(operator: Any, is_dot: Callable[[Storage], bool]) -> None:
+    """Give sparse routes to an operator that is `dot` when `is_dot(rhs)`."""
+
+    def route(stype: str) -> None:
+        def sparse_operands_are_matrices_and_the_result_has_this_type(
+            a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, forward_stype: str
+        ) -> bool:
+            fold = _operands_fold(a, b, transpose_a, transpose_b)
+            return forward_stype == stype and is_dot(b) and fold
+
+        when = sparse_operands_are_matrices_and_the_result_has_this_type
+        operator.route("any", "any", gives=stype, when=when)(_dot_sparse)
+
+    def sparse_operands_are_matrices(
+        dy: Storage, a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, _: str
+    ) -> bool:
+        fold = folds(dy, a.ndim - 1) and _operands_fold(a, b, transpose_a, transpose_b)
+        return is_dot(b) and fold
+
+    for stype in STYPES:
+        route(stype)
+    operator.gradient.route(
+        "any", "any", "any", gives="row_sparse", when=sparse_operands_are_matrices
+    )(_backward_dot.kernel)
+    operator.routes_dense = False  # the dense kernel gives the same, by the dispatcher's short cut
+
+
+_route_products(_dot, lambda b: True)
+_route_products(_matmul, lambda b: b.ndim <= 2)
+
+
+@public("batch_dot")
+def batch_dot(
+    lhs: NDArray,
+    rhs: NDArray,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    forward_stype: str | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The products of two equally shaped stacks of matrices. The result is dense.
+
+    >>> mx.nd.batch_dot(mx.nd.ones((5, 2, 3)), mx.nd.ones((5, 4, 3)), transpose_b=True).shape
+    (5, 2, 4)
+    """
+    return _batch_dot(lhs, rhs, params=(transpose_a, transpose_b, forward_stype), out=out)
+
+
+@register("batch_dot")
+def _batch_dot(xp: Xp, a: Buffer, b: Buffer, transpose_a: bool, transpose_b: bool) -> Buffer:
+    return multiply(xp, transposed(a, transpose_a), transposed(b, transpose_b))
+
+
+@_batch_dot.check
+def _check_batch_dot(
+    a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, forward_stype: str | None
+) -> tuple[bool, bool]:
+    if forward_stype not in (None, "default"):
+        raise ValueError(f"the result is dense, so forward_stype cannot be {forward_stype!r}")
+    check_stacks(a.shape, b.shape, transpose_a, transpose_b)
+    return bool(transpose_a), bool(transpose_b)
+
+
+_batch_dot.backward(saves=(0, 1))(product_gradients)

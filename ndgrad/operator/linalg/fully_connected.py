@@ -1,0 +1,118 @@
+"""The fully connected layer."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
+from ndgrad.core.storage import Sparse, Storage, to_dense
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import as_int
+from ndgrad.operator.linalg import blocks
+from ndgrad.operator.linalg.folding import folded, folds, unfolded
+from ndgrad.operator.linalg.products import multiply, product_gradients
+from ndgrad.operator.registry import public, register
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("FullyConnected")
+def FullyConnected(
+    data: NDArray,
+    weight: NDArray,
+    bias: NDArray | None = None,
+    num_hidden: int | None = None,
+    no_bias: bool = False,
+    flatten: bool = True,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`data @ weight.T + bias`, over all axes but the first if `flatten`, else over the last.
+
+    Any input may be sparse. The result is dense.
+
+    >>> mx.nd.FullyConnected(mx.nd.ones((1, 3)), mx.nd.ones((2, 3)), mx.nd.ones(2), 2).asnumpy()
+    array([[4., 4.]], dtype=float32)
+    """
+    return _fully_connected(data, weight, bias, params=(num_hidden, no_bias, flatten), out=out)
+
+
+@register("FullyConnected", optional=(2,))
+def _fully_connected(xp: Xp, x: Buffer, weight: Buffer, bias: Buffer | None, split: int) -> Buffer:
+    return _add_bias(xp, multiply(xp, folded(x, split), weight.T), bias, x.shape[:split])
+
+
+def _add_bias(xp: Xp, y: Buffer, bias: Storage, leading: Shape) -> Buffer:
+    if bias is not None:
+        y += to_dense(xp, bias).reshape(-1)
+    return unfolded(xp, y, (*leading, y.shape[1]))
+
+
+def _split(shape: Shape, flatten: bool) -> int:
+    """How many leading axes count the examples."""
+    return 1 if flatten else len(shape) - 1
+
+
+@_fully_connected.check
+def _check(
+    x: Storage, weight: Storage, bias: Storage, num_hidden: int | None, no_bias: bool, flatten: bool
+) -> tuple[int]:
+    split = _split(x.shape, flatten)
+    units = weight.shape[0] if num_hidden is None else as_int(num_hidden, "num_hidden", 0)
+    expected = units, math.prod(x.shape[split:])
+    if weight.shape != expected:
+        raise ValueError(f"weight has shape {weight.shape}, but {expected} is needed")
+    if bias is not None:
+        if no_bias:
+            raise ValueError("a bias was given with no_bias=True")
+        if bias.shape not in ((units,), (units, 1)):
+            raise ValueError(f"bias has shape {bias.shape}, but {(units,)} is needed")
+    return (split,)
+
+
+@_fully_connected.parameter_shapes
+def _parameter_shapes(
+    shape: Shape, num_hidden: int | None, no_bias: bool, flatten: bool
+) -> dict[int, Shape]:
+    units = as_int(num_hidden, "num_hidden", 0)
+    return {1: (units, math.prod(shape[_split(shape, flatten) :])), 2: (units,)}
+
+
+def _sparse_data_has_one_example_a_row(x: Storage, weight: Storage, bias: Any, split: int) -> bool:
+    return folds(x, split)
+
+
+@_fully_connected.route(
+    "any", "any", "any", gives="default", when=_sparse_data_has_one_example_a_row
+)
+def _fully_connected_sparse(
+    xp: Xp, x: Storage, weight: Storage, bias: Storage, split: int
+) -> Buffer:
+    y = blocks.product(xp, folded(x, split), weight, False, True, "default")
+    return _add_bias(xp, y, bias, x.shape[:split])
+
+
+_fully_connected.routes_dense = False  # the dense kernel gives the same, and sooner
+
+
+@_fully_connected.backward(saves=(0, 1))
+def _backward_fully_connected(
+    xp: Xp, wrt: Wrt, dy: Storage, x: Storage, weight: Storage, split: int
+) -> tuple[Any, ...]:
+    dy = folded(to_dense(xp, dy), split)
+    sparse = isinstance(x, Sparse) or isinstance(weight, Sparse)
+    gradients = blocks.product_gradients if sparse else product_gradients
+    dx, dweight = gradients(xp, wrt, dy, folded(x, split), weight, False, True)
+    dbias = None
+    if wrt[2] is not None:
+        dbias = dy.sum(axis=0, dtype=FLOAT32 if dy.dtype == FLOAT16 else dy.dtype)
+        dbias = dbias.reshape(wrt[2].shape)
+    return unfolded(xp, dx, x.shape), dweight, dbias
+
+
+_backward_fully_connected.route(
+    "any", "any", "any", gives="default", when=lambda dy, x, weight, split: folds(x, split)
+)(_backward_fully_connected.kernel)

@@ -1,0 +1,153 @@
+"""Random integers, choices and orders."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ndgrad.core.backend import Buffer, Xp, backend_of
+from ndgrad.core.canonical import add_rows
+from ndgrad.core.context import Context
+from ndgrad.core.dtypes import FLOAT64, DType, Shape, ShapeLike, as_dtype
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import as_int
+from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.dispatch import Out
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.sampling.distributions import draws_shape
+from ndgrad.operator.sampling.functions import layout
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+_INT32 = np.dtype(np.int32)
+_SUM_TOLERANCE = 1e-2  # loose enough for float16 probabilities
+
+
+@public("random_randint", "_random_randint")
+def random_randint(
+    low: int,
+    high: int,
+    shape: ShapeLike | None = None,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Integers from `low` up to but excluding `high`, equally likely; int32 by default."""
+    return _randint.create(ctx, (*layout(shape, dtype, out), low, high), out)
+
+
+@register("random_randint", flat=True)
+def _randint(xp: Xp, shape: Shape, dtype: DType, low: int, high: int) -> Buffer:
+    if 0 in shape:
+        return xp.zeros(shape, dtype)
+    return backend_of(xp).generator.integers(low, high, shape).astype(dtype, copy=False)
+
+
+@_randint.check
+def _check_randint(shape: Any, dtype: Any, low: int, high: int) -> tuple[Any, ...]:
+    dtype, low, high = as_dtype(dtype, _INT32), as_int(low, "low"), as_int(high, "high")
+    if dtype.kind not in "iu":
+        raise TypeError(f"dtype must be an integer type, not {dtype}")
+    if low >= high:
+        raise ValueError(f"needs low < high, not {low} and {high}")
+    if low < np.iinfo(dtype).min or high - 1 > np.iinfo(dtype).max:
+        raise ValueError(f"{dtype} cannot hold every integer from {low} to {high - 1}")
+    return draws_shape(shape) or (1,), dtype, low, high
+
+
+@public("sample_multinomial", "_sample_multinomial")
+def sample_multinomial(
+    data: NDArray,
+    shape: ShapeLike | None = None,
+    get_prob: bool = False,
+    dtype: DTypeLike | None = None,
+    out: Out = None,
+    name: str | None = None,
+) -> Any:
+    """Indices into the last axis of `data`, drawn in proportion to its entries; int32 by default.
+
+    With `get_prob` the entries must sum to 1, and the result is the indices and the logarithms of
+    their probabilities, which have a gradient.
+
+    >>> mx.nd.sample_multinomial(mx.nd.array([[0, 1, 0], [0, 0, 1]]), shape=2).asnumpy()
+    array([[1, 1],
+           [2, 2]], dtype=int32)
+    """
+    return _multinomial.several(data, params=(shape, get_prob, dtype), out=out)
+
+
+@register("sample_multinomial", dtypes="float")
+def _multinomial(xp: Xp, x: Buffer, shape: Shape, get_prob: bool, dtype: DType) -> Kept:
+    classes = x.shape[-1]
+    weights = x.reshape(-1, classes)
+    sums = xp.cumsum(weights, axis=1, dtype=FLOAT64)
+    totals = sums[:, -1:]
+    if not ((weights >= 0).all() & ((totals > 0) & xp.isfinite(totals)).all()).item():
+        raise ValueError("probabilities must be finite, not negative and not all zero")
+    if get_prob and (abs(totals - 1) > _SUM_TOLERANCE).any().item():
+        raise ValueError("with get_prob, the probabilities along the last axis must sum to 1")
+
+    draws = backend_of(xp).generator.random((len(weights), math.prod(shape)))
+    cells = _first_above(xp, sums / totals, draws).reshape(x.shape[:-1] + shape or (1,))
+    indices = (cells % classes).astype(dtype)
+    return Kept([indices, xp.log(x.reshape(-1)[cells])] if get_prob else indices, cells)
+
+
+def _first_above(xp: Xp, sums: Buffer, draws: Buffer) -> Buffer:
+    """For each draw, the flat position of the first greater entry in its row of `sums`."""
+    rows, span = sums.shape
+    flat = sums.reshape(-1)
+    cells = xp.zeros(draws.shape, np.int64) + xp.arange(rows)[:, None] * span
+    while span > 1:  # one bisection for all rows at once
+        half = span // 2
+        cells += (flat[cells + (half - 1)] <= draws) * half
+        span -= half
+    return cells
+
+
+@_multinomial.check
+def _check_multinomial(x: Storage, shape: Any, get_prob: bool, dtype: Any) -> tuple[Any, ...]:
+    dtype, last = as_dtype(dtype, _INT32), x.shape[-1] - 1
+    if last < 0:
+        raise ValueError("needs at least one probability")
+    if dtype.kind == "b":
+        raise TypeError("dtype must be a numeric type, not bool")
+    if last > (2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else np.iinfo(dtype).max):
+        raise ValueError(f"{dtype} cannot hold every index up to {last}")
+    return draws_shape(shape), bool(get_prob), dtype
+
+
+@_multinomial.backward(saves=(0, CHOICE))
+def _backward_multinomial(
+    xp: Xp, wrt: Wrt, dy: Any, x: Buffer, cells: Buffer, shape: Shape, get_prob: bool, dtype: DType
+) -> Buffer | None:
+    if not get_prob:
+        return xp.zeros_like(x)
+    cells = cells.reshape(-1)
+    slopes = dy[1].reshape(-1) / x.reshape(-1)[cells]
+    return add_rows(xp, cells, slopes, x.size).reshape(x.shape)
+
+
+@public("shuffle", "_shuffle")
+def shuffle(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """A copy with its first axis in a random order."""
+    return _shuffle(data, out=out)
+
+
+@register("shuffle")
+def _shuffle(xp: Xp, x: Buffer) -> Kept:
+    generator = backend_of(xp).generator
+    # CuPy's generator has no `permutation`.
+    order = generator.permutation(len(x)) if xp is np else xp.argsort(generator.random(len(x)))
+    return Kept(x[order], order)
+
+
+@_shuffle.backward(saves=(CHOICE,))
+def _backward_shuffle(xp: Xp, wrt: Wrt, dy: Buffer, order: Buffer) -> Buffer:
+    return dy[xp.argsort(order)]
