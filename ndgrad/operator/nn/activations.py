@@ -1,0 +1,168 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from ndgrad.core.backend import Buffer, Xp, backend_of
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt, mode
+from ndgrad.operator import elementwise
+from ndgrad.operator.arguments import as_float, one_of
+from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.tiers import tunable, widened
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+SELU_ALPHA = 1.6732632423543772
+SELU_SCALE = 1.0507009873554805
+_ELEMENTWISE = ("relu", "sigmoid", "tanh", "softsign")
+_GELU_FLAT = 40  # beyond this the normal density is 0 in every dtype
+
+
+@public("Activation")
+def Activation(
+    data: NDArray, act_type: str, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """Apply "relu", "sigmoid", "tanh", "softsign" or "softrelu", which is `log(1 + exp(x))`.
+
+    >>> mx.nd.Activation(mx.nd.array([-200, 200]), act_type="softrelu").asnumpy()
+    array([  0., 200.], dtype=float32)
+    """
+    if act_type in _ELEMENTWISE:
+        return getattr(elementwise, act_type)(data, out=out)  # type: ignore[no-any-return]
+    return _softrelu(data, params=(act_type,), out=out)
+
+
+@public("LeakyReLU")
+def LeakyReLU(
+    data: NDArray,
+    gamma: NDArray | None = None,
+    act_type: str = "leaky",
+    slope: float = 0.25,
+    lower_bound: float = 0.125,
+    upper_bound: float = 0.334,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """A rectifier that lets something of negative `x` through.
+
+    Below zero, "leaky" gives `slope * x`, "elu" gives `slope * (exp(x) - 1)`, and "prelu" gives
+    `gamma * x`, with a learnt `gamma` for each position on axis 1. "rrelu" draws each slope between
+    the bounds in training, and takes their middle otherwise. "selu" is the self-normalising unit,
+    and "gelu" is `x` times the normal distribution function of `x`.
+
+    >>> mx.nd.LeakyReLU(mx.nd.array([-4, 4])).asnumpy()
+    array([-1.,  4.], dtype=float32)
+    """
+    if act_type == "prelu" or gamma is not None:
+        return _prelu(data, gamma, params=(act_type,), out=out)
+    if act_type == "rrelu":
+        return _rrelu(data, params=(lower_bound, upper_bound, mode.training), out=out)
+    return _leaky(data, params=(act_type, slope), out=out)
+
+
+@tunable("activations")
+@widened
+def _activate(xp: Xp, x: Buffer, act_type: str, slope: float) -> Buffer:
+    if act_type == "softrelu":
+        return xp.maximum(x, 0) + xp.log1p(xp.exp(-abs(x)))
+    if act_type == "gelu":
+        return xp.maximum(x, -_GELU_FLAT) * backend_of(xp).scipy.special.ndtr(x)
+    y = xp.where(x > 0, x, slope * (x if act_type == "leaky" else xp.expm1(x)))
+    return SELU_SCALE * y if act_type == "selu" else y
+
+
+@tunable("activations")
+@widened
+def _activation_gradient(
+    xp: Xp, dy: Buffer, x: Buffer, act_type: str, slope: float, out: Buffer | None
+) -> Buffer:
+    if act_type == "leaky":
+        return xp.where(x > 0, dy, slope * dy)
+    if act_type == "gelu":
+        x = xp.clip(x, -_GELU_FLAT, _GELU_FLAT)
+        below = 0.5 + 0.5 * backend_of(xp).scipy.special.erf(x * math.sqrt(0.5))
+        return dy * (below + x * xp.exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
+    if act_type == "softrelu":
+        small = xp.exp(xp.where(x > 0, -x, x))
+        return dy * xp.where(x > 0, 1, small) / (1 + small)
+    dx = xp.where(x > 0, dy, dy * slope * xp.exp(xp.where(x > 0, 0, x)))
+    return SELU_SCALE * dx if act_type == "selu" else dx
+
+
+def _backward_activate(
+    xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, act_type: str, slope: float
+) -> Buffer:
+    return _activation_gradient(xp, dy, x, act_type, slope, wrt[0].out)
+
+
+_softrelu = register("Activation", dtypes="float")(_activate)
+_softrelu.backward(saves=(0,))(_backward_activate)
+_leaky = register("LeakyReLU", dtypes="float")(_activate)
+_leaky.backward(saves=(0,))(_backward_activate)
+
+
+@_softrelu.check
+def _check_softrelu(x: Storage, act_type: str) -> tuple[str, float]:
+    one_of(act_type, (*_ELEMENTWISE, "softrelu"), "act_type")
+    return act_type, 0.0
+
+
+@_leaky.check
+def _check_leaky(x: Storage, act_type: str, slope: float) -> tuple[str, float]:
+    one_of(act_type, ("leaky", "elu", "selu", "gelu", "prelu", "rrelu"), "act_type")
+    return act_type, SELU_ALPHA if act_type == "selu" else as_float(slope, "slope")
+
+
+@register("LeakyReLU_prelu", dtypes="float")
+def _prelu(xp: Xp, x: Buffer, gamma: Buffer, aligned: Shape) -> Buffer:
+    return xp.where(x > 0, x, gamma.reshape(aligned) * x)
+
+
+@_prelu.parameter_shapes
+def _prelu_shapes(shape: Shape, act_type: str) -> dict[int, Shape]:
+    return {1: shape[1:2] or shape}
+
+
+@_prelu.check
+def _check_prelu(x: Storage, gamma: Storage, act_type: str) -> tuple[Shape]:
+    if act_type != "prelu":
+        raise ValueError(f"gamma belongs to act_type 'prelu', not {act_type!r}")
+    aligned = gamma.shape if gamma.ndim >= x.ndim else (1, *gamma.shape)
+    aligned += (1,) * (x.ndim - len(aligned))
+    if len(aligned) > x.ndim or any(a not in (1, b) for a, b in zip(aligned, x.shape, strict=True)):
+        raise ValueError("gamma must have one entry, or match the data's axes from axis 1 on")
+    return (aligned,)
+
+
+@_prelu.backward(saves=(0, 1))
+@widened
+def _backward_prelu(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, gamma: Buffer, aligned: Shape) -> Any:
+    shared = tuple(axis for axis, size in enumerate(aligned) if size == 1)
+    return (
+        wrt[0] and xp.where(x > 0, dy, gamma.reshape(aligned) * dy),
+        wrt[1] and xp.where(x > 0, 0, x * dy).sum(axis=shared).reshape(gamma.shape),
+    )
+
+
+@register("LeakyReLU_rrelu", dtypes="float")
+def _rrelu(xp: Xp, x: Buffer, lower: float, upper: float, training: bool) -> Kept:
+    share = backend_of(xp).generator.random(x.shape).astype(x.dtype) if training else 0.5
+    slopes = lower + (upper - lower) * share
+    return Kept(xp.where(x > 0, x, slopes * x), slopes)
+
+
+@_rrelu.check
+def _check_rrelu(x: Storage, lower: float, upper: float, training: bool) -> tuple[Any, ...]:
+    lower = as_float(lower, "lower_bound")
+    return lower, as_float(upper, "upper_bound", least=lower), training
+
+
+@_rrelu.backward(saves=(0, CHOICE))
+def _backward_rrelu(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, slopes: Any, *_: Any) -> Buffer:
+    return xp.where(x > 0, dy, slopes * dy)

@@ -1,0 +1,134 @@
+"""The log-probability of labels under a softmax, with no full-size result."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import FLOAT16
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import around, as_axis
+from ndgrad.operator.backward import CACHE, Kept
+from ndgrad.operator.nn.probabilities import along, check_one_per_slice, clipped_indices
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.tiers import tunable
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("picked_log_softmax")
+def picked_log_softmax(
+    data: NDArray,
+    label: NDArray,
+    axis: int = -1,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`pick(log_softmax(data, axis), label, axis, keepdims=True)` in one step. Labels are clipped.
+
+    >>> picked_log_softmax(mx.nd.array([[0, -1000]]), mx.nd.array([1])).asnumpy()
+    array([[-1000.]], dtype=float32)
+    """
+    return _picked(data, label, params=(axis,), out=out)
+
+
+@public("softmax_cross_entropy")
+def softmax_cross_entropy(
+    data: NDArray, label: NDArray, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """The sum over the rows of a matrix of `-log_softmax(row)[label]`.
+
+    >>> mx.nd.softmax_cross_entropy(mx.nd.array([[0, -1000]]), mx.nd.array([1])).asnumpy()
+    array([1000.], dtype=float32)
+    """
+    return _summed(data, label, params=(-1,), out=out)
+
+
+def refuse_unknown_classes(label: Buffer, classes: int, used: Any = True) -> None:
+    """Raise unless each label, where it is `used`, is a class number."""
+    label = label.astype(np.float64)
+    if (~((label >= 0) & (label < classes)) & used).any().item():
+        raise IndexError(f"labels must be from 0 to {classes - 1}")
+
+
+@tunable("softmax")
+def _log_partition(xp: Xp, x: Buffer, axis: int) -> tuple[Buffer, Buffer]:
+    """`peak = max(x)` and `log(sum(exp(x - peak)))`, with size 1 on `axis`, in at least float32."""
+    x = x.astype(np.float32) if x.dtype == FLOAT16 else x
+    peak = x.max(axis=axis, keepdims=True)
+    return peak, xp.log(xp.exp(x - peak).sum(axis=axis, keepdims=True))
+
+
+@tunable("softmax")
+def _picked_gradient(
+    xp: Xp,
+    dy: Buffer,
+    x: Buffer,
+    picks: Buffer,
+    peak: Buffer,
+    log_sum: Buffer,
+    axis: int,
+    out: Buffer | None,
+) -> Buffer:
+    """`dy` and `picks`, which are int64 and in range, are shaped like `peak`."""
+    return ((along(xp, x, axis) == picks) - xp.exp(x - peak - log_sum)) * dy
+
+
+def _log_probabilities(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
+    peak, log_sum = partition = _log_partition(xp, x, axis)
+    outer, classes, inner = around(x.shape, axis, axis)
+    picks = clipped_indices(xp, label, classes - 1, (outer, inner))
+    picked = x.reshape(outer, classes, inner)[xp.arange(outer)[:, None], picks, xp.arange(inner)]
+    return Kept(picked.reshape(peak.shape) - peak - log_sum, partition)
+
+
+@register("picked_log_softmax", dtypes="float", indices=(1,))
+def _picked(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
+    picked, partition = _log_probabilities(xp, x, label, axis)
+    return Kept(picked.astype(x.dtype, copy=False), partition)
+
+
+@_picked.check
+def _check_picked(x: Storage, label: Storage, axis: int) -> tuple[int]:
+    axis = as_axis(axis, x.ndim)
+    if not x.shape[axis]:
+        raise ValueError(f"axis {axis} has no classes")
+    check_one_per_slice(x, label, axis, "label")
+    return (axis,)
+
+
+def _backward_picked(
+    xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, label: Buffer, partition: Any, axis: int
+) -> Any:
+    if wrt[0] is None:
+        return None, None
+    peak, log_sum = partition or _log_partition(xp, x, axis)
+    picks = clipped_indices(xp, label, x.shape[axis] - 1, peak.shape)
+    dy = dy if dy.shape == peak.shape else xp.broadcast_to(dy, peak.shape)
+    return _picked_gradient(xp, dy, x, picks, peak, log_sum, axis, wrt[0].out), None
+
+
+_picked.backward(saves=(0, 1, CACHE))(_backward_picked)
+
+
+@register("softmax_cross_entropy", dtypes="float", indices=(1,))
+def _summed(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
+    refuse_unknown_classes(label, x.shape[1])
+    picked, partition = _log_probabilities(xp, x, label, axis)
+    return Kept((-picked).sum().astype(x.dtype), partition)
+
+
+@_summed.check
+def _check_summed(x: Storage, label: Storage, axis: int) -> tuple[int]:
+    if x.ndim != 2:
+        raise ValueError("data must be a matrix, with a row for each example")
+    return _check_picked(x, label, axis)
+
+
+@_summed.backward(saves=(0, 1, CACHE))
+def _backward_summed(xp: Xp, wrt: Wrt, dy: Buffer, *saved: Any) -> Any:
+    return _backward_picked(xp, wrt, -dy, *saved)

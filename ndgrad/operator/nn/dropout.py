@@ -1,0 +1,80 @@
+"""Dropout."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core import tape
+from ndgrad.core.backend import Buffer, Xp, backend_of
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import Axis, as_axes, as_float, one_of, reduced_shape
+from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.tiers import tunable
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("Dropout")
+def Dropout(
+    data: NDArray,
+    p: float = 0.5,
+    mode: str = "training",
+    axes: Axis = (),
+    cudnn_off: bool | None = False,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Zero each entry with probability `p`, and divide the others by `1 - p`.
+
+    Outside training it is a copy, unless `mode` is "always". One draw is shared along `axes`.
+
+    >>> mx.nd.Dropout(mx.nd.ones(3), p=0.9).asnumpy()
+    array([1., 1., 1.], dtype=float32)
+    """
+    return _dropout(data, params=(p, mode, axes, tape.mode.training), out=out)
+
+
+def as_probability(p: float) -> float:
+    if as_float(p, "p", least=0) > 1:
+        raise ValueError(f"p must be at most 1, not {p}")
+    return float(p)
+
+
+def boost(p: float) -> float:
+    """The factor on the survivors that leaves the expectation as it was."""
+    return 1 / (1 - p) if p < 1 else 0.0
+
+
+@tunable("dropout")
+def drop(xp: Xp, x: Buffer, p: float, draws: Shape) -> tuple[Buffer, Buffer]:
+    """The result, and the boolean mask of the survivors, whose shape is `draws`."""
+    kept = backend_of(xp).generator.random(draws, dtype=np.float32) >= p
+    return keep(xp, x, kept, p, None), kept
+
+
+@tunable("dropout")
+def keep(xp: Xp, x: Buffer, kept: Buffer, p: float, out: Buffer | None) -> Buffer:
+    return xp.where(kept, x * boost(p), 0)
+
+
+@register("Dropout", dtypes="float")
+def _dropout(xp: Xp, x: Buffer, p: float, draws: Shape) -> Any:
+    return Kept(*drop(xp, x, p, draws)) if p else x
+
+
+@_dropout.check
+def _check(x: Storage, p: float, mode: str, axes: Axis, training: bool) -> tuple[float, Shape]:
+    one_of(mode, ("training", "always"), "mode")
+    p, shared = as_probability(p), () if axes in (None, (), []) else as_axes(axes, x.ndim)
+    return p if training or mode == "always" else 0.0, reduced_shape(x.shape, shared)
+
+
+@_dropout.backward(saves=(CHOICE,))
+def _backward_dropout(xp: Xp, wrt: Wrt, dy: Buffer, kept: Any, p: float, draws: Shape) -> Buffer:
+    return keep(xp, dy, kept, p, wrt[0].out) if p else dy

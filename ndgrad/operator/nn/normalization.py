@@ -1,0 +1,313 @@
+"""The normalisation layers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core.array import CLASSES, begin_write
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt, mode
+from ndgrad.operator.arguments import Axes, around, as_axis, as_float, as_int, reduced_shape
+from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.dispatch import Operator, Out
+from ndgrad.operator.nn.standardization import (
+    per_channel,
+    rescale,
+    scores,
+    standardize,
+    standardize_gradient,
+)
+from ndgrad.operator.registry import public, register
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("BatchNorm", "BatchNorm_v1", "CuDNNBatchNorm")
+def BatchNorm(
+    data: NDArray,
+    gamma: NDArray,
+    beta: NDArray,
+    moving_mean: NDArray,
+    moving_var: NDArray,
+    eps: float = 1e-3,
+    momentum: float = 0.9,
+    fix_gamma: bool = True,
+    use_global_stats: bool = False,
+    output_mean_var: bool = False,
+    axis: int = 1,
+    cudnn_off: bool = False,
+    out: Out = None,
+    name: str | None = None,
+) -> Any:
+    """`gamma * (x - mean) / sqrt(var + eps) + beta`, for each channel on `axis`.
+
+    In training the statistics are the batch's, and this call moves `moving_mean` and `moving_var`
+    towards them by `1 - momentum`. Otherwise, or with `use_global_stats`, the moving ones are used.
+    `fix_gamma` sets `gamma` to 1 and gives it a zero gradient. `output_mean_var` gives a list: the
+    result, the mean, and `1 / sqrt(var + eps)`.
+
+    >>> x, mean, var = mx.nd.array([[1], [5]]), mx.nd.zeros(1), mx.nd.ones(1)
+    >>> with mx.autograd.train_mode():
+    ...     y = mx.nd.BatchNorm(x, mx.nd.ones(1), mx.nd.zeros(1), mean, var, eps=0, momentum=0.5)
+    >>> y.asnumpy().ravel(), mean.asnumpy(), var.asnumpy()
+    (array([-1.,  1.], dtype=float32), array([1.5], dtype=float32), array([2.5], dtype=float32))
+    """
+    if fix_gamma and type(gamma) is CLASSES["default"]:
+        gamma._ctx._backend.run(_reset, gamma)
+    operator = _batch_training if mode.training and not use_global_stats else _batch
+    params = (axis, eps, momentum, fix_gamma, output_mean_var)
+    return operator.several(data, gamma, beta, moving_mean, moving_var, params=params, out=out)
+
+
+@public("LayerNorm")
+def LayerNorm(
+    data: NDArray,
+    gamma: NDArray,
+    beta: NDArray,
+    axis: int = -1,
+    eps: float = 1e-5,
+    output_mean_var: bool = False,
+    out: Out = None,
+    name: str | None = None,
+) -> Any:
+    """`gamma * (x - mean) / sqrt(var + eps) + beta`, with statistics and parameters along `axis`.
+
+    `output_mean_var` gives a list: the result, the mean, and `sqrt(var + eps)`.
+
+    >>> mx.nd.LayerNorm(mx.nd.array([[1, 5]]), mx.nd.ones(2), mx.nd.zeros(2), eps=0).asnumpy()
+    array([[-1.,  1.]], dtype=float32)
+    """
+    return _layer.several(data, gamma, beta, params=(axis, eps, output_mean_var), out=out)
+
+
+@public("InstanceNorm")
+def InstanceNorm(
+    data: NDArray,
+    gamma: NDArray,
+    beta: NDArray,
+    eps: float = 1e-3,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Standardise each channel of each example, then scale and shift it by channel (axis 1)."""
+    return _instance(data, gamma, beta, params=(None, eps, False), out=out)
+
+
+@public("GroupNorm")
+def GroupNorm(
+    data: NDArray,
+    gamma: NDArray,
+    beta: NDArray,
+    num_groups: int = 1,
+    eps: float = 1e-5,
+    output_mean_var: bool = False,
+    out: Out = None,
+    name: str | None = None,
+) -> Any:
+    """Standardise each group of channels of each example, then scale and shift it by group.
+
+    `output_mean_var` gives a list: the result, the mean, and `sqrt(var + eps)`.
+    """
+    return _group.several(data, gamma, beta, params=(num_groups, eps, output_mean_var), out=out)
+
+
+# A layout takes the data's shape, and gives its three-axis view and the shape of its statistics.
+def _layer_layout(shape: Shape, axis: int) -> tuple[Shape, Shape]:
+    axis = as_axis(axis, len(shape))
+    return around(shape, axis, axis), reduced_shape(shape, (axis,))
+
+
+def _instance_layout(shape: Shape, _: None) -> tuple[Shape, Shape]:
+    if len(shape) < 3:
+        raise ValueError("needs at least 3 axes: examples, channels and positions")
+    return around(shape, 1, 1), shape[:2]
+
+
+def _group_layout(shape: Shape, num_groups: int) -> tuple[Shape, Shape]:
+    groups = as_int(num_groups, "num_groups", least=1)
+    if len(shape) < 2 or shape[1] % groups:
+        raise ValueError(f"axis 1 must hold channels that divide into {groups} groups")
+    return (shape[0], groups, math.prod(shape[1:]) // groups), (shape[0], groups)
+
+
+def _check_inputs(x: Storage, parameters: Sequence[Storage], channels: int) -> None:
+    for array in (x, *parameters):
+        if array.dtype.kind != "f":
+            raise TypeError(f"needs a floating-point dtype, not {array.dtype}")
+    names = "gamma", "beta", "moving_mean", "moving_var"
+    for name, array in zip(names, parameters, strict=False):
+        if array.shape != (channels,):
+            raise ValueError(f"{name} must have shape {(channels,)}, not {array.shape}")
+
+
+def _gradients(
+    xp: Xp,
+    wrt: Wrt,
+    dy: Any,
+    x: Buffer,
+    gamma: Buffer,
+    shape: Shape,
+    axes: Axes,
+    eps: float,
+    power: int,
+) -> tuple[Any, Any, Any]:
+    """`dy` is a list if the mean and `(var + eps) ** (power / 2)` were results too."""
+    head, *others = dy if type(dy) is list else (dy,)
+    wanted = wrt[0] is not None, wrt[1] is not None or wrt[2] is not None
+    dx, dgamma, dbeta = standardize_gradient(
+        xp, head, x, gamma, shape, axes, eps, *wanted, wrt[0] and wrt[0].out
+    )
+    if others and wrt[0]:
+        found = scores(xp, x, shape, axes, eps)
+        dmean, dspread = (each.reshape(found.mean.shape) for each in others)
+        if power < 0:
+            dspread = -dspread / found.divisor / found.divisor
+        count = math.prod(shape[axis] for axis in axes)
+        dx = dx + ((dmean + dspread * found.values) / count).reshape(x.shape)
+    return dx, dgamma, dbeta
+
+
+def _norm_operator(name: str, layout: Callable[..., tuple[Shape, Shape]], axes: Axes) -> Operator:
+    @register(name, dtypes="any")
+    def operator(
+        xp: Xp, x: Buffer, gamma: Buffer, beta: Buffer, shape: Shape, eps: float, statistics: Any
+    ) -> Any:
+        y, mean, deviation = standardize(xp, x, gamma, beta, shape, axes, eps)
+        if statistics is None:
+            return y
+        divisor = xp.hypot(deviation, math.sqrt(eps))
+        return [y, *(each.reshape(statistics).astype(x.dtype) for each in (mean, divisor))]
+
+    @operator.parameter_shapes
+    def shapes(shape: Shape, setting: Any, *_: Any) -> dict[int, Shape]:
+        return dict.fromkeys((1, 2), layout(shape, setting)[0][1:2])
+
+    @operator.check
+    def check(
+        x: Storage, gamma: Storage, beta: Storage, setting: Any, eps: float, output_mean_var: bool
+    ) -> tuple[Shape, float, Shape | None]:
+        shape, statistics = layout(x.shape, setting)
+        _check_inputs(x, (gamma, beta), shape[1])
+        return shape, as_float(eps, "eps", least=0), statistics if output_mean_var else None
+
+    @operator.backward(saves=(0, 1))
+    def gradient(
+        xp: Xp, wrt: Wrt, dy: Any, x: Buffer, gamma: Buffer, shape: Shape, eps: float, _: Any
+    ) -> Any:
+        return _gradients(xp, wrt, dy, x, gamma, shape, axes, eps, 1)
+
+    return operator
+
+
+_layer = _norm_operator("LayerNorm", _layer_layout, (1,))
+_instance = _norm_operator("InstanceNorm", _instance_layout, (2,))
+_group = _norm_operator("GroupNorm", _group_layout, (2,))
+
+
+def _reset(xp: Xp, gamma: NDArray) -> None:
+    """Set `gamma` to 1. Writing only when it differs keeps earlier recorded passes valid."""
+    if (gamma._data != 1).any().item():
+        recording, mode.recording = mode.recording, False
+        try:
+            begin_write("BatchNorm", gamma)
+        finally:
+            mode.recording = recording
+        gamma._data[...] = 1
+
+
+def _batch_shapes(shape: Shape, axis: int, *_: Any) -> dict[int, Shape]:
+    return dict.fromkeys((1, 2, 3, 4), (shape[as_axis(axis, len(shape))],))
+
+
+def _check_batch(x: Storage, *args: Any) -> tuple[Shape, float, float, bool, bool]:
+    *parameters, axis, eps, momentum, fix_gamma, output_mean_var = args
+    shape = _layer_layout(x.shape, axis)[0]
+    _check_inputs(x, parameters, shape[1])
+    if as_float(momentum, "momentum", least=0) > 1:
+        raise ValueError(f"momentum must be at most 1, not {momentum}")
+    eps = as_float(eps, "eps", least=0)
+    return shape, eps, float(momentum), bool(fix_gamma), bool(output_mean_var)
+
+
+@register("BatchNorm", dtypes="any")
+def _batch(
+    xp: Xp,
+    x: Buffer,
+    gamma: Buffer,
+    beta: Buffer,
+    moving_mean: Buffer,
+    moving_var: Buffer,
+    shape: Shape,
+    eps: float,
+    momentum: float,
+    fix_gamma: bool,
+    output_mean_var: bool,
+) -> Kept:
+    # The gradient gets these copies, so a training pass in between does not disturb it.
+    mean, inverse = moving_mean.astype(np.float64), (moving_var.astype(np.float64) + eps) ** -0.5
+    scale = inverse if fix_gamma else inverse * gamma
+    y = rescale(xp, x, mean, scale, beta.astype(np.float64), shape)
+    if output_mean_var:
+        y = [y, mean.astype(moving_mean.dtype), inverse.astype(moving_var.dtype)]
+    return Kept(y, (mean, inverse))
+
+
+@_batch.backward(saves=(0, 1, CHOICE))
+def _backward_batch(
+    xp: Xp, wrt: Wrt, dy: Any, x: Buffer, gamma: Buffer, statistics: Any, shape: Shape, *params: Any
+) -> Any:
+    (mean, inverse), (_, _, fix_gamma, output_mean_var) = statistics, params
+    dy, zero = dy[0] if output_mean_var else dy, xp.zeros_like(mean)
+    dx = wrt[0] and rescale(xp, dy, zero, inverse if fix_gamma else inverse * gamma, zero, shape)
+    dy, dgamma = dy.reshape(shape), zero
+    if wrt[1] and not fix_gamma:
+        dgamma = (dy * (x.reshape(shape) - per_channel(mean))).sum(axis=(0, 2)) * inverse
+    return dx, dgamma, wrt[2] and dy.sum(axis=(0, 2), dtype=np.float64), None, None
+
+
+@register("BatchNorm_training", dtypes="any", mutates=(3, 4))
+def _batch_training(
+    xp: Xp,
+    x: Buffer,
+    gamma: Buffer,
+    beta: Buffer,
+    moving_mean: Buffer,
+    moving_var: Buffer,
+    shape: Shape,
+    eps: float,
+    momentum: float,
+    fix_gamma: bool,
+    output_mean_var: bool,
+) -> Any:
+    gamma = xp.ones_like(gamma) if fix_gamma else gamma
+    y, mean, deviation = standardize(xp, x, gamma, beta, shape, (0, 2), eps)
+    mean, deviation = mean.ravel(), deviation.ravel()
+    if x.size:
+        moving_mean[...] = momentum * moving_mean + (1 - momentum) * mean
+        moving_var[...] = momentum * moving_var + (1 - momentum) * deviation * deviation
+    if not output_mean_var:
+        return y
+    inverse = 1 / xp.hypot(deviation, math.sqrt(eps))
+    return [y, mean.astype(moving_mean.dtype), inverse.astype(moving_var.dtype)]
+
+
+@_batch_training.backward(saves=(0, 1))
+def _backward_batch_training(
+    xp: Xp, wrt: Wrt, dy: Any, x: Buffer, gamma: Buffer, shape: Shape, *params: Any
+) -> Any:
+    eps, _, fix_gamma, _ = params
+    gamma = xp.ones_like(gamma) if fix_gamma else gamma
+    dx, dgamma, dbeta = _gradients(xp, wrt, dy, x, gamma, shape, (0, 2), eps, -1)
+    return dx, xp.zeros_like(gamma) if fix_gamma else dgamma, dbeta, None, None
+
+
+for _operator in (_batch, _batch_training):
+    _operator.check(_check_batch)
+    _operator.parameter_shapes(_batch_shapes)
