@@ -1,7 +1,8 @@
-"""Making arrays from values, and filled with a constant."""
+"""Making arrays from values, from a constant and from a range."""
 
 from __future__ import annotations
 
+import math
 import sys
 import warnings
 from typing import Any
@@ -12,15 +13,15 @@ from numpy.typing import NDArray as HostArray
 
 from ndgrad.core import canonical, storage
 from ndgrad.core.array import wrap
-from ndgrad.core.backend import Xp, quiet_context
+from ndgrad.core.backend import Buffer, Xp, quiet_context
 from ndgrad.core.context import Context, as_context
 from ndgrad.core.dtypes import DType, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import call_site, naming
 from ndgrad.ndarray.ndarray import NDArray
-from ndgrad.operator.arguments import Scalar, as_scalar
+from ndgrad.operator.arguments import Scalar, as_float, as_int, as_scalar
 from ndgrad.operator.registry import public, register
 
-__all__ = ["array", "empty", "full", "ones", "zeros"]
+__all__ = ["arange", "array", "empty", "eye", "full", "linspace", "ones", "zeros"]
 
 
 def is_scipy_sparse(source: Any) -> bool:
@@ -147,3 +148,101 @@ def _check_full(shape: ShapeLike, val: Any, dtype: Any, stype: str) -> tuple[Any
     dtype = as_dtype(dtype)
     val = val.asscalar() if isinstance(val, NDArray) else val
     return as_shape(shape), as_scalar(val, dtype), dtype, stype
+
+
+@public("arange", "_arange")
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
+    repeat: int = 1,
+    infer_range: bool | None = None,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The values from `start` up to `stop`, or from 0 up to `start`, each `repeat` times.
+
+    >>> mx.nd.arange(1, 3, repeat=2).asnumpy()
+    array([1., 1., 2., 2.], dtype=float32)
+    """
+    return _arange.create(ctx, (start, stop, step, repeat, infer_range, dtype), out)
+
+
+@register("arange", flat=True)
+def _arange(xp: Xp, start: float, step: float, count: int, repeat: int, dtype: DType) -> Buffer:
+    values = (start + step * xp.arange(count)).astype(dtype, copy=False)
+    return values if repeat == 1 else xp.repeat(values, repeat)
+
+
+def _exact(value: Any, what: str) -> float:
+    """A finite number; an integer if it is whole, because int64 holds more of those exactly."""
+    if not math.isfinite(number := as_float(value, what)):
+        raise ValueError(f"{what} must be finite, not {value}")
+    whole = number.is_integer() and abs(value) < 2**63
+    return int(value) if whole else number
+
+
+@_arange.check
+def _check_arange(
+    start: Any, stop: Any, step: Any, repeat: Any, infer_range: Any, dtype: Any
+) -> tuple[Any, ...]:
+    if infer_range:
+        raise NotImplementedError("infer_range needs a symbolic graph; give stop")
+    start, stop = (0, start) if stop is None else (start, stop)
+    start, stop, step = _exact(start, "start"), _exact(stop, "stop"), _exact(step, "step")
+    if step == 0:
+        raise ValueError("step must not be zero")
+    count = max(math.ceil((stop - start) / step), 0)
+    return start, step, count, as_int(repeat, "repeat", least=1), as_dtype(dtype)
+
+
+@public("linspace", "_linspace")
+def linspace(
+    start: float,
+    stop: float,
+    num: int,
+    endpoint: bool = True,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+) -> NDArray:
+    """`num` evenly spaced values from `start` to `stop`, the last if `endpoint` is true."""
+    return _linspace.create(ctx, (start, stop, num, endpoint, dtype))
+
+
+@register("linspace", flat=True)
+def _linspace(xp: Xp, start: float, stop: float, num: int, endpoint: bool, dtype: DType) -> Buffer:
+    return xp.linspace(start, stop, num, endpoint).astype(dtype, copy=False)
+
+
+@_linspace.check
+def _check_linspace(start: Any, stop: Any, num: Any, endpoint: Any, dtype: Any) -> tuple[Any, ...]:
+    ends = as_float(start, "start"), as_float(stop, "stop")
+    return *ends, as_int(num, "num", least=0), bool(endpoint), as_dtype(dtype)
+
+
+@public("eye", "_eye")
+def eye(
+    N: int,
+    M: int = 0,
+    k: int = 0,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """A matrix of `N` rows and `M` columns (if 0, `N`), with ones `k` places above the diagonal."""
+    return _eye.create(ctx, (N, M, k, dtype), out)
+
+
+@register("eye", flat=True)
+def _eye(xp: Xp, rows: int, columns: int, k: int, dtype: DType) -> Buffer:
+    return xp.eye(rows, columns, k, dtype)
+
+
+@_eye.check
+def _check_eye(rows: Any, columns: Any, k: Any, dtype: Any) -> tuple[Any, ...]:
+    return as_int(rows, "N", 0), as_int(columns or rows, "M", 0), as_int(k, "k"), as_dtype(dtype)

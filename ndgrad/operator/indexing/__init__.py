@@ -1,3 +1,5 @@
-"""Operators: indexing."""
+"""Operators that select or place entries by arrays of indices."""
 
-__all__: list[str] = []
+from ndgrad.operator.indexing.taking import Embedding, retain, take
+
+__all__ = ["Embedding", "retain", "take"]

@@ -1,3 +1,50 @@
-"""Operators: shape."""
+"""Operators that rearrange entries, or that use only an array's shape."""
 
-__all__: list[str] = []
+from ndgrad.operator.shape.axes import (
+    depth_to_space,
+    flip,
+    moveaxis,
+    space_to_depth,
+    swapaxes,
+    transpose,
+)
+from ndgrad.operator.shape.joining import concat, concatenate, split, split_v2, stack
+from ndgrad.operator.shape.like import ones_like, shape_array, size_array, zeros_like
+from ndgrad.operator.shape.reshaping import expand_dims, flatten, reshape, reshape_like, squeeze
+from ndgrad.operator.shape.slices import slice, slice_axis, slice_like
+
+Concat, Flatten, Reshape, SliceChannel, SwapAxis = concat, flatten, reshape, split, swapaxes
+crop, reverse = slice, flip
+
+__all__ = [
+    "Concat",
+    "Flatten",
+    "Reshape",
+    "SliceChannel",
+    "SwapAxis",
+    "concat",
+    "concatenate",
+    "crop",
+    "depth_to_space",
+    "expand_dims",
+    "flatten",
+    "flip",
+    "moveaxis",
+    "ones_like",
+    "reshape",
+    "reshape_like",
+    "reverse",
+    "shape_array",
+    "size_array",
+    "slice",
+    "slice_axis",
+    "slice_like",
+    "space_to_depth",
+    "split",
+    "split_v2",
+    "squeeze",
+    "stack",
+    "swapaxes",
+    "transpose",
+    "zeros_like",
+]

@@ -1,0 +1,232 @@
+"""Selecting along one axis by an array of indices."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import DTypeLike
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.canonical import merge_entries
+from ndgrad.core.dtypes import Shape, as_dtype
+from ndgrad.core.storage import Csr, RowSparse, Storage, convert
+from ndgrad.core.tape import Wrt
+from ndgrad.core.tape import mode as tape_mode
+from ndgrad.operator.arguments import around, as_axis, as_int, one_of
+from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.shape import csr
+from ndgrad.operator.shape.rows import (
+    gathered,
+    may_be_sparse,
+    summed,
+    table_gradient,
+    valid_indices,
+)
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("take")
+def take(
+    a: NDArray,
+    indices: NDArray,
+    axis: int = 0,
+    mode: str = "clip",
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The slices of `a` at `indices` along `axis`.
+
+    For an index out of range, `mode` is "clip", "wrap" or "raise"; or "python", which is `a[i]`'s
+    rule: count a negative index from the end, and refuse any other.
+
+    >>> mx.nd.take(mx.nd.array([10, 20, 30]), mx.nd.array([1, 7])).asnumpy()
+    array([20., 30.], dtype=float32)
+    """
+    return _take(a, indices, params=(axis, mode), out=out)
+
+
+@register("take", indices=(1,))
+def _take(xp: Xp, x: Buffer, indices: Buffer, axis: int, mode: str) -> Kept:
+    ids = valid_indices(xp, indices, x.shape[axis], mode)
+    return Kept(x.take(ids, axis=axis) if axis else gathered(xp, x, ids), ids)
+
+
+@_take.check
+def _check_take(x: Storage, indices: Storage, axis: Any, mode: str) -> tuple[int, str]:
+    one_of(mode, ("clip", "wrap", "raise", "python"), "mode")
+    return as_axis(axis, x.ndim), mode
+
+
+def _the_indices_are_a_vector(x: Storage, indices: Buffer, axis: int, mode: str) -> bool:
+    return bool(indices.ndim == 1)
+
+
+def _it_takes_rows(x: Storage, indices: Buffer, axis: int, mode: str) -> bool:
+    return axis == 0
+
+
+@_take.route("csr", "default", gives="csr", when=_the_indices_are_a_vector)
+def _take_csr(xp: Xp, x: Csr, indices: Buffer, axis: int, mode: str) -> Kept:
+    ids = valid_indices(xp, indices, x.shape[axis], mode)
+    return Kept((csr.take_columns if axis else csr.take_rows)(xp, x, ids), ids)
+
+
+@_take.route("row_sparse", "default", gives="default", when=_it_takes_rows)
+def _take_row_sparse(xp: Xp, x: RowSparse, indices: Buffer, axis: int, mode: str) -> Kept:
+    ids = valid_indices(xp, indices, x.shape[0], mode)
+    return Kept(_rows_of(xp, x, ids), ids)
+
+
+def _rows_of(xp: Xp, x: Storage, ids: Buffer) -> Buffer:
+    if not isinstance(x, RowSparse):
+        return gathered(xp, x, ids)
+    return gathered(xp, x.data, ids) if len(x.indices) == x.shape[0] else x.take(xp, ids)
+
+
+@_take.backward(saves=(CHOICE,))
+def _backward_take(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, axis: int, mode: str) -> Any:
+    if wrt[0] is None:
+        return None, None
+    if wrt[0].stype == "csr" and ids.ndim == 1 and may_be_sparse(xp):
+        return _backward_take_csr(xp, wrt, convert(xp, dy, "csr"), ids, axis, mode)
+    if axis == 0:
+        return table_gradient(xp, wrt[0], dy, ids), None
+    before, size, after = around(wrt[0].shape, axis, axis)
+    rows = dy.reshape(before, ids.size, after).swapaxes(0, 1)
+    return summed(xp, rows, ids, (size, before, after)).swapaxes(0, 1).reshape(wrt[0].shape), None
+
+
+@_backward_take.route("csr", "default", gives="csr", when=_the_indices_are_a_vector)
+def _backward_take_csr(xp: Xp, wrt: Wrt, dy: Csr, ids: Buffer, axis: int, mode: str) -> Any:
+    rows, columns = dy.positions(xp)
+    rows, columns = (rows, ids[columns]) if axis else (ids[rows], columns)
+    return wrt[0] and merge_entries(xp, dy.data, rows, columns, wrt[0].shape), None
+
+
+@_backward_take.route("row_sparse", "default", gives="row_sparse", when=_it_takes_rows)
+def _backward_take_rows(xp: Xp, wrt: Wrt, dy: RowSparse, ids: Buffer, axis: int, mode: str) -> Any:
+    return wrt[0] and table_gradient(xp, wrt[0], dy.data, ids[dy.indices], sparse=True), None
+
+
+@public("Embedding")
+def Embedding(
+    data: NDArray,
+    weight: NDArray,
+    input_dim: int | None = None,
+    output_dim: int | None = None,
+    dtype: DTypeLike | None = None,
+    sparse_grad: bool = False,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The row of `weight`, a table of shape `(input_dim, output_dim)`, for each id in `data`.
+
+    The table's gradient is row-sparse if `sparse_grad` is true or its buffer is row-sparse. An id
+    out of range is clipped; but it is refused if the table is row-sparse, or if `sparse_grad` is
+    true while recording. As in MXNet, the table's own dtype prevails over `dtype`.
+
+    >>> table = mx.nd.array([[0, 1], [2, 3], [4, 5]])
+    >>> table.attach_grad(stype="row_sparse")
+    >>> with mx.autograd.record():
+    ...     rows = mx.nd.Embedding(mx.nd.array([2, 2]), table, 3, 2, sparse_grad=True)
+    >>> rows.backward()
+    >>> table.grad.indices.asnumpy(), table.grad.data.asnumpy()
+    (array([2]), array([[2., 2.]], dtype=float32))
+    """
+    return _embedding(data, weight, params=(input_dim, output_dim, dtype, sparse_grad), out=out)
+
+
+@register("Embedding", indices=(0,))
+def _embedding(xp: Xp, data: Buffer, weight: Storage, sparse_grad: bool) -> Kept:
+    strict = isinstance(weight, RowSparse) or (sparse_grad and tape_mode.recording)
+    ids = valid_indices(xp, data, weight.shape[0], "raise" if strict else "clip")
+    return Kept(_rows_of(xp, weight, ids), ids)
+
+
+_embedding.route("default", "row_sparse", gives="default")(_embedding.kernel)
+
+
+@_embedding.check
+def _check_embedding(
+    data: Storage, weight: Storage, input_dim: Any, output_dim: Any, dtype: Any, sparse_grad: Any
+) -> tuple[bool]:
+    if weight.ndim != 2:
+        raise ValueError("weight must have two axes")
+    for size, given, what in zip(
+        weight.shape, (input_dim, output_dim), ("input_dim", "output_dim"), strict=True
+    ):
+        if given is not None and as_int(given, what) != size:
+            raise ValueError(f"{what} is {given}, but weight has shape {weight.shape}")
+    if dtype is not None:
+        as_dtype(dtype)
+    return (bool(sparse_grad),)
+
+
+@_embedding.parameter_shapes
+def _table_shape(shape: Shape, input_dim: Any, output_dim: Any, *others: Any) -> dict[int, Shape]:
+    return {1: (as_int(input_dim, "input_dim", 1), as_int(output_dim, "output_dim", 1))}
+
+
+@_embedding.backward(saves=(CHOICE,))
+def _backward_embedding(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, sparse_grad: bool) -> Any:
+    return None, wrt[1] and table_gradient(xp, wrt[1], dy, ids, sparse_grad)
+
+
+@_backward_embedding.route("row_sparse", "default", gives="row_sparse")
+def _backward_embedding_rows(
+    xp: Xp, wrt: Wrt, dy: RowSparse, ids: Buffer, sparse_grad: bool
+) -> Any:
+    return None, wrt[1] and table_gradient(xp, wrt[1], dy.data, ids[dy.indices], sparse_grad)
+
+
+@public("retain", "_sparse_retain")
+def retain(
+    data: NDArray, indices: NDArray, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """`data` with only the rows in `indices`, which may come in any order; the others are zero.
+
+    >>> x = mx.nd.ones((4, 2)).tostype("row_sparse")
+    >>> mx.nd.sparse.retain(x, mx.nd.array([3, 1, 3])).indices.asnumpy()
+    array([1, 3])
+    """
+    return _retain(data, indices, out=out)
+
+
+@register("retain", indices=(1,))
+def _retain(xp: Xp, x: Storage, indices: Buffer) -> Kept:
+    ids = valid_indices(xp, indices, x.shape[0], "raise").reshape(-1)
+    return Kept(_retained(xp, x, ids), ids)
+
+
+_retain.route("row_sparse", "default", gives="row_sparse")(_retain.kernel)
+
+
+def _retained(xp: Xp, x: Storage, ids: Buffer) -> Storage:
+    if not isinstance(x, RowSparse):
+        wanted = xp.zeros(x.shape[0], bool)
+        wanted[ids] = True
+        return xp.where(wanted.reshape(x.shape[:1] + (1,) * (x.ndim - 1)), x, x.dtype.type(0))
+    if not len(x.indices):
+        return x
+    slots = ids = xp.unique(ids)
+    if len(x.indices) < x.shape[0]:
+        slots = xp.minimum(xp.searchsorted(x.indices, ids), len(x.indices) - 1)
+        slots = slots[x.indices[slots] == ids]
+        ids = x.indices[slots]
+    return RowSparse(gathered(xp, x.data, slots), ids, x.shape)
+
+
+@_retain.backward(saves=(CHOICE,))
+def _backward_retain(xp: Xp, wrt: Wrt, dy: Storage, ids: Buffer) -> Any:
+    if wrt[0] is None:
+        return None, None
+    if wrt[0].stype == "row_sparse" and not isinstance(dy, RowSparse) and may_be_sparse(xp):
+        ids = xp.unique(ids)
+        return RowSparse(dy[ids], ids, dy.shape), None
+    return _retained(xp, dy, ids), None
+
+
+_backward_retain.route("row_sparse", "default", gives="row_sparse")(_backward_retain.kernel)

@@ -1,0 +1,187 @@
+"""Reordering axes, and the entries along them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Csr, Sparse, Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import Axes, Axis, as_axis, as_int
+from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.shape import csr
+from ndgrad.operator.shape.arguments import Ints, ordered_axes
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+Order = tuple[int, ...]  # for each axis of the result, the input's axis
+
+
+def _permuted(xp: Xp, x: Buffer, order: Order) -> Buffer:
+    return x.transpose(order)
+
+
+def _unpermuted(xp: Xp, dy: Buffer, order: Order) -> Buffer:
+    return _permuted(xp, dy, tuple(map(order.index, range(len(order)))))
+
+
+def _it_transposes_a_matrix(x: Storage, order: Order) -> bool:
+    return order == (1, 0)
+
+
+def _transposed_sparse(xp: Xp, x: Sparse, order: Order) -> Csr:
+    if isinstance(x, Csr):
+        return csr.transposed(xp, x)
+    columns, slots = xp.nonzero(x.data.T)
+    return Csr.from_sorted(xp, x.data[slots, columns], columns, x.indices[slots], x.shape[::-1])
+
+
+def _permuting(check: Callable[..., tuple[Order]]) -> Operator:
+    """Make an operator of a check that works out the order of the axes."""
+    operator = register(check.__name__.lstrip("_"))(_permuted)
+    operator.check(check)
+    operator.route("sparse", gives="csr", when=_it_transposes_a_matrix)(_transposed_sparse)
+    gradient = operator.backward()(lambda xp, wrt, dy, order: _unpermuted(xp, dy, order))
+    gradient.route("sparse", gives="csr", when=_it_transposes_a_matrix)(
+        lambda xp, wrt, dy, order: _transposed_sparse(xp, dy, order)
+    )
+    return operator
+
+
+@public("transpose")
+def transpose(
+    data: NDArray, axes: Axis = None, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """A copy with the axes in the order `axes`, or reversed. A sparse matrix gives CSR.
+
+    >>> mx.nd.transpose(mx.nd.zeros((2, 3, 4)), (0, 2, 1)).shape
+    (2, 4, 3)
+    """
+    return _transpose(data, params=(axes,), out=out)
+
+
+@_permuting
+def _transpose(x: Storage, axes: Axis) -> tuple[Order]:
+    order = ordered_axes(axes, x.ndim, "axes") or tuple(reversed(range(x.ndim)))
+    if len(order) != x.ndim:
+        raise ValueError(f"axes {axes} must name every axis")
+    return (order,)
+
+
+@public("swapaxes", "SwapAxis")
+def swapaxes(
+    data: NDArray,
+    dim1: int = 0,
+    dim2: int = 0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """A copy with two axes exchanged."""
+    return _swapaxes(data, params=(dim1, dim2), out=out)
+
+
+@_permuting
+def _swapaxes(x: Storage, dim1: Any, dim2: Any) -> tuple[Order]:
+    first, second = as_axis(dim1, x.ndim, "dim1"), as_axis(dim2, x.ndim, "dim2")
+    order = list(range(x.ndim))
+    order[first], order[second] = second, first
+    return (tuple(order),)
+
+
+@public("moveaxis")
+def moveaxis(tensor: NDArray, source: Ints, destination: Ints) -> NDArray:
+    """A copy with the axes `source` moved to `destination`. The others keep their order."""
+    return _moveaxis(tensor, params=(source, destination))
+
+
+@_permuting
+def _moveaxis(x: Storage, source: Ints, destination: Ints) -> tuple[Order]:
+    moved = ordered_axes(source, x.ndim, "source")
+    places = ordered_axes(destination, x.ndim, "destination")
+    if len(moved) != len(places):
+        raise ValueError(f"source {source} and destination {destination} differ in length")
+    order = [axis for axis in range(x.ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        order.insert(place, axis)
+    return (tuple(order),)
+
+
+@public("flip", "reverse")
+def flip(data: NDArray, axis: Ints, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """A copy with the entries in reverse order along one or more axes."""
+    return _flip(data, params=(axis,), out=out)
+
+
+@register("flip")
+def _flip(xp: Xp, x: Buffer, axes: Axes) -> Buffer:
+    return xp.flip(x, axes)
+
+
+@_flip.check
+def _check_flip(x: Storage, axis: Ints) -> tuple[Axes]:
+    if axis is None:
+        raise TypeError("needs an axis")
+    return (ordered_axes(axis, x.ndim),)
+
+
+_flip.backward()(lambda xp, wrt, dy, axes: xp.flip(dy, axes))
+
+
+def _regrouping(check: Callable[..., tuple[Shape, Order, Shape]]) -> Operator:
+    """Make an operator that splits axes, reorders them and merges them, as its check says."""
+
+    @register(check.__name__.lstrip("_"))
+    def operator(xp: Xp, x: Buffer, split: Shape, order: Order, merged: Shape) -> Buffer:
+        return _permuted(xp, x.reshape(split), order).reshape(merged)
+
+    @operator.backward()
+    def gradient(xp: Xp, wrt: Wrt, dy: Buffer, split: Shape, order: Order, merged: Shape) -> Buffer:
+        blocks = dy.reshape(tuple(split[axis] for axis in order))
+        return _unpermuted(xp, blocks, order).reshape(wrt[0].shape)
+
+    operator.check(check)
+    return operator
+
+
+def _images_and_block(x: Storage, block_size: Any) -> tuple[int, ...]:
+    if x.ndim != 4:
+        raise ValueError("data must have four axes: batch, channel, height and width")
+    return (*x.shape, as_int(block_size, "block_size", least=1))
+
+
+@public("depth_to_space")
+def depth_to_space(
+    data: NDArray, block_size: int, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """NCHW images with their channels spread over square blocks, in ONNX's order "DCR"."""
+    return _depth_to_space(data, params=(block_size,), out=out)
+
+
+@_regrouping
+def _depth_to_space(x: Storage, block_size: Any) -> tuple[Shape, Order, Shape]:
+    n, c, h, w, block = _images_and_block(x, block_size)
+    depth, rest = divmod(c, block * block)
+    if rest:
+        raise ValueError(f"the channels are not a multiple of block_size squared, {block * block}")
+    return (n, block, block, depth, h, w), (0, 3, 4, 1, 5, 2), (n, depth, h * block, w * block)
+
+
+@public("space_to_depth")
+def space_to_depth(
+    data: NDArray, block_size: int, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """The inverse of `depth_to_space`."""
+    return _space_to_depth(data, params=(block_size,), out=out)
+
+
+@_regrouping
+def _space_to_depth(x: Storage, block_size: Any) -> tuple[Shape, Order, Shape]:
+    n, c, h, w, block = _images_and_block(x, block_size)
+    if h % block or w % block:
+        raise ValueError(f"the height and width are not multiples of block_size, {block}")
+    h, w = h // block, w // block
+    return (n, c, h, block, w, block), (0, 3, 5, 1, 2, 4), (n, c * block * block, h, w)

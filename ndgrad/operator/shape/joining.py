@@ -1,0 +1,238 @@
+"""Joining arrays along an axis, and splitting them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Csr, RowSparse, Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import as_axis, as_int
+from ndgrad.operator.dispatch import Out
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.shape.arguments import Ints, along, as_ints
+from ndgrad.operator.shape.regions import Region, read_region
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+def _check_count(arrays: list[Storage], num_args: Any) -> None:
+    if num_args is not None and num_args != len(arrays):
+        raise ValueError(f"num_args is {num_args}, but there are {len(arrays)} inputs")
+
+
+def _regions(axis: int, bounds: Sequence[int]) -> list[Region]:
+    return [along(axis, slice(start, stop)) for start, stop in itertools.pairwise(bounds)]
+
+
+def _resized(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+@public("concat", "Concat")
+def concat(
+    *data: NDArray,
+    dim: int = 1,
+    num_args: int | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The arrays joined along the axis `dim`. If all have one sparse type, so has the result.
+
+    >>> mx.nd.concat(mx.nd.ones((2, 3)), mx.nd.zeros((2, 1))).shape
+    (2, 4)
+    """
+    return _concat(*data, params=(dim, num_args), out=out)
+
+
+@public("concat")
+def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = True) -> NDArray:
+    """`concat` of a list. Unless `always_copy` is true, a lone array is itself the result."""
+    return arrays[0] if len(arrays) == 1 and not always_copy else concat(*arrays, dim=axis)
+
+
+@register("concat", variadic=True)
+def _concat(xp: Xp, arrays: list[Buffer], dim: int, bounds: list[int]) -> Buffer:
+    return xp.concatenate(arrays, dim)
+
+
+@_concat.check
+def _check_concat(arrays: list[Storage], dim: Any, num_args: Any) -> tuple[int, list[int]]:
+    _check_count(arrays, num_args)
+    first = arrays[0].shape
+    dim, bounds = as_axis(dim, len(first), "dim"), [0]
+    for x in arrays:
+        if x.ndim != len(first) or x.shape != _resized(first, dim, x.shape[dim]):
+            raise ValueError(f"shapes {first} and {x.shape} differ outside axis {dim}")
+        bounds.append(bounds[-1] + x.shape[dim])
+    return dim, bounds
+
+
+@_concat.route("csr", ..., gives="csr")
+def _concat_csr(xp: Xp, arrays: list[Csr], dim: int, bounds: list[int]) -> Csr:
+    shape = _resized(arrays[0].shape, dim, bounds[-1])
+    if dim == 0:
+        offsets = itertools.accumulate((x.size for x in arrays), initial=0)
+        ends = [x.indptr[1:] + offset for x, offset in zip(arrays, offsets, strict=False)]
+        data, indices = (xp.concatenate([x.parts[part] for x in arrays]) for part in (0, 1))
+        return Csr(data, indices, xp.concatenate([xp.zeros(1, np.int64), *ends]), shape)
+    indptr = sum(x.indptr for x in arrays)
+    count = sum(x.size for x in arrays)
+    data, indices = xp.empty(count, arrays[0].dtype), xp.empty(count, np.int64)
+    free = indptr[:-1]  # type: ignore[index]
+    for x, offset in zip(arrays, bounds, strict=False):
+        places = xp.arange(x.size) + (free - x.indptr[:-1])[x.rows(xp)]
+        data[places], indices[places] = x.data, x.indices + offset
+        free = free + xp.diff(x.indptr)
+    return Csr(data, indices, indptr, shape)
+
+
+@_concat.route("row_sparse", ..., gives="row_sparse")
+def _concat_row_sparse(xp: Xp, arrays: list[RowSparse], dim: int, bounds: list[int]) -> RowSparse:
+    shape = _resized(arrays[0].shape, dim, bounds[-1])
+    if dim == 0:
+        rows = [x.indices + offset for x, offset in zip(arrays, bounds, strict=False)]
+        return RowSparse(xp.concatenate([x.data for x in arrays]), xp.concatenate(rows), shape)
+    used = xp.unique(xp.concatenate([x.indices for x in arrays]))
+    return RowSparse(xp.concatenate([x.take(xp, used) for x in arrays], dim), used, shape)
+
+
+@_concat.backward()
+def _backward_concat(xp: Xp, wrt: Wrt, dy: Storage, dim: int, bounds: list[int]) -> list[Storage]:
+    pairs = zip(wrt, _regions(dim, bounds), strict=True)
+    return [source and read_region(xp, dy, region) for source, region in pairs]
+
+
+_backward_concat.route("sparse", gives="same")(_backward_concat.kernel)
+
+
+@public("stack")
+def stack(
+    *data: NDArray,
+    axis: int = 0,
+    num_args: int | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Arrays of one shape, joined along a new axis."""
+    return _stack(*data, params=(axis, num_args), out=out)
+
+
+@register("stack", variadic=True)
+def _stack(xp: Xp, arrays: list[Buffer], axis: int) -> Buffer:
+    return xp.stack(arrays, axis)
+
+
+@_stack.check
+def _check_stack(arrays: list[Storage], axis: Any, num_args: Any) -> tuple[int]:
+    _check_count(arrays, num_args)
+    for x in arrays:
+        if x.shape != arrays[0].shape:
+            raise ValueError(f"shapes {arrays[0].shape} and {x.shape} differ")
+    return (as_axis(axis, arrays[0].ndim + 1),)
+
+
+@_stack.backward()
+def _backward_stack(xp: Xp, wrt: Wrt, dy: Buffer, axis: int) -> list[Buffer]:
+    return [source and dy[along(axis, position)] for position, source in enumerate(wrt)]
+
+
+@public("split", "SliceChannel")
+def split(
+    data: NDArray,
+    num_outputs: int,
+    axis: int = 1,
+    squeeze_axis: bool = False,
+    out: Out = None,
+    name: str | None = None,
+) -> Any:
+    """A list of `num_outputs` equal parts along `axis`, or the part itself if there is only one.
+
+    `squeeze_axis` drops that axis from parts in which it has size 1.
+
+    >>> [part.shape for part in mx.nd.split(mx.nd.ones((3, 2)), 2, squeeze_axis=True)]
+    [(3,), (3,)]
+    """
+    return _split.several(data, params=(num_outputs, axis, squeeze_axis), out=out)
+
+
+@public("split")
+def split_v2(
+    ary: NDArray, indices_or_sections: Ints, axis: int = 0, squeeze_axis: bool = False
+) -> Any:
+    """`split`, into a number of equal parts or at the given indices."""
+    return _split.several(ary, params=(indices_or_sections, axis, squeeze_axis))
+
+
+@public("split")
+def _split_v2(
+    data: NDArray,
+    indices: Sequence[int] = (),
+    axis: int = 1,
+    squeeze_axis: bool = False,
+    sections: int = 0,
+) -> Any:
+    """`split_v2` as exported models spell it: their indices start with the first part's 0."""
+    return split_v2(data, sections or indices[1:], axis, squeeze_axis)
+
+
+@register("split")
+def _split(xp: Xp, x: Storage, axis: int, bounds: Sequence[int], squeeze_axis: bool) -> Any:
+    if squeeze_axis:
+        parts = [x[along(axis, start)] for start in bounds[:-1]]
+    else:
+        parts = [read_region(xp, x, region) for region in _regions(axis, bounds)]
+    return parts if len(parts) > 1 else parts[0]
+
+
+def _the_axis_stays(x: Storage, axis: int, bounds: Sequence[int], squeeze_axis: bool) -> bool:
+    return not squeeze_axis
+
+
+_split.route("sparse", gives="same", when=_the_axis_stays)(_split.kernel)
+
+
+@_split.check
+def _check_split(x: Storage, cuts: Any, axis: Any, squeeze_axis: Any) -> tuple[Any, ...]:
+    axis = as_axis(axis, x.ndim)
+    size = x.shape[axis]
+    if np.iterable(cuts):
+        bounds = [0, *as_ints(cuts, "an index"), size]
+        if bounds != sorted(bounds):
+            raise ValueError(f"the indices {cuts} must rise within the size of axis {axis}")
+    else:
+        count = as_int(cuts, "the number of parts", least=1)
+        if size % count:
+            raise ValueError(f"axis {axis} does not divide into {count} equal parts")
+        bounds = [size // count * part for part in range(count + 1)]
+    if squeeze_axis and bounds != list(range(size + 1)):
+        raise ValueError(f"squeeze_axis needs parts of size 1 on axis {axis}")
+    return axis, bounds, bool(squeeze_axis)
+
+
+@_split.backward()
+def _backward_split(
+    xp: Xp, wrt: Wrt, dy: Any, axis: int, bounds: list[int], squeeze_axis: bool
+) -> Buffer:
+    parts = dy if type(dy) is list else [dy]
+    return (xp.stack if squeeze_axis else xp.concatenate)(parts, axis).reshape(wrt[0].shape)
+
+
+def _the_gradients_keep_the_axis(dy: Any, axis: int, bounds: list[int], squeezed: bool) -> bool:
+    return not squeezed
+
+
+def _join_gradients(stype: str, join: Any) -> None:
+    @_backward_split.route(stype, ..., gives=stype, when=_the_gradients_keep_the_axis)
+    def joined(xp: Xp, wrt: Wrt, dy: Any, axis: int, bounds: list[int], squeeze_axis: bool) -> Any:
+        return join(xp, dy, axis, bounds) if type(dy) is list else dy
+
+
+_join_gradients("csr", _concat_csr)
+_join_gradients("row_sparse", _concat_row_sparse)

@@ -1,0 +1,125 @@
+"""Arrays made from another's shape alone."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core import storage
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.context import Context, as_context
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Storage
+from ndgrad.operator.arguments import Axis, as_axis, as_float, as_int
+from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.routes import Kernel
+from ndgrad.operator.shape.arguments import as_tuple
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+def _from_shape(kernel: Kernel) -> Operator:
+    """Make an operator of a kernel that reads no values, and so serves every storage type."""
+    operator = register(kernel.__name__.lstrip("_"), flat=True)(kernel)
+    operator.route("sparse", gives="default")(kernel)
+    return operator
+
+
+@public("zeros_like")
+def zeros_like(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """Zeros with the shape, dtype and storage type of `data`."""
+    return _zeros_like(data, out=out)
+
+
+@register("zeros_like", flat=True)
+def _zeros_like(xp: Xp, x: Storage) -> Storage:
+    return storage.zeros(xp, x.shape, x.dtype, storage.stype_of(x))
+
+
+_zeros_like.route("sparse", gives="same")(_zeros_like.kernel)
+
+
+@public("ones_like")
+def ones_like(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """Dense ones with the shape and dtype of `data`."""
+    return _ones_like(data, out=out)
+
+
+@_from_shape
+def _ones_like(xp: Xp, x: Storage) -> Buffer:
+    return xp.ones(x.shape, x.dtype)
+
+
+@public("shape_array")
+def shape_array(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The shape of `data`, as an int64 array."""
+    return _shape_array(data, out=out)
+
+
+@_from_shape
+def _shape_array(xp: Xp, x: Storage) -> Buffer:
+    return xp.array(x.shape, np.int64)
+
+
+@public("size_array")
+def size_array(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The number of entries in `data`, as an int64 array."""
+    return _size_array(data, out=out)
+
+
+@_from_shape
+def _size_array(xp: Xp, x: Storage) -> Buffer:
+    return xp.full(1, math.prod(x.shape), np.int64)
+
+
+@public("arange_like", "_contrib_arange_like")
+def arange_like(
+    data: NDArray,
+    start: float = 0.0,
+    step: float = 1.0,
+    repeat: int = 1,
+    ctx: Context | None = None,
+    axis: int | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Evenly spaced values, each `repeat` times, in the shape of `data` or of one of its axes."""
+    result = _arange_like(data, params=(start, step, repeat, axis), out=out)
+    return result.as_in_context(as_context(ctx)) if ctx else result
+
+
+@_from_shape
+def _arange_like(
+    xp: Xp, x: Storage, start: float, step: float, repeat: int, shape: Shape
+) -> Buffer:
+    steps = xp.arange(math.prod(shape)) // repeat
+    return (start + step * steps).astype(x.dtype).reshape(shape)
+
+
+@_arange_like.check
+def _check_arange_like(x: Storage, start: Any, step: Any, repeat: Any, axis: Any) -> Any:
+    shape = x.shape if axis is None else (x.shape[as_axis(axis, x.ndim)],)
+    return as_float(start, "start"), as_float(step, "step"), as_int(repeat, "repeat", 1), shape
+
+
+@public("index_array", "_contrib_index_array")
+def index_array(
+    data: NDArray, axes: Axis = None, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """Each entry's own index on `axes`, or on all axes, along a new last axis, as int64."""
+    return _index_array(data, params=(axes,), out=out)
+
+
+@_from_shape
+def _index_array(xp: Xp, x: Storage, axes: list[int]) -> Buffer:
+    indices = xp.indices(x.shape, np.int64)
+    return xp.stack([indices[axis] for axis in axes], -1)
+
+
+@_index_array.check
+def _check_index_array(x: Storage, axes: Axis) -> tuple[list[int]]:
+    return ([as_axis(axis, x.ndim) for axis in as_tuple(axes) or range(x.ndim)],)

@@ -1,0 +1,134 @@
+"""Copies of a region of an array."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ndgrad.core.backend import Xp
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import Axis, as_axis, as_int
+from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.shape.arguments import along, as_tuple, ordered_axes
+from ndgrad.operator.shape.regions import WHOLE, Region, ranges, read_region, region_gradient
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+Bounds: TypeAlias = int | Sequence[int | None] | None
+
+
+def _slicing(check: Callable[..., tuple[Region]]) -> Operator:
+    """Make an operator of a check that works out the region."""
+    operator = register(check.__name__.lstrip("_"))(read_region)
+    operator.check(check)
+    operator.route("sparse", gives="same")(read_region)
+    gradient = operator.backward()(
+        lambda xp, wrt, dy, region: region_gradient(xp, wrt[0], dy, region)
+    )
+    gradient.route("sparse", gives="same")(gradient.kernel)
+    return operator
+
+
+def region_between(begin: Bounds, end: Bounds, step: Bounds, ndim: int) -> Region:
+    starts, stops = as_tuple(begin), as_tuple(end)
+    steps = as_tuple(step) or (None,) * len(starts)
+    if not len(starts) == len(stops) == len(steps) <= ndim:
+        raise ValueError(
+            f"begin {begin}, end {end} and step {step} must be equally long, with at most one "
+            "entry for each axis"
+        )
+    return tuple(map(builtins.slice, starts, stops, steps))
+
+
+@public("slice", "crop")
+def slice(
+    data: NDArray,
+    begin: Bounds,
+    end: Bounds,
+    step: Bounds = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """A copy of `data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]`; sparse stays so.
+
+    >>> mx.nd.slice(mx.nd.array([[1, 2, 3], [4, 5, 6]]), (1, None), (2, 2)).asnumpy()
+    array([[4., 5.]], dtype=float32)
+    """
+    return _slice(data, params=(begin, end, step), out=out)
+
+
+@_slicing
+def _slice(x: Storage, begin: Bounds, end: Bounds, step: Bounds) -> tuple[Region]:
+    region = region_between(begin, end, step, x.ndim)
+    ranges(x.shape, region)
+    return (region,)
+
+
+@public("slice_axis")
+def slice_axis(
+    data: NDArray,
+    axis: int,
+    begin: int,
+    end: int | None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """A copy of the part `begin:end` of one axis. Bounds beyond the axis are refused."""
+    return _slice_axis(data, params=(axis, begin, end), out=out)
+
+
+@_slicing
+def _slice_axis(x: Storage, axis: Any, begin: Any, end: Any) -> tuple[Region]:
+    axis = as_axis(axis, x.ndim)
+    size = x.shape[axis]
+    bounds = as_int(begin, "begin"), size if end is None else as_int(end, "end")
+    start, stop = (bound + size if bound < 0 else bound for bound in bounds)
+    if not 0 <= start <= stop <= size:
+        raise IndexError(f"{begin}:{end} is out of range for axis {axis}")
+    return (along(axis, builtins.slice(start, stop)),)
+
+
+@public("slice_like")
+def slice_like(
+    data: NDArray,
+    shape_like: NDArray,
+    axes: Axis = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The first entries of `data`, as many as `shape_like` has on each of `axes`, or on all."""
+    return _slice_like(data, shape_like, params=(axes,), out=out)
+
+
+@register("slice_like", dtypes="any")
+def _slice_like(xp: Xp, x: Storage, like: Storage, region: Region) -> Storage:
+    return read_region(xp, x, region)
+
+
+_slice_like.route("sparse", "any", gives="same")(_slice_like.kernel)
+_slice_like.route("default", "sparse", gives="default")(_slice_like.kernel)
+
+
+@_slice_like.check
+def _check_slice_like(x: Storage, like: Storage, axes: Axis) -> tuple[Region]:
+    chosen = ordered_axes(axes, x.ndim)
+    if not chosen and x.ndim != like.ndim:
+        raise ValueError("without axes, the inputs must have the same number of axes")
+    region = [WHOLE] * x.ndim
+    for axis in chosen or range(x.ndim):
+        if axis >= like.ndim or like.shape[axis] > x.shape[axis]:
+            raise ValueError(f"shape_like does not fit within data on axis {axis}")
+        region[axis] = builtins.slice(like.shape[axis])
+    return (tuple(region),)
+
+
+@_slice_like.backward()
+def _backward_slice_like(xp: Xp, wrt: Wrt, dy: Storage, region: Region) -> Any:
+    return wrt[0] and region_gradient(xp, wrt[0], dy, region), None
+
+
+_backward_slice_like.route("sparse", gives="same")(_backward_slice_like.kernel)
