@@ -1,0 +1,231 @@
+"""Output layers: the result is a prediction, and the gradient is that of a loss on it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import around, as_float, one_of
+from ndgrad.operator.backward import OUTPUT
+from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.nn.cross_entropy import refuse_unknown_classes
+from ndgrad.operator.nn.probabilities import along, normalized_exp
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.tiers import widened
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+_NORMALIZATIONS = ("null", "batch", "valid")
+
+
+@public("SoftmaxOutput", "Softmax")
+def SoftmaxOutput(
+    data: NDArray,
+    label: NDArray | None = None,
+    grad_scale: float = 1.0,
+    ignore_label: float = -1.0,
+    multi_output: bool = False,
+    use_ignore: bool = False,
+    preserve_shape: bool = False,
+    normalization: str = "null",
+    out_grad: bool = False,
+    smooth_alpha: float = 0.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Softmax, with the gradient of the cross-entropy to `label` times `grad_scale`.
+
+    The classes lie on all axes but the first, on axis 1 with `multi_output`, or on the last with
+    `preserve_shape`. `label` holds class numbers, or probabilities if it has the data's shape, and
+    may be left out when only predicting. `smooth_alpha` of each target is shared among the other
+    classes. `normalization` divides by the examples ("batch") or by the labels that are not ignored
+    ("valid"). The head gradient counts only with `out_grad`.
+
+    >>> x = mx.nd.zeros((1, 2))
+    >>> x.attach_grad()
+    >>> with mx.autograd.record():
+    ...     y = mx.nd.SoftmaxOutput(x, mx.nd.array([1]))
+    >>> y.backward()
+    >>> y.asnumpy(), x.grad.asnumpy()
+    (array([[0.5, 0.5]], dtype=float32), array([[ 0.5, -0.5]], dtype=float32))
+    """
+    ignored = ignore_label if use_ignore else None
+    loss = _Loss(grad_scale, ignored, normalization, out_grad, smooth_alpha)
+    return _softmax_output(data, label, params=(multi_output, preserve_shape, loss), out=out)
+
+
+@public("LinearRegressionOutput")
+def LinearRegressionOutput(
+    data: NDArray,
+    label: NDArray | None = None,
+    grad_scale: float = 1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The data, with the gradient of half of each example's mean squared error."""
+    return _linear(data, label, params=(grad_scale,), out=out)
+
+
+@public("LogisticRegressionOutput")
+def LogisticRegressionOutput(
+    data: NDArray,
+    label: NDArray | None = None,
+    grad_scale: float = 1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The sigmoid, with the gradient of each example's mean binary cross-entropy."""
+    return _logistic(data, label, params=(grad_scale,), out=out)
+
+
+@public("MAERegressionOutput")
+def MAERegressionOutput(
+    data: NDArray,
+    label: NDArray | None = None,
+    grad_scale: float = 1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The data, with the gradient of each example's mean absolute error."""
+    return _absolute(data, label, params=(grad_scale,), out=out)
+
+
+@public("MakeLoss")
+def MakeLoss(
+    data: NDArray,
+    grad_scale: float = 1.0,
+    valid_thresh: float = 0.0,
+    normalization: str = "null",
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The data, with `grad_scale` as its gradient whatever the head gradient is.
+
+    `normalization` divides by the examples ("batch") or the entries above `valid_thresh` ("valid").
+    """
+    return _make_loss(data, params=(grad_scale, valid_thresh, normalization), out=out)
+
+
+class _Loss(NamedTuple):
+    grad_scale: float
+    ignored: float | None
+    normalization: str
+    out_grad: bool
+    smooth_alpha: float
+
+
+def _require(label: Buffer | None) -> None:
+    if label is None:
+        raise ValueError("the gradient needs a label, and none was given")
+
+
+@register("SoftmaxOutput", dtypes="float", indices=(1,), optional=(1,))
+def _softmax_output(xp: Xp, x: Buffer, label: Any, shape: Shape, loss: _Loss) -> Buffer:
+    if label is not None and label.shape != x.shape:
+        refuse_unknown_classes(label, shape[1], loss.ignored is None or label != loss.ignored)
+    return normalized_exp(xp, x.reshape(shape), None, 1, 1.0, False).reshape(x.shape)
+
+
+@_softmax_output.check
+def _check_softmax_output(
+    x: Storage, label: Storage | None, multi_output: bool, preserve_shape: bool, loss: _Loss
+) -> tuple[Shape, _Loss]:
+    one_of(loss.normalization, _NORMALIZATIONS, "normalization")
+    if as_float(loss.smooth_alpha, "smooth_alpha", least=0) > 1:
+        raise ValueError(f"smooth_alpha must be at most 1, not {loss.smooth_alpha}")
+    last = x.ndim - 1
+    first = last if preserve_shape and not multi_output else 1
+    shape = around(x.shape, first, 1 if multi_output else last)
+    if label is not None and label.shape == x.shape:
+        if loss.ignored is not None or loss.smooth_alpha:
+            raise ValueError("use_ignore and smooth_alpha need class numbers, not probabilities")
+    elif label is not None and math.prod(label.shape) != shape[0] * shape[2]:
+        raise ValueError(f"label must have {shape[0] * shape[2]} entries, or the data's shape")
+    return shape, loss._replace(grad_scale=as_float(loss.grad_scale, "grad_scale"))
+
+
+@_softmax_output.backward(saves=(OUTPUT, 1), once=True)
+@widened
+def _backward_softmax_output(
+    xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer, label: Any, shape: Shape, loss: _Loss
+) -> Any:
+    _require(label)
+    examples, classes, positions = shape
+    count = max(positions * (1 if loss.normalization == "null" else examples), 1)
+    if label.shape == y.shape:
+        dx = y - label
+    else:
+        dx, label = y.reshape(shape), label.reshape(examples, 1, positions)
+        others = loss.smooth_alpha / max(classes - 1, 1)
+        dx = xp.where(along(xp, dx, 1) == label // 1, dx - (1 - loss.smooth_alpha), dx - others)
+        if loss.ignored is not None:
+            used = label != loss.ignored
+            dx = xp.where(used, dx, 0)
+            if loss.normalization == "valid":
+                count = xp.maximum(used.sum(), 1).astype(y.dtype)
+    dx = dx.reshape(y.shape) * (loss.grad_scale / count)
+    return dx * dy if loss.out_grad else dx, None
+
+
+def _check_regression(x: Storage, label: Storage | None, grad_scale: float) -> tuple[float]:
+    if label is not None and (label.shape[0], math.prod(label.shape)) != (
+        x.shape[0],
+        math.prod(x.shape),
+    ):
+        raise ValueError("label must have an entry for each entry of the data")
+    return (as_float(grad_scale, "grad_scale") / max(math.prod(x.shape[1:]), 1),)
+
+
+def _regression(
+    name: str, predict: Callable[..., Buffer], slope: Callable[..., Buffer]
+) -> Operator:
+    @register(name, dtypes="float", indices=(1,), optional=(1,))
+    def operator(xp: Xp, x: Buffer, label: Buffer | None, scale: float) -> Buffer:
+        return predict(xp, x)
+
+    @operator.backward(saves=(OUTPUT, 1), once=True)
+    @widened
+    def gradient(xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer, label: Any, scale: float) -> Any:
+        _require(label)
+        return slope(xp, y - label.reshape(y.shape)) * scale, wrt[1] and xp.zeros_like(label)
+
+    operator.check(_check_regression)
+    return operator
+
+
+_linear = _regression("LinearRegressionOutput", lambda xp, x: x, lambda xp, error: error)
+_absolute = _regression("MAERegressionOutput", lambda xp, x: x, lambda xp, error: xp.sign(error))
+_logistic = _regression(
+    "LogisticRegressionOutput", widened(lambda xp, x: 1 / (1 + xp.exp(-x))), lambda xp, error: error
+)
+
+
+@register("MakeLoss", dtypes="float")
+def _make_loss(xp: Xp, x: Buffer, scale: float, valid_thresh: float | None) -> Buffer:
+    return x
+
+
+@_make_loss.check
+def _check_make_loss(
+    x: Storage, grad_scale: float, valid_thresh: float, normalization: str
+) -> tuple[float, float | None]:
+    one_of(normalization, _NORMALIZATIONS, "normalization")
+    count = max(x.shape[0], 1) if normalization == "batch" else 1
+    threshold = as_float(valid_thresh, "valid_thresh") if normalization == "valid" else None
+    return as_float(grad_scale, "grad_scale") / count, threshold
+
+
+@_make_loss.backward(saves=(0,))
+def _backward_make_loss(
+    xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, scale: float, valid_thresh: float | None
+) -> Buffer:
+    count = 1 if valid_thresh is None else xp.maximum((x > valid_thresh).sum(), 1)
+    return xp.full(x.shape, scale, np.float64) / count

@@ -1,0 +1,103 @@
+"""One recurrent layer in one direction, over all time steps.
+
+Only the state's product is made step by step. The input's product, and each weight's gradient, is
+one large product over all steps. `live`, if given, is (time, batch, 1), and false on padding: there
+the state stays as it was, and the output is 0.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.operator.nn.cells import CELLS, Clip
+
+
+class Weights(NamedTuple):
+    """Views of the flat parameters, or of their gradient. `bias` has a row for each product."""
+
+    input: Buffer
+    state: Buffer
+    projection: Buffer | None
+    bias: Buffer
+
+
+class History(NamedTuple):
+    """What the gradient needs. `h` and `c` start with the initial state; `wide` is unprojected."""
+
+    x: Buffer
+    gates: Buffer
+    h: Buffer
+    c: Buffer
+    wide: Buffer
+
+
+def rows(x: Buffer) -> Buffer:
+    return x.reshape(x.shape[0] * x.shape[1], x.shape[2])
+
+
+def unroll(
+    xp: Xp, x: Buffer, h0: Buffer, c0: Any, w: Weights, live: Any, mode: str, clip: Clip | None
+) -> History:
+    cell, (times, batch, _) = CELLS[mode], x.shape
+    width = len(w.state)
+    x = xp.ascontiguousarray(x) if live is None else xp.where(live, x, 0)
+    gates = (rows(x) @ w.input.T).reshape(times, batch, width)
+    h = xp.empty((times + 1, *h0.shape), x.dtype)
+    c = xp.empty((times + 1, batch, width // cell.gates if cell.gates > 1 else 0), x.dtype)
+    wide = h[1:] if w.projection is None else xp.empty_like(c[1:])
+    h[0], c[0] = h0, 0 if c0 is None else c0
+    recurrent = xp.empty((batch, width), x.dtype)
+    for t in range(times):
+        xp.matmul(h[t], w.state.T, out=recurrent)
+        cell.step(xp, gates[t], recurrent, w.bias, h[t], c[t], wide[t], c[t + 1], clip)
+        if w.projection is not None:
+            xp.matmul(wide[t], w.projection.T, out=h[t + 1])
+        if live is not None:
+            h[t + 1] = xp.where(live[t], h[t + 1], h[t])
+            c[t + 1] = xp.where(live[t], c[t + 1], c[t])
+    return History(x, gates, h, c, wide)
+
+
+def unroll_gradient(
+    xp: Xp,
+    dy: Buffer,
+    dh: Buffer,
+    dc: Buffer | None,
+    history: History,
+    w: Weights,
+    dw: Weights | None,
+    live: Any,
+    mode: str,
+    clip: Clip | None,
+) -> tuple[Buffer, Buffer, Buffer]:
+    """The gradients of the input's product and of the initial states. It fills in `dw`."""
+    step_gradient, (x, gates, h, c, wide) = CELLS[mode].step_gradient, history
+    d_gates, d_h = xp.empty_like(gates), xp.empty_like(h[1:])
+    d_recurrent = xp.empty_like(gates) if mode == "gru" else d_gates
+    dy = dy if live is None else xp.where(live, dy, 0)
+    dc = xp.zeros_like(c[0]) if dc is None else dc.copy()
+    for t in reversed(range(len(gates))):
+        total = xp.add(dh, dy[t], out=d_h[t])
+        if live is not None:
+            carried = dc.copy()
+            total[...], dc = xp.where(live[t], total, 0), xp.where(live[t], dc, 0)
+        head = total if w.projection is None else total @ w.projection
+        step_gradient(
+            xp, gates[t], h[t], c[t], c[t + 1], head, dc, d_gates[t], d_recurrent[t], clip
+        )
+        before = d_recurrent[t] @ w.state
+        if mode == "gru":
+            before += dc
+        if live is not None:
+            before, dc = xp.where(live[t], before, dh), xp.where(live[t], dc, carried)
+        dh = before
+    if dw is not None:
+        xp.matmul(rows(d_gates).T, rows(x), out=dw.input)
+        xp.matmul(rows(d_recurrent).T, rows(h[:-1]), out=dw.state)
+        if dw.projection is not None:
+            xp.matmul(rows(d_h).T, rows(wide), out=dw.projection)
+        dw.bias[...] = rows(d_gates).sum(axis=0)
+        if d_recurrent is not d_gates:
+            dw.bias[1] = rows(d_recurrent).sum(axis=0)
+    return d_gates, dh, dc
