@@ -233,7 +233,8 @@ def _check_batch(x: Storage, *args: Any) -> tuple[Shape, float, float, bool, boo
     if as_float(momentum, "momentum", least=0) > 1:
         raise ValueError(f"momentum must be at most 1, not {momentum}")
     eps = as_float(eps, "eps", least=0)
-    return shape, eps, float(momentum), bool(fix_gamma), bool(output_mean_var)
+    momentum = float(np.float32(momentum))  # as MXNet holds it, so that float64 statistics agree
+    return shape, eps, momentum, bool(fix_gamma), bool(output_mean_var)
 
 
 @register("BatchNorm", dtypes="any")
@@ -255,7 +256,7 @@ def _batch(
     scale = inverse if fix_gamma else inverse * gamma
     y = rescale(xp, x, mean, scale, beta.astype(np.float64), shape)
     if output_mean_var:
-        y = [y, mean.astype(moving_mean.dtype), inverse.astype(moving_var.dtype)]
+        y = [y, mean.astype(gamma.dtype), inverse.astype(gamma.dtype)]
     return Kept(y, (mean, inverse))
 
 
@@ -295,7 +296,7 @@ def _batch_training(
     if not output_mean_var:
         return y
     inverse = 1 / xp.hypot(deviation, math.sqrt(eps))
-    return [y, mean.astype(moving_mean.dtype), inverse.astype(moving_var.dtype)]
+    return [y, mean.astype(gamma.dtype), inverse.astype(gamma.dtype)]
 
 
 @_batch_training.backward(saves=(0, 1))
