@@ -1,0 +1,234 @@
+"""Convolution and its transpose, in one to three dimensions."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import as_int
+from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.spatial import correlation
+from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, is_channels_last, slide
+from ndgrad.operator.tiers import tunable
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("Convolution", "Convolution_v1")
+def Convolution(
+    data: NDArray,
+    weight: NDArray,
+    bias: NDArray | None = None,
+    kernel: Sizes = None,
+    stride: Sizes = None,
+    dilate: Sizes = None,
+    pad: Sizes = None,
+    num_filter: int | None = None,
+    num_group: int = 1,
+    workspace: int = 1024,
+    no_bias: bool = False,
+    cudnn_tune: str | None = None,
+    cudnn_off: bool = False,
+    layout: str | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Correlate `data` with `num_filter` filters of size `kernel`, over 1 to 3 spatial axes.
+
+    `weight` is (num_filter, channels / num_group, *kernel). In the layouts NWC, NHWC and NDHWC its
+    second axis comes last, as the data's does. `workspace` and the cuDNN hints change nothing.
+
+    >>> x, w = mx.nd.array([[[1, 2, 4, 8]]]), mx.nd.array([[[-1, 1]]])
+    >>> mx.nd.Convolution(x, w, kernel=(2,), num_filter=1, no_bias=True).asnumpy()
+    array([[[1., 2., 4.]]], dtype=float32)
+    """
+    params = kernel, num_filter, num_group, layout, no_bias, stride, dilate, pad
+    return _convolution(data, weight, bias, params=params, out=out)
+
+
+@public("Deconvolution")
+def Deconvolution(
+    data: NDArray,
+    weight: NDArray,
+    bias: NDArray | None = None,
+    kernel: Sizes = None,
+    stride: Sizes = None,
+    dilate: Sizes = None,
+    pad: Sizes = None,
+    adj: Sizes = None,
+    target_shape: Sizes = None,
+    num_filter: int | None = None,
+    num_group: int = 1,
+    workspace: int = 512,
+    no_bias: bool = True,
+    cudnn_tune: str | None = None,
+    cudnn_off: bool = False,
+    layout: str | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The transpose of `Convolution`, with `weight` as (channels, num_filter / num_group, *kernel).
+
+    An axis of size `n` grows to `(n - 1) * stride + (kernel - 1) * dilate + 1 - 2 * pad + adj`.
+    `target_shape`, if given, sets `pad` and `adj` so as to reach that size.
+
+    >>> x, w = mx.nd.array([[[1, 2]]]), mx.nd.array([[[1, 10]]])
+    >>> mx.nd.Deconvolution(x, w, kernel=(2,), stride=(2,), num_filter=1).asnumpy()
+    array([[[ 1., 10.,  2., 20.]]], dtype=float32)
+    """
+    params = kernel, num_filter, num_group, layout, no_bias, stride, dilate, pad, adj, target_shape
+    return _deconvolution(data, weight, bias, params=params, out=out)
+
+
+def _channels_first(xp: Xp, x: Buffer, channels_last: bool) -> Buffer:
+    return xp.moveaxis(x, -1, 1) if channels_last else x
+
+
+def _in_layout(xp: Xp, x: Buffer | None, channels_last: bool) -> Buffer:
+    return xp.moveaxis(x, 1, -1) if channels_last and x is not None else x
+
+
+@tunable("convolution", by="dy")
+def _channel_sums(xp: Xp, dy: Buffer) -> Buffer:
+    rows = dy.reshape(*dy.shape[:2], math.prod(dy.shape[2:]))
+    return rows.sum(axis=(0, 2), dtype=np.float64).astype(dy.dtype)
+
+
+def _operator(name: str, product: correlation.Product) -> Operator:
+    @register(name, dtypes="float", optional=(2,))
+    def forward(
+        xp: Xp,
+        x: Buffer,
+        weight: Buffer,
+        bias: Buffer | None,
+        windows: Windows,
+        groups: int,
+        channels_last: bool,
+    ) -> Buffer:
+        x, weight = (_channels_first(xp, each, channels_last) for each in (x, weight))
+        return _in_layout(xp, product.kernel(xp, x, weight, windows, groups, bias), channels_last)
+
+    @forward.backward(saves=(0, 1))
+    def backward(
+        xp: Xp,
+        wrt: Wrt,
+        dy: Buffer,
+        x: Buffer,
+        weight: Buffer,
+        windows: Windows,
+        groups: int,
+        channels_last: bool,
+    ) -> tuple[Buffer, ...]:
+        dy, x, weight = (_channels_first(xp, each, channels_last) for each in (dy, x, weight))
+        gradients = product.gradient.kernel(xp, wrt, dy, x, weight, windows, groups)
+        dx, dw = (_in_layout(xp, each, channels_last) for each in gradients)
+        return dx, dw, wrt[2] and _channel_sums(xp, dy)
+
+    return forward
+
+
+_convolution = _operator("Convolution", correlation.responses)
+_deconvolution = _operator("Deconvolution", correlation.images)
+
+
+def _shapes(
+    transposed: bool, shape: Shape, kernel: Any, filters: Any, groups: Any, layout: Any
+) -> dict[int, Shape]:
+    channels_last = is_channels_last(layout, len(shape))
+    channels, size = (
+        shape[-1 if channels_last else 1],
+        as_sizes(kernel, len(shape) - 2, "kernel", 1),
+    )
+    filters, groups = as_int(filters, "num_filter", 1), as_int(groups, "num_group", 1)
+    if channels % groups or filters % groups:
+        raise ValueError(
+            f"{groups} groups must divide both {channels} channels and {filters} filters"
+        )
+    whole, split = (channels, filters // groups) if transposed else (filters, channels // groups)
+    return {1: (whole, *size, split) if channels_last else (whole, split, *size), 2: (filters,)}
+
+
+@_convolution.parameter_shapes
+def _convolution_shapes(shape: Shape, *params: Any) -> dict[int, Shape]:
+    return _shapes(False, shape, *params[:4])
+
+
+@_deconvolution.parameter_shapes
+def _deconvolution_shapes(shape: Shape, *params: Any) -> dict[int, Shape]:
+    return _shapes(True, shape, *params[:4])
+
+
+def _checked(
+    shapes: dict[int, Shape],
+    x: Storage,
+    weight: Storage,
+    bias: Storage | None,
+    layout: Any,
+    no_bias: Any,
+    stride: Any,
+    dilate: Any,
+    pad: Any,
+) -> tuple[Any, ...]:
+    """Whether channels come last; then the extent, window size, stride, dilation and padding."""
+    if weight.shape != shapes[1]:
+        raise ValueError(f"weight must have shape {shapes[1]}, not {weight.shape}")
+    if (bias is None) != bool(no_bias):
+        raise ValueError(
+            f"no_bias is {bool(no_bias)}, but {'no' if bias is None else 'a'} bias is given"
+        )
+    if bias is not None and bias.shape != shapes[2]:
+        raise ValueError(f"bias must have shape {shapes[2]}, not {bias.shape}")
+    channels_last, rank = is_channels_last(layout, x.ndim), x.ndim - 2
+    spatial = slice(1, -1) if channels_last else slice(2, None)
+    return (
+        channels_last,
+        x.shape[spatial],
+        weight.shape[spatial],
+        as_sizes(stride, rank, "stride", 1, default=1),
+        as_sizes(dilate, rank, "dilate", 1, default=1),
+        as_sizes(pad, rank, "pad", 0, default=0),
+    )
+
+
+@_convolution.check
+def _check_convolution(
+    x: Storage, weight: Storage, bias: Storage | None, *params: Any
+) -> tuple[Windows, int, bool]:
+    shapes = _convolution_shapes(x.shape, *params)
+    channels_last, extent, size, stride, dilate, pad = _checked(
+        shapes, x, weight, bias, *params[3:]
+    )
+    return slide(extent, size, stride, dilate, pad, pad), int(params[2]), channels_last
+
+
+@_deconvolution.check
+def _check_deconvolution(
+    x: Storage, weight: Storage, bias: Storage | None, *params: Any
+) -> tuple[Windows, int, bool]:
+    shapes = _deconvolution_shapes(x.shape, *params)
+    channels_last, count, size, stride, dilate, pad = _checked(
+        shapes, x, weight, bias, *params[3:8]
+    )
+    adj = as_sizes(params[8], len(size), "adj", 0, default=0)
+    extent = as_sizes(params[9], len(size), "target_shape", 0, default=0)
+    axes = range(len(size))
+    full = tuple((count[i] - 1) * stride[i] + (size[i] - 1) * dilate[i] + 1 for i in axes)
+    if any(extent):
+        if any(extent[i] > full[i] for i in axes):
+            raise ValueError(f"target_shape {extent} is larger than the unpadded result {full}")
+        pad = tuple((full[i] - extent[i] + 1) // 2 for i in axes)
+    elif any(adj[i] >= max(stride[i], dilate[i]) for i in axes):
+        raise ValueError(f"adj {adj} must be smaller than stride {stride} or dilate {dilate}")
+    else:
+        extent = tuple(full[i] - 2 * pad[i] + adj[i] for i in axes)
+    if min(extent) < 1:
+        raise ValueError(f"the result would have the spatial shape {extent}")
+    return Windows(extent, size, stride, dilate, pad, count), int(params[2]), channels_last

@@ -1,0 +1,256 @@
+"""Pooling in one to three dimensions, under MXNet's and TensorFlow's spellings."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp, backend_of
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt, mode
+from ndgrad.operator.arguments import one_of
+from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.spatial import pools
+from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, is_channels_last, slide
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("Pooling", "Pooling_v1")
+def Pooling(
+    data: NDArray,
+    kernel: Sizes = None,
+    pool_type: str = "max",
+    global_pool: bool = False,
+    cudnn_off: bool = False,
+    pooling_convention: str = "valid",
+    stride: Sizes = None,
+    pad: Sizes = None,
+    p_value: int | None = None,
+    count_include_pad: bool | None = None,
+    layout: str | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The "max", "avg", "sum" or "lp" norm of each window, over 1 to 3 spatial axes.
+
+    The convention "valid" takes the windows that fit, "full" adds one that overhangs the end, and
+    "same" overhangs it enough to give `ceil(n / stride)`. Averages count `pad` unless told not to,
+    and never the overhang. Padding never wins a maximum, NaN always does, and the first of equals
+    gets the gradient. A window that holds only padding gives 0.
+
+    >>> mx.nd.Pooling(mx.nd.array([[[1, 5, 2, 3]]]), kernel=(2,), stride=(2,)).asnumpy()
+    array([[[5., 3.]]], dtype=float32)
+    """
+    params = kernel, pool_type, global_pool, pooling_convention, stride, pad, p_value
+    return _pooling(data, params=(*params, count_include_pad, layout), out=out)
+
+
+@public("max_pool3d")
+def max_pool3d(
+    data: NDArray,
+    pool_size: int | Sequence[int],
+    strides: int | Sequence[int] = 1,
+    padding: str | Sequence[int] = "VALID",
+    layout: str = "NCDHW",
+    ceil_mode: bool = False,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Max pooling of volumes, with TensorFlow's and TVM's arguments.
+
+    Sizes and strides are one number, three, or five in the layout's order. `padding` is "VALID",
+    "SAME" (`ceil(n / stride)` results, with the odd cell of padding last), three numbers, or six:
+    the three before, then the three after.
+
+    >>> mx.nd.max_pool3d(mx.nd.ones((1, 2, 5, 6, 7)), 2, strides=2, padding="SAME").shape
+    (1, 2, 3, 3, 4)
+    """
+    params = "max", pool_size, strides, padding, layout, ceil_mode, False
+    return _max_pool3d(data, params=params, out=out)
+
+
+@public("avg_pool3d")
+def avg_pool3d(
+    data: NDArray,
+    pool_size: int | Sequence[int],
+    strides: int | Sequence[int] = 1,
+    padding: str | Sequence[int] = "VALID",
+    layout: str = "NCDHW",
+    ceil_mode: bool = False,
+    count_include_pad: bool = False,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Average pooling of volumes, with the arguments of `max_pool3d`."""
+    params = "avg", pool_size, strides, padding, layout, ceil_mode, count_include_pad
+    return _avg_pool3d(data, params=params, out=out)
+
+
+def _volumes(x: Buffer, channels_last: bool) -> Buffer:
+    ones = (1,) * (5 - x.ndim)
+    if channels_last:
+        return x.reshape(len(x), *ones, *x.shape[1:])
+    return x.reshape(len(x) * x.shape[1], *ones, *x.shape[2:], 1)
+
+
+@functools.lru_cache(maxsize=32)
+def _divisors(windows: Windows, margins: tuple[Shape, Shape] | None) -> Any:
+    """How many taps of each window lie within these margins of the data; ones without margins."""
+    if margins is None:
+        return np.ones(windows.count)
+    lengths = []
+    for axis, (low, high) in enumerate(zip(*margins, strict=True)):
+        starts = np.arange(windows.count[axis]) * windows.stride[axis] - windows.before[axis]
+        stops = np.minimum(starts + windows.size[axis], windows.extent[axis] + high)
+        lengths.append(np.maximum(stops - np.maximum(starts, -low), 1.0))
+    return math.prod(np.ix_(*lengths))
+
+
+def _device_divisors(xp: Xp, windows: Windows, margins: tuple[Shape, Shape] | None) -> Buffer:
+    divisors = _divisors(windows, margins).reshape(windows.in_3d().count)
+    return divisors if xp is np else backend_of(xp).upload(divisors)
+
+
+def _pool(
+    xp: Xp, x: Buffer, pool_type: str, windows: Windows, channels_last: bool, detail: Any
+) -> Any:
+    """`detail` is the margins that an average counts, or the power of an Lp norm."""
+    volumes, count = _volumes(x, channels_last), windows.count
+    shape = (len(x), *count, x.shape[-1]) if channels_last else (*x.shape[:2], *count)
+    if pool_type == "max":
+        y, places = pools.max_pool(xp, volumes, windows.in_3d(), mode.recording)
+        return Kept(y.reshape(shape), places)
+    if pool_type == "lp":
+        return pools.lp_pool(xp, volumes, windows.in_3d(), detail).reshape(shape)
+    divisors = _device_divisors(xp, windows, detail)
+    return pools.sum_pool(xp, volumes, windows.in_3d(), divisors).reshape(shape)
+
+
+def _pool_gradient(
+    xp: Xp,
+    wrt: Wrt,
+    dy: Buffer,
+    x: Buffer,
+    places: Buffer | None,
+    pool_type: str,
+    windows: Windows,
+    channels_last: bool,
+    detail: Any,
+) -> Buffer:
+    dy, target = _volumes(dy, channels_last), wrt[0].out
+    out = None if target is None else _volumes(target, channels_last)
+    if pool_type == "max":
+        dx = pools.max_pool_gradient(xp, dy, places, windows.in_3d(), out)
+    elif pool_type == "lp":
+        dx = pools.lp_pool_gradient(xp, dy, _volumes(x, channels_last), windows.in_3d(), detail)
+    else:
+        divisors = _device_divisors(xp, windows, detail)
+        dx = pools.sum_pool_gradient(xp, dy, windows.in_3d(), divisors, out)
+    return target if dx is out else dx.reshape(x.shape)
+
+
+def _operator(name: str) -> Operator:
+    operator = register(name, dtypes="float")(_pool)
+    operator.backward(saves=(0, CHOICE))(_pool_gradient)
+    return operator
+
+
+_pooling, _max_pool3d, _avg_pool3d = map(_operator, ("Pooling", "max_pool3d", "avg_pool3d"))
+
+
+def _same_padding(extent: Shape, size: Shape, stride: Shape) -> Shape:
+    """The padding in all that gives `ceil(n / stride)` windows on each axis."""
+    return tuple(max(0, k - 1 - (n - 1) % s) for n, k, s in zip(extent, size, stride, strict=True))
+
+
+@_pooling.check
+def _check(
+    x: Storage,
+    kernel: Any,
+    pool_type: Any,
+    global_pool: Any,
+    convention: Any,
+    stride: Any,
+    pad: Any,
+    p_value: Any,
+    count_include_pad: Any,
+    layout: Any,
+) -> tuple[Any, ...]:
+    one_of(pool_type, ("max", "avg", "sum", "lp"), "pool_type")
+    one_of(convention, ("valid", "full", "same"), "pooling_convention")
+    channels_last, rank = is_channels_last(layout, x.ndim), x.ndim - 2
+    extent, ones, zeros = x.shape[1:-1] if channels_last else x.shape[2:], (1,) * rank, (0,) * rank
+    if global_pool:
+        kernel, stride, pad, convention = extent, ones, zeros, "valid"
+    size, stride = (
+        as_sizes(kernel, rank, "kernel", 1),
+        as_sizes(stride, rank, "stride", 1, default=1),
+    )
+    pad = after = as_sizes(pad, rank, "pad", 0, default=0)
+    if convention == "same":
+        if any(pad):
+            raise ValueError(f"the convention 'same' chooses its own padding, but pad is {pad}")
+        after = _same_padding(extent, size, stride)
+    windows = slide(extent, size, stride, ones, pad, after, round_up=convention == "full")
+    if pool_type == "lp":
+        one_of(p_value, (1, 2, 3), "p_value")
+        if p_value > 1:
+            return "lp", windows, channels_last, int(p_value)
+    if pool_type == "avg":
+        margin = pad if count_include_pad is None or count_include_pad else zeros
+        return "avg", windows, channels_last, (margin, margin)
+    return "max" if pool_type == "max" else "sum", windows, channels_last, None
+
+
+def _three(value: Any, what: str, channels_last: bool) -> Shape:
+    if isinstance(value, (tuple, list)) and len(value) == 5:
+        if (value[0], value[-1 if channels_last else 1]) != (1, 1):
+            raise ValueError(f"{what} {value} must be 1 on the batch and channel axes")
+        value = value[1:4] if channels_last else value[2:]
+    elif isinstance(value, (tuple, list)) and len(value) == 1:
+        value = value[0]
+    return as_sizes(value, 3, what, 1)
+
+
+@_max_pool3d.check
+@_avg_pool3d.check
+def _check_3d(
+    x: Storage,
+    pool_type: str,
+    size: Any,
+    stride: Any,
+    padding: Any,
+    layout: Any,
+    ceil_mode: Any,
+    count_include_pad: Any,
+) -> tuple[Any, ...]:
+    if x.ndim != 5:
+        raise ValueError("data needs a batch axis, a channel axis and 3 spatial axes")
+    channels_last = is_channels_last(layout, 5)
+    extent = x.shape[1:4] if channels_last else x.shape[2:]
+    size, stride = (
+        _three(size, "pool_size", channels_last),
+        _three(stride, "strides", channels_last),
+    )
+    before = after = zeros = (0,) * 3
+    if isinstance(padding, str):
+        one_of(padding.upper(), ("VALID", "SAME"), "padding")
+        if padding.upper() == "SAME":
+            total, ceil_mode = _same_padding(extent, size, stride), False
+            before, after = tuple(n // 2 for n in total), tuple(n - n // 2 for n in total)
+    elif isinstance(padding, (tuple, list)) and len(padding) == 6:
+        before, after = (as_sizes(half, 3, "padding", 0) for half in (padding[:3], padding[3:]))
+    else:
+        before = after = as_sizes(padding, 3, "padding", 0)
+    windows = slide(extent, size, stride, (1, 1, 1), before, after, round_up=bool(ceil_mode))
+    margins = (before, after) if count_include_pad else (zeros, zeros)
+    return pool_type, windows, channels_last, margins if pool_type == "avg" else None
