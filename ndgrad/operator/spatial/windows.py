@@ -38,7 +38,7 @@ class Windows(NamedTuple):
         )
 
     def overlap(self, axis: int, tap: int) -> tuple[slice, slice]:
-        """The windows whose `tap` on `axis` is not in the padding, and the entries that it meets."""
+        """The windows whose `tap` on `axis` misses the padding, and the entries that it meets."""
         stride, shift = self.stride[axis], tap * self.dilate[axis] - self.before[axis]
         first = max(0, -(shift // stride))
         stop = max(first, min(self.count[axis], -((shift - self.extent[axis]) // stride)))
