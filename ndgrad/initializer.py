@@ -1,0 +1,333 @@
+"""Ways to give parameters their first values; also `ndgrad.init`."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from ndgrad import ndarray as nd
+from ndgrad.core.disk import Path
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.errors import InvalidValueError, UnsupportedError, naming
+from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import one_of
+
+__all__ = [
+    "Bilinear",
+    "Constant",
+    "InitDesc",
+    "Initializer",
+    "LSTMBias",
+    "Load",
+    "MSRAPrelu",
+    "Mixed",
+    "Normal",
+    "One",
+    "Orthogonal",
+    "Uniform",
+    "Xavier",
+    "Zero",
+    "create",
+    "register",
+]
+
+_Class = TypeVar("_Class", bound=type)
+_CLASSES: dict[str, type] = {}
+
+
+def register(klass: _Class) -> _Class:
+    """Let `create`, and so every `init=` argument, find a class by its name, in any case."""
+    _CLASSES[klass.__name__.lower()] = klass
+    return klass
+
+
+def create(init: Any, **kwargs: Any) -> Any:
+    """An initializer from its name, or from what `dumps` gave. An initializer is returned as it is."""
+    if callable(init) and not isinstance(init, type) and not kwargs:
+        return init
+    if isinstance(init, str) and init.startswith("["):
+        with naming("init.create"):
+            init, kwargs = json.loads(init)
+    if not isinstance(init, str) or init.lower() not in _CLASSES:
+        raise InvalidValueError(f"init.create: {init!r} is not one of {', '.join(_CLASSES)}")
+    return _CLASSES[init.lower()](**kwargs)
+
+
+class InitDesc(str):
+    """A parameter's name. If the array is a shard, it is the `rows` of a table of `shape`."""
+
+    attrs: Mapping[str, Any]
+    global_init: Any
+    shape: Shape | None = None
+    rows = slice(None)
+
+    def __new__(
+        cls, name: str, attrs: Mapping[str, Any] | None = None, global_init: Any = None
+    ) -> Self:
+        described = super().__new__(cls, name)
+        described.attrs, described.global_init = attrs or {}, global_init
+        return described
+
+
+def _whole_shape(name: str, arr: NDArray) -> Shape:
+    return getattr(name, "shape", None) or arr.shape
+
+
+def _assign(name: str, arr: NDArray, values: Any) -> None:
+    """Fill `arr` from values for the whole parameter, which may broadcast."""
+    values = values.asnumpy() if isinstance(values, NDArray) else np.asarray(values)
+    with naming(f"initializing {name}"):
+        part = np.broadcast_to(values, _whole_shape(name, arr))[getattr(name, "rows", slice(None))]
+    arr[:] = nd.array(part, arr.context, arr.dtype)
+
+
+class Initializer:
+    """The base class. A subclass defines `_init_weight(name, arr)`, which fills `arr`.
+
+    Gluon uses `_init_weight` for every parameter that has no initializer of its own. Called
+    directly, an initializer goes by the end of the name: biases get zeros, and gammas ones.
+    """
+
+    _verbose = False
+    _print_func: Callable[[NDArray], str] | None = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        self._kwargs = kwargs
+
+    def set_verbosity(
+        self, verbose: bool = False, print_func: Callable[[NDArray], str] | None = None
+    ) -> Self:
+        """Log each array that is filled, described by `print_func` or by its root mean square."""
+        self._verbose, self._print_func = verbose, print_func
+        return self
+
+    def dumps(self) -> str:
+        """The JSON from which `create` makes the same initializer."""
+        description = [type(self).__name__.lower(), self._kwargs]
+        return json.dumps(description, default=lambda array: np.asarray(array).tolist())
+
+    def __call__(self, desc: str, arr: NDArray) -> None:
+        if own := getattr(desc, "attrs", {}).get("__init__"):
+            fill(create(own), desc, arr)
+        elif desc.endswith("weight"):
+            self._init_weight(desc, arr)
+        elif desc.endswith(("bias", "beta", "min", "moving_mean", "running_mean")):
+            arr[:] = 0
+        elif desc.endswith(("gamma", "max", "moving_var", "running_var")):
+            arr[:] = 1
+        else:
+            self._init_default(desc, arr)
+        if self._verbose:
+            summary = self._print_func or (lambda x: str(float(x.norm()) / math.sqrt(x.size or 1)))
+            logging.getLogger(__name__).info("Initialized %s: %s", desc, summary(arr))
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        raise UnsupportedError(f"{type(self).__name__} has no _init_weight method")
+
+    def _init_default(self, name: str, arr: NDArray) -> None:
+        raise InvalidValueError(
+            f"{type(self).__name__}: the name {name!r} does not end in weight, bias, gamma or beta"
+        )
+
+
+def fill(init: Any, name: str, arr: NDArray) -> None:
+    """Fill `arr` with this initializer, whatever its name is."""
+    getattr(init, "_init_weight", init)(name, arr)
+
+
+@register
+class Constant(Initializer):
+    """A number, or an array that broadcasts to the parameter."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(value=value)
+        self.value = value
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        if np.isscalar(self.value):
+            arr[:] = self.value
+        else:
+            _assign(name, arr, self.value)
+
+
+@register
+class Zero(Constant):
+    """Zeros."""
+
+    def __init__(self) -> None:
+        self.value, self._kwargs = 0, {}
+
+
+@register
+class One(Constant):
+    """Ones."""
+
+    def __init__(self) -> None:
+        self.value, self._kwargs = 1, {}
+
+
+_CLASSES.update(zeros=Zero, ones=One)
+
+
+def _draw(kind: str, scale: float, arr: NDArray) -> None:
+    """Fill `arr` a block of rows at a time, so that a large table is never held twice."""
+    step = max(1, (1 << 22) // max(1, math.prod(arr.shape[1:])))
+    blocks = (
+        [arr[at : at + step] for at in range(0, len(arr), step)]
+        if arr.stype == "default"
+        else [arr]
+    )
+    for block in blocks:
+        sample, low = (nd.random.uniform, -scale) if kind == "uniform" else (nd.random.normal, 0)
+        dtype = "float64" if block.dtype == np.float64 else "float32"
+        sample(low, scale, block.shape, dtype, block.context).copyto(block)
+
+
+@register
+class Uniform(Initializer):
+    """Uniform between `-scale` and `scale`."""
+
+    def __init__(self, scale: float = 0.07) -> None:
+        super().__init__(scale=scale)
+        self.scale = scale
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        _draw("uniform", self.scale, arr)
+
+
+@register
+class Normal(Initializer):
+    """Normal with mean 0 and standard deviation `sigma`."""
+
+    def __init__(self, sigma: float = 0.01) -> None:
+        super().__init__(sigma=sigma)
+        self.sigma = sigma
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        _draw("gaussian", self.sigma, arr)
+
+
+@register
+class Xavier(Initializer):
+    """Noise of scale `sqrt(magnitude / fan)`, where `factor_type` picks the fan in, out or avg."""
+
+    def __init__(
+        self, rnd_type: str = "uniform", factor_type: str = "avg", magnitude: float = 3
+    ) -> None:
+        with naming(type(self).__name__):
+            one_of(rnd_type, ("uniform", "gaussian"), "rnd_type")
+            one_of(factor_type, ("avg", "in", "out"), "factor_type")
+        super().__init__(rnd_type=rnd_type, factor_type=factor_type, magnitude=magnitude)
+        self.rnd_type, self.factor_type, self.magnitude = rnd_type, factor_type, float(magnitude)
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        shape = _whole_shape(name, arr)
+        if len(shape) < 2:
+            raise InvalidValueError(f"Xavier: {name} has shape {shape}, but needs two axes or more")
+        fan_out, fan_in = (size * math.prod(shape[2:]) for size in shape[:2])
+        fan = {"avg": (fan_in + fan_out) / 2, "in": fan_in, "out": fan_out}[self.factor_type]
+        _draw(self.rnd_type, math.sqrt(self.magnitude / fan), arr)
+
+
+@register
+class MSRAPrelu(Xavier):
+    """He's gaussian, for rectifiers whose negative side has this `slope`."""
+
+    def __init__(self, factor_type: str = "avg", slope: float = 0.25) -> None:
+        super().__init__("gaussian", factor_type, 2 / (1 + slope**2))
+        self._kwargs = {"factor_type": factor_type, "slope": slope}
+
+
+@register
+class Orthogonal(Initializer):
+    """Orthonormal rows or columns, times `scale`, from a "uniform" or "normal" matrix."""
+
+    def __init__(self, scale: float = 1.414, rand_type: str = "uniform") -> None:
+        with naming("Orthogonal"):
+            one_of(rand_type, ("uniform", "normal"), "rand_type")
+        super().__init__(scale=scale, rand_type=rand_type)
+        self.scale, self.rand_type = scale, rand_type
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        if _whole_shape(name, arr) != arr.shape:
+            raise UnsupportedError(f"Orthogonal: {name} is sharded, so no rank sees all its rows")
+        noise = nd.zeros((len(arr), math.prod(arr.shape[1:])), arr.context, "float64")
+        _draw(self.rand_type, 1, noise)
+        left, _, right = np.linalg.svd(noise.asnumpy(), full_matrices=False)
+        basis = left if left.shape == noise.shape else right
+        _assign(name, arr, self.scale * basis.reshape(arr.shape))
+
+
+@register
+class Bilinear(Initializer):
+    """The kernel with which a transposed convolution upsamples bilinearly."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        if arr.ndim != 4:
+            raise InvalidValueError(f"Bilinear: {name} has shape {arr.shape}, but needs four axes")
+
+        def tent(size: int) -> Any:
+            reach = math.ceil(size / 2)
+            return 1 - np.abs(np.arange(size) - (reach - 0.5 - reach % 2 / 2)) / reach
+
+        _assign(name, arr, np.outer(tent(arr.shape[2]), tent(arr.shape[3])))
+
+
+@register
+class LSTMBias(Initializer):
+    """Zeros, except `forget_bias` for the forget gate."""
+
+    def __init__(self, forget_bias: float = 1.0) -> None:
+        super().__init__(forget_bias=forget_bias)
+        self.forget_bias = forget_bias
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        _assign(name, arr, np.repeat([0, self.forget_bias, 0, 0], len(arr) // 4))
+
+
+class Load:
+    """Values by name from a file or a dict, and `default_init` for other names."""
+
+    def __init__(
+        self, param: Path | Mapping[str, NDArray], default_init: Any = None, verbose: bool = False
+    ) -> None:
+        arrays = param if isinstance(param, Mapping) else nd.load(param)
+        if not isinstance(arrays, Mapping):
+            raise InvalidValueError(f"Load: the arrays in {param} have no names")
+        self.param = {re.sub("^(arg|aux):", "", name): array for name, array in arrays.items()}
+        self.default_init, self.verbose = default_init, verbose
+
+    def __call__(self, name: str, arr: NDArray) -> None:
+        shape = _whole_shape(name, arr)
+        if name not in self.param and self.default_init is not None:
+            self.default_init(name, arr)
+        elif name not in self.param or self.param[name].shape != shape:
+            raise InvalidValueError(f"Load: there is no array {name!r} of shape {shape}")
+        else:
+            _assign(name, arr, self.param[name])
+        if self.verbose:
+            how = "loading" if name in self.param else "default"
+            logging.getLogger(__name__).info("Initialized %s by %s", name, how)
+
+
+class Mixed:
+    """For each name, the first of `initializers` whose regular expression matches it."""
+
+    def __init__(self, patterns: Sequence[str], initializers: Sequence[Any]) -> None:
+        with naming("Mixed"):
+            self.map = list(zip(map(re.compile, patterns), initializers, strict=True))
+
+    def __call__(self, name: str, arr: NDArray) -> None:
+        for pattern, init in self.map:
+            if pattern.match(name):
+                return fill(create(init), name, arr)
+        raise InvalidValueError(f"Mixed: no pattern matches {name!r}; end the list with '.*'")

@@ -1,0 +1,16 @@
+"""Iterators over batches, from arrays and from text files."""
+
+from ndgrad.io.arrays import NDArrayIter
+from ndgrad.io.batches import DataBatch, DataDesc, DataIter, ResizeIter
+from ndgrad.io.delimited import CSVIter
+from ndgrad.io.libsvm import LibSVMIter
+
+__all__ = [
+    "CSVIter",
+    "DataBatch",
+    "DataDesc",
+    "DataIter",
+    "LibSVMIter",
+    "NDArrayIter",
+    "ResizeIter",
+]

@@ -1,0 +1,164 @@
+"""What the readers of text files share: lines, headings, numbers, parts and batches."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray as HostArray
+
+from ndgrad.core.backend import quiet_context
+from ndgrad.core.disk import Path, accessing, as_path
+from ndgrad.core.dtypes import DType
+from ndgrad.core.errors import InvalidValueError, naming
+from ndgrad.io.batches import BatchSource, DataBatch
+from ndgrad.operator.arguments import as_int
+
+Row = TypeVar("Row")
+
+MAX_LINE = 1 << 26  # characters
+MAX_HEADING_LINES = 20
+
+_WORD = re.compile(r"[^\w\s+\-.$€£]*[^\W\d]")
+_NOT_HEADINGS = {"na", "n/a", "#n/a", "null", "none", "nan", "inf", "infinity", "true", "false"}
+
+
+def is_word(cell: str) -> bool:
+    """Whether a cell reads as a name, rather than as a value that is garbled or missing."""
+    return bool(_WORD.match(cell)) and cell.lower() not in _NOT_HEADINGS
+
+
+def numbers(cells: Sequence[str], dtype: DType) -> HostArray[Any]:
+    """The cells as numbers of this dtype, or a ValueError that names the first one that is not."""
+    if dtype.kind == "f" and "_" not in "".join(cells):
+        try:
+            values: HostArray[Any] = quiet_context().run(np.array, list(map(float, cells)), dtype)
+            if not np.isinf(values).any():
+                return values
+        except ValueError:
+            pass
+    return np.array([_number(cell, dtype) for cell in cells], dtype)
+
+
+def _number(cell: str, dtype: DType) -> float:
+    try:
+        value = float(cell.replace("_", "?"))
+    except ValueError:
+        raise ValueError(
+            f"{cell[:40]!r} is not a number" if cell else "a value is missing"
+        ) from None
+    if dtype.kind == "f":
+        fits = "inf" in cell.lower() or not np.isinf(quiet_context().run(dtype.type, value))
+    else:
+        value = int(cell) if cell.strip().lstrip("+-").isdecimal() else value
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        fits = low <= value <= high and value == int(value)
+    if not fits:
+        raise ValueError(f"{cell[:40]!r} does not fit {dtype}")
+    return value
+
+
+class TextFile(Generic[Row]):
+    """A file with one row a line. Blank lines, `#` comments and leading headings are passed over."""
+
+    def __init__(self, reader: str, path: Path, encoding: str, skip_rows: int) -> None:
+        self.reader, self.path = reader, as_path(reader, path)
+        self.encoding, self.skip_rows = encoding, as_int(skip_rows, "skip_rows", least=0)
+
+    def is_heading(self, line: str) -> bool:
+        raise NotImplementedError
+
+    def parse(self, line: str) -> Row:
+        raise NotImplementedError
+
+    def refusal(self, number: int, cause: object) -> InvalidValueError:
+        return InvalidValueError(f"{self.reader}: {self.path}, line {number}: {cause}")
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Each line of data, with its number."""
+        headings, started = [], False
+        with (
+            accessing(self.reader, self.path),
+            open(self.path, encoding=self.encoding, errors="replace") as stream,
+        ):
+            for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE + 1), ""), 1):
+                if len(line) > MAX_LINE:
+                    raise self.refusal(number, f"it is longer than {MAX_LINE:,} characters")
+                if "\0" in line:
+                    raise self.refusal(number, "it is not text; for UTF-16 pass encoding='utf-16'")
+                if "#" in line:  # a spreadsheet's "#N/A" is a missing value, not a comment
+                    line = re.split(r"#(?!N/A|DIV/0!|[A-Z]+[!?])", line, maxsplit=1)[0]
+                if number <= self.skip_rows or not line.strip(' \t\n,;"\xa0\x1a'):
+                    continue
+                started = started or not self.is_heading(line)
+                if started:
+                    yield number, line
+                    continue
+                headings.append((number, line))
+                if len(headings) > MAX_HEADING_LINES:
+                    break
+        if headings and not started:
+            number, line = headings[-1]
+            raise self.refusal(number, f"found only text such as {line.strip()[:60]!r}, no rows")
+
+    def rows(self, start: int, stop: int | None) -> Iterator[Row]:
+        for number, line in itertools.islice(self.lines(), start, stop):
+            try:
+                yield self.parse(line)
+            except ValueError as error:
+                raise self.refusal(number, error) from None
+
+
+class TextIter(BatchSource):
+    """Streams batches from a data file and an optional label file."""
+
+    def __init__(
+        self,
+        data: TextFile[Any],
+        labels: TextFile[Any] | None,
+        batch_size: int,
+        round_batch: bool,
+        num_parts: int,
+        part_index: int,
+    ) -> None:
+        with naming(data.reader):
+            super().__init__(as_int(batch_size, "batch_size", least=1))
+            if as_int(part_index, "part_index", least=0) >= as_int(num_parts, "num_parts", least=1):
+                raise ValueError(f"part_index {part_index} is not below num_parts, {num_parts}")
+        self._data, self._labels, self._round_batch = data, labels, round_batch
+        self._span: tuple[int, int | None] = 0, None
+        if num_parts > 1 or labels is not None:
+            count = sum(1 for _ in data.lines())
+            if labels is not None and (found := sum(1 for _ in labels.lines())) != count:
+                raise InvalidValueError(
+                    f"{data.reader}: {data.path} has {count} rows, but {labels.path} has {found}"
+                )
+            self._span = count * part_index // num_parts, count * (part_index + 1) // num_parts
+        next(self._pass(), None)  # so that a missing or misdescribed file is refused here
+        self.reset()
+
+    def _pass(self) -> Iterator[tuple[Any, Any]]:
+        rows = self._data.rows(*self._span)
+        if self._labels is None:
+            return ((row, None) for row in rows)
+        return zip(rows, self._labels.rows(*self._span), strict=True)
+
+    def reset(self) -> None:
+        self._rows = self._pass()
+
+    def _advance(self) -> DataBatch | None:
+        rows = list(itertools.islice(self._rows, self.batch_size))
+        if not rows:
+            return None
+        pad = self.batch_size - len(rows)
+        if pad and self._round_batch:
+            rows += itertools.islice(itertools.cycle(self._pass()), pad)
+        data, label = self._collate(*zip(*rows, strict=True))
+        return DataBatch([data], [label], pad)
+
+    def _collate(self, rows: Sequence[Any], labels: Sequence[Any]) -> tuple[Any, Any]:
+        """The arrays of a batch, with zeros after the given rows."""
+        raise NotImplementedError

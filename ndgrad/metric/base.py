@@ -1,0 +1,245 @@
+"""What every metric shares, and metrics made of other metrics or of functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from numpy.typing import NDArray as HostArray
+
+from ndgrad.core.errors import InvalidValueError, UnsupportedError, naming
+from ndgrad.ndarray import NDArray
+
+Names: TypeAlias = Sequence[str] | None
+Values: TypeAlias = HostArray[Any]
+M = TypeVar("M", bound="type[EvalMetric]")
+
+_CLASSES: dict[str, type[EvalMetric]] = {}
+
+
+def register(klass: M, name: str | None = None) -> M:
+    """Let `create` find a metric class by `name`, or by the class's name, in any case."""
+    _CLASSES[(name or klass.__name__).lower()] = klass
+    return klass
+
+
+def known_as(*aliases: str) -> Callable[[M], M]:
+    def define(klass: M) -> M:
+        for alias in aliases:
+            register(klass, alias)
+        return register(klass)
+
+    return define
+
+
+def create(metric: Any, *args: Any, **kwargs: Any) -> EvalMetric:
+    """A metric from its name, a function of NumPy labels and predictions, or a list of those."""
+    if isinstance(metric, EvalMetric) and not args and not kwargs:
+        return metric
+    if isinstance(metric, list):
+        return CompositeEvalMetric([create(each, *args, **kwargs) for each in metric])
+    if callable(metric):
+        return CustomMetric(metric, *args, **kwargs)
+    if not isinstance(metric, str) or metric.lower() not in _CLASSES:
+        raise InvalidValueError(f"metric.create: {metric!r} is not one of {', '.join(_CLASSES)}")
+    return _CLASSES[metric.lower()](*args, **kwargs)
+
+
+def check_label_shapes(labels: Any, preds: Any, wrap: bool = False, shape: bool = False) -> Any:
+    """Refuse labels and predictions of different lengths, or shapes. `wrap` lists lone arrays."""
+    sizes = (labels.shape, preds.shape) if shape else (len(labels), len(preds))
+    if sizes[0] != sizes[1]:
+        raise InvalidValueError(f"labels {sizes[0]} do not match predictions {sizes[1]}")
+    return (listed(labels), listed(preds)) if wrap else (labels, preds)
+
+
+def listed(arrays: Any) -> list[Any]:
+    return list(arrays) if isinstance(arrays, (list, tuple)) else [arrays]
+
+
+def on_host(array: Any) -> Values:
+    return array.asnumpy() if isinstance(array, NDArray) else array  # type: ignore[no-any-return]
+
+
+class EvalMetric:
+    """The ratio of `sum_metric` to `num_inst`, which a subclass's `update` adds to.
+
+    The `global_` pair does the same, but survives `reset_local`.
+    """
+
+    def __init__(
+        self, name: str, output_names: Names = None, label_names: Names = None, **kwargs: Any
+    ) -> None:
+        self.name: Any = str(name)
+        self.output_names, self.label_names = output_names, label_names
+        self._has_global_stats = kwargs.pop("has_global_stats", False)
+        self._kwargs = kwargs
+        self.reset()
+
+    def update(self, labels: Any, preds: Any) -> None:
+        """Take in a batch: an array of labels and one of predictions, or a list of each."""
+        raise UnsupportedError(f"{type(self).__name__} has no update method")
+
+    def update_dict(self, label: Mapping[str, Any], pred: Mapping[str, Any]) -> None:
+        """`update` with the arrays named by `label_names` and `output_names`, or with all."""
+        self.update(
+            [label[name] for name in self.label_names or label],
+            [pred[name] for name in self.output_names or pred],
+        )
+
+    def reset(self) -> None:
+        """Forget everything."""
+        self.sum_metric: Any = 0.0
+        self.global_sum_metric: Any = 0.0
+        self.num_inst: Any = 0
+        self.global_num_inst: Any = 0
+
+    def reset_local(self) -> None:
+        """Forget what `get` reports, but not what `get_global` does."""
+        self.sum_metric, self.num_inst = 0.0, 0
+
+    def _value(self, total: Any, count: int) -> Any:
+        return total / count
+
+    def get(self) -> tuple[Any, Any]:
+        """The name and the value, which is NaN before any update."""
+        return self.name, self._value(self.sum_metric, self.num_inst) if self.num_inst else math.nan
+
+    def get_global(self) -> tuple[Any, Any]:
+        """The name, and the value since the last `reset`."""
+        if not self._has_global_stats:
+            return self.get()
+        total, count = self.global_sum_metric, self.global_num_inst
+        return self.name, self._value(total, count) if count else math.nan
+
+    def get_name_value(self) -> list[tuple[str, Any]]:
+        """`get`, as a list of pairs."""
+        return list(zip(*map(listed, self.get()), strict=True))
+
+    def get_global_name_value(self) -> list[tuple[str, Any]]:
+        """`get_global`, as a list of pairs."""
+        return list(zip(*map(listed, self.get_global()), strict=True))
+
+    def get_config(self) -> dict[str, Any]:
+        """Keyword arguments from which `create` makes the same metric."""
+        names = {"output_names": self.output_names, "label_names": self.label_names}
+        return {**self._kwargs, "metric": type(self).__name__, "name": self.name, **names}
+
+    def __str__(self) -> str:
+        return f"EvalMetric: {dict(self.get_name_value())}"
+
+
+class PairMetric(EvalMetric):
+    """A metric that scores each array of predictions against its labels, on the host."""
+
+    def __init__(self, name: str, output_names: Names, label_names: Names, **config: Any) -> None:
+        super().__init__(name, output_names, label_names, has_global_stats=True, **config)
+
+    def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
+        """What to add to `sum_metric` and to `num_inst`."""
+        raise NotImplementedError
+
+    def _merged(self, total: Any, count: int, more: Any) -> Any:
+        return total + more
+
+    def update(self, labels: Any, preds: Any) -> None:
+        with naming(type(self).__name__):
+            pairs = zip(*check_label_shapes(listed(labels), listed(preds)), strict=True)
+            scores = [self._score(on_host(label), on_host(pred)) for label, pred in pairs]
+        for total, count in scores:
+            self.sum_metric = self._merged(self.sum_metric, self.num_inst, total)
+            self.global_sum_metric = self._merged(
+                self.global_sum_metric, self.global_num_inst, total
+            )
+            self.num_inst += count
+            self.global_num_inst += count
+
+
+@known_as("composite")
+class CompositeEvalMetric(EvalMetric):
+    """Several metrics, updated together. `get` gives a list of names and a list of values."""
+
+    def __init__(
+        self,
+        metrics: Sequence[Any] | None = None,
+        name: str = "composite",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        self.metrics: list[EvalMetric] = []
+        super().__init__(name, output_names, label_names, has_global_stats=True)
+        for metric in metrics or ():
+            self.add(metric)
+
+    def add(self, metric: Any) -> None:
+        """Add anything that `create` accepts."""
+        self.metrics.append(create(**metric) if isinstance(metric, dict) else create(metric))
+
+    def get_metric(self, index: int) -> EvalMetric:
+        """One of the metrics."""
+        return self.metrics[index]
+
+    def update(self, labels: Any, preds: Any) -> None:
+        for metric in self.metrics:
+            metric.update(labels, preds)
+
+    def update_dict(self, label: Mapping[str, Any], pred: Mapping[str, Any]) -> None:
+        label = {name: label[name] for name in self.label_names or label}
+        pred = {name: pred[name] for name in self.output_names or pred}
+        for metric in self.metrics:
+            metric.update_dict(label, pred)
+
+    def reset(self) -> None:
+        for metric in self.metrics:
+            metric.reset()
+
+    def reset_local(self) -> None:
+        for metric in self.metrics:
+            metric.reset_local()
+
+    def get(self) -> tuple[Any, Any]:
+        return _unzipped([pair for each in self.metrics for pair in each.get_name_value()])
+
+    def get_global(self) -> tuple[Any, Any]:
+        return _unzipped([pair for each in self.metrics for pair in each.get_global_name_value()])
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "metrics": [each.get_config() for each in self.metrics]}
+
+
+def _unzipped(pairs: list[tuple[str, Any]]) -> tuple[list[str], list[Any]]:
+    return [name for name, _ in pairs], [value for _, value in pairs]
+
+
+@register
+class CustomMetric(PairMetric):
+    """The mean of `feval(label, pred)` on NumPy arrays, which may also give `(sum, count)`."""
+
+    def __init__(
+        self,
+        feval: Callable[..., Any],
+        name: str | None = None,
+        allow_extra_outputs: bool = False,
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        name = name or (f"custom({feval.__name__})" if "<" in feval.__name__ else feval.__name__)
+        self._feval, self._allow_extra_outputs = feval, allow_extra_outputs
+        config = {"feval": feval, "allow_extra_outputs": allow_extra_outputs}
+        super().__init__(name, output_names, label_names, **config)
+
+    def update(self, labels: Any, preds: Any) -> None:
+        count = len(listed(labels)) if self._allow_extra_outputs else None
+        super().update(labels, listed(preds)[:count])
+
+    def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
+        score = self._feval(label, pred)
+        return score if isinstance(score, tuple) else (score, 1)
+
+
+def np(
+    numpy_feval: Callable[..., Any], name: str | None = None, allow_extra_outputs: bool = False
+) -> CustomMetric:
+    """A `CustomMetric` of this function."""
+    return CustomMetric(numpy_feval, name, allow_extra_outputs)

@@ -1,0 +1,241 @@
+"""Metrics of predicted classes and their probabilities."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ndgrad.core.canonical import check_range
+from ndgrad.core.errors import naming
+from ndgrad.metric.base import Names, PairMetric, Values, known_as, register
+from ndgrad.operator.arguments import as_int, one_of
+
+
+def _classes(label: Values, count: int) -> Values:
+    if label.size != count:
+        raise ValueError(f"got {label.size} labels for {count} predictions")
+    return label.astype(np.int64).reshape(-1)
+
+
+def _by_row(label: Values, pred: Values, axis: int = -1) -> tuple[Values, Values]:
+    """A vector of labels, and a matrix with one row of scores for each."""
+    rows = np.moveaxis(pred, axis, -1).reshape(-1, pred.shape[axis])
+    return _classes(label, len(rows)), rows
+
+
+def _probabilities(label: Values, rows: Values) -> Values:
+    check_range(label, rows.shape[1], "label")
+    return rows[np.arange(len(rows)), label].astype(np.float64)
+
+
+@known_as("acc")
+class Accuracy(PairMetric):
+    """The share of right predictions, given as classes or as scores along `axis`.
+
+    >>> accuracy = mx.metric.Accuracy()
+    >>> accuracy.update(mx.nd.array([0, 1]), mx.nd.array([[0.9, 0.1], [0.6, 0.4]]))
+    >>> accuracy.get()
+    ('accuracy', 0.5)
+    """
+
+    def __init__(
+        self,
+        axis: int = 1,
+        name: str = "accuracy",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        self.axis = axis
+        super().__init__(name, output_names, label_names, axis=axis)
+
+    def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
+        if pred.shape != label.shape and pred.ndim > 1:
+            pred = pred.argmax(self.axis)
+        return int((_classes(label, pred.size) == _classes(pred, pred.size)).sum()), pred.size
+
+
+@known_as("top_k_accuracy", "top_k_acc")
+class TopKAccuracy(PairMetric):
+    """The share of labels that are among the `top_k` highest scores."""
+
+    def __init__(
+        self,
+        top_k: int = 1,
+        name: str = "top_k_accuracy",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        with naming("TopKAccuracy"):
+            self.top_k = as_int(top_k, "top_k", least=1)
+        super().__init__(f"{name}_{top_k}", output_names, label_names, top_k=top_k)
+
+    def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
+        best = pred[:, None]
+        if pred.ndim > 1:
+            label, rows = _by_row(label, pred)
+            count = min(self.top_k, rows.shape[1])
+            best = np.argpartition(rows, -count)[:, -count:]
+        return int((best == _classes(label, len(best))[:, None]).sum()), len(best)
+
+
+@known_as("ce")
+class CrossEntropy(PairMetric):
+    """The mean of `-log(p + eps)`, where `p` is the probability given to the label."""
+
+    def __init__(
+        self,
+        eps: float = 1e-12,
+        name: str = "cross-entropy",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        self.eps = eps
+        super().__init__(name, output_names, label_names, eps=eps)
+
+    def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
+        return float(-np.log(_probabilities(*_by_row(label, pred)) + self.eps).sum()), label.size
+
+
+@known_as("nll_loss")
+class NegativeLogLikelihood(CrossEntropy):
+    """`CrossEntropy` under another name."""
+
+    def __init__(
+        self,
+        eps: float = 1e-12,
+        name: str = "nll-loss",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        super().__init__(eps, name, output_names, label_names)
+
+
+@register
+class Perplexity(PairMetric):
+    """The exponential of the cross-entropy, over the labels other than `ignore_label`."""
+
+    def __init__(
+        self,
+        ignore_label: int | None,
+        axis: int = -1,
+        name: str = "perplexity",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        self.ignore_label, self.axis = ignore_label, axis
+        super().__init__(name, output_names, label_names, ignore_label=ignore_label, axis=axis)
+
+    def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
+        label, rows = _by_row(label, pred, self.axis)
+        counted = label != self.ignore_label
+        chances = _probabilities(label * counted, rows)[counted]
+        return float(-np.log(np.maximum(chances, 1e-10)).sum()), len(chances)
+
+    def _value(self, total: Any, count: int) -> float:
+        return math.exp(total / count)
+
+
+def _confusion(label: Values, pred: Values, classes: int) -> Values:
+    """Counts of label (row) against predicted class (column)."""
+    if pred.ndim > 1 and pred.shape != label.shape:
+        pred = pred.argmax(1)
+    label, pred = _classes(label, pred.size), _classes(pred, pred.size)
+    check_range(label, classes, "label")
+    check_range(pred, classes, "predicted class")
+    return np.bincount(label * classes + pred, minlength=classes**2).reshape(classes, -1) * 1.0
+
+
+def _correlation(confusion: Values) -> float:
+    """Matthews's coefficient, for any number of classes; NaN if either side is constant."""
+    total, actual, predicted = confusion.sum(), confusion.sum(1), confusion.sum(0)
+    spread = (total**2 - actual @ actual) * (total**2 - predicted @ predicted)
+    return (
+        float((confusion.trace() * total - actual @ predicted) / spread**0.5)
+        if spread
+        else math.nan
+    )
+
+
+class _BinaryMetric(PairMetric):
+    """With `average` "macro", the mean over updates; with "micro", the score of all rows."""
+
+    def __init__(self, name: str, output_names: Names, label_names: Names, average: str) -> None:
+        with naming(type(self).__name__):
+            one_of(average, ("macro", "micro"), "average")
+        self.average = average
+        super().__init__(name, output_names, label_names, average=average)
+
+    def _measure(self, confusion: Values) -> float:
+        raise NotImplementedError
+
+    def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
+        confusion = _confusion(label, pred, 2)
+        return (self._measure(confusion), 1) if self.average == "macro" else (confusion, label.size)
+
+    def _value(self, total: Any, count: int) -> Any:
+        return total / count if self.average == "macro" else self._measure(total)
+
+
+@register
+class F1(_BinaryMetric):
+    """The harmonic mean of precision and recall, for two classes."""
+
+    def __init__(
+        self,
+        name: str = "f1",
+        output_names: Names = None,
+        label_names: Names = None,
+        average: str = "macro",
+    ) -> None:
+        super().__init__(name, output_names, label_names, average)
+
+    def _measure(self, confusion: Values) -> float:
+        hits = confusion[1, 1]
+        return float(2 * hits / (confusion[1].sum() + confusion[:, 1].sum())) if hits else 0.0
+
+
+@register
+class MCC(_BinaryMetric):
+    """Matthews's correlation coefficient, for two classes."""
+
+    def __init__(
+        self,
+        name: str = "mcc",
+        output_names: Names = None,
+        label_names: Names = None,
+        average: str = "macro",
+    ) -> None:
+        super().__init__(name, output_names, label_names, average)
+
+    def _measure(self, confusion: Values) -> float:
+        return float(np.nan_to_num(_correlation(confusion)))
+
+
+@register
+class PCC(PairMetric):
+    """Matthews's correlation coefficient, for any number of classes."""
+
+    def __init__(
+        self,
+        name: str = "pcc",
+        output_names: Names = None,
+        label_names: Names = None,
+        has_global_stats: bool = True,
+    ) -> None:
+        super().__init__(name, output_names, label_names)
+        self._has_global_stats = has_global_stats
+
+    def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
+        predicted = pred.shape[1] if pred.shape != label.shape else pred.max(initial=0) + 1
+        return _confusion(label, pred, int(max(predicted, label.max(initial=0) + 1))), label.size
+
+    def _merged(self, total: Any, count: int, more: Any) -> Any:
+        if not count:
+            return more
+        size = max(len(total), len(more))
+        return sum(np.pad(counts, (0, size - len(counts))) for counts in (total, more))
+
+    def _value(self, total: Any, count: int) -> float:
+        return _correlation(total)

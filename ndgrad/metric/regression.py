@@ -1,0 +1,106 @@
+"""Metrics of predicted numbers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ndgrad.core.errors import naming
+from ndgrad.metric.base import Names, PairMetric, Values, known_as, register
+from ndgrad.operator.arguments import one_of
+
+
+def _paired(label: Values, pred: Values) -> tuple[Values, Values]:
+    """Both in float64 and in one shape. A vector counts as a column."""
+    label, pred = (x[:, None] if x.ndim == 1 else x for x in (label, pred))
+    if label.shape != pred.shape:
+        raise ValueError(f"labels {label.shape} do not match predictions {pred.shape}")
+    return label.astype(np.float64), pred.astype(np.float64)
+
+
+@register
+class MAE(PairMetric):
+    """The mean absolute error of each batch, averaged over batches."""
+
+    def __init__(self, name: str = "mae", output_names: Names = None, label_names: Names = None):
+        super().__init__(name, output_names, label_names)
+
+    def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
+        return float(np.abs(np.subtract(*_paired(label, pred))).mean()), 1
+
+
+@register
+class MSE(PairMetric):
+    """The mean squared error of each batch, averaged over batches."""
+
+    def __init__(self, name: str = "mse", output_names: Names = None, label_names: Names = None):
+        super().__init__(name, output_names, label_names)
+
+    def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
+        return float(np.square(np.subtract(*_paired(label, pred))).mean()), 1
+
+
+@register
+class RMSE(MSE):
+    """The root mean squared error of each batch, averaged over batches."""
+
+    def __init__(self, name: str = "rmse", output_names: Names = None, label_names: Names = None):
+        super().__init__(name, output_names, label_names)
+
+    def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
+        return math.sqrt(super()._score(label, pred)[0]), 1
+
+
+@register
+class Loss(PairMetric):
+    """The mean of the predictions, which are losses. The labels are not used."""
+
+    def __init__(self, name: str = "loss", output_names: Names = None, label_names: Names = None):
+        super().__init__(name, output_names, label_names)
+
+    def update(self, labels: Any, preds: Any) -> None:
+        super().update(preds, preds)
+
+    def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
+        return float(pred.sum(dtype=np.float64)), pred.size
+
+
+@known_as("pearsonr")
+class PearsonCorrelation(PairMetric):
+    """Pearson's correlation: with `average` "macro" the mean over batches, with "micro" overall."""
+
+    def __init__(
+        self,
+        name: str = "pearsonr",
+        output_names: Names = None,
+        label_names: Names = None,
+        average: str = "macro",
+    ) -> None:
+        with naming("PearsonCorrelation"):
+            one_of(average, ("macro", "micro"), "average")
+        self.average = average
+        super().__init__(name, output_names, label_names, average=average)
+
+    def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
+        both = np.stack(_paired(label, pred)).reshape(2, -1)
+        means = both.mean(axis=1)
+        centred = both - means[:, None]
+        moments = both.shape[1], means, centred @ centred.T
+        return (_pearson(moments[2]), 1) if self.average == "macro" else (moments, both.shape[1])
+
+    def _merged(self, total: Any, count: int, more: Any) -> Any:
+        if self.average == "macro" or not count:
+            return total + more if count else more
+        both, shift = count + more[0], more[1] - total[1]
+        between = np.outer(shift, shift) * count * more[0] / both
+        return both, total[1] + shift * more[0] / both, total[2] + more[2] + between
+
+    def _value(self, total: Any, count: int) -> Any:
+        return total / count if self.average == "macro" else _pearson(total[2])
+
+
+def _pearson(products: Values) -> float:
+    spread = math.sqrt(products[0, 0] * products[1, 1])
+    return float(products[0, 1]) / spread if spread else math.nan
