@@ -1,0 +1,5 @@
+"""Optimizers that MXNet keeps under `optimizer.contrib`."""
+
+from ndgrad.optimizer.adaptive import GroupAdaGrad
+
+__all__ = ["GroupAdaGrad"]

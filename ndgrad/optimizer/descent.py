@@ -1,0 +1,165 @@
+"""Stochastic gradient descent and its close relatives."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ndgrad.core.errors import InvalidValueError
+from ndgrad.ndarray import NDArray
+from ndgrad.operator.updates import rules
+from ndgrad.optimizer.optimizer import DefaultRate, Index, register
+from ndgrad.optimizer.ruled import Plan, RuledOptimizer, zeros_for
+
+_SIGNUM_RATE = DefaultRate(0.01)
+
+
+class _WithMomentum(RuledOptimizer):
+    def __init__(
+        self, momentum: float = 0.0, lazy_update: bool | None = None, **options: Any
+    ) -> None:
+        super().__init__(lazy_update, **options)
+        self.momentum = self._number(momentum, "momentum")
+
+    def create_state(self, index: Index, weight: NDArray) -> Any:
+        """The momentum, or None if there is none."""
+        return zeros_for(weight) if self.momentum else None
+
+    def _has_momentum(self, state: Any) -> bool:
+        if state is None and self.momentum:
+            raise InvalidValueError(
+                f"{type(self).__name__}: momentum is {self.momentum}, but the state was made "
+                "without any; start again with a new updater"
+            )
+        return state is not None
+
+
+@register
+class SGD(_WithMomentum):
+    """Gradient descent: `mom = momentum * mom - lr * (grad + wd * weight); weight += mom`.
+
+    >>> weight, update = mx.nd.ones(2), mx.optimizer.get_updater(SGD(learning_rate=0.5))
+    >>> update(0, mx.nd.array([1, 2]), weight)
+    >>> weight.asnumpy()
+    array([0.5, 0. ], dtype=float32)
+    """
+
+    _lazy_by_default, _master_at = True, 1
+
+    def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
+        if self._has_momentum(state):
+            return rules.sgd_mom, (lr, wd, self.momentum)
+        return rules.sgd, (lr, wd)
+
+
+@register
+class NAG(_WithMomentum):
+    """Gradient descent with Nesterov's momentum."""
+
+    _master_at = 1
+
+    def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
+        if self._has_momentum(state):
+            return rules.nag_mom, (lr, wd, self.momentum)
+        return rules.sgd, (lr, wd)
+
+    def _is_lazy(self, weight: NDArray) -> bool:
+        return not self.momentum
+
+
+@register
+class Signum(_WithMomentum):
+    """Steps by the sign of the momentum. `wd_lh` decays the weight directly, outside the sign."""
+
+    def __init__(
+        self,
+        learning_rate: float = _SIGNUM_RATE,
+        momentum: float = 0.9,
+        wd_lh: float = 0.0,
+        lazy_update: bool | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(momentum, lazy_update, learning_rate=learning_rate, **options)
+        self.wd_lh = self._number(wd_lh, "wd_lh")
+
+    def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
+        if self._has_momentum(state):
+            return rules.signum, (lr, wd, self.momentum, self.wd_lh)
+        return rules.signsgd, (lr, wd + self.wd_lh)
+
+
+@register
+class LARS(_WithMomentum):
+    """SGD whose rate is scaled, for each weight, by `eta * |w| / (|g| + wd * |w| + eps)`.
+
+    Weights named `*gamma`, `*beta` or `*bias` are not scaled. `momentum_correction` scales the
+    momentum when the learning rate changes. Under `lazy_update=True`, `|w|` is the norm of the
+    gradient's rows; under None, the update is lazy but `|w|` is that of the whole weight.
+    """
+
+    _lazy_by_default, _master_at, _decayed = True, 1, ("_weight",)
+    _progress = ("num_update", "_rates")
+
+    def __init__(
+        self,
+        momentum: float = 0.0,
+        lazy_update: bool | None = None,
+        eta: float = 0.001,
+        eps: float = 0,
+        momentum_correction: bool = True,
+        **options: Any,
+    ) -> None:
+        super().__init__(momentum, lazy_update, **options)
+        self.eta, self.eps = self._number(eta, "eta"), self._number(eps, "eps")
+        self.momentum_correction = momentum_correction
+        self._rates: dict[Index, dict[int, float]] = {}  # of each weight's last two steps
+
+    def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
+        scaled = not str(self.idx2name.get(index, index)).endswith(("gamma", "beta", "bias"))
+        trust = (self.eta, self.eps, bool(self.lazy_update)) if scaled else ()
+        if not self._has_momentum(state):
+            return rules.lars if scaled else rules.sgd, (lr, wd, *trust)
+        rate = self.learning_rate
+        last = self._rates.get(index, {}).get(t - 1, rate)
+        self._rates[index] = {t - 1: last, t: rate}
+        momentum = self.momentum * (rate / last if self.momentum_correction and last else 1)
+        return rules.lars_mom if scaled else rules.sgd_mom, (lr, wd, momentum, *trust)
+
+
+@register
+class DCASGD(_WithMomentum):
+    """Delay-compensated asynchronous SGD. `lamda` weighs the compensation."""
+
+    def __init__(
+        self,
+        momentum: float = 0.0,
+        lamda: float = 0.04,
+        lazy_update: bool | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(momentum, lazy_update, **options)
+        self.lamda = self._number(lamda, "lamda")
+
+    def create_state(self, index: Index, weight: NDArray) -> Any:
+        """The momentum, and the weight before the last step."""
+        return zeros_for(weight), weight.detach().copy()
+
+    def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
+        return rules.dcasgd, (lr, wd, self.momentum, self.lamda)
+
+
+@register
+class SGLD(RuledOptimizer):
+    """Stochastic gradient Langevin dynamics: half a step of SGD, and noise of variance `lr`."""
+
+    def create_state(self, index: Index, weight: NDArray) -> Any:
+        """The seed of this weight's noise, which follows `random.seed`."""
+        backend = weight.context._backend
+        return int(backend.run(lambda xp: backend.generator.random(1).item()) * 2**53)
+
+    def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
+        if not isinstance(state, int):
+            raise InvalidValueError(f"SGLD: the state of {index!r} must come from create_state")
+        return rules.sgld, (lr, wd, state, t)
+
+    def _arrays(self, state: Any) -> tuple[()]:
+        return ()

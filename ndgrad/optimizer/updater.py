@@ -1,0 +1,81 @@
+"""An optimizer together with the states of the weights that it updates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ndgrad.core.context import Context
+from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
+from ndgrad.ndarray import NDArray
+from ndgrad.optimizer import checkpoints
+from ndgrad.optimizer.optimizer import Index, Optimizer
+
+
+class Updater:
+    """Call it as `updater(index, grad, weight)`, or with three lists, to update weights in place.
+
+    `states` holds each weight's state under its index, from the first update on.
+    """
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise InvalidTypeError(f"Updater: needs an Optimizer, not {optimizer!r}")
+        self.optimizer = optimizer
+        self.states: dict[Index, Any] = {}
+        self.states_synced: dict[Index, bool] = {}  # whether a state is on its weight's device
+
+    def __call__(self, index: Index | Sequence[Index], grad: Any, weight: Any) -> None:
+        if isinstance(index, (list, tuple)):
+            lists = isinstance(grad, (list, tuple)) and isinstance(weight, (list, tuple))
+            if not (lists and len(index) == len(grad) == len(weight)):
+                raise InvalidValueError("Updater: each index needs one gradient and one weight")
+            for each in zip(index, grad, weight, strict=True):
+                self._update(*each)
+        else:
+            self._update(index, grad, weight)
+
+    def _update(self, index: Any, grad: NDArray, weight: NDArray) -> None:
+        if not (isinstance(weight, NDArray) and isinstance(grad, NDArray)):
+            given = f"{type(grad).__name__} and {type(weight).__name__}"
+            raise InvalidTypeError(f"Updater: grad and weight must be NDArrays, not {given}")
+        optimizer, ctx = self.optimizer, weight._ctx
+        optimizer._set_current_context(ctx.device_id)
+        if index not in self.states:
+            state = optimizer.create_state_multi_precision(index, weight)
+        elif self.states_synced.get(index):
+            optimizer.update_multi_precision(index, weight, grad, self.states[index])
+            return
+        else:
+            state = self.sync_state_context(self.states[index], ctx)
+        optimizer.update_multi_precision(index, weight, grad, state)
+        self.states[index], self.states_synced[index] = state, True
+
+    def sync_state_context(self, state: Any, context: Context) -> Any:
+        """`state` with its arrays on this device."""
+        if isinstance(state, NDArray):
+            return state.as_in_context(context)
+        if type(state) in (tuple, list):
+            return type(state)(self.sync_state_context(part, context) for part in state)
+        if type(state) is dict:
+            return {key: self.sync_state_context(part, context) for key, part in state.items()}
+        return state
+
+    def get_states(self, dump_optimizer: bool = False) -> bytes:
+        """The states and step counts; with `dump_optimizer`, also its settings and schedule."""
+        with naming("get_states"):
+            return checkpoints.save(self.optimizer, self.states, dump_optimizer)
+
+    def set_states(self, states: bytes) -> None:
+        """Resume from the result of `get_states`, with the optimizer that this updater has.
+
+        Loading runs no code from the bytes. If they are refused, nothing changes.
+        """
+        with naming("set_states"):
+            self.states = checkpoints.restore(self.optimizer, states)
+        self.states_synced = dict.fromkeys(self.states, False)
+
+
+def get_updater(optimizer: Optimizer) -> Updater:
+    """An `Updater` for `optimizer`."""
+    return Updater(optimizer)
