@@ -16,7 +16,7 @@ from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError, UnsupportedError
 from ndgrad.core.storage import Sparse
 from ndgrad.core.tape import Node, Source, Variable, Version
-from ndgrad.operator.backward import CACHE, FLAT, OUTPUT, PART
+from ndgrad.operator.backward import CACHE, FLAT, OUTPUT, PART, Patch
 from ndgrad.operator.dispatch import failure
 from ndgrad.operator.observation import observed, observers
 from ndgrad.operator.routes import announce_fallback, densified, stypes_of
@@ -172,6 +172,15 @@ class Sweep:
                 source.ctx._backend.run(self._add, source, term)
 
     def _add(self, xp: Xp, source: Source, term: Any) -> None:
+        if type(term) is Patch:
+            if source not in self._owned:
+                earlier = self.gradients.get(source)
+                self.gradients[source] = xp.zeros(source.shape, source.dtype)
+                self._owned.add(source)
+                if earlier is not None:
+                    canonical.add_into(xp, self.gradients[source], earlier)
+            self.gradients[source][term.key] += term.values
+            return
         if term.shape != source.shape:
             term = _unbroadcast(xp, term, source.shape)
         if term.dtype != source.dtype:

@@ -19,7 +19,7 @@ from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedE
 from ndgrad.core.tape import Variable
 from ndgrad.ndarray.math_methods import MathMethods
 from ndgrad.ndarray.shape_methods import ShapeMethods
-from ndgrad.operator import conversion, norms
+from ndgrad.operator import conversion, nn, norms
 from ndgrad.operator.routes import announce_fallback
 
 
@@ -221,3 +221,6 @@ class NDArray(MathMethods, ShapeMethods, Array, stype="default"):
         return wrap(self._data, self._ctx, self._version)
 
     norm = norms.norm
+    softmax = nn.softmax
+    log_softmax = nn.log_softmax
+    softmin = nn.softmin

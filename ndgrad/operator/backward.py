@@ -25,6 +25,20 @@ class Kept(NamedTuple):
     extra: Any
 
 
+class Patch(NamedTuple):
+    """A gradient that is `values` at the basic index `key`, and zero elsewhere.
+
+    The tape adds it in place, so that reading each slice of an array has a linear backward pass.
+    """
+
+    key: Any
+    values: Any
+
+    @property
+    def shape(self) -> None:
+        """None, since it fits no array as it is."""
+
+
 class Backward(Routed):
     """A backward operator. Its kernel is `kernel(xp, wrt, dy, *saved, *params)`.
 
