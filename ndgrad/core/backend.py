@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import importlib
@@ -21,6 +22,12 @@ Buffer: TypeAlias = Any  # a dense array of that module
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
 quiet_context = _QUIET.copy
+
+_SEED_STEP = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, which keeps the cards' seeds apart
+
+
+class _Seeds:
+    shared: int | None = None  # kept for the cards that are not yet in use
 
 
 class Backend:
@@ -50,6 +57,10 @@ class Backend:
     def seed(self, seed: int | None) -> None:
         self._generator, self._seed = None, seed
 
+    def checked_linalg(self) -> contextlib.AbstractContextManager[Any]:
+        """Within it, `xp.linalg` raises `LinAlgError` as NumPy does. A card then waits to know."""
+        return contextlib.nullcontext()
+
     def run(self, kernel: Callable[..., Any], *args: Any) -> Any:
         """`kernel(xp, *args)` on this device."""
         return quiet_context().run(kernel, np, *args)
@@ -73,12 +84,20 @@ class CudaBackend(Backend):
 
     def __init__(self, device_id: int) -> None:
         super().__init__()
-        self.xp, self._scipy = load_cupy()
+        self.xp, self._scipy, self._errstate = load_cupy()
         self.device_id = device_id
+        self.follow(_Seeds.shared)
 
     @property
     def scipy(self) -> Any:
         return self._scipy
+
+    def follow(self, seed: int | None) -> None:
+        """Start this card's own stream for a seed that all devices share."""
+        self.seed(None if seed is None else (seed + (self.device_id + 1) * _SEED_STEP) % 2**64)
+
+    def checked_linalg(self) -> contextlib.AbstractContextManager[Any]:
+        return self._errstate(linalg="raise")  # type: ignore[no-any-return]
 
     def run(self, kernel: Callable[..., Any], *args: Any) -> Any:
         with self.xp.cuda.Device(self.device_id):
@@ -98,6 +117,14 @@ HOST = Backend()
 CARDS: dict[int, CudaBackend] = {}  # those in use
 
 
+def seed_all(seed: int) -> None:
+    """Seed the host and every card, each with a stream of its own."""
+    _Seeds.shared = seed
+    HOST.seed(seed)
+    for backend in list(CARDS.values()):
+        backend.follow(seed)
+
+
 class _CupyScipy:
     """`cupyx.scipy`, whose submodules each load CUDA libraries and so wait until they are used."""
 
@@ -105,11 +132,12 @@ class _CupyScipy:
         return importlib.import_module(f"cupyx.scipy.{name}")
 
 
-def load_cupy() -> tuple[Any, Any]:
-    """CuPy, and its SciPy."""
+def load_cupy() -> tuple[Any, Any, Any]:
+    """CuPy, its SciPy and its `errstate`."""
     import cupy
+    import cupyx
 
-    return cupy, _CupyScipy()
+    return cupy, _CupyScipy(), cupyx.errstate
 
 
 @functools.cache

@@ -226,4 +226,4 @@ def modules():
         # The real module cannot be imported without cuBLAS.
         linalg=_Mirror("linalg", scipy.linalg, types.SimpleNamespace(solve_triangular=None)),
     )
-    return xp, device_scipy
+    return xp, device_scipy, None
