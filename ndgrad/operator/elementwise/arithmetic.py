@@ -1,17 +1,57 @@
-"""Functions of two arrays, or of an array and a number."""
+"""Arithmetic on two arrays, or on an array and a number."""
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
+import numpy as np
+
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.operator.elementwise.families import Binary, truth
+from ndgrad.core.canonical import add_into
+from ndgrad.core.storage import Sparse, Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.elementwise.families import Binary, derivative_on, unchanged
+from ndgrad.operator.elementwise.formula import NATIVE, SMALL, Formula, broadcast_shape
+from ndgrad.operator.elementwise.patterns import intersection, values_at
+from ndgrad.operator.reduction.totals import sum_to_shape
 
 
-def _divide(xp: Xp, a: Any, b: Any) -> Buffer:
-    if (a if hasattr(a, "dtype") else b).dtype.kind == "f":
-        return a / b
-    return (a - xp.fmod(a, b)) // b  # integers round towards zero, as in C
+def _integer_dtype(a: Any, b: Any) -> Any:
+    dtype = (a if hasattr(a, "dtype") else b).dtype
+    if dtype.kind not in "iu":
+        raise TypeError(f"needs an integer dtype, not {dtype}; convert with astype")
+    return dtype
+
+
+def _anywhere(condition: Any) -> bool:
+    return condition if isinstance(condition, bool) else bool(condition.any().item())
+
+
+def _divide_integers(xp: Xp, a: Any, b: Any) -> Buffer:
+    _integer_dtype(a, b)
+    if _anywhere(b == 0):
+        raise ValueError("integer division by zero")
+    return (a - xp.fmod(a, b)) // b  # towards zero, as in C
+
+
+def _remainder(xp: Xp, a: Any, b: Any) -> Buffer:
+    return xp.where(xp.asarray(b == 0), 0, xp.mod(a, b))  # MXNet's x % 0 is 0
+
+
+def _remainder_of_integers(xp: Xp, a: Any, b: Any) -> Buffer:
+    return _remainder(xp, a, b).astype(_integer_dtype(a, b), copy=False)
+
+
+def _remainder_by_divisor(xp: Xp, dy: Buffer, a: Any, b: Any) -> Buffer:
+    return xp.where(b == 0, 0, -dy * xp.floor_divide(a, b + (b == 0)))
+
+
+def _power_of_integers(xp: Xp, a: Any, b: Any) -> Buffer:
+    _integer_dtype(a, b)
+    if _anywhere(b < 0):
+        raise ValueError("a negative power of an integer is no integer; convert with astype")
+    return a**b
 
 
 def _power_by_base(xp: Xp, dy: Buffer, a: Any, b: Any) -> Buffer:
@@ -22,30 +62,162 @@ def _power_by_exponent(xp: Xp, dy: Buffer, a: Any, y: Buffer) -> Buffer:
     return dy * y * xp.log(a + (a == 0))  # 0 ** b does not change with b
 
 
+def _shift(ufunc: str) -> Formula:
+    def shift(xp: Xp, a: Any, b: Any) -> Buffer:
+        dtype = _integer_dtype(a, b)
+        if _anywhere(b < 0):
+            raise ValueError("cannot shift by a negative count")
+        # A card leaves a shift by the whole width or more undefined, so two shorter ones do it.
+        last = dtype.itemsize * 8 - 1
+        count = xp.asarray(b, dtype)
+        move = getattr(xp, ufunc)
+        return move(move(a, xp.minimum(count, last)), (count > last).astype(dtype))
+
+    return Formula(shift, shift, widens=False)
+
+
 # fmt: off
-ADD = Binary("add", lambda xp, a, b: a + b, lambda xp, dy: dy, lambda xp, dy: dy, commutes=True)
-SUB = Binary("sub", lambda xp, a, b: a - b, lambda xp, dy: dy, lambda xp, dy: -dy)
-MUL = Binary("mul", lambda xp, a, b: a * b, lambda xp, dy, b: dy * b, lambda xp, dy, a: dy * a,
-             commutes=True)
-DIV = Binary("div", _divide, lambda xp, dy, b: dy / b, lambda xp, dy, a, b: -dy * (a / b) / b)
-MOD = Binary("mod", lambda xp, a, b: a % b, lambda xp, dy: dy, lambda xp, dy, a, b: -dy * (a // b))
-POWER = Binary("power", lambda xp, a, b: a**b, _power_by_base, _power_by_exponent)
-MAXIMUM = Binary("maximum", lambda xp, a, b: xp.maximum(a, b), lambda xp, dy, a, b: dy * (a >= b),
-                 lambda xp, dy, a, b: dy * (a < b), commutes=True)
-MINIMUM = Binary("minimum", lambda xp, a, b: xp.minimum(a, b), lambda xp, dy, a, b: dy * (a <= b),
-                 lambda xp, dy, a, b: dy * (a > b), commutes=True)
-HYPOT = Binary("hypot", lambda xp, a, b: xp.hypot(a, b),
-               lambda xp, dy, a, y: dy * a / (y + (y == 0)),
-               lambda xp, dy, b, y: dy * b / (y + (y == 0)), commutes=True)
-EQUAL = Binary("equal", truth(lambda xp, a, b: a == b), commutes=True)
-NOT_EQUAL = Binary("not_equal", truth(lambda xp, a, b: a != b), commutes=True)
-GREATER = Binary("greater", truth(lambda xp, a, b: a > b))
-GREATER_EQUAL = Binary("greater_equal", truth(lambda xp, a, b: a >= b))
-LESSER = Binary("lesser", truth(lambda xp, a, b: a < b))
-LESSER_EQUAL = Binary("lesser_equal", truth(lambda xp, a, b: a <= b))
+ADD = Binary("add", "add", unchanged, unchanged, stem="plus", commutes=True, keeps_zero=True)
+SUB = Binary("sub", "subtract", unchanged, lambda xp, dy: -dy, stem="minus", keeps_zero=True)
+MUL = Binary("mul", "multiply", lambda xp, dy, b: dy * b, commutes=True)
+DIV = Binary("div", Formula("divide", _divide_integers), lambda xp, dy, b: dy / b,
+             lambda xp, dy, a, b: -dy * (a / b) / b)
+MOD = Binary("mod", Formula(_remainder, _remainder_of_integers),
+             lambda xp, dy, b: dy * (b != 0), _remainder_by_divisor)
+POWER = Binary("power", Formula(lambda xp, a, b: a**b, _power_of_integers),
+               _power_by_base, _power_by_exponent)
+MAXIMUM = Binary("maximum", Formula("maximum", widens=False), lambda xp, dy, a, b: dy * (a >= b),
+                 lambda xp, dy, a, b: dy * (a < b), commutes=True, keeps_zero=True)
+MINIMUM = Binary("minimum", Formula("minimum", widens=False), lambda xp, dy, a, b: dy * (a <= b),
+                 lambda xp, dy, a, b: dy * (a > b), commutes=True, keeps_zero=True)
+HYPOT = Binary("hypot", Formula("hypot", lambda xp, a, b: xp.hypot(a * 1.0, b).astype(a.dtype)),
+               lambda xp, dy, a, y: dy * (a / (y + (y == 0))),
+               lambda xp, dy, b, y: dy * (b / (y + (y == 0))), commutes=True, keeps_zero=True)
+LEFT_SHIFT = Binary("left_shift", _shift("left_shift"))
+RIGHT_SHIFT = Binary("right_shift", _shift("right_shift"))
 # fmt: on
 
-broadcast_add = ADD.broadcasting("lhs + rhs, with broadcasting.", "broadcast_plus")
+
+def the_sparse_array_has_the_shape_of_the_result(a: Storage, b: Storage) -> bool:
+    return bool((a if isinstance(a, Sparse) else b).shape == broadcast_shape(a, b))
+
+
+_FITS = the_sparse_array_has_the_shape_of_the_result
+
+
+# Sums and differences
+
+
+def _add_to_dense(xp: Xp, a: Storage, b: Storage) -> Buffer:
+    sparse, dense = (a, b) if isinstance(a, Sparse) else (b, a)
+    total = xp.broadcast_to(dense, sparse.shape).copy()
+    add_into(xp, total, sparse)
+    return total
+
+
+def _negated(x: Storage) -> Storage:
+    return x.with_data(-x.data) if isinstance(x, Sparse) else -x
+
+
+for _stypes in (("sparse", "default"), ("default", "sparse")):
+    ADD.arrays.route(*_stypes, gives="default", when=_FITS)(_add_to_dense)
+    SUB.arrays.route(*_stypes, gives="default", when=_FITS)(
+        lambda xp, a, b: _add_to_dense(xp, a, _negated(b))
+    )
+ADD.allow_updates().route("default", "sparse", gives="default")(add_into)
+SUB.allow_updates().route("default", "sparse", gives="default")(
+    lambda xp, a, b: add_into(xp, a, _negated(b))
+)
+# The general kernel gives the same, but this one is the most common of all.
+ADD.arrays.gradient.kernel = lambda xp, wrt, dy: (dy, dy)
+
+
+# Products and quotients. An entry that is not stored stays zero, whatever it meets.
+
+
+@MUL.arrays.route("sparse", "default", gives="same", when=_FITS)
+@MUL.arrays.route("default", "sparse", gives="same", when=_FITS)
+def _scale_sparse(xp: Xp, a: Storage, b: Storage) -> Sparse:
+    sparse, dense = (a, b) if isinstance(a, Sparse) else (b, a)
+    return sparse.with_data(MUL.arrays.kernel(xp, sparse.data, values_at(xp, dense, sparse)))
+
+
+@DIV.arrays.route("sparse", "default", gives="same", when=_FITS)
+def _divide_sparse(xp: Xp, a: Sparse, b: Buffer) -> Sparse:
+    return a.with_data(DIV.arrays.kernel(xp, a.data, values_at(xp, b, a)))
+
+
+MUL.route_sparse_pairs(intersection)
+for _family in (MUL, DIV, MOD):
+    _family.allow_updates()
+
+
+@MUL.arrays.backward(saves=(0, 1))
+def _backward_mul(xp: Xp, wrt: Wrt, dy: Buffer, a: Any, b: Any) -> tuple[Buffer, Buffer]:
+    for_a, for_b = wrt
+    if dy.size < SMALL or xp is not np or dy.dtype.char not in NATIVE:
+        return for_a and dy * b, for_b and dy * a
+    return (
+        for_a and MUL.formula(xp, dy, b, out=for_a.out),
+        for_b and MUL.formula(xp, dy, a, out=for_b.out),
+    )
+
+
+@_backward_mul.route("any", "any", "any", gives="same")
+def _backward_mul_sparse(xp: Xp, wrt: Wrt, dy: Storage, a: Storage, b: Storage) -> list[Storage]:
+    def gradient(source: Any, other: Storage) -> Storage:
+        pattern = dy if isinstance(dy, Sparse) else other
+        if not isinstance(pattern, Sparse):
+            return MUL.formula(xp, dy, other, out=source.out)
+        return sum_to_shape(xp, derivative_on(xp, MUL.formula, pattern, dy, other), source.shape)
+
+    return [wrt[0] and gradient(wrt[0], b), wrt[1] and gradient(wrt[1], a)]
+
+
+_BY_DIVISOR = Formula(lambda xp, a, dy, b: -dy * (a / b) / b)
+
+
+@DIV.arrays.gradient.route("default", "sparse", "default", gives="default")
+def _backward_div_sparse(xp: Xp, wrt: Wrt, dy: Buffer, a: Sparse, b: Buffer) -> list[Storage]:
+    return [
+        wrt[0] and DIV.formula(xp, dy, b, out=wrt[0].out),
+        wrt[1] and sum_to_shape(xp, derivative_on(xp, _BY_DIVISOR, a, a, dy, b), b.shape),
+    ]
+
+
+# fmt: off
+broadcast_add = broadcast_plus = ADD.broadcasting("lhs + rhs, with broadcasting.", "broadcast_plus")
+broadcast_sub = broadcast_minus = SUB.broadcasting("lhs - rhs, with broadcasting.",
+                                                   "broadcast_minus")
 broadcast_mul = MUL.broadcasting("lhs * rhs, with broadcasting.")
-add = ADD.mixed("add", "lhs + rhs, for arrays or numbers.")
-multiply = MUL.mixed("multiply", "lhs * rhs, for arrays or numbers.")
+broadcast_div = DIV.broadcasting("lhs / rhs, with broadcasting. Integers round towards zero.")
+broadcast_mod = MOD.broadcasting("lhs % rhs, with broadcasting. It has the sign of rhs, and is 0 "
+                                 "where rhs is 0.", "_mod", "_Mod")
+broadcast_power = POWER.broadcasting("lhs ** rhs, with broadcasting.", "_power", "_Power")
+broadcast_maximum = MAXIMUM.broadcasting("The larger of lhs and rhs, with broadcasting.",
+                                         "_maximum", "_Maximum")
+broadcast_minimum = MINIMUM.broadcasting("The smaller of lhs and rhs, with broadcasting.",
+                                         "_minimum", "_Minimum")
+broadcast_hypot = HYPOT.broadcasting("sqrt(lhs ** 2 + rhs ** 2), with broadcasting.",
+                                     "_hypot", "_Hypot")
+
+elemwise_add = ADD.same_shape("lhs + rhs, for arrays of one shape.",
+                              "_plus", "_Plus", "_add", "_grad_add")
+elemwise_sub = SUB.same_shape("lhs - rhs, for arrays of one shape.", "_minus", "_Minus", "_sub")
+elemwise_mul = MUL.same_shape("lhs * rhs, for arrays of one shape.", "_mul", "_Mul")
+elemwise_div = DIV.same_shape("lhs / rhs, for arrays of one shape.", "_div", "_Div")
+
+add = ADD.mixed("add", "lhs + rhs, for arrays or numbers.", operator.add)
+subtract = SUB.mixed("subtract", "lhs - rhs, for arrays or numbers.", operator.sub)
+multiply = MUL.mixed("multiply", "lhs * rhs, for arrays or numbers.", operator.mul)
+divide = true_divide = DIV.mixed("divide", "lhs / rhs, for arrays or numbers.", operator.truediv,
+                                 "true_divide")
+modulo = MOD.mixed("modulo", "lhs % rhs, for arrays or numbers.", operator.mod)
+power = POWER.mixed("power", "lhs ** rhs, for arrays or numbers.", operator.pow)
+maximum = MAXIMUM.mixed("maximum", "The larger of two arrays or numbers.", max)
+minimum = MINIMUM.mixed("minimum", "The smaller of two arrays or numbers.", min)
+left_shift = LEFT_SHIFT.mixed("left_shift", "lhs << rhs, for integer arrays or numbers.",
+                              operator.lshift)
+right_shift = RIGHT_SHIFT.mixed("right_shift", "lhs >> rhs, for integer arrays or numbers. The "
+                                "sign is kept.", operator.rshift)
+# fmt: on

@@ -3,54 +3,106 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.operator.elementwise.families import unary
-from ndgrad.operator.tiers import widened
+from ndgrad.operator.elementwise.formula import Formula
+from ndgrad.operator.elementwise.signatures import UnaryFunction
+from ndgrad.operator.routes import Kernel
+
+_DEGREES = 180 / math.pi
+_HALF_ROOT_PI = math.sqrt(math.pi) / 2
 
 
-@widened
-def _sigmoid(xp: Xp, x: Buffer) -> Buffer:
-    return 1 / (1 + xp.exp(-x))
+def _special(xp: Xp) -> Any:
+    return backend_of(xp).scipy.special
 
 
-@widened
-def _erf(xp: Xp, x: Buffer) -> Buffer:
-    return backend_of(xp).scipy.special.erf(x)
+def _rounding(name: str, doc: str, formula: str | Kernel) -> UnaryFunction:
+    return unary(name, doc, Formula(formula, lambda xp, x: x), None, keeps_zero=True)
+
+
+# Adding 0.5 first would round too, and wrongly for large numbers and just below a half.
+def _round(xp: Xp, x: Buffer) -> Buffer:
+    whole = xp.trunc(x)
+    return whole + xp.copysign((xp.abs(x - whole) >= 0.5).astype(x.dtype), x)
+
+
+def _rint(xp: Xp, x: Buffer) -> Buffer:
+    nearest = xp.rint(x)
+    return nearest - (nearest - x == 0.5)
+
+
+def _sign(xp: Xp, x: Buffer) -> Buffer:
+    return x if x.dtype.kind == "b" else xp.sign(x)
 
 
 # fmt: off
-abs = unary("abs", "|x|.", lambda xp, x: xp.abs(x), lambda xp, dy, x: dy * xp.sign(x),
-            keeps_zero=True, exact=True)
-negative = unary("negative", "-x.", lambda xp, x: -x, lambda xp, dy: -dy,
-                 keeps_zero=True, exact=True)
-square = unary("square", "x * x.", lambda xp, x: x * x, lambda xp, dy, x: 2 * x * dy,
-               keeps_zero=True, exact=True)
-sqrt = unary("sqrt", "The square root.", lambda xp, x: xp.sqrt(x),
-             lambda xp, dy, y: 0.5 * dy / y, keeps_zero=True)
-cbrt = unary("cbrt", "The cube root.", lambda xp, x: xp.cbrt(x),
-             lambda xp, dy, y: dy / (3 * y * y), keeps_zero=True)
+abs = unary("abs", "|x|.", "abs", lambda xp, dy, x: dy * xp.sign(x), keeps_zero=True, exact=True)
+sign = unary("sign", "-1, 0 or 1, as x is negative, zero or positive.", Formula("sign", _sign),
+             None, keeps_zero=True)
+negative = unary("negative", "-x.", "negative", lambda xp, dy: -dy, keeps_zero=True, exact=True)
 reciprocal = unary("reciprocal", "1 / x.", lambda xp, x: 1 / x, lambda xp, dy, y: -dy * y * y)
-exp = unary("exp", "e to the power x.", lambda xp, x: xp.exp(x), lambda xp, dy, y: dy * y)
-expm1 = unary("expm1", "exp(x) - 1, accurate near 0.", lambda xp, x: xp.expm1(x),
-              lambda xp, dy, x: dy * xp.exp(x), keeps_zero=True)
-log = unary("log", "The natural logarithm.", lambda xp, x: xp.log(x), lambda xp, dy, x: dy / x)
-log1p = unary("log1p", "log(1 + x), accurate near 0.", lambda xp, x: xp.log1p(x),
-              lambda xp, dy, x: dy / (1 + x), keeps_zero=True)
-sin = unary("sin", "The sine.", lambda xp, x: xp.sin(x), lambda xp, dy, x: dy * xp.cos(x),
-            keeps_zero=True)
-cos = unary("cos", "The cosine.", lambda xp, x: xp.cos(x), lambda xp, dy, x: -dy * xp.sin(x))
-tan = unary("tan", "The tangent.", lambda xp, x: xp.tan(x), lambda xp, dy, y: dy * (1 + y * y),
-            keeps_zero=True)
-arctan = unary("arctan", "The inverse tangent.", lambda xp, x: xp.arctan(x),
-               lambda xp, dy, x: dy / (1 + x * x), keeps_zero=True)
-sinh = unary("sinh", "The hyperbolic sine.", lambda xp, x: xp.sinh(x),
-             lambda xp, dy, x: dy * xp.cosh(x), keeps_zero=True)
-cosh = unary("cosh", "The hyperbolic cosine.", lambda xp, x: xp.cosh(x),
-             lambda xp, dy, x: dy * xp.sinh(x))
-tanh = unary("tanh", "The hyperbolic tangent.", lambda xp, x: xp.tanh(x),
-             lambda xp, dy, y: dy - dy * y * y, keeps_zero=True)
-sigmoid = unary("sigmoid", "1 / (1 + exp(-x)).", _sigmoid, lambda xp, dy, y: dy * y * (1 - y))
-erf = unary("erf", "The error function.", _erf,
-            lambda xp, dy, x: dy * (2 / math.sqrt(math.pi)) * xp.exp(-x * x), keeps_zero=True)
+
+ceil = _rounding("ceil", "The nearest whole number that is not below x.", "ceil")
+floor = _rounding("floor", "The nearest whole number that is not above x.", "floor")
+trunc = _rounding("trunc", "x without its fraction.", "trunc")
+fix = _rounding("fix", "x rounded towards zero, like `trunc`.", "trunc")
+round = _rounding("round", "The nearest whole number. Halves go away from zero.", _round)
+rint = _rounding("rint", "The nearest whole number. Halves go down.", _rint)
+
+square = unary("square", "x * x.", Formula("square", lambda xp, x: x * x),
+               lambda xp, dy, x: (x + x) * dy, keeps_zero=True)
+sqrt = unary("sqrt", "The square root.", "sqrt", lambda xp, dy, y: dy / (y + y), keeps_zero=True)
+rsqrt = unary("rsqrt", "1 / sqrt(x).", lambda xp, x: 1 / xp.sqrt(x),
+              lambda xp, dy, y: -0.5 * dy * y * y * y)
+cbrt = unary("cbrt", "The cube root.", "cbrt", lambda xp, dy, y: dy / (3 * y * y), keeps_zero=True)
+rcbrt = unary("rcbrt", "1 / cbrt(x).", lambda xp, x: 1 / xp.cbrt(x),
+              lambda xp, dy, y: dy * (y * y) * (y * y) / -3)
+
+exp = unary("exp", "e to the power x.", "exp", lambda xp, dy, y: dy * y)
+expm1 = unary("expm1", "exp(x) - 1, accurate near 0.", "expm1", lambda xp, dy, x: dy * xp.exp(x),
+              keeps_zero=True)
+log = unary("log", "The natural logarithm.", "log", lambda xp, dy, x: dy / x)
+log2 = unary("log2", "The logarithm to base 2.", "log2", lambda xp, dy, x: dy / x / math.log(2))
+log10 = unary("log10", "The logarithm to base 10.", "log10",
+              lambda xp, dy, x: dy / x / math.log(10))
+log1p = unary("log1p", "log(1 + x), accurate near 0.", "log1p", lambda xp, dy, x: dy / (1 + x),
+              keeps_zero=True)
+
+sin = unary("sin", "The sine.", "sin", lambda xp, dy, x: dy * xp.cos(x), keeps_zero=True)
+cos = unary("cos", "The cosine.", "cos", lambda xp, dy, x: -dy * xp.sin(x))
+tan = unary("tan", "The tangent.", "tan", lambda xp, dy, y: dy * (1 + y * y), keeps_zero=True)
+arcsin = unary("arcsin", "The inverse sine.", "arcsin",
+               lambda xp, dy, x: dy / xp.sqrt((1 - x) * (1 + x)), keeps_zero=True)
+arccos = unary("arccos", "The inverse cosine.", "arccos",
+               lambda xp, dy, x: -dy / xp.sqrt((1 - x) * (1 + x)))
+arctan = unary("arctan", "The inverse tangent.", "arctan", lambda xp, dy, x: dy / (1 + x * x),
+               keeps_zero=True)
+degrees = unary("degrees", "An angle in radians, as degrees.", lambda xp, x: x * _DEGREES,
+                lambda xp, dy: dy * _DEGREES, keeps_zero=True)
+radians = unary("radians", "An angle in degrees, as radians.", lambda xp, x: x / _DEGREES,
+                lambda xp, dy: dy / _DEGREES, keeps_zero=True)
+
+sinh = unary("sinh", "The hyperbolic sine.", "sinh", lambda xp, dy, x: dy * xp.cosh(x),
+             keeps_zero=True)
+cosh = unary("cosh", "The hyperbolic cosine.", "cosh", lambda xp, dy, x: dy * xp.sinh(x))
+arcsinh = unary("arcsinh", "The inverse hyperbolic sine.", "arcsinh",
+                lambda xp, dy, x: dy / xp.hypot(x, 1), keeps_zero=True)
+arccosh = unary("arccosh", "The inverse hyperbolic cosine.", "arccosh",
+                lambda xp, dy, x: dy / (xp.sqrt(x - 1) * xp.sqrt(x + 1)))
+arctanh = unary("arctanh", "The inverse hyperbolic tangent.", "arctanh",
+                lambda xp, dy, x: dy / ((1 - x) * (1 + x)), keeps_zero=True)
+
+erf = unary("erf", "The error function.", lambda xp, x: _special(xp).erf(x),
+            lambda xp, dy, x: dy * xp.exp(-x * x) / _HALF_ROOT_PI, keeps_zero=True)
+erfinv = unary("erfinv", "The inverse error function.", lambda xp, x: _special(xp).erfinv(x),
+               lambda xp, dy, y: dy * xp.exp(y * y) * _HALF_ROOT_PI, keeps_zero=True)
+gamma = unary("gamma", "The gamma function.", lambda xp, x: _special(xp).gamma(x),
+              lambda xp, dy, x, y: dy * y * _special(xp).digamma(x))
+gammaln = unary("gammaln", "log |gamma(x)|.", lambda xp, x: _special(xp).gammaln(x),
+                lambda xp, dy, x: dy * _special(xp).digamma(x))
+digamma = unary("digamma", "The derivative of `gammaln`.", lambda xp, x: _special(xp).digamma(x),
+                lambda xp, dy, x: dy * _special(xp).polygamma(1, x))
 # fmt: on

@@ -1,0 +1,77 @@
+"""Comparisons and logic. The result is 0 or 1 in the operands' dtype."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import FLOAT64
+from ndgrad.core.storage import Storage
+from ndgrad.operator.arguments import Scalar, as_scalar
+from ndgrad.operator.elementwise.families import Binary, unary
+from ndgrad.operator.elementwise.formula import Formula
+from ndgrad.operator.elementwise.signatures import BinaryFunction, MixedFunction
+
+
+def _as_written(x: Storage, scalar: Scalar) -> tuple[Any]:
+    """An integer array is compared with the number itself, so that 2 < 2.5 holds."""
+    if x.dtype.kind in "iu" and isinstance(scalar, numbers.Integral):
+        limits = np.iinfo(x.dtype)
+        if limits.min <= int(scalar) <= limits.max:
+            return (int(scalar),)
+    return (as_scalar(scalar, FLOAT64),)
+
+
+def _test(
+    name: str, meaning: str, holds: Callable[[Any, Any], Any]
+) -> tuple[Binary, BinaryFunction, MixedFunction]:
+    def truth(xp: Xp, a: Any, b: Any) -> Buffer:
+        return holds(a, b).astype((a if hasattr(a, "dtype") else b).dtype, copy=False)
+
+    formula = Formula(truth, truth, widens=False)
+    commutes = holds(0, 1) == holds(1, 0)
+    family = Binary(
+        name, formula, commutes=commutes, keeps_zero=not holds(0, 0), as_number=_as_written
+    )
+    doc = f"1 where {meaning}, else 0"
+    return (
+        family,
+        family.broadcasting(f"{doc}, with broadcasting.", f"_{name}", f"_{name.title()}"),
+        family.mixed(name, f"{doc}, for arrays or numbers.", lambda a, b: int(holds(a, b))),
+    )
+
+
+EQUAL, broadcast_equal, equal = _test("equal", "lhs == rhs", lambda a, b: a == b)
+NOT_EQUAL, broadcast_not_equal, not_equal = _test("not_equal", "lhs != rhs", lambda a, b: a != b)
+GREATER, broadcast_greater, greater = _test("greater", "lhs > rhs", lambda a, b: a > b)
+GREATER_EQUAL, broadcast_greater_equal, greater_equal = _test(
+    "greater_equal", "lhs >= rhs", lambda a, b: a >= b
+)
+LESSER, broadcast_lesser, lesser = _test("lesser", "lhs < rhs", lambda a, b: a < b)
+LESSER_EQUAL, broadcast_lesser_equal, lesser_equal = _test(
+    "lesser_equal", "lhs <= rhs", lambda a, b: a <= b
+)
+_, broadcast_logical_and, logical_and = _test(
+    "logical_and", "neither operand is 0", lambda a, b: (a != 0) & (b != 0)
+)
+_, broadcast_logical_or, logical_or = _test(
+    "logical_or", "either operand is not 0", lambda a, b: (a != 0) | (b != 0)
+)
+_, broadcast_logical_xor, logical_xor = _test(
+    "logical_xor", "just one operand is 0", lambda a, b: (a != 0) ^ (b != 0)
+)
+
+# fmt: off
+logical_not = unary("logical_not", "1 where x is 0, else 0.",
+                    lambda xp, x: (x == 0).astype(x.dtype), None, exact=True)
+isnan = unary("isnan", "1 where x is NaN, else 0.",
+              lambda xp, x: xp.isnan(x).astype(x.dtype), None, keeps_zero=True, exact=True)
+isinf = unary("isinf", "1 where x is infinite, else 0.",
+              lambda xp, x: xp.isinf(x).astype(x.dtype), None, keeps_zero=True, exact=True)
+isfinite = unary("isfinite", "1 where x is neither infinite nor NaN, else 0.",
+                 lambda xp, x: xp.isfinite(x).astype(x.dtype), None, exact=True)
+# fmt: on

@@ -1,0 +1,157 @@
+"""Choosing between values: `clip` and `where`."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.storage import Sparse, Storage, to_dense
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import as_float
+from ndgrad.operator.elementwise.families import (
+    derivative_on,
+    differentiate,
+    entrywise,
+    keep_sparse,
+)
+from ndgrad.operator.elementwise.formula import Formula, broadcast_shape
+from ndgrad.operator.elementwise.patterns import union, values_at
+from ndgrad.operator.reduction.totals import sum_to_shape
+from ndgrad.operator.registry import public, register
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("clip")
+def clip(
+    data: NDArray,
+    a_min: float | None = None,
+    a_max: float | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The values, limited to the range from `a_min` to `a_max`. None sets no limit.
+
+    >>> mx.nd.clip(mx.nd.array([-2, 0.5, 3]), 0, 1).asnumpy()
+    array([0. , 0.5, 1. ], dtype=float32)
+    """
+    return _clip(data, params=(a_min, a_max), out=out)
+
+
+_clip = entrywise("clip", Formula(lambda xp, x, a_min, a_max: x.clip(a_min, a_max), widens=False))
+keep_sparse(_clip)
+differentiate(_clip, lambda xp, dy, x, a_min, a_max: dy * ((x >= a_min) & (x <= a_max)))
+
+
+@_clip.check
+def _check_clip(x: Storage, a_min: Any, a_max: Any) -> tuple[Any, Any]:
+    low = -math.inf if a_min is None else as_float(a_min, "a_min")
+    high = math.inf if a_max is None else as_float(a_max, "a_max")
+    if not low <= high:
+        raise ValueError(f"a_min must not exceed a_max, but they are {a_min} and {a_max}")
+    if x.dtype.kind == "f":
+        return float(x.dtype.type(_within(low, x))), float(x.dtype.type(_within(high, x)))
+    if x.dtype.kind == "b":
+        raise TypeError("needs numbers, not bool; convert with astype")
+    least, most = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+    if low > most or high < least:
+        raise ValueError(f"no {x.dtype} lies between {a_min} and {a_max}")
+    return least if low <= least else int(a_min), most if high >= most else int(a_max)
+
+
+def _within(limit: float, x: Storage) -> float:
+    """The limit, or an infinity if it is beyond every finite value of the array's dtype."""
+    return limit if abs(limit) <= float(np.finfo(x.dtype).max) else math.copysign(math.inf, limit)
+
+
+@public("where")
+def where(
+    condition: NDArray, x: NDArray, y: NDArray, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """`x` where `condition` is not zero, and `y` elsewhere.
+
+    A condition with one axis chooses whole rows. Otherwise the three arrays broadcast.
+
+    >>> mx.nd.where(mx.nd.array([1, 0]), mx.nd.ones((2, 2)), mx.nd.zeros((2, 2))).asnumpy()
+    array([[1., 1.],
+           [0., 0.]], dtype=float32)
+    """
+    return _where(condition, x, y, out=out)
+
+
+_CHOOSE = Formula(lambda xp, x, y, condition: xp.where(condition != 0, x, y), widens=False)
+_WHERE_CHOSEN = Formula(lambda xp, dy, condition: xp.where(condition != 0, dy, 0), widens=False)
+_ELSEWHERE = Formula(lambda xp, dy, condition: xp.where(condition != 0, 0, dy), widens=False)
+
+
+def _by_rows(condition: Storage, ndim: int) -> Storage:
+    """The condition, shaped to broadcast against an array of `ndim` axes."""
+    if condition.ndim > 1 or ndim == 1:
+        return condition
+    return condition.reshape(condition.shape + (1,) * (ndim - 1))
+
+
+@register("where", indices=(0,))
+def _where(xp: Xp, condition: Buffer, x: Buffer, y: Buffer) -> Buffer:
+    return _CHOOSE(xp, x, y, _by_rows(condition, max(x.ndim, y.ndim)))
+
+
+def the_sparse_arrays_have_the_shape_of_the_result(*arrays: Storage) -> bool:
+    condition, x, y = arrays
+    if condition.ndim == 1 < max(x.ndim, y.ndim):
+        if isinstance(condition, Sparse):
+            return False
+        arrays = _by_rows(condition, max(x.ndim, y.ndim)), x, y
+    shape = broadcast_shape(*arrays)
+    return all(each.shape == shape for each in arrays if isinstance(each, Sparse))
+
+
+_FIT = the_sparse_arrays_have_the_shape_of_the_result
+
+
+@_where.route("any", "row_sparse", "row_sparse", gives="row_sparse", when=_FIT)
+def _where_of_sparse(xp: Xp, condition: Storage, x: Sparse, y: Sparse) -> Sparse:
+    left, right = union(xp, x, y)
+    chosen = values_at(xp, _by_rows(condition, x.ndim), left)
+    return left.with_data(_CHOOSE(xp, left.data, right, chosen))
+
+
+_where.route("any", "sparse", "sparse", gives="csr", when=_FIT)(_where_of_sparse)
+
+
+@_where.route("sparse", "any", "default", gives="default", when=_FIT)
+def _where_sparse_condition(xp: Xp, condition: Sparse, x: Storage, y: Buffer) -> Buffer:
+    result = xp.broadcast_to(y, condition.shape).copy()
+    positions = condition.positions(xp)
+    result[positions] = _CHOOSE(xp, values_at(xp, x, condition), result[positions], condition.data)
+    return result
+
+
+@_where.backward(saves=(0,))
+def _backward_where(xp: Xp, wrt: Wrt, dy: Buffer, condition: Buffer) -> tuple[Any, ...]:
+    condition = _by_rows(condition, dy.ndim)
+    return (
+        None,
+        wrt[1] and _WHERE_CHOSEN(xp, dy, condition, out=wrt[1].out),
+        wrt[2] and _ELSEWHERE(xp, dy, condition, out=wrt[2].out),
+    )
+
+
+@_backward_where.route("any", "any", gives="same")
+def _backward_where_sparse(xp: Xp, wrt: Wrt, dy: Storage, condition: Storage) -> tuple[Any, ...]:
+    condition = _by_rows(condition, dy.ndim)
+
+    def gradient(formula: Formula, pattern: Storage, source: Any) -> Storage:
+        if not isinstance(pattern, Sparse):
+            return formula(xp, dy, to_dense(xp, condition))
+        return sum_to_shape(xp, derivative_on(xp, formula, pattern, dy, condition), source.shape)
+
+    return (
+        None,
+        wrt[1] and gradient(_WHERE_CHOSEN, dy if isinstance(dy, Sparse) else condition, wrt[1]),
+        wrt[2] and gradient(_ELSEWHERE, dy, wrt[2]),
+    )

@@ -1,0 +1,73 @@
+"""What the operators that reduce over any axes share: their signature and its check."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol, Self, overload
+
+from ndgrad.core.storage import Storage
+from ndgrad.operator.arguments import Axes, Axis, as_axes, reduced_shape
+from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.registry import public
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+class ReductionMethod(Protocol):
+    def __call__(
+        self,
+        axis: Axis = None,
+        keepdims: bool = False,
+        exclude: bool = False,
+        out: NDArray | None = None,
+        name: str | None = None,
+    ) -> NDArray: ...
+
+
+class ReductionFunction(Protocol):
+    def __call__(
+        self,
+        data: NDArray,
+        axis: Axis = None,
+        keepdims: bool = False,
+        exclude: bool = False,
+        out: NDArray | None = None,
+        name: str | None = None,
+    ) -> NDArray: ...
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type) -> ReductionMethod: ...
+
+
+def reduction(operator: Operator, doc: str, *aliases: str) -> ReductionFunction:
+    """The public function of an operator whose kernel is `kernel(xp, x, axis, shape)`.
+
+    The kernel gets the axes to remove and the shape of its result.
+    """
+
+    def function(
+        data: NDArray,
+        axis: Axis = None,
+        keepdims: bool = False,
+        exclude: bool = False,
+        out: NDArray | None = None,
+        name: str | None = None,
+    ) -> NDArray:
+        return operator(data, params=(axis, keepdims, exclude), out=out)
+
+    operator.check(_check)
+    function.__name__ = function.__qualname__ = operator.name
+    function.__module__ = "ndgrad.ndarray"
+    function.__doc__ = (
+        f"{doc}\n\nIt reduces along `axis`, along all other axes with `exclude`, or over all "
+        "entries.\n`keepdims` leaves the reduced axes in place, with size 1."
+    )
+    return public(operator.name, *aliases)(function)
+
+
+def _check(x: Storage, axis: Axis, keepdims: bool, exclude: bool) -> tuple[Axes, Any]:
+    if axis is None and not keepdims:
+        return tuple(range(x.ndim)), (1,)
+    axes = as_axes(axis, x.ndim, bool(exclude))
+    return axes, reduced_shape(x.shape, axes, keepdims)

@@ -1,0 +1,190 @@
+"""Sums, means, variances and running sums. Floats are added up in float64."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import FLOAT32, DType, Shape, as_dtype
+from ndgrad.core.storage import RowSparse, Sparse, Storage, to_dense
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import Axes, Axis, as_axes, as_axis, reduced_shape
+from ndgrad.operator.dispatch import Operator, Out
+from ndgrad.operator.reduction.family import reduction
+from ndgrad.operator.reduction.totals import dense_totals, totals
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.tiers import widened
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+def _count(shape: Shape, axes: Axes) -> int:
+    return math.prod(map(shape.__getitem__, axes))
+
+
+def _summed_dtype(x: Storage) -> DType:
+    return np.dtype(np.int64) if x.dtype.kind == "b" else x.dtype  # type: ignore[no-any-return]
+
+
+@register("sum")
+def _sum(xp: Xp, x: Storage, axis: Axes, shape: Shape) -> Buffer:
+    return to_dense(xp, totals(xp, x, axis)).reshape(shape).astype(_summed_dtype(x))
+
+
+@register("mean")
+def _mean(xp: Xp, x: Storage, axis: Axes, shape: Shape) -> Buffer:
+    sums, count = to_dense(xp, totals(xp, x, axis)).reshape(shape), _count(x.shape, axis)
+    if x.dtype.kind in "fb":
+        return (sums / float(count)).astype(FLOAT32 if x.dtype.kind == "b" else x.dtype)
+    if not count and sums.size:
+        raise ValueError("the mean of no integers is undefined")
+    return (xp.sign(sums) * (xp.abs(sums) // (count or 1))).astype(x.dtype)  # towards zero
+
+
+def _spread(xp: Xp, dy: Buffer, shape: Shape, axes: Axes) -> Buffer:
+    """`dy` repeated along `axes`, as a view that takes no memory."""
+    dy = dy.reshape(reduced_shape(shape, axes))
+    if xp is not np or not dy.flags.c_contiguous or not dy.size:
+        return xp.broadcast_to(dy, shape)
+    strides = list(dy.strides)
+    for axis in axes:
+        strides[axis] = 0
+    view = np.ndarray(shape, dy.dtype, dy, 0, strides)  # a third of the cost of `broadcast_to`
+    view.flags.writeable = False
+    return view
+
+
+@widened
+def _share(dy: Buffer, count: int) -> Buffer:
+    return dy / float(count)
+
+
+def the_rows_are_kept(dy: RowSparse, axis: Axes, shape: Shape) -> bool:
+    return 0 not in axis
+
+
+def _linear(operator: Operator, *, averages: bool) -> None:
+    """Give `sum` or `mean` its sparse route and its backward operator."""
+    operator.route("sparse", gives="default")(operator.kernel)
+
+    @operator.backward()
+    def gradient(xp: Xp, wrt: Wrt, dy: Buffer, axis: Axes, shape: Shape) -> Buffer:
+        whole = wrt[0].shape
+        return _spread(xp, _share(dy, _count(whole, axis)) if averages else dy, whole, axis)
+
+    @gradient.route("row_sparse", gives="row_sparse", when=the_rows_are_kept)
+    def of_rows(xp: Xp, wrt: Wrt, dy: RowSparse, axis: Axes, shape: Shape) -> RowSparse:
+        whole = wrt[0].shape
+        rows = _share(dy.data, _count(whole, axis)) if averages else dy.data
+        return RowSparse(_spread(xp, rows, (len(rows), *whole[1:]), axis).copy(), dy.indices, whole)
+
+    @gradient.route("sparse", gives="default")
+    def of_any(xp: Xp, wrt: Wrt, dy: Sparse, axis: Axes, shape: Shape) -> Buffer:
+        return gradient.kernel(xp, wrt, to_dense(xp, dy), axis, shape)
+
+
+_linear(_sum, averages=False)
+_linear(_mean, averages=True)
+sum = sum_axis = reduction(_sum, "The sum. That of a bool array is a count, in int64.", "sum_axis")
+mean = reduction(_mean, "The mean. That of integers is rounded towards zero.")
+
+
+@register("nansum")
+def _nansum(xp: Xp, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
+    return _sum.kernel(xp, xp.where(xp.isnan(x), x.dtype.type(0), x), axis, shape)
+
+
+@_nansum.route("sparse", gives="default")
+def _nansum_sparse(xp: Xp, x: Sparse, axis: Axes, shape: Shape) -> Buffer:
+    numbers = xp.where(xp.isnan(x.data), x.dtype.type(0), x.data)
+    return _sum.kernel(xp, x.with_data(numbers), axis, shape)
+
+
+@_nansum.backward(saves=(0,))
+def _backward_nansum(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
+    return xp.where(xp.isnan(x), 0, dy.reshape(reduced_shape(x.shape, axis)))
+
+
+nansum = reduction(_nansum, "The sum, with NaN counted as 0.")
+
+
+@public("moments")
+def moments(
+    data: NDArray,
+    axes: Axis = None,
+    keepdims: bool = False,
+    out: Out = None,
+    name: str | None = None,
+) -> list[NDArray]:
+    """The mean and the variance along `axes`, or of all entries.
+
+    >>> [x.asnumpy() for x in mx.nd.moments(mx.nd.array([[1, 3], [2, 8]]), axes=1)]
+    [array([2., 5.], dtype=float32), array([1., 9.], dtype=float32)]
+    """
+    return _moments.several(data, params=(axes, keepdims), out=out)  # type: ignore[no-any-return]
+
+
+def _centred(xp: Xp, x: Buffer, axes: Axes) -> tuple[Buffer, Buffer]:
+    """The mean, and the distances from it, in float64."""
+    centre = dense_totals(xp, x, axes) / _count(x.shape, axes)
+    return centre, x - centre
+
+
+@register("moments", dtypes="float")
+def _moments(xp: Xp, x: Buffer, axes: Axes, keepdims: bool) -> list[Buffer]:
+    centre, distances = _centred(xp, x, axes)
+    distances *= distances
+    variance = dense_totals(xp, distances, axes) / _count(x.shape, axes)
+    shape = reduced_shape(x.shape, axes, keepdims)
+    return [moment.reshape(shape).astype(x.dtype) for moment in (centre, variance)]
+
+
+_moments.check(lambda x, axes, keepdims: (as_axes(axes, x.ndim), bool(keepdims)))
+
+
+@_moments.backward(saves=(0,))
+@widened
+def _backward_moments(xp: Xp, wrt: Wrt, dy: list[Buffer], x: Buffer, axes: Axes, _: bool) -> Buffer:
+    by_mean, by_variance = (each.reshape(reduced_shape(x.shape, axes)) for each in dy)
+    return (by_mean + 2 * by_variance * _centred(xp, x, axes)[1]) / _count(x.shape, axes)
+
+
+@public("cumsum", "_np_cumsum")
+def cumsum(
+    a: NDArray,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The running sum along `axis`, or along the flattened array.
+
+    >>> mx.nd.cumsum(mx.nd.array([[1, 2], [3, 4]]), axis=1).asnumpy()
+    array([[1., 3.],
+           [3., 7.]], dtype=float32)
+    """
+    return _cumsum(a, params=(axis, dtype), out=out)
+
+
+@register("cumsum")
+def _cumsum(xp: Xp, x: Buffer, axis: int | None, dtype: DType) -> Buffer:
+    wide = np.float64 if dtype.kind == "f" else np.int64
+    return xp.cumsum(x, axis, wide).astype(dtype, copy=False)
+
+
+@_cumsum.check
+def _check_cumsum(x: Storage, axis: int | None, dtype: Any) -> tuple[int | None, DType]:
+    return None if axis is None else as_axis(axis, x.ndim), as_dtype(dtype, _summed_dtype(x))
+
+
+@_cumsum.backward()
+def _backward_cumsum(xp: Xp, wrt: Wrt, dy: Buffer, axis: int | None, dtype: DType) -> Buffer:
+    axis = axis or 0
+    return xp.flip(xp.cumsum(xp.flip(dy.astype(np.float64), axis), axis), axis).reshape(
+        wrt[0].shape
+    )
