@@ -127,8 +127,14 @@ class MathMethods:
     argmax = reduction.argmax
     argmax_channel = reduction.argmax_channel
     argmin = reduction.argmin
+    argsort = reduction.argsort
     max = reduction.max
     mean = reduction.mean
     min = reduction.min
+    nanprod = reduction.nanprod
     nansum = reduction.nansum
+    pick = reduction.pick
+    prod = reduction.prod
+    sort = reduction.sort
     sum = reduction.sum
+    topk = reduction.topk

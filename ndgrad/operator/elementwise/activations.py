@@ -26,7 +26,8 @@ def _relu_gradient(xp: Xp, dy: Buffer, y: Buffer, out: Buffer | None = None) -> 
     return dy * (y > 0)
 
 
-def _sigmoid(xp: Xp, x: Buffer) -> Buffer:
+@tunable("activations")
+def _sigmoid(xp: Xp, x: Buffer, out: Buffer | None = None) -> Buffer:
     return 1 / (1 + xp.exp(-x))
 
 
@@ -40,18 +41,14 @@ def _tanh_gradient(xp: Xp, dy: Buffer, y: Buffer, out: Buffer | None = None) -> 
     return dy - dy * y * y
 
 
-def _softsign(xp: Xp, x: Buffer) -> Buffer:
-    bounded = xp.clip(x, -1e30, 1e30)  # so that infinity gives 1
-    return bounded / (1 + xp.abs(bounded))
-
-
 # fmt: off
 relu = unary("relu", "max(x, 0).", Formula(_relu, fused=True),
              Formula(_relu_gradient, fused=True), keeps_zero=True, exact=True)
-sigmoid = unary("sigmoid", "1 / (1 + exp(-x)).", _sigmoid, Formula(_sigmoid_gradient, fused=True))
+sigmoid = unary("sigmoid", "1 / (1 + exp(-x)).", Formula(_sigmoid, fused=True),
+                Formula(_sigmoid_gradient, fused=True))
 tanh = unary("tanh", "The hyperbolic tangent.", "tanh", Formula(_tanh_gradient, fused=True),
              keeps_zero=True)
-softsign = unary("softsign", "x / (1 + |x|).", _softsign,
+softsign = unary("softsign", "x / (1 + |x|).", lambda xp, x: x / (1 + xp.abs(x)),
                  lambda xp, dy, x: dy / xp.square(1 + xp.abs(x)), keeps_zero=True)
 # fmt: on
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike
@@ -17,16 +16,11 @@ from ndgrad.operator.dispatch import Out
 from ndgrad.operator.elementwise.families import differentiate, entrywise, keep_sparse, unchanged
 from ndgrad.operator.elementwise.formula import Formula
 from ndgrad.operator.elementwise.patterns import union
+from ndgrad.operator.reduction.family import check_count, one_of_them_is_sparse
 from ndgrad.operator.registry import public, register
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
-
-
-def check_count(arrays: Sequence[Any], count: int | None, what: str) -> None:
-    """Refuse a count, as MXNet's variadic operators take, that is not the number of arrays."""
-    if count is not None and count != len(arrays):
-        raise ValueError(f"{what} is {count}, but {len(arrays)} arrays were given")
 
 
 @public("add_n", "ElementWiseSum")
@@ -64,10 +58,6 @@ def _add_sparse(xp: Xp, arrays: list[Sparse]) -> Sparse:
 
 
 _add_n.route("sparse", ..., gives="csr")(_add_sparse)
-
-
-def one_of_them_is_sparse(arrays: list[Storage]) -> bool:
-    return any(isinstance(x, Sparse) for x in arrays)
 
 
 @_add_n.route("any", ..., gives="default", when=one_of_them_is_sparse)

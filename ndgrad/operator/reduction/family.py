@@ -1,10 +1,11 @@
-"""What the operators that reduce over any axes share: their signature and its check."""
+"""What the operators that reduce over axes, or over several arrays, share."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self, overload
 
-from ndgrad.core.storage import Storage
+from ndgrad.core.storage import Sparse, Storage
 from ndgrad.operator.arguments import Axes, Axis, as_axes, reduced_shape
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.registry import public
@@ -71,3 +72,13 @@ def _check(x: Storage, axis: Axis, keepdims: bool, exclude: bool) -> tuple[Axes,
         return tuple(range(x.ndim)), (1,)
     axes = as_axes(axis, x.ndim, bool(exclude))
     return axes, reduced_shape(x.shape, axes, keepdims)
+
+
+def check_count(arrays: Sequence[Any], count: int | None, what: str) -> None:
+    """Refuse a count, as MXNet's variadic operators take, that is not the number of arrays."""
+    if count is not None and count != len(arrays):
+        raise ValueError(f"{what} is {count}, but {len(arrays)} arrays were given")
+
+
+def one_of_them_is_sparse(arrays: list[Storage], *params: Any) -> bool:
+    return any(isinstance(x, Sparse) for x in arrays)

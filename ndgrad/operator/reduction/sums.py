@@ -15,7 +15,7 @@ from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, as_axis, reduced_shape
 from ndgrad.operator.dispatch import Operator, Out
 from ndgrad.operator.reduction.family import reduction
-from ndgrad.operator.reduction.totals import dense_totals, totals
+from ndgrad.operator.reduction.totals import accumulator, dense_totals, totals
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.tiers import widened
 
@@ -28,7 +28,7 @@ def _count(shape: Shape, axes: Axes) -> int:
 
 
 def _summed_dtype(x: Storage) -> DType:
-    return np.dtype(np.int64) if x.dtype.kind == "b" else x.dtype  # type: ignore[no-any-return]
+    return accumulator(x.dtype) if x.dtype.kind == "b" else x.dtype
 
 
 @register("sum")
@@ -173,8 +173,7 @@ def cumsum(
 
 @register("cumsum")
 def _cumsum(xp: Xp, x: Buffer, axis: int | None, dtype: DType) -> Buffer:
-    wide = np.float64 if dtype.kind == "f" else np.int64
-    return xp.cumsum(x, axis, wide).astype(dtype, copy=False)
+    return xp.cumsum(x, axis, accumulator(dtype)).astype(dtype, copy=False)
 
 
 @_cumsum.check
@@ -185,6 +184,5 @@ def _check_cumsum(x: Storage, axis: int | None, dtype: Any) -> tuple[int | None,
 @_cumsum.backward()
 def _backward_cumsum(xp: Xp, wrt: Wrt, dy: Buffer, axis: int | None, dtype: DType) -> Buffer:
     axis = axis or 0
-    return xp.flip(xp.cumsum(xp.flip(dy.astype(np.float64), axis), axis), axis).reshape(
-        wrt[0].shape
-    )
+    from_the_end = xp.cumsum(xp.flip(dy.astype(np.float64), axis), axis)
+    return xp.flip(from_the_end, axis).reshape(wrt[0].shape)

@@ -5,26 +5,29 @@ from __future__ import annotations
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import Shape
+from ndgrad.core.dtypes import FLOAT64, DType, Shape
 from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, to_dense
 from ndgrad.operator.arguments import Axes, reduced_shape
 from ndgrad.operator.tiers import tunable
 
+_INT64 = np.dtype(np.int64)
 
-def _wide(x: Storage) -> type[np.generic]:
-    return np.float64 if x.dtype.kind == "f" else np.int64
+
+def accumulator(dtype: DType) -> DType:
+    """The dtype in which values of this dtype are added up or multiplied."""
+    return FLOAT64 if dtype.kind == "f" else _INT64
 
 
 @tunable("totals")
 def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Buffer:
     """The sums over `axes`, which are kept with size 1, in float64 or int64."""
-    return x.sum(axis=axes, dtype=_wide(x), keepdims=True)
+    return x.sum(axis=axes, dtype=accumulator(x.dtype), keepdims=True)
 
 
 @tunable("totals")
 def csr_totals(xp: Xp, x: Csr, axis: int) -> Buffer:
     """The sums over one axis of a CSR array, as a vector of float64 or int64."""
-    sums = xp.zeros(x.shape[1 - axis], _wide(x))
+    sums = xp.zeros(x.shape[1 - axis], accumulator(x.dtype))
     xp.add.at(sums, x.rows(xp) if axis == 1 else x.indices, x.data.astype(sums.dtype, copy=False))
     return sums
 
@@ -38,7 +41,7 @@ def totals(xp: Xp, x: Storage, axes: Axes) -> Storage:
         sums = dense_totals(xp, x.data, axes)
         return sums if 0 in axes else RowSparse(sums, x.indices, shape)
     if not axes:
-        return x.astype(np.dtype(_wide(x)))
+        return x.astype(accumulator(x.dtype))
     sums = dense_totals(xp, x.data, (0,)) if len(axes) == 2 else csr_totals(xp, x, axes[0])
     return sums.reshape(shape)
 

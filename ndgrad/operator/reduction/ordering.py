@@ -1,0 +1,186 @@
+"""Sorting and ranking. Equal entries keep their order, and NaN counts as the largest value."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import DType, as_dtype
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import as_axis, as_int, one_of
+from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.dispatch import Out
+from ndgrad.operator.reduction.extremes import holds_indices, in_slabs
+from ndgrad.operator.reduction.picking import flat_positions, placed
+from ndgrad.operator.registry import public, register
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+_WORTH_SELECTING = 8  # how many times k an axis must be for a partition to beat a sort
+
+
+def _along(x: Buffer, axis: int | None) -> tuple[Buffer, int]:
+    return (x.reshape(x.size), 0) if axis is None else (x, axis)
+
+
+def _order(xp: Xp, x: Buffer, axis: int, is_ascend: bool) -> Buffer:
+    """The indices that sort `x` along `axis`."""
+    if is_ascend:
+        return xp.argsort(x, axis, kind="stable")
+    return x.shape[axis] - 1 - xp.flip(xp.argsort(xp.flip(x, axis), axis, kind="stable"), axis)
+
+
+def _first(xp: Xp, x: Buffer, axis: int, k: int, is_ascend: bool) -> Buffer:
+    """The first `k` of `_order`."""
+    length = x.shape[axis]
+    if xp is not np or length < _WORTH_SELECTING * k or not x.size:
+        return _order(xp, x, axis, is_ascend)[(slice(None),) * axis + (slice(k),)]
+    rows = np.moveaxis(x, axis, -1)
+    edge, taken = (k - 1, slice(k)) if is_ascend else (length - k, slice(-k, None))
+    ranked = np.argpartition(rows, edge)
+    limit = np.take_along_axis(rows, ranked[..., edge : edge + 1], -1)
+    chosen = np.sort(ranked[..., taken])
+    by_value = _order(np, np.take_along_axis(rows, chosen, -1), rows.ndim - 1, is_ascend)
+    chosen = np.take_along_axis(chosen, by_value, -1)
+    # Where a tie or a NaN straddles the edge, the partition chose arbitrarily.
+    unsure = (rows > limit if is_ascend else rows < limit).sum(-1) != length - k
+    chosen[unsure] = _order(np, rows[unsure], 1, is_ascend)[:, :k]
+    return np.moveaxis(chosen, -1, axis)
+
+
+def _checked_axis(x: Storage, axis: int | None) -> tuple[int | None, int]:
+    """The axis, and the number of entries along it."""
+    if axis is None:
+        return None, math.prod(x.shape)
+    axis = as_axis(axis, x.ndim)
+    return axis, x.shape[axis]
+
+
+def _index_dtype(dtype: DTypeLike, length: int) -> DType:
+    chosen = as_dtype(dtype)
+    if not holds_indices(chosen, length):
+        raise ValueError(f"{chosen} cannot hold indices up to {length - 1}; pass dtype='int64'")
+    return chosen
+
+
+@public("sort")
+def sort(
+    data: NDArray,
+    axis: int | None = -1,
+    is_ascend: bool = True,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The entries in order along `axis`. With None, the array is flattened first.
+
+    >>> mx.nd.sort(mx.nd.array([2, 3, 1]), is_ascend=False).asnumpy()
+    array([3., 2., 1.], dtype=float32)
+    """
+    return _sort(data, params=(axis, is_ascend), out=out)
+
+
+@register("sort")
+def _sort(xp: Xp, x: Buffer, axis: int | None, is_ascend: bool) -> Buffer:
+    x, along = _along(x, axis)
+    rising = in_slabs(xp, lambda part: xp.sort(part, along), x, (along,))
+    return rising if is_ascend else xp.flip(rising, along)
+
+
+_sort.check(lambda x, axis, is_ascend: (_checked_axis(x, axis)[0], bool(is_ascend)))
+
+
+@_sort.backward(saves=(0,))
+def _backward_sort(
+    xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, axis: int | None, is_ascend: bool
+) -> Buffer:
+    x, along = _along(x, axis)
+    order = in_slabs(xp, lambda part: _order(xp, part, along, is_ascend), x, (along,))
+    return placed(xp, dy, flat_positions(xp, x.shape, along, order), wrt[0].shape)
+
+
+@public("argsort")
+def argsort(
+    data: NDArray,
+    axis: int | None = -1,
+    is_ascend: bool = True,
+    dtype: DTypeLike = "float32",
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The indices that sort the array along `axis`. Equal entries keep their order."""
+    return _argsort(data, params=(axis, is_ascend, dtype), out=out)
+
+
+@register("argsort", flat=True)
+def _argsort(xp: Xp, x: Buffer, axis: int | None, is_ascend: bool, dtype: DType) -> Buffer:
+    x, along = _along(x, axis)
+    return in_slabs(xp, lambda part: _order(xp, part, along, is_ascend).astype(dtype), x, (along,))
+
+
+@_argsort.check
+def _check_argsort(x: Storage, axis: int | None, is_ascend: bool, dtype: DTypeLike) -> Any:
+    axis, length = _checked_axis(x, axis)
+    return axis, bool(is_ascend), _index_dtype(dtype, length)
+
+
+@public("topk")
+def topk(
+    data: NDArray,
+    axis: int | None = -1,
+    k: int = 1,
+    ret_typ: str = "indices",
+    is_ascend: bool = False,
+    dtype: DTypeLike = "float32",
+    out: Out = None,
+    name: str | None = None,
+) -> Any:
+    """The `k` largest entries along `axis` in order, or the smallest; all of them if `k < 1`.
+
+    `ret_typ` asks for their "indices" (of `dtype`), their "value", "both" as a list, or a "mask"
+    of the array's shape that is 1 at them.
+
+    >>> mx.nd.topk(mx.nd.array([2, 9, 4]), k=2, ret_typ="value").asnumpy()
+    array([9., 4.], dtype=float32)
+    """
+    return _topk.several(data, params=(axis, k, ret_typ, is_ascend, dtype), out=out)
+
+
+@register("topk")
+def _topk(
+    xp: Xp, x: Buffer, axis: int | None, k: int, ret_typ: str, is_ascend: bool, dtype: DType
+) -> Any:
+    lined, along = _along(x, axis)
+    order = in_slabs(xp, lambda part: _first(xp, part, along, k, is_ascend), lined, (along,))
+    if ret_typ == "indices":
+        return order.astype(dtype)
+    positions = flat_positions(xp, lined.shape, along, order)
+    if ret_typ == "mask":
+        return placed(xp, xp.ones(order.shape, x.dtype), positions, x.shape)
+    values = x.take(positions)
+    return Kept(values if ret_typ == "value" else [values, order.astype(dtype)], positions)
+
+
+@_topk.check
+def _check_topk(
+    x: Storage, axis: int | None, k: int, ret_typ: str, is_ascend: bool, dtype: DTypeLike
+) -> tuple[Any, ...]:
+    one_of(ret_typ, ("indices", "value", "both", "mask"), "ret_typ")
+    axis, length = _checked_axis(x, axis)
+    k = as_int(k, "k")
+    if k > length:
+        raise ValueError(f"k is {k}, but there are only {length} entries to choose from")
+    dtype = _index_dtype(dtype, length) if ret_typ in ("indices", "both") else as_dtype(dtype)
+    return axis, k if k > 0 else length, ret_typ, bool(is_ascend), dtype
+
+
+@_topk.backward(saves=(CHOICE,))
+def _backward_topk(xp: Xp, wrt: Wrt, dy: Any, positions: Buffer | None, *_: Any) -> Buffer:
+    if positions is None:  # indices and masks have no gradient
+        return xp.zeros(wrt[0].shape, wrt[0].dtype)
+    return placed(xp, dy[0] if isinstance(dy, list) else dy, positions, wrt[0].shape)

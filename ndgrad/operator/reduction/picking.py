@@ -1,0 +1,87 @@
+"""Picking one entry along an axis for each position of the other axes."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import around, as_axis, one_of, reduced_shape
+from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.registry import public, register
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+def flat_positions(xp: Xp, shape: Shape, axis: int, indices: Buffer) -> Buffer:
+    """Where `indices` along `axis` lie in the flattened array. Their other axes are the array's."""
+    outer, length, inner = around(shape, axis, axis)
+    starts = xp.arange(outer).reshape(outer, 1, 1) * (length * inner)
+    steps = indices.reshape(outer, indices.shape[axis], inner)
+    positions = starts + (steps if inner == 1 else steps * inner + xp.arange(inner))
+    return positions.reshape(indices.shape)
+
+
+def placed(xp: Xp, values: Buffer, positions: Buffer, shape: Shape) -> Buffer:
+    """Zeros of this shape, with `values` at distinct flat `positions`."""
+    result = xp.zeros(math.prod(shape), values.dtype)
+    result[positions.reshape(-1)] = values.reshape(-1)
+    return result.reshape(shape)
+
+
+@public("pick", "choose_element_0index")
+def pick(
+    data: NDArray,
+    index: NDArray,
+    axis: int = -1,
+    keepdims: bool = False,
+    mode: str = "clip",
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The entry at `index` along `axis`, for each position of the other axes.
+
+    An index out of range goes to the nearer end, or round if `mode` is "wrap".
+
+    >>> mx.nd.pick(mx.nd.array([[1, 2], [3, 4]]), mx.nd.array([1, 0])).asnumpy()
+    array([2., 3.], dtype=float32)
+    """
+    return _pick(data, index, params=(axis, keepdims, mode), out=out)
+
+
+choose_element_0index = pick
+
+
+@register("pick", indices=(1,))
+def _pick(xp: Xp, x: Buffer, index: Buffer, axis: int, keepdims: bool, mode: str) -> Kept:
+    length = x.shape[axis]
+    if index.dtype.kind == "f":  # the cast is undefined for NaN and beyond int64
+        index = xp.fmin(xp.fmax(index.astype(np.float64), -(2.0**62)), 2.0**62)
+    index = index.astype(np.int64, copy=False).reshape(reduced_shape(x.shape, (axis,)))
+    index = index % length if mode == "wrap" else xp.minimum(xp.maximum(index, 0), length - 1)
+    positions = flat_positions(xp, x.shape, axis, index)
+    positions = positions.reshape(reduced_shape(x.shape, (axis,), keepdims))
+    return Kept(x.take(positions), positions)
+
+
+@_pick.check
+def _check_pick(x: Storage, index: Storage, axis: int, keepdims: bool, mode: str) -> Any:
+    one_of(mode, ("clip", "wrap"), "mode")
+    axis = as_axis(axis, x.ndim)
+    needed = reduced_shape(x.shape, (axis,), keepdims=False)
+    if [size for size in index.shape if size != 1] != [size for size in needed if size != 1]:
+        raise ValueError(f"index must have the shape of the other axes, {needed}")
+    if x.shape[axis] == 0 and 0 not in needed:
+        raise IndexError("cannot pick from an axis of size 0")
+    return axis, bool(keepdims), mode
+
+
+@_pick.backward(saves=(CHOICE,))
+def _backward_pick(xp: Xp, wrt: Wrt, dy: Buffer, positions: Buffer, *_: Any) -> tuple[Any, None]:
+    return wrt[0] and placed(xp, dy, positions, wrt[0].shape), None
