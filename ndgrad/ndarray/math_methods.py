@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ndgrad.core.array import Array
-from ndgrad.operator import conversion, elementwise, reduction
+from ndgrad.operator import conversion, elementwise, linalg, reduction
 from ndgrad.operator.arguments import SCALAR_TYPES, Scalar
 from ndgrad.operator.elementwise import arithmetic, comparison
 from ndgrad.operator.elementwise.families import Binary
@@ -77,6 +77,12 @@ class MathMethods:
     __neg__ = elementwise.negative
     __pos__ = conversion.identity
     __abs__ = elementwise.abs
+
+    def __matmul__(self: Any, other: NDArray) -> NDArray:
+        return linalg.matmul(self, other)
+
+    def __rmatmul__(self: Any, other: NDArray) -> NDArray:
+        return linalg.matmul(other, self)
 
     __eq__ = _equality(comparison.EQUAL)
     __ne__ = _equality(comparison.NOT_EQUAL)
