@@ -70,8 +70,6 @@ def _draw(
         each if isinstance(each, NDArray) else full(like.shape, each, like.context, "float64")
         for each in parameters
     ]
-    if dtype is None:
-        dtype = distributions.default_dtype(like._data)
     return distribution.sample(*arrays, params=(shape, dtype), out=out)
 
 
@@ -114,16 +112,14 @@ def exponential(
     name: str | None = None,
 ) -> NDArray:
     """Exponential draws with mean `scale`."""
-    if not isinstance(scale, NDArray):
-        with naming("random_exponential"):
-            if not as_float(scale, "scale") > 0:
-                raise ValueError(f"scale must be positive, not {scale}")
-        return _draw(distributions.exponential, (1 / scale,), shape, dtype, ctx, out)
-    if dtype is None:
-        dtype = distributions.default_dtype(scale._data)
-    return _draw(
-        distributions.exponential, (scale.astype("float64") ** -1,), shape, dtype, ctx, out
-    )
+    with naming("random_exponential"):
+        if isinstance(scale, NDArray):
+            rate: Any = 1 / scale.astype("float64")
+        elif as_float(scale, "scale") > 0:
+            rate = 1 / scale
+        else:
+            raise ValueError(f"scale must be positive, not {scale}")
+    return _draw(distributions.exponential, (rate,), shape, dtype, ctx, out)
 
 
 def gamma(

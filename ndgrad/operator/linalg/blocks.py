@@ -1,7 +1,7 @@
 """Products of matrices of any storage types, with either one transposed.
 
 Every operand, and the product, is seen as a block: the rows and columns that are not empty. So
-sixteen combinations of operands become three: CSR by CSR, CSR by dense, and dense by dense.
+all combinations of operands come down to three: CSR by CSR, CSR by dense, and dense by dense.
 """
 
 from __future__ import annotations
@@ -94,7 +94,9 @@ def _placed(xp: Xp, block: _Block, shape: Shape, stype: str, out: Buffer | None)
         if columns is not None:
             indices = columns[indices]
         if rows is not None:
-            indptr = indptr[xp.searchsorted(rows, xp.arange(shape[0] + 1))]
+            lengths = xp.zeros(shape[0] + 1, indptr.dtype)
+            lengths[rows + 1] = indptr[1:] - indptr[:-1]
+            indptr = xp.cumsum(lengths, out=lengths)
         return convert(xp, Csr(data, indices, indptr, shape), stype)
     if stype == "row_sparse" and rows is not None:
         data = _placed(xp, _Block(core, None, columns), (len(rows), shape[1]), "default", None)

@@ -9,7 +9,16 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.storage import STYPES, Csr, RowSparse, Sparse, Storage, check_stype, convert
+from ndgrad.core.storage import (
+    STYPES,
+    Csr,
+    RowSparse,
+    Sparse,
+    Storage,
+    check_stype,
+    convert,
+    stype_of,
+)
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.linalg import blocks
 from ndgrad.operator.linalg.folding import folded, folds, unfolded
@@ -89,7 +98,8 @@ def _check_dot(
     else:
         has_empty_rows = a.ndim == 2 and isinstance(a, Csr if transpose_a else RowSparse)
         forward_stype = "row_sparse" if has_empty_rows else "default"
-    return bool(transpose_a), bool(transpose_b), forward_stype
+    # A vector is the same either way. It is taken as a column, which may be row-sparse.
+    return bool(transpose_a or a.ndim == 1), bool(transpose_b and b.ndim > 1), forward_stype
 
 
 def _dot_sparse(
@@ -159,8 +169,9 @@ def _route_products(operator: Any, is_dot: Callable[[Storage], bool]) -> None:
         def sparse_operands_are_matrices_and_the_result_has_this_type(
             a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, forward_stype: str
         ) -> bool:
-            fold = _operands_fold(a, b, transpose_a, transpose_b)
-            return forward_stype == stype and is_dot(b) and fold
+            if forward_stype != stype or stype_of(a) == stype_of(b) == stype == "default":
+                return False
+            return is_dot(b) and _operands_fold(a, b, transpose_a, transpose_b)
 
         when = sparse_operands_are_matrices_and_the_result_has_this_type
         operator.route("any", "any", gives=stype, when=when)(_dot_sparse)
@@ -176,7 +187,8 @@ def _route_products(operator: Any, is_dot: Callable[[Storage], bool]) -> None:
     operator.gradient.route(
         "any", "any", "any", gives="row_sparse", when=sparse_operands_are_matrices
     )(_backward_dot.kernel)
-    operator.routes_dense = False  # the dense kernel gives the same, by the dispatcher's short cut
+    # The dense kernel honours `forward_stype` too, so dense calls need not look for a route.
+    operator.routes_dense = False
 
 
 _route_products(_dot, lambda b: True)

@@ -86,16 +86,15 @@ def _sparse_data_has_one_example_a_row(x: Storage, weight: Storage, bias: Any, s
 
 
 @_fully_connected.route(
-    "any", "any", "any", gives="default", when=_sparse_data_has_one_example_a_row
+    "sparse", "any", "any", gives="default", when=_sparse_data_has_one_example_a_row
 )
+@_fully_connected.route("default", "sparse", "any", gives="default")
+@_fully_connected.route("default", "default", "sparse", gives="default")
 def _fully_connected_sparse(
     xp: Xp, x: Storage, weight: Storage, bias: Storage, split: int
 ) -> Buffer:
     y = blocks.product(xp, folded(x, split), weight, False, True, "default")
     return _add_bias(xp, y, bias, x.shape[:split])
-
-
-_fully_connected.routes_dense = False  # the dense kernel gives the same, and sooner
 
 
 @_fully_connected.backward(saves=(0, 1))

@@ -6,6 +6,7 @@ from typing import Any
 
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
+from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 
 
@@ -55,3 +56,9 @@ def check_stacks(a: Shape, b: Shape, transpose_a: bool, transpose_b: bool) -> Sh
         raise ValueError(f"the stacks have shapes {a[:-2]} and {b[:-2]}, which differ")
     check_inner(a[-2 if transpose_a else -1], b[-1 if transpose_b else -2])
     return (*a[:-2], a[-1 if transpose_a else -2], b[-2 if transpose_b else -1])
+
+
+def check_square(a: Storage) -> tuple[()]:
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise ValueError("needs a square matrix, or a stack of them")
+    return ()

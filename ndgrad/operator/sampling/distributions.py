@@ -20,16 +20,11 @@ from ndgrad.operator.arguments import as_float
 from ndgrad.operator.registry import register
 
 
-def _float_dtype(dtype: Any, default: DType = FLOAT32) -> DType:
-    chosen = as_dtype(dtype, default)
+def _float_dtype(dtype: Any) -> DType:
+    chosen = as_dtype(dtype)
     if chosen.kind != "f":
         raise TypeError(f"dtype must be a floating-point type, not {chosen}")
     return chosen
-
-
-def default_dtype(parameter: Storage) -> DType:
-    """The dtype of draws from an array of parameters, if none is asked for."""
-    return parameter.dtype if parameter.dtype.kind == "f" else FLOAT32  # type: ignore[no-any-return]
 
 
 def draws_shape(shape: ShapeLike | None) -> Shape:
@@ -91,10 +86,9 @@ class Distribution:
         return self._random(xp, leading + shape, dtype, *parameters)
 
     def _check_sample(self, arrays: list[Storage], shape: Any, dtype: Any) -> tuple[Shape, DType]:
-        first = arrays[0]
-        if any(x.shape != first.shape for x in arrays):
+        if any(x.shape != arrays[0].shape for x in arrays):
             raise ValueError("the parameters must have one shape")
-        return draws_shape(shape), _float_dtype(dtype, default_dtype(first))
+        return draws_shape(shape), _float_dtype(dtype)
 
 
 def _distribution(

@@ -1,0 +1,233 @@
+"""Scaled products of stacks of matrices, and the Khatri-Rao product."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import TYPE_CHECKING, Any
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Source, Wrt
+from ndgrad.operator.arguments import as_axis, as_float
+from ndgrad.operator.backward import INPUTS
+from ndgrad.operator.linalg.products import (
+    check_stacks,
+    multiply,
+    product_gradients,
+    transposed,
+)
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.tiers import widened
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+def _scaled(x: Buffer, factor: float) -> Buffer:
+    return x if factor == 1 else x * factor
+
+
+@public("linalg_gemm2", "_linalg_gemm2")
+def linalg_gemm2(
+    A: NDArray,
+    B: NDArray,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    alpha: float = 1.0,
+    axis: int = -2,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`alpha * A @ B` for stacks of matrices whose rows run along `axis`.
+
+    >>> mx.nd.linalg.gemm2(mx.nd.ones((1, 3)), mx.nd.ones((2, 3)), transpose_b=True).asnumpy()
+    array([[3., 3.]], dtype=float32)
+    """
+    return _gemm2(A, B, params=(transpose_a, transpose_b, alpha, axis), out=out)
+
+
+@register("linalg_gemm2", dtypes="float")
+@widened
+def _gemm2(
+    xp: Xp, a: Buffer, b: Buffer, transpose_a: bool, transpose_b: bool, alpha: float, axis: int
+) -> Buffer:
+    a, b = a.swapaxes(axis, -2), b.swapaxes(axis, -2)
+    y = transposed(a, transpose_a) @ transposed(b, transpose_b)
+    if alpha != 1:
+        y *= alpha
+    return y.swapaxes(axis, -2)
+
+
+def _product_shape(
+    a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, axis: int
+) -> Shape:
+    if a.ndim < 2 or a.ndim != b.ndim:
+        raise ValueError("needs matrices, or stacks of them, of one rank")
+    if as_axis(axis, a.ndim) == a.ndim - 1:
+        raise ValueError("axis names the rows, so it cannot be the last axis")
+
+    def swapped(shape: Shape) -> Shape:
+        sizes = list(shape)
+        sizes[axis], sizes[-2] = sizes[-2], sizes[axis]
+        return tuple(sizes)
+
+    return swapped(check_stacks(swapped(a.shape), swapped(b.shape), transpose_a, transpose_b))
+
+
+@_gemm2.check
+def _check_gemm2(
+    a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, alpha: float, axis: int
+) -> tuple[Any, ...]:
+    _product_shape(a, b, transpose_a, transpose_b, axis)
+    return bool(transpose_a), bool(transpose_b), as_float(alpha, "alpha"), int(axis)
+
+
+@_gemm2.backward(saves=(0, 1))
+def _backward_gemm2(
+    xp: Xp,
+    wrt: Wrt,
+    dy: Buffer,
+    a: Buffer,
+    b: Buffer,
+    transpose_a: bool,
+    transpose_b: bool,
+    alpha: float,
+    axis: int,
+) -> list[Any]:
+    if axis % a.ndim == a.ndim - 2:
+        return [*product_gradients(xp, wrt, _scaled(dy, alpha), a, b, transpose_a, transpose_b)]
+    dy, a, b = (x.swapaxes(axis, -2) for x in (_scaled(dy, alpha), a, b))
+    # The gradient buffers have the other layout, so they cannot be written directly.
+    gradients = product_gradients(
+        xp, [source and Source() for source in wrt], dy, a, b, transpose_a, transpose_b
+    )
+    return [None if each is None else each.swapaxes(axis, -2) for each in gradients]
+
+
+@public("linalg_gemm", "_linalg_gemm")
+def linalg_gemm(
+    A: NDArray,
+    B: NDArray,
+    C: NDArray,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    axis: int = -2,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`alpha * A @ B + beta * C` for stacks of matrices whose rows run along `axis`."""
+    return _gemm(A, B, C, params=(beta, transpose_a, transpose_b, alpha, axis), out=out)
+
+
+@register("linalg_gemm", dtypes="float")
+@widened
+def _gemm(xp: Xp, a: Buffer, b: Buffer, c: Buffer, beta: float, *params: Any) -> Buffer:
+    y = _gemm2.kernel(xp, a, b, *params)
+    if beta:  # as in BLAS, `c` is otherwise not read, and may hold anything
+        y += _scaled(c, beta)
+    return y
+
+
+@_gemm.check
+def _check_gemm(
+    a: Storage,
+    b: Storage,
+    c: Storage,
+    beta: float,
+    transpose_a: bool,
+    transpose_b: bool,
+    alpha: float,
+    axis: int,
+) -> tuple[Any, ...]:
+    shape = _product_shape(a, b, transpose_a, transpose_b, axis)
+    if c.shape != shape:
+        raise ValueError(f"C has shape {c.shape}, but the product has {shape}")
+    return as_float(beta, "beta"), *_check_gemm2(a, b, transpose_a, transpose_b, alpha, axis)
+
+
+@_gemm.backward(saves=(0, 1))
+def _backward_gemm(
+    xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, b: Buffer, beta: float, *params: Any
+) -> list[Any]:
+    return [*_backward_gemm2.kernel(xp, wrt, dy, a, b, *params), wrt[2] and _scaled(dy, beta)]
+
+
+@public("linalg_syrk", "_linalg_syrk")
+def linalg_syrk(
+    A: NDArray,
+    transpose: bool = False,
+    alpha: float = 1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`alpha * A @ A.T`, or `alpha * A.T @ A` if `transpose`, for a stack of matrices."""
+    return _syrk(A, params=(transpose, alpha), out=out)
+
+
+@register("linalg_syrk", dtypes="float")
+def _syrk(xp: Xp, a: Buffer, transpose: bool, alpha: float) -> Buffer:
+    return _gemm2.kernel(xp, a, a, transpose, not transpose, alpha, -2)
+
+
+@_syrk.check
+def _check_syrk(a: Storage, transpose: bool, alpha: float) -> tuple[bool, float]:
+    check_stacks(a.shape, a.shape, False, True)
+    return bool(transpose), as_float(alpha, "alpha")
+
+
+@_syrk.backward(saves=(0,))
+def _backward_syrk(
+    xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, transpose: bool, alpha: float
+) -> Buffer:
+    both = _scaled(dy + transposed(dy), alpha)
+    return multiply(xp, a, both, wrt[0].out) if transpose else multiply(xp, both, a, wrt[0].out)
+
+
+@public("khatri_rao")
+def khatri_rao(*args: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The Kronecker product of the matrices' first columns, of their second columns, and so on.
+
+    >>> mx.nd.khatri_rao(mx.nd.array([[1, 2]]), mx.nd.array([[1, 1], [3, 4]])).asnumpy()
+    array([[1., 2.],
+           [3., 8.]], dtype=float32)
+    """
+    return _khatri_rao(*args, out=out)
+
+
+def _spread(matrices: list[Buffer]) -> list[Buffer]:
+    """Views in which each matrix has its rows on an axis of its own, and its columns last."""
+    count = len(matrices)
+    return [
+        x.reshape((1,) * i + x.shape[:1] + (1,) * (count - 1 - i) + x.shape[1:])
+        for i, x in enumerate(matrices)
+    ]
+
+
+@register("khatri_rao", variadic=True)
+def _khatri_rao(xp: Xp, matrices: list[Buffer]) -> Buffer:
+    y = functools.reduce(xp.multiply, _spread(matrices))
+    return y.reshape(math.prod(y.shape[:-1]), y.shape[-1])
+
+
+@_khatri_rao.check
+def _check_khatri_rao(matrices: list[Storage]) -> tuple[()]:
+    if any(x.ndim != 2 or x.shape[1] != matrices[0].shape[1] for x in matrices):
+        raise ValueError("needs matrices with equally many columns")
+    return ()
+
+
+@_khatri_rao.backward(saves=(INPUTS,))
+@widened
+def _backward_khatri_rao(xp: Xp, wrt: Wrt, dy: Buffer, matrices: list[Buffer]) -> list[Any]:
+    factors = _spread(matrices)
+    dy = dy.reshape((*map(len, matrices), dy.shape[1]))
+
+    def gradient(position: int) -> Buffer:
+        others = tuple(i for i in range(len(factors)) if i != position)
+        return functools.reduce(xp.multiply, [factors[i] for i in others], dy).sum(axis=others)
+
+    return [source and gradient(position) for position, source in enumerate(wrt)]

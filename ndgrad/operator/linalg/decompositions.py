@@ -1,0 +1,210 @@
+"""Inverses, determinants and factorisations of stacks of matrices."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp, backend_of
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.backward import OUTPUT
+from ndgrad.operator.dispatch import Out
+from ndgrad.operator.linalg.products import (
+    check_square,
+    transposed,
+)
+from ndgrad.operator.linalg.triangular import solve
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.tiers import widened
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@contextlib.contextmanager
+def _refusing(xp: Xp, cause: str) -> Iterator[None]:
+    """Report LAPACK's failure as `cause`. CuPy ignores cuSOLVER's unless it is asked not to."""
+    with contextlib.ExitStack() as stack:
+        if backend_of(xp).tier == "cuda":
+            import cupyx
+
+            stack.enter_context(cupyx.errstate(linalg="raise"))
+        try:
+            yield
+        except np.linalg.LinAlgError:
+            raise ValueError(cause) from None
+
+
+def _mirrored(xp: Xp, a: Buffer) -> Buffer:
+    """The symmetric matrices with the lower triangles of `a`."""
+    return xp.tril(a) + transposed(xp.tril(a, -1))
+
+
+def _per_matrix(values: Buffer, a: Buffer) -> Buffer:
+    """One number for each matrix, shaped to broadcast against `a`."""
+    return values.reshape((*a.shape[:-2], 1, 1))
+
+
+@public("linalg_inverse", "_linalg_inverse")
+def linalg_inverse(A: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The inverse of each square matrix. A singular one is refused.
+
+    >>> mx.nd.linalg.inverse(mx.nd.array([[2, 1], [1, 1]])).asnumpy()
+    array([[ 1., -1.],
+           [-1.,  2.]], dtype=float32)
+    """
+    return _inverse(A, out=out)
+
+
+@register("linalg_inverse", dtypes="float")
+@widened
+def _inverse(xp: Xp, a: Buffer) -> Buffer:
+    with _refusing(xp, "the matrix is singular"):
+        return xp.linalg.inv(a)
+
+
+@_inverse.backward(saves=(OUTPUT,))
+@widened
+def _backward_inverse(xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer) -> Buffer:
+    return -(transposed(y) @ dy @ transposed(y))
+
+
+@public("linalg_det", "_linalg_det")
+def linalg_det(A: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The determinant of each square matrix. Singular ones have a first derivative too."""
+    return _det(A, out=out)
+
+
+@register("linalg_det", dtypes="float")
+@widened
+def _det(xp: Xp, a: Buffer) -> Buffer:
+    return xp.linalg.det(a)
+
+
+@_det.backward(saves=(0, OUTPUT))
+@widened
+def _backward_det(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, y: Buffer) -> Buffer:
+    if (y == 0).any().item():
+        return _per_matrix(dy, a) * _cofactors(xp, a)
+    return _per_matrix(dy * y, a) * transposed(_inverse.kernel(xp, a))
+
+
+def _cofactors(xp: Xp, a: Buffer) -> Buffer:
+    """`det(a) * inverse(a).T`, in a form that needs no inverse."""
+    u, values, vt = xp.linalg.svd(a)
+    others = xp.where(xp.eye(a.shape[-1], dtype=bool), a.dtype.type(1), values[..., None, :])
+    signs = _per_matrix(xp.sign(xp.linalg.det(u @ vt)), a)
+    return signs * (u * others.prod(axis=-1)[..., None, :]) @ vt
+
+
+@public("linalg_slogdet", "_linalg_slogdet")
+def linalg_slogdet(A: NDArray, out: Out = None, name: str | None = None) -> list[NDArray]:
+    """The sign of each determinant and the logarithm of its size: 0 and -inf if it is singular."""
+    return _slogdet.several(A, out=out)  # type: ignore[no-any-return]
+
+
+@register("linalg_slogdet", dtypes="float")
+@widened
+def _slogdet(xp: Xp, a: Buffer) -> list[Buffer]:
+    return list(xp.linalg.slogdet(a))
+
+
+@_slogdet.backward(saves=(0,))
+@widened
+def _backward_slogdet(xp: Xp, wrt: Wrt, dy: list[Buffer], a: Buffer) -> Buffer:
+    return _per_matrix(dy[1], a) * transposed(_inverse.kernel(xp, a))
+
+
+@public("linalg_potrf", "_linalg_potrf")
+def linalg_potrf(A: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The lower Cholesky factor of each symmetric, positive-definite matrix.
+
+    Only the lower triangle is read, and the gradient is symmetric.
+
+    >>> mx.nd.linalg.potrf(mx.nd.array([[4, 2], [2, 10]])).asnumpy()
+    array([[2., 0.],
+           [1., 3.]], dtype=float32)
+    """
+    return _potrf(A, out=out)
+
+
+@register("linalg_potrf", dtypes="float")
+@widened
+def _potrf(xp: Xp, a: Buffer) -> Buffer:
+    with _refusing(xp, "the matrix is not positive definite"):
+        return xp.linalg.cholesky(_mirrored(xp, a))
+
+
+@_potrf.backward(saves=(OUTPUT,))
+@widened
+def _backward_potrf(xp: Xp, wrt: Wrt, dy: Buffer, factor: Buffer) -> Buffer:
+    upper = transposed(factor)
+    half = solve(xp, upper, _mirrored(xp, upper @ dy), False)
+    return solve(xp, upper, transposed(half), False) / 2
+
+
+@public("linalg_syevd", "_linalg_syevd")
+def linalg_syevd(A: NDArray, out: Out = None, name: str | None = None) -> list[NDArray]:
+    """`U` and the rising eigenvalues `L` of each symmetric matrix: `A = U.T @ diag(L) @ U`.
+
+    Each row of `U` has its largest entry positive. Only the lower triangle is read, and the
+    gradient is symmetric. It leaves out rotations among eigenvectors with equal eigenvalues.
+    """
+    return _syevd.several(A, out=out)  # type: ignore[no-any-return]
+
+
+@register("linalg_syevd", dtypes="float")
+@widened
+def _syevd(xp: Xp, a: Buffer) -> list[Buffer]:
+    if not a.size:
+        return [a, xp.zeros(a.shape[:-1], a.dtype)]
+    with _refusing(xp, "the eigenvalues did not converge; is every entry finite?"):
+        values, columns = xp.linalg.eigh(a)
+    rows = transposed(columns)
+    largest = xp.take_along_axis(rows, abs(rows).argmax(axis=-1)[..., None], -1)
+    return [rows * xp.sign(largest), values]
+
+
+@_syevd.backward(saves=(OUTPUT,))
+@widened
+def _backward_syevd(xp: Xp, wrt: Wrt, dy: list[Buffer], results: list[Buffer]) -> Buffer:
+    (rows, values), (drows, dvalues) = results, dy
+    gaps = values[..., None, :] - values[..., None]
+    turns = rows @ transposed(drows) * (gaps != 0) / (gaps + (gaps == 0))
+    stretches = xp.eye(rows.shape[-1], dtype=rows.dtype) * dvalues[..., None]
+    return transposed(rows) @ ((turns + transposed(turns)) / 2 + stretches) @ rows
+
+
+for _operator in (_inverse, _det, _slogdet, _potrf, _syevd):
+    _operator.check(check_square)
+
+
+@public("linalg_gelqf", "_linalg_gelqf")
+def linalg_gelqf(A: NDArray, out: Out = None, name: str | None = None) -> list[NDArray]:
+    """`Q` with orthonormal rows and lower-triangular `L` such that `A = L @ Q`, for wide `A`."""
+    return _gelqf.several(A, out=out)  # type: ignore[no-any-return]
+
+
+@register("linalg_gelqf", dtypes="float")
+@widened
+def _gelqf(xp: Xp, a: Buffer) -> list[Buffer]:
+    return [transposed(factor) for factor in xp.linalg.qr(transposed(a))]
+
+
+@_gelqf.check
+def _check_gelqf(a: Storage) -> tuple[()]:
+    if a.ndim < 2 or a.shape[-2] > a.shape[-1]:
+        raise ValueError("needs a matrix, or a stack of them, with no more rows than columns")
+    return ()
+
+
+@_gelqf.backward(saves=(OUTPUT,))
+@widened
+def _backward_gelqf(xp: Xp, wrt: Wrt, dy: list[Buffer], results: list[Buffer]) -> Buffer:
+    (q, lower), (dq, dlower) = results, dy
+    upper = transposed(lower)
+    return solve(xp, upper, dq + _mirrored(xp, upper @ dlower - dq @ transposed(q)) @ q, False)

@@ -1,0 +1,170 @@
+"""Diagonals and triangles of stacks of square matrices, packed into vectors and back."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import as_int
+from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.linalg.products import (
+    check_square,
+)
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.tiers import widened
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+def _diagonal(xp: Xp, size: int, offset: int) -> tuple[Any, ...]:
+    """The index of a diagonal in a stack of matrices."""
+    steps = xp.arange(size - abs(offset))
+    return ..., steps + max(-offset, 0), steps + max(offset, 0)
+
+
+def _triangle(xp: Xp, size: int, offset: int, lower: bool) -> tuple[Any, ...]:
+    """The index of a lower triangle by rows, or of an upper one by columns."""
+    rows, columns = xp.tril_indices(size - abs(offset))[:: 1 if lower else -1]
+    return ..., rows + max(-offset, 0), columns + max(offset, 0)
+
+
+def _unpacked(xp: Xp, x: Buffer, size: int, index: tuple[Any, ...]) -> Buffer:
+    matrices = xp.zeros((*x.shape[:-1], size, size), x.dtype)
+    matrices[index] = x
+    return matrices
+
+
+def _check_offset(a: Storage, offset: int) -> tuple[int, int]:
+    check_square(a)
+    size, offset = a.shape[-1], as_int(offset, "offset")
+    if offset and abs(offset) >= size:
+        raise ValueError(f"offset {offset} is outside a matrix of size {size}")
+    return size, offset
+
+
+def _is_lower(offset: int, lower: bool) -> bool:
+    return offset < 0 if offset else bool(lower)
+
+
+@public("linalg_extractdiag", "_linalg_extractdiag")
+def linalg_extractdiag(
+    A: NDArray, offset: int = 0, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """The diagonal of each square matrix, or the one `offset` places above it."""
+    return _extractdiag(A, params=(offset,), out=out)
+
+
+@register("linalg_extractdiag")
+def _extractdiag(xp: Xp, a: Buffer, size: int, offset: int) -> Buffer:
+    return a[_diagonal(xp, size, offset)]
+
+
+@public("linalg_makediag", "_linalg_makediag")
+def linalg_makediag(
+    A: NDArray, offset: int = 0, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """Square matrices with the last axis of `A` on the diagonal, or `offset` places above it.
+
+    >>> mx.nd.linalg.makediag(mx.nd.array([5]), offset=1).asnumpy()
+    array([[0., 5.],
+           [0., 0.]], dtype=float32)
+    """
+    return _makediag(A, params=(offset,), out=out)
+
+
+@register("linalg_makediag")
+def _makediag(xp: Xp, x: Buffer, size: int, offset: int) -> Buffer:
+    return _unpacked(xp, x, size, _diagonal(xp, size, offset))
+
+
+@_makediag.check
+def _check_makediag(x: Storage, offset: int) -> tuple[int, int]:
+    offset = as_int(offset, "offset")
+    return x.shape[-1] + abs(offset), offset
+
+
+@public("linalg_extracttrian", "_linalg_extracttrian")
+def linalg_extracttrian(
+    A: NDArray,
+    offset: int = 0,
+    lower: bool = True,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The lower triangle of each square matrix by rows, or the upper one by columns.
+
+    A positive `offset` starts that far above the diagonal and goes up, and a negative one goes
+    down. Only if it is zero does `lower` choose the side.
+    """
+    return _extracttrian(A, params=(offset, lower), out=out)
+
+
+@register("linalg_extracttrian")
+def _extracttrian(xp: Xp, a: Buffer, size: int, offset: int, lower: bool) -> Buffer:
+    return a[_triangle(xp, size, offset, lower)]
+
+
+@_extracttrian.check
+def _check_extracttrian(a: Storage, offset: int, lower: bool) -> tuple[int, int, bool]:
+    return *_check_offset(a, offset), _is_lower(offset, lower)
+
+
+@public("linalg_maketrian", "_linalg_maketrian")
+def linalg_maketrian(
+    A: NDArray,
+    offset: int = 0,
+    lower: bool = True,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The triangular matrices of which `extracttrian`, with these arguments, gives `A`."""
+    return _maketrian(A, params=(offset, lower), out=out)
+
+
+@register("linalg_maketrian")
+def _maketrian(xp: Xp, x: Buffer, size: int, offset: int, lower: bool) -> Buffer:
+    return _unpacked(xp, x, size, _triangle(xp, size, offset, lower))
+
+
+@_maketrian.check
+def _check_maketrian(x: Storage, offset: int, lower: bool) -> tuple[int, int, bool]:
+    count, offset = x.shape[-1], as_int(offset, "offset")
+    side = math.isqrt(2 * count)
+    if side * (side + 1) != 2 * count:
+        raise ValueError(f"{count} entries do not fill a triangle")
+    return side + abs(offset), offset, _is_lower(offset, lower)
+
+
+def _adjoint(operator: Operator, other: Operator) -> None:
+    operator.backward()(lambda xp, wrt, dy, *params: other.kernel(xp, dy, *params))
+
+
+_extractdiag.check(_check_offset)
+for _pack, _unpack in (_extractdiag, _makediag), (_extracttrian, _maketrian):
+    _adjoint(_pack, _unpack)
+    _adjoint(_unpack, _pack)
+
+
+@public("linalg_sumlogdiag", "_linalg_sumlogdiag")
+def linalg_sumlogdiag(A: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The sum of the logarithms of each square matrix's diagonal."""
+    return _sumlogdiag(A, out=out)
+
+
+@register("linalg_sumlogdiag", dtypes="float")
+@widened
+def _sumlogdiag(xp: Xp, a: Buffer) -> Buffer:
+    return xp.log(a.diagonal(0, -2, -1)).sum(axis=-1)
+
+
+_sumlogdiag.check(check_square)
+
+
+@_sumlogdiag.backward(saves=(0,))
+def _backward_sumlogdiag(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer) -> Buffer:
+    slopes = dy.reshape((*a.shape[:-2], 1)) / a.diagonal(0, -2, -1)
+    return _makediag.kernel(xp, slopes, a.shape[-1], 0)

@@ -1,0 +1,184 @@
+"""Triangular matrices: products, solutions and inverses."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp, backend_of
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import as_float
+from ndgrad.operator.backward import OUTPUT
+from ndgrad.operator.linalg.products import (
+    check_square,
+    check_stacks,
+    transposed,
+)
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.tiers import widened
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+_LARGE = 64  # from this size, solving one matrix at a time beats a batched general solver
+
+
+def triangle(xp: Xp, a: Buffer, lower: bool) -> Buffer:
+    return xp.tril(a) if lower else xp.triu(a)
+
+
+def solve(xp: Xp, a: Buffer, b: Buffer, lower: bool) -> Buffer:
+    """The `x` of `a @ x = b`, for a stack of triangular matrices with zeros on the other side."""
+    if not b.size:
+        return xp.zeros_like(b)
+    if (a.diagonal(0, -2, -1) == 0).any().item():
+        raise ValueError("the matrix is singular: its triangular form has a zero on the diagonal")
+    backend = backend_of(xp)
+    if a.shape[-1] < _LARGE or backend.tier == "tracing":  # which can record only a general solve
+        return xp.linalg.solve(a, b)
+    x = xp.empty(b.shape, b.dtype)
+    for i in np.ndindex(a.shape[:-2]):
+        x[i] = backend.scipy.linalg.solve_triangular(a[i], b[i], lower=lower, check_finite=False)
+    return x
+
+
+def _check(
+    a: Storage, b: Storage, transpose: bool, rightside: bool, lower: bool, alpha: float
+) -> tuple[Any, ...]:
+    check_square(a)
+    check_stacks(a.shape, b.shape, False, rightside)
+    return bool(transpose), bool(rightside), bool(lower), as_float(alpha, "alpha")
+
+
+def _triangle_gradient(
+    xp: Xp, dy: Buffer, b: Buffer, transpose: bool, rightside: bool, lower: bool
+) -> Buffer:
+    """The gradient of the triangle by which `b` was multiplied."""
+    whole = transposed(b) @ dy if rightside else dy @ transposed(b)
+    return triangle(xp, transposed(whole, transpose), lower)
+
+
+@public("linalg_trmm", "_linalg_trmm")
+def linalg_trmm(
+    A: NDArray,
+    B: NDArray,
+    transpose: bool = False,
+    rightside: bool = False,
+    lower: bool = True,
+    alpha: float = 1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`alpha * A @ B`, or `alpha * B @ A` if `rightside`, reading only one triangle of `A`."""
+    return _trmm(A, B, params=(transpose, rightside, lower, alpha), out=out)
+
+
+@register("linalg_trmm", dtypes="float")
+@widened
+def _trmm(
+    xp: Xp, a: Buffer, b: Buffer, transpose: bool, rightside: bool, lower: bool, alpha: float
+) -> Buffer:
+    a = transposed(triangle(xp, a, lower), transpose)
+    return (b @ a if rightside else a @ b) * alpha
+
+
+_trmm.check(_check)
+
+
+@_trmm.backward(saves=(0, 1))
+@widened
+def _backward_trmm(
+    xp: Xp,
+    wrt: Wrt,
+    dy: Buffer,
+    a: Buffer,
+    b: Buffer,
+    transpose: bool,
+    rightside: bool,
+    lower: bool,
+    alpha: float,
+) -> tuple[Any, Any]:
+    return (
+        wrt[0] and _triangle_gradient(xp, dy * alpha, b, transpose, rightside, lower),
+        wrt[1] and _trmm.kernel(xp, a, dy, not transpose, rightside, lower, alpha),
+    )
+
+
+@public("linalg_trsm", "_linalg_trsm")
+def linalg_trsm(
+    A: NDArray,
+    B: NDArray,
+    transpose: bool = False,
+    rightside: bool = False,
+    lower: bool = True,
+    alpha: float = 1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The `X` of `A @ X = alpha * B`, or of `X @ A` if `rightside`, reading one triangle of `A`.
+
+    >>> mx.nd.linalg.trsm(mx.nd.array([[2, 0], [1, 1]]), mx.nd.array([[4], [5]])).asnumpy()
+    array([[2.],
+           [3.]], dtype=float32)
+    """
+    return _trsm(A, B, params=(transpose, rightside, lower, alpha), out=out)
+
+
+@register("linalg_trsm", dtypes="float")
+@widened
+def _trsm(
+    xp: Xp, a: Buffer, b: Buffer, transpose: bool, rightside: bool, lower: bool, alpha: float
+) -> Buffer:
+    flip = transpose != rightside
+    a = transposed(triangle(xp, a, lower), flip)
+    return transposed(solve(xp, a, transposed(b, rightside), lower != flip), rightside) * alpha
+
+
+_trsm.check(_check)
+
+
+@_trsm.backward(saves=(0, OUTPUT))
+@widened
+def _backward_trsm(
+    xp: Xp,
+    wrt: Wrt,
+    dy: Buffer,
+    a: Buffer,
+    x: Buffer,
+    transpose: bool,
+    rightside: bool,
+    lower: bool,
+    alpha: float,
+) -> tuple[Any, Any]:
+    solved = _trsm.kernel(xp, a, dy, not transpose, rightside, lower, 1.0)
+    return (
+        wrt[0] and _triangle_gradient(xp, -solved, x, transpose, rightside, lower),
+        wrt[1] and solved * alpha,
+    )
+
+
+@public("linalg_potri", "_linalg_potri")
+def linalg_potri(A: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The inverse of `A @ A.T`, from the lower triangle of its Cholesky factor `A`."""
+    return _potri(A, out=out)
+
+
+@register("linalg_potri", dtypes="float")
+@widened
+def _potri(xp: Xp, a: Buffer) -> Buffer:
+    identity = xp.broadcast_to(xp.eye(a.shape[-1], dtype=a.dtype), a.shape)
+    inverse = solve(xp, xp.tril(a), identity, True)
+    return transposed(inverse) @ inverse
+
+
+_potri.check(check_square)
+
+
+@_potri.backward(saves=(0, OUTPUT))
+@widened
+def _backward_potri(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, y: Buffer) -> Buffer:
+    # `y @ a` is the inverse of `a.T`; solving by it loses fewer digits than multiplying.
+    return -xp.tril(transposed(solve(xp, xp.tril(a), (dy + transposed(dy)) @ y, True)))
