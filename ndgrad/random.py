@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from ndgrad.core.backend import HOST
+from ndgrad.core.backend import seed_all
 from ndgrad.core.context import Context, as_context
 from ndgrad.core.errors import naming
 from ndgrad.ndarray.random import (
@@ -50,6 +50,6 @@ def seed(seed_state: int, ctx: Context | Literal["all"] = "all") -> None:
     with naming("seed"):
         state = as_int(seed_state, "seed_state") % 2**64
         if ctx == "all":
-            HOST.seed(state)
+            seed_all(state)
         else:
             as_context(ctx)._backend.seed(state)

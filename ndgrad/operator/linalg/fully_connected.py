@@ -112,6 +112,10 @@ def _backward_fully_connected(
     return unfolded(xp, dx, x.shape), dweight, dbias
 
 
+def _sparse_data_had_one_example_a_row(dy: Storage, x: Storage, weight: Any, split: int) -> bool:
+    return folds(x, split)
+
+
 _backward_fully_connected.route(
-    "any", "any", "any", gives="default", when=lambda dy, x, weight, split: folds(x, split)
+    "any", "any", "any", gives="default", when=_sparse_data_had_one_example_a_row
 )(_backward_fully_connected.kernel)
