@@ -1,3 +1,45 @@
-"""Operators: updates."""
+"""Optimizers' update operators."""
 
-__all__: list[str] = []
+from ndgrad.operator.updates.adaptive import (
+    adam_update,
+    ftml_update,
+    ftrl_update,
+    rmsprop_update,
+    rmspropalex_update,
+)
+from ndgrad.operator.updates.decoupled import (
+    lamb_update_phase1,
+    lamb_update_phase2,
+    mp_lamb_update_phase1,
+    mp_lamb_update_phase2,
+)
+from ndgrad.operator.updates.descent import (
+    mp_nag_mom_update,
+    mp_sgd_mom_update,
+    mp_sgd_update,
+    nag_mom_update,
+    sgd_mom_update,
+    sgd_update,
+    signsgd_update,
+    signum_update,
+)
+
+__all__ = [
+    "adam_update",
+    "ftml_update",
+    "ftrl_update",
+    "lamb_update_phase1",
+    "lamb_update_phase2",
+    "mp_lamb_update_phase1",
+    "mp_lamb_update_phase2",
+    "mp_nag_mom_update",
+    "mp_sgd_mom_update",
+    "mp_sgd_update",
+    "nag_mom_update",
+    "rmsprop_update",
+    "rmspropalex_update",
+    "sgd_mom_update",
+    "sgd_update",
+    "signsgd_update",
+    "signum_update",
+]

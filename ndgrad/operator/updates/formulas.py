@@ -32,9 +32,11 @@ def sgd_mom(xp: Xp, g: V, w: V, m: V, rescale: N, clip: N, lr: N, wd: N, momentu
 
 
 def nag_mom(xp: Xp, g: V, w: V, m: V, rescale: N, clip: N, lr: N, wd: N, momentum: N) -> New:
-    descent = lr * (clipped(xp, rescale * g, clip) + wd * w)
-    m = momentum * m - descent
-    return w + (momentum * m - descent), m
+    g = clipped(xp, rescale * g, clip)
+    m = momentum * m
+    descent = lr * (g + wd * w)
+    w = w + (momentum * (m - descent) - descent)
+    return w, m - lr * (g + wd * w)  # as in MXNet, the momentum keeps the new weight's decay
 
 
 def signsgd(xp: Xp, g: V, w: V, rescale: N, clip: N, lr: N, wd: N) -> New:

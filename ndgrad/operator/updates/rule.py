@@ -8,16 +8,20 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ndgrad.core.array import Array, wrap
-from ndgrad.core.backend import Xp
+import numpy as np
+
+from ndgrad.core.array import CLASSES, Array, wrap
+from ndgrad.core.backend import Xp, quiet_context
+from ndgrad.core.context import CPU
 from ndgrad.core.dtypes import FLOAT32
-from ndgrad.core.errors import naming
+from ndgrad.core.errors import INPUT_ERRORS, naming
 from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, convert
 from ndgrad.core.tape import mode
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.backward import record
 from ndgrad.operator.conversion import identity
 from ndgrad.operator.dispatch import check_out
+from ndgrad.operator.observation import observers
 from ndgrad.operator.registry import register
 from ndgrad.operator.routes import Kernel
 from ndgrad.operator.updates.step import Step, align
@@ -65,7 +69,24 @@ class Rule:
         return copy if out is None else identity(copy, out=out)
 
     def in_place(self, inputs: Sequence[Any], params: Sequence[Any]) -> None:
-        self.operator(*inputs, params=params)
+        """Update the weight and the states. Plain host arrays skip most of the dispatcher."""
+        dense, storages = CLASSES["default"], []
+        for array in inputs:
+            if type(array) is dense and array._ctx is CPU and array._data.flags.writeable:
+                storages.append(array._data)
+            elif array is None and len(storages) == 2:
+                storages.append(None)
+            else:
+                break
+        if len(storages) < len(inputs) or observers or mode.recording:
+            self.operator(*inputs, params=params)
+            return
+        try:
+            params = self._check(storages, *params)
+            self.operator._begin_mutation(inputs)
+            quiet_context().run(self._kernel, np, storages, *params)
+        except INPUT_ERRORS as error:
+            raise self.operator._reworded(error, inputs) from error
 
     def _check(self, inputs: Sequence[Storage], lazy: Any, *numbers: Any) -> tuple[Any, ...]:
         weight, grad, master, *states = inputs

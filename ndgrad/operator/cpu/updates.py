@@ -1,0 +1,163 @@
+"""One fused kernel for each update formula: a single pass over dense arrays or scattered rows."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import zlib
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.threads import parallel
+from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, ordered_kernel
+from ndgrad.operator.routes import Kernel
+from ndgrad.operator.updates import formulas
+from ndgrad.operator.updates.step import Buffers, Numbers
+
+_BLOCK = 1 << 12  # entries of a dense array that are handled as one row
+_LINE = 64  # bytes in a cache line
+_LINES_AHEAD = 16  # of each array, asked for before they are needed
+_IN_ORDER = np.empty(0, np.int64)  # in place of slots
+
+_inlined = register_jitable(error_model="numpy", fastmath={"contract"}, forceinline=True)
+_inlined(formulas.clipped)
+
+
+def _addresses(context: Any, builder: Any, kind: Any, arrays: Any, position: Any) -> list[Any]:
+    views = (
+        context.make_array(kind.dtype)(context, builder, x)
+        for x in cgutils.unpack_tuple(builder, arrays)
+    )
+    return [builder.gep(view.data, [position], inbounds=True) for view in views]
+
+
+@intrinsic
+def _load(typing: Any, arrays: Any, position: Any) -> Any:
+    """The entries at `position` of a tuple of arrays."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = [builder.load(at) for at in _addresses(context, builder, arrays, *args)]
+        return context.make_tuple(builder, signature.return_type, values)
+
+    return types.UniTuple(arrays.dtype.dtype, len(arrays))(arrays, types.intp), generate
+
+
+@intrinsic
+def _store(typing: Any, arrays: Any, position: Any, values: Any) -> Any:
+    """Write the weight and the states. A subnormal state becomes 0.
+
+    Rounding would keep a decaying average subnormal for ever, and arithmetic on those is slow.
+    """
+    entry = arrays.dtype.dtype
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        tiny, zero = (context.get_constant(entry, x) for x in (float(np.finfo(entry.name).tiny), 0))
+        size = context.get_function(abs, entry(entry))
+        for i, at in enumerate(_addresses(context, builder, arrays, *args[:2])):
+            value = builder.extract_value(args[2], i)
+            if i:
+                subnormal = builder.fcmp_ordered("<", size(builder, [value]), tiny)
+                value = builder.select(subnormal, zero, value)
+            builder.store(value, at)
+
+    if values != types.UniTuple(entry, len(arrays)):
+        return None  # a formula that widens its entries would not vectorise well
+    return types.void(arrays, types.intp, values), generate
+
+
+@intrinsic
+def _prefetch(typing: Any, arrays: Any, position: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, word = cgutils.voidptr_t, ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for at in _addresses(context, builder, arrays, *args):  # to write, in every cache, data
+            builder.call(prefetch, [builder.bitcast(at, pointer), word(1), word(3), word(1)])
+
+    return types.void(arrays, types.intp), generate
+
+
+@intrinsic
+def _narrowed(typing: Any, numbers: Any, like: Any) -> Any:
+    """A tuple of floats in the dtype of an array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[0])
+        narrow = [
+            context.cast(builder, x, kind, like.dtype)
+            for x, kind in zip(values, numbers, strict=True)
+        ]
+        return context.make_tuple(builder, signature.return_type, narrow)
+
+    return types.UniTuple(like.dtype, len(numbers))(numbers, like), generate
+
+
+@functools.cache
+def _kernel(formula: Kernel) -> Kernel:
+    _inlined(formula)
+
+    def update(
+        start: int,
+        stop: int,
+        arrays: Any,
+        grad: Any,
+        stride: int,
+        slots: Any,
+        width: int,
+        numbers: Any,
+    ) -> None:
+        constants = _narrowed(numbers, grad)
+        per_line = _LINE // grad.itemsize
+        reach = min(width, _LINES_AHEAD * per_line)
+        ahead = _LINES_AHEAD // -(-reach // per_line)
+        for row in range(start, stop):
+            first = (slots[row] if len(slots) else row) * width
+            if row + ahead < len(slots):
+                coming = slots[row + ahead] * width
+                for i in range(0, reach, per_line):
+                    _prefetch(arrays, coming + i)
+                _prefetch(arrays, coming + reach - 1)  # a row need not start on a line
+            for i in range(min(width, len(arrays[0]) - first)):
+                entries = _load((grad,), row * stride + i) + _load(arrays, first + i)
+                _store(arrays, first + i, formula(np, *(entries + constants)))
+
+    # The name keys the cache on disk, which would not notice a change in another file.
+    version = zlib.crc32(inspect.getsource(formulas).encode())
+    update.__qualname__ = f"{formula.__name__}_{version:x}"
+    return ordered_kernel(update)
+
+
+def update_all(
+    xp: Xp, formula: Kernel, weight: Buffer, states: Buffers, grad: Buffer | None, numbers: Numbers
+) -> Any:
+    if weight.dtype not in COMPILED_DTYPES:
+        return NotImplemented
+    values, stride = (np.zeros(_BLOCK, weight.dtype), 0) if grad is None else (grad.ravel(), _BLOCK)
+    arrays = (weight.ravel(), *[state.ravel() for state in states])
+    blocks, work = -(-weight.size // _BLOCK), weight.size * len(arrays)
+    parallel(_kernel(formula), blocks, work, arrays, values, stride, _IN_ORDER, _BLOCK, numbers)
+    return None
+
+
+def update_rows(
+    xp: Xp,
+    formula: Kernel,
+    weight: Buffer,
+    states: Buffers,
+    grad: Buffer,
+    slots: Buffer,
+    numbers: Numbers,
+) -> Any:
+    if weight.dtype not in COMPILED_DTYPES:
+        return NotImplemented
+    arrays = (weight.ravel(), *[state.ravel() for state in states])
+    width = grad.size // len(slots)
+    work = len(slots) * len(arrays) * (width + _LINE // weight.itemsize)  # a row costs a miss
+    parallel(_kernel(formula), len(slots), work, arrays, grad.ravel(), width, slots, width, numbers)
+    return None

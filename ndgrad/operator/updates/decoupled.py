@@ -1,0 +1,173 @@
+"""The update operators of AdamW and LAMB, whose weight decay bypasses the running averages."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from ndgrad.core.array import Array
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import FLOAT32
+from ndgrad.core.errors import naming
+from ndgrad.core.storage import Storage
+from ndgrad.operator.arguments import as_float
+from ndgrad.operator.conversion import cast, identity
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.updates import rules
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("adamw_update")
+def adamw_update(
+    weight: NDArray,
+    grad: NDArray,
+    mean: NDArray,
+    var: NDArray,
+    rescale_grad: NDArray | float,
+    lr: float,
+    eta: float,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-8,
+    wd: float = 0.0,
+    clip_gradient: float = -1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+    lazy_update: bool = False,
+) -> NDArray:
+    """`weight - eta * (lr * mean / (sqrt(var) + epsilon) + wd * weight)`, with Adam's averages.
+
+    If `rescale_grad` is 0, inf or NaN, as after an overflow in float16, the step is skipped.
+    """
+    numbers = clip_gradient, lr, wd, beta1, beta2, epsilon, eta
+    return _adamw((weight, grad, None, mean, var), lazy_update, rescale_grad, numbers, out)
+
+
+@public("adamw_update")
+def mp_adamw_update(
+    weight: NDArray,
+    grad: NDArray,
+    mean: NDArray,
+    var: NDArray,
+    weight32: NDArray,
+    rescale_grad: NDArray | float,
+    lr: float,
+    eta: float,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-8,
+    wd: float = 0.0,
+    clip_gradient: float = -1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+    lazy_update: bool = False,
+) -> NDArray:
+    """`adamw_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
+    numbers = clip_gradient, lr, wd, beta1, beta2, epsilon, eta
+    return _adamw((weight, grad, weight32, mean, var), lazy_update, rescale_grad, numbers, out)
+
+
+def _adamw(inputs: Any, lazy: bool, rescale: Any, numbers: Any, out: NDArray | None) -> NDArray:
+    with naming("adamw_update"):
+        rescale = as_float(
+            rescale.asscalar() if isinstance(rescale, Array) else rescale, "rescale_grad"
+        )  # type: ignore[attr-defined]
+    if rescale and math.isfinite(rescale):
+        return rules.adamw(inputs, (lazy, rescale, *numbers), out)
+    return identity(inputs[0], out=out)
+
+
+@public("lamb_direction_update")
+def lamb_update_phase1(
+    weight: NDArray,
+    grad: NDArray,
+    mean: NDArray,
+    var: NDArray,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-6,
+    t: int | None = None,
+    bias_correction: bool = True,
+    wd: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Update LAMB's averages for step number `t`, and return the direction of that step."""
+    age = t if bias_correction else math.inf
+    params = False, rescale_grad, clip_gradient, 0.0, wd, beta1, beta2, epsilon, age
+    return rules.lamb_direction((weight, grad, None, mean, var), params, out)
+
+
+@public("lamb_direction_update")
+def mp_lamb_update_phase1(
+    weight: NDArray,
+    grad: NDArray,
+    mean: NDArray,
+    var: NDArray,
+    weight32: NDArray,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-6,
+    t: int | None = None,
+    bias_correction: bool = True,
+    wd: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`lamb_update_phase1` of `weight32`, which stands in for `weight`."""
+    params = beta1, beta2, epsilon, t, bias_correction, wd, rescale_grad, clip_gradient
+    return lamb_update_phase1(weight32, cast(grad, FLOAT32), mean, var, *params, out)
+
+
+@public("lamb_trusted")
+def lamb_update_phase2(
+    weight: NDArray,
+    g: NDArray,
+    r1: NDArray,
+    r2: NDArray,
+    lr: float,
+    lower_bound: float = -1.0,
+    upper_bound: float = -1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`weight - lr * g * r1 / r2`, where `r1` is the weight's norm, within bounds, and `r2` g's."""
+    g = _lamb_trusted(g, r1, r2, params=(lower_bound, upper_bound))
+    return rules.sgd((weight, g, None), (False, 1.0, -1.0, lr, 0.0), out)
+
+
+@public("lamb_trusted")
+def mp_lamb_update_phase2(
+    weight: NDArray,
+    g: NDArray,
+    r1: NDArray,
+    r2: NDArray,
+    weight32: NDArray,
+    lr: float,
+    lower_bound: float = -1.0,
+    upper_bound: float = -1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`lamb_update_phase2` of `weight32` in place; the result is that, in `weight`'s dtype."""
+    g = _lamb_trusted(g, r1, r2, params=(lower_bound, upper_bound))
+    return rules.sgd((weight, g, weight32), (False, 1.0, -1.0, lr, 0.0), out)
+
+
+@register("lamb_trusted", dtypes="float", indices=(1, 2))
+def _lamb_trusted(xp: Xp, g: Buffer, r1: Buffer, r2: Buffer, lower: float, upper: float) -> Buffer:
+    size, slope = r1.reshape(1).astype(float), r2.reshape(1).astype(float)
+    return (g * rules.lamb_trust(xp, size, slope, lower, upper)).astype(g.dtype, copy=False)
+
+
+@_lamb_trusted.check
+def _check(g: Storage, r1: Storage, r2: Storage, lower: Any, upper: Any) -> tuple[float, float]:
+    if math.prod(r1.shape) != 1 or math.prod(r2.shape) != 1:
+        raise ValueError("r1 and r2 must hold one number each")
+    return as_float(lower, "lower_bound"), as_float(upper, "upper_bound")

@@ -1,0 +1,170 @@
+"""The update operators of gradient descent, with and without momentum."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ndgrad.operator.registry import public
+from ndgrad.operator.updates import rules
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("sgd_update")
+def sgd_update(
+    weight: NDArray,
+    grad: NDArray,
+    lr: float,
+    wd: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    lazy_update: bool = True,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`weight - lr * (grad + wd * weight)`, with `grad` first rescaled and clipped.
+
+    Like every update operator, it changes the weight in place if `out` is the weight, and always
+    changes its states in place. A negative `clip_gradient` means none. If the gradient is sparse,
+    `lazy_update` leaves the rows that it lacks alone.
+
+    >>> weight = mx.nd.ones(2)
+    >>> mx.nd.sgd_update(weight, mx.nd.array([1, 2]), lr=0.5, out=weight).asnumpy()
+    array([0.5, 0. ], dtype=float32)
+    """
+    params = lazy_update, rescale_grad, clip_gradient, lr, wd
+    return rules.sgd((weight, grad, None), params, out)
+
+
+@public("sgd_mom_update")
+def sgd_mom_update(
+    weight: NDArray,
+    grad: NDArray,
+    mom: NDArray,
+    lr: float,
+    momentum: float = 0.0,
+    wd: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    lazy_update: bool = True,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`mom = momentum * mom - lr * (grad + wd * weight)`; the result is `weight + mom`."""
+    params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
+    return rules.sgd_mom((weight, grad, None, mom), params, out)
+
+
+@public("nag_mom_update")
+def nag_mom_update(
+    weight: NDArray,
+    grad: NDArray,
+    mom: NDArray,
+    lr: float,
+    momentum: float = 0.0,
+    wd: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+    lazy_update: bool = False,
+) -> NDArray:
+    """A step with Nesterov's momentum."""
+    params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
+    return rules.nag_mom((weight, grad, None, mom), params, out)
+
+
+@public("sgd_update")
+def mp_sgd_update(
+    weight: NDArray,
+    grad: NDArray,
+    weight32: NDArray,
+    lr: float,
+    wd: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    lazy_update: bool = True,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`sgd_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
+    params = lazy_update, rescale_grad, clip_gradient, lr, wd
+    return rules.sgd((weight, grad, weight32), params, out)
+
+
+@public("sgd_mom_update")
+def mp_sgd_mom_update(
+    weight: NDArray,
+    grad: NDArray,
+    mom: NDArray,
+    weight32: NDArray,
+    lr: float,
+    momentum: float = 0.0,
+    wd: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    lazy_update: bool = True,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`sgd_mom_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
+    params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
+    return rules.sgd_mom((weight, grad, weight32, mom), params, out)
+
+
+@public("nag_mom_update")
+def mp_nag_mom_update(
+    weight: NDArray,
+    grad: NDArray,
+    mom: NDArray,
+    weight32: NDArray,
+    lr: float,
+    momentum: float = 0.0,
+    wd: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+    lazy_update: bool = False,
+) -> NDArray:
+    """`nag_mom_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
+    params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
+    return rules.nag_mom((weight, grad, weight32, mom), params, out)
+
+
+@public("signsgd_update")
+def signsgd_update(
+    weight: NDArray,
+    grad: NDArray,
+    lr: float,
+    wd: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+    lazy_update: bool = False,
+) -> NDArray:
+    """`weight - lr * (sign(grad) + wd * weight)`."""
+    params = lazy_update, rescale_grad, clip_gradient, lr, wd
+    return rules.signsgd((weight, grad, None), params, out)
+
+
+@public("signum_update")
+def signum_update(
+    weight: NDArray,
+    grad: NDArray,
+    mom: NDArray,
+    lr: float,
+    momentum: float = 0.0,
+    wd: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    wd_lh: float = 0.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+    lazy_update: bool = False,
+) -> NDArray:
+    """A step of `lr` by the sign of the momentum. `wd_lh` decays the weight directly."""
+    params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum, wd_lh
+    return rules.signum((weight, grad, None, mom), params, out)
