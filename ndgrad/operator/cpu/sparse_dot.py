@@ -89,11 +89,12 @@ def _times_vector(
     start: int, stop: int, data: Buffer, indices: Buffer, indptr: Buffer, b: Buffer, y: Buffer
 ) -> None:
     first, last = _rows_starting_in(start, stop, indptr)
-    final = len(indices) - 1
+    final: Any = np.uint64(len(indices) - 1)
+    ahead: Any = np.uint64(4 * _ENTRIES_AHEAD)  # an entry takes less time than in a matrix
     for row in range(first, last):
         total = 0.0
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            _prefetch(b, indices[np.uint64(min(np.int64(entry) + 4 * _ENTRIES_AHEAD, final))])
+            _prefetch(b, indices[min(entry + ahead, final)])
             total += np.float64(data[entry]) * b[np.uint64(indices[entry])]
         y[row] = total
 
@@ -131,12 +132,14 @@ def transposed_columns(xp: Xp, a: Csr) -> Any:
     entry_bits, column_bits = (a.size - 1).bit_length(), max(a.shape[1] - 1, 1).bit_length()
     if a.dtype not in COMPILED_DTYPES or entry_bits + column_bits > 64:
         return NotImplemented
-    data, rows, indptr, columns = _transpose(*a.parts, np.uint64(entry_bits), column_bits)
+    data, rows, indptr, columns = _transpose(
+        a.data, a.indices, a.indptr, np.uint64(entry_bits), column_bits
+    )
     return Csr(data, rows, indptr, (len(columns), a.shape[0])), columns
 
 
 @helper
-def _sorted_by_bits(keys: Buffer, lowest: int, bits: int) -> Buffer:
+def _sorted_by_bits(keys: Buffer, lowest: Any, bits: int) -> Buffer:
     """A stable radix sort by `bits` bits from the `lowest`. It overwrites `keys`."""
     passes = -(-bits // _DIGIT_BITS)
     digit_bits = -(-bits // passes)
@@ -174,7 +177,7 @@ def _transpose(
     values, rows = np.empty_like(data), np.empty(count, np.int64)
     starts, columns = np.empty(count + 1, np.int64), np.empty(count + 1, np.int64)
     mask = (np.uint64(1) << entry_bits) - np.uint64(1)
-    used, previous = np.uint64(0), -1
+    used, previous = np.uint64(0), np.int64(-1)
     for place in range(count):
         entry, column = keys[place] & mask, np.int64(keys[place] >> entry_bits)
         values[place], rows[place] = data[entry], owners[entry]

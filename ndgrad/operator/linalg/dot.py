@@ -72,7 +72,7 @@ def _matrices(a: Storage, b: Storage, transpose_a: bool, transpose_b: bool) -> t
 def _shape(a: Storage, b: Storage, transpose_a: bool, transpose_b: bool) -> Shape:
     left = a.shape[1:] if transpose_a else a.shape[:-1]
     right = b.shape[:-1] if transpose_b else b.shape[1:]
-    return left + right or (1,)  # type: ignore[no-any-return]
+    return left + right or (1,)
 
 
 @register("dot")
