@@ -1,4 +1,4 @@
-"""float32 `exp` and `log` as branch-free polynomials, so that loops over them vectorise.
+"""float32 functions as branch-free polynomials, so that loops over them vectorise.
 
 Each is within a few units in the last place.
 """
@@ -50,3 +50,55 @@ def log32(x: Any) -> Any:
     series = _F(2) + z * (_F(2 / 3) + z * (_F(2 / 5) + z * (_F(2 / 7) + z * _F(2 / 9))))
     n = _F(np.int32(exponent))
     return n * _LN2_HIGH + (s * series + n * _LN2_LOW)
+
+
+@helper
+def expm1_32(x: Any) -> Any:
+    """exp(x) - 1 for any float32."""
+    tail = _F(1 / 720) + x * (_F(1 / 5040) + x * _F(1 / 40320))
+    series = x + x * x * (
+        _F(1 / 2) + x * (_F(1 / 6) + x * (_F(1 / 24) + x * (_F(1 / 120) + x * tail)))
+    )
+    return series if abs(x) < _F(0.5) else exp32(x) - _F(1)
+
+
+@helper
+def log1p32(x: Any) -> Any:
+    """log(1 + x) for a float32 from 0 to 1."""
+    s = x / (_F(2) + x)
+    z = s * s
+    tail = _F(2 / 9) + z * (_F(2 / 11) + z * _F(2 / 13))
+    return s * (_F(2) + z * (_F(2 / 3) + z * (_F(2 / 5) + z * (_F(2 / 7) + z * tail))))
+
+
+@helper
+def sigmoid32(x: Any) -> Any:
+    """1 / (1 + exp(-x)) for any float32."""
+    small = exp32(-abs(x))
+    return (_F(1) if x > _F(0) else small) / (_F(1) + small)
+
+
+@helper
+def tanh32(x: Any) -> Any:
+    """tanh(x) for any float32."""
+    drop = expm1_32(_F(-2) * abs(x))
+    return np.copysign(drop / (_F(2) + drop), x)
+
+
+@helper
+def normal32(x: Any) -> tuple[Any, Any]:
+    """The standard normal distribution function and density at any float32.
+
+    Rounding `x * x` makes the relative error grow as `x * x / 4` units in the lower tail.
+    """
+    bell = exp32(_F(-0.5) * x * x)
+    t = _F(1) / (_F(1) + _F(0.3125) * abs(x))
+    # A minimax fit of the tail over `bell * t`, with a relative error of 2e-7.
+    high = _F(-0.00297028876) + t * (
+        _F(0.138756994) + t * (_F(-0.134918211) + t * _F(0.0351252883))
+    )
+    ratio = _F(0.124665626) + t * (
+        _F(0.12485591) + t * (_F(0.109951409) + t * (_F(0.104533372) + t * high))
+    )
+    tail = bell * (t * ratio)
+    return _F(1) - tail if x > _F(0) else tail, bell * _F(1 / math.sqrt(2 * math.pi))

@@ -66,7 +66,7 @@ def LeakyReLU(
     return _leaky(data, params=(act_type, slope), out=out)
 
 
-@tunable("activations")
+@tunable("rectifiers")
 @widened
 def _activate(xp: Xp, x: Buffer, act_type: str, slope: float) -> Buffer:
     if act_type == "softrelu":
@@ -77,7 +77,7 @@ def _activate(xp: Xp, x: Buffer, act_type: str, slope: float) -> Buffer:
     return SELU_SCALE * y if act_type == "selu" else y
 
 
-@tunable("activations")
+@tunable("rectifiers")
 @widened
 def _activation_gradient(
     xp: Xp, dy: Buffer, x: Buffer, act_type: str, slope: float, out: Buffer | None

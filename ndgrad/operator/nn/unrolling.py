@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.nn.cells import CELLS, Clip
 
+_STEPS_TO_TRANSPOSE = 8  # from which a transposed copy of the weights pays for itself
+
 
 class Weights(NamedTuple):
     """Views of the flat parameters, or of their gradient. `bias` has a row for each product."""
@@ -48,8 +50,10 @@ def unroll(
     wide = h[1:] if w.projection is None else xp.empty_like(c[1:])
     h[0], c[0] = h0, 0 if c0 is None else c0
     recurrent = xp.empty((batch, width), x.dtype)
+    # BLAS packs a matrix anew for each product, and does it faster from this layout.
+    state = xp.ascontiguousarray(w.state.T) if times >= _STEPS_TO_TRANSPOSE else w.state.T
     for t in range(times):
-        xp.matmul(h[t], w.state.T, out=recurrent)
+        xp.matmul(h[t], state, out=recurrent)
         cell.step(xp, gates[t], recurrent, w.bias, h[t], c[t], wide[t], c[t + 1], clip)
         if w.projection is not None:
             xp.matmul(wide[t], w.projection.T, out=h[t + 1])
