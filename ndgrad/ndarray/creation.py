@@ -196,7 +196,10 @@ def _check_arange(
     if step == 0:
         raise ValueError("step must not be zero")
     count = max(math.ceil((stop - start) / step), 0)
-    return start, step, count, as_int(repeat, "repeat", least=1), as_dtype(dtype)
+    dtype = as_dtype(dtype)
+    if dtype.kind != "f":
+        start, step = int(start), int(step)
+    return start, step, count, as_int(repeat, "repeat", least=1), dtype
 
 
 @public("linspace", "_linspace")

@@ -65,14 +65,24 @@ class ShapeMethods:
         """`nd.squeeze` of this array: a copy, or with `inplace` a view."""
         return (reshaping.squeezed_view if inplace else reshaping.squeeze)(self, axis)
 
+    def broadcast_like(self: Any, other: NDArray) -> NDArray:
+        """A copy broadcast to the shape of `other`."""
+        return rearranging.broadcast_like(self, other)
+
     @property
     def T(self: Any) -> NDArray:
         """A copy with the axes reversed. A vector gives itself."""
         return self if self.ndim == 1 else rearranging.transpose(self)
 
+    broadcast_axes = rearranging.broadcast_axis
+    broadcast_to = rearranging.broadcast_to
     depth_to_space = rearranging.depth_to_space
+    diag = rearranging.diag
     flip = rearranging.flip
+    one_hot = indexing.one_hot
     ones_like = rearranging.ones_like
+    pad = rearranging.pad
+    repeat = rearranging.repeat
     reshape_like = rearranging.reshape_like
     shape_array = rearranging.shape_array
     size_array = rearranging.size_array
@@ -84,5 +94,6 @@ class ShapeMethods:
     split_v2 = rearranging.split_v2
     swapaxes = rearranging.swapaxes
     take = indexing.take
+    tile = rearranging.tile
     transpose = rearranging.transpose
     zeros_like = rearranging.zeros_like

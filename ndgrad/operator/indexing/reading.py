@@ -9,15 +9,15 @@ from ndgrad.core.array import CLASSES, wrap
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError
-from ndgrad.core.storage import Sparse, Storage, to_dense
+from ndgrad.core.storage import RowSparse, Storage, to_dense
 from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.backward import CHOICE, Kept, record
 from ndgrad.operator.dispatch import failure
 from ndgrad.operator.indexing.keys import Along, Key, parse, resolve
 from ndgrad.operator.indexing.taking import take
 from ndgrad.operator.registry import register
-from ndgrad.operator.shape.regions import WHOLE, Region, ranges, read_region, region_gradient
-from ndgrad.operator.shape.rows import summed
+from ndgrad.operator.shape.regions import WHOLE, Region, read_region, region_gradient, with_shape
+from ndgrad.operator.shape.rows import is_tracing, summed
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
@@ -69,52 +69,54 @@ def _read(x: NDArray, key: Key) -> NDArray:
 def _read_sparse(x: NDArray, key: Key) -> NDArray:
     """Read without making `x` dense, if the key allows: take by its array, slice by the rest."""
     parts = [part for part in key.parts if part is not ...]
+    kinds = list(map(type, parts))
     if all(map(_is_whole, parts)):
         return x
     if None in parts or len(key.arrays) > 1:
         return _read(x, key)
-    if x.stype == "row_sparse" and type(parts[0]) is Along:
-        rows = take(x, key.arrays[0], 0, "python")
-        rest = (..., *parts[1:])
-        return rows if all(map(_is_whole, parts[1:])) else getitem(rows, rest)
-    if x.stype == "row_sparse" and key.arrays:
+    if not key.arrays:
+        region, shape = key.basic(x.shape)
+        keeps_axes = int not in kinds or (x.stype == "csr" and slice in kinds)
+        return _getitem(x, params=(region, None if keeps_axes else shape))
+    axis, (indices,) = kinds.index(Along), key.arrays
+    if indices.ndim > 1 if x.stype == "csr" else axis > 0:
         return _read(x, key)
-    for axis, part in enumerate(parts):
-        if type(part) is Along:
-            if key.arrays[0].ndim > 1:
-                return _read(x, key)
-            parts[axis] = WHOLE
-            return getitem(take(x, key.arrays[0], axis, "python"), tuple(parts))
-    region, shape = key.basic(x.shape)
-    keeps_axes = x.stype == "csr" and slice in map(type, parts)
-    return _getitem(
-        x, params=(region, None if keeps_axes or int not in map(type, parts) else shape)
-    )
+    taken = take(x, indices, axis, "python")
+    parts[axis] = WHOLE
+    return taken if all(map(_is_whole, parts)) else getitem(taken, (..., *parts))
 
 
 @register("getitem", view=True)
 def _getitem(xp: Xp, x: Storage, region: Region, shape: Shape | None) -> Storage:
-    """The region; if `shape` is given, as a dense array of that shape."""
     values = read_region(xp, x, region)
-    return values if shape is None else to_dense(xp, values).reshape(shape)
+    return values if shape is None else with_shape(xp, values, shape)
 
 
 def _no_axis_is_dropped(x: Storage, region: Region, shape: Shape | None) -> bool:
     return shape is None
 
 
-def _one_row_is_read(x: Storage, region: Region, shape: Shape | None) -> bool:
-    return len(range(x.shape[0])[region[0]]) <= 1
+def _one_row_is_read(x: Storage, region: Region, shape: Shape) -> bool:
+    return len(range(x.shape[0])[region[0]]) == 1
+
+
+def _rows_stay_rows(x: Storage, region: Region, shape: Shape) -> bool:
+    return len(range(x.shape[0])[region[0]]) == shape[0]
 
 
 _getitem.route("sparse", gives="same", when=_no_axis_is_dropped)(_getitem.kernel)
-_getitem.route("sparse", gives="default", when=_one_row_is_read)(_getitem.kernel)
+
+
+@_getitem.route("sparse", gives="default", when=_one_row_is_read)
+def _get_row(xp: Xp, x: Storage, region: Region, shape: Shape) -> Buffer:
+    return to_dense(xp, read_region(xp, x, region)).reshape(shape)
+
+
+_getitem.route("row_sparse", gives="row_sparse", when=_rows_stay_rows)(_getitem.kernel)
 
 
 @_getitem.backward()
 def _backward_getitem(xp: Xp, wrt: Wrt, dy: Storage, region: Region, shape: Shape | None) -> Any:
-    if isinstance(dy, Sparse) and dy.shape != tuple(map(len, ranges(wrt[0].shape, region))):
-        dy = to_dense(xp, dy)  # its rows are not rows of the input
     return region_gradient(xp, wrt[0], dy, region)
 
 
@@ -129,9 +131,20 @@ def _gather(xp: Xp, inputs: list[Buffer], parts: tuple[Any, ...]) -> Kept:
 
 @_gather.backward(saves=(CHOICE,))
 def _backward_gather(xp: Xp, wrt: Wrt, dy: Buffer, key: Any, parts: tuple[Any, ...]) -> Any:
-    others = [None] * (len(wrt) - 1)
-    if wrt[0] is None:
+    x, others = wrt[0], [None] * (len(wrt) - 1)
+    if x is None:
         return [None, *others]
-    shape = wrt[0].shape
-    origins = xp.arange(math.prod(shape)).reshape(shape)[key]
-    return [summed(xp, dy, origins, (math.prod(shape),)).reshape(shape), *others]
+    if x.stype == "default" or type(parts[0]) is not Along or is_tracing(xp):
+        return [_added_at(xp, dy, key, x.shape), *others]
+    rows = xp.unique(key[0])
+    data = _added_at(xp, dy, (xp.searchsorted(rows, key[0]), *key[1:]), (len(rows), *x.shape[1:]))
+    return [RowSparse(data, rows, x.shape), *others]
+
+
+def _added_at(xp: Xp, values: Buffer, key: Any, shape: Shape) -> Buffer:
+    """Zeros of `shape`, with `values` added at `key`."""
+    places = 0
+    for axis, size in enumerate(shape):
+        steps = xp.arange(size).reshape((size,) + (1,) * (len(shape) - axis - 1))
+        places = places * size + xp.broadcast_to(steps, shape)[key]
+    return summed(xp, values, places, (math.prod(shape),)).reshape(shape)

@@ -18,7 +18,7 @@ from ndgrad.operator.registry import public, register
 from ndgrad.operator.shape import csr
 from ndgrad.operator.shape.rows import (
     gathered,
-    may_be_sparse,
+    is_tracing,
     summed,
     table_gradient,
     valid_indices,
@@ -90,7 +90,7 @@ def _rows_of(xp: Xp, x: Storage, ids: Buffer) -> Buffer:
 def _backward_take(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, axis: int, mode: str) -> Any:
     if wrt[0] is None:
         return None, None
-    if wrt[0].stype == "csr" and ids.ndim == 1 and may_be_sparse(xp):
+    if wrt[0].stype == "csr" and ids.ndim == 1 and not is_tracing(xp):
         return _backward_take_csr(xp, wrt, convert(xp, dy, "csr"), ids, axis, mode)
     if axis == 0:
         return table_gradient(xp, wrt[0], dy, ids), None
@@ -109,6 +109,34 @@ def _backward_take_csr(xp: Xp, wrt: Wrt, dy: Csr, ids: Buffer, axis: int, mode: 
 @_backward_take.route("row_sparse", "default", gives="row_sparse", when=_it_takes_rows)
 def _backward_take_rows(xp: Xp, wrt: Wrt, dy: RowSparse, ids: Buffer, axis: int, mode: str) -> Any:
     return wrt[0] and table_gradient(xp, wrt[0], dy.data, ids[dy.indices], sparse=True), None
+
+
+@public("boolean_mask", "_contrib_boolean_mask")
+def boolean_mask(
+    data: NDArray,
+    index: NDArray,
+    axis: int = 0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The slices of `data` along `axis` at which the vector `index` is not zero."""
+    return _boolean_mask(data, index, params=(axis,), out=out)
+
+
+@register("boolean_mask", indices=(1,))
+def _boolean_mask(xp: Xp, x: Buffer, mask: Buffer, axis: int, mode: str) -> Any:
+    return _take.kernel(xp, x, xp.flatnonzero(mask), axis, mode)
+
+
+@_boolean_mask.check
+def _check_boolean_mask(x: Storage, mask: Storage, axis: Any) -> tuple[int, str]:
+    axis = as_axis(axis, x.ndim)
+    if mask.shape != (x.shape[axis],):
+        raise ValueError(f"index must be a vector with an entry for each slice on axis {axis}")
+    return axis, "clip"
+
+
+_boolean_mask.backward(saves=(CHOICE,))(_backward_take.kernel)
 
 
 @public("Embedding")
@@ -188,6 +216,8 @@ def retain(
 ) -> NDArray:
     """`data` with only the rows in `indices`, which may come in any order; the others are zero.
 
+    A row-sparse result stores exactly those rows, unless `data` stores none.
+
     >>> x = mx.nd.ones((4, 2)).tostype("row_sparse")
     >>> mx.nd.sparse.retain(x, mx.nd.array([3, 1, 3])).indices.asnumpy()
     array([1, 3])
@@ -211,19 +241,15 @@ def _retained(xp: Xp, x: Storage, ids: Buffer) -> Storage:
         return xp.where(wanted.reshape(x.shape[:1] + (1,) * (x.ndim - 1)), x, x.dtype.type(0))
     if not len(x.indices):
         return x
-    slots = ids = xp.unique(ids)
-    if len(x.indices) < x.shape[0]:
-        slots = xp.minimum(xp.searchsorted(x.indices, ids), len(x.indices) - 1)
-        slots = slots[x.indices[slots] == ids]
-        ids = x.indices[slots]
-    return RowSparse(gathered(xp, x.data, slots), ids, x.shape)
+    ids = xp.unique(ids)
+    return RowSparse(_rows_of(xp, x, ids), ids, x.shape)
 
 
 @_retain.backward(saves=(CHOICE,))
 def _backward_retain(xp: Xp, wrt: Wrt, dy: Storage, ids: Buffer) -> Any:
     if wrt[0] is None:
         return None, None
-    if wrt[0].stype == "row_sparse" and not isinstance(dy, RowSparse) and may_be_sparse(xp):
+    if wrt[0].stype == "row_sparse" and not isinstance(dy, RowSparse) and not is_tracing(xp):
         ids = xp.unique(ids)
         return RowSparse(dy[ids], ids, dy.shape), None
     return _retained(xp, dy, ids), None

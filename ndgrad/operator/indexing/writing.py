@@ -63,21 +63,24 @@ def _fitted(xp: Xp, values: Storage, shape: Shape) -> Buffer:
 
 
 def _write(xp: Xp, x: NDArray, key: Any, value: Any) -> None:
-    data, values = x._data, _as_values(x, value)
+    data = x._data
     if type(key) is slice or (type(key) is int and data.ndim > 1):
-        return _write_view(xp, x, data[key], values, value)
-    parsed = parse(key, data.shape, x._ctx)
-    if not parsed.arrays:
+        _write_view(xp, x, data[key], value)
+    elif (parsed := parse(key, data.shape, x._ctx)).arrays:
+        _scatter(xp, x, resolve(xp, parsed.parts, [each._data for each in parsed.arrays]), value)
+    else:
         region, shape = parsed.basic(data.shape)
-        # Only axes of size 1 come and go, so this is a view.
-        return _write_view(xp, x, data[region].reshape(shape), values, value)
-    index = resolve(xp, parsed.parts, [array._data for array in parsed.arrays])
-    values = _fitted(xp, values, _selected_shape(xp, data.shape, index))
+        # Only axes of size 1 come and go, so this is still a view.
+        _write_view(xp, x, data[region].reshape(shape), value)
+
+
+def _scatter(xp: Xp, x: NDArray, index: tuple[Any, ...], value: Any) -> None:
+    data, values = x._data, _as_values(x, value)
     if values.ndim:
+        values = _fitted(xp, values, _selected_shape(xp, data.shape, index))
         values = values.astype(data.dtype, copy=xp.may_share_memory(values, data))
     begin_write(_NAME, x, value)
     data[index] = values
-    return None
 
 
 def _selected_shape(xp: Xp, shape: Shape, index: tuple[Any, ...]) -> Shape:
@@ -86,7 +89,8 @@ def _selected_shape(xp: Xp, shape: Shape, index: tuple[Any, ...]) -> Shape:
     return np.empty(shape, np.dtype([]))[tuple(zeros)].shape
 
 
-def _write_view(xp: Xp, x: NDArray, view: Buffer, values: Storage, value: Any) -> None:
+def _write_view(xp: Xp, x: NDArray, view: Buffer, value: Any) -> None:
+    values = _as_values(x, value)
     if values.shape and values.shape != view.shape:
         values = _fitted(xp, values, view.shape)
     # NumPy sees to an overlap by itself.
@@ -97,10 +101,8 @@ def _write_view(xp: Xp, x: NDArray, view: Buffer, values: Storage, value: Any) -
 
 
 def _write_sparse(xp: Xp, x: NDArray, key: Any, value: Any) -> None:
-    data, shape, parsed = x._data, x.shape, parse(key, x.shape, x._ctx)
-    if not all(type(part) is slice for part in parsed.parts) or ranges(
-        shape, parsed.parts
-    ) != ranges(shape, ()):
+    data, shape, parts = x._data, x.shape, parse(key, x.shape, x._ctx).parts
+    if set(map(type, parts)) != {slice} or ranges(shape, parts) != ranges(shape, ()):
         raise NotImplementedError("a sparse array can only be written whole: x[:] = value")
     values = _as_values(x, value)
     if isinstance(values, np.generic) and values == 0:
@@ -109,11 +111,7 @@ def _write_sparse(xp: Xp, x: NDArray, key: Any, value: Any) -> None:
         values = _fitted(xp, values, shape)
         if refusal := fallback_refusal([data]):
             raise ValueError(f"the value fills every entry, and {refusal}")
-        values = (
-            xp.full(shape, values, data.dtype)
-            if not values.ndim
-            else xp.broadcast_to(values, shape)
-        )
+        values = xp.broadcast_to(xp.asarray(values), shape)
     begin_write(_NAME, x, value)
     if values is not data:
         storage.assign(xp, data, values)

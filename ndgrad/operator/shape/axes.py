@@ -14,6 +14,7 @@ from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.shape import csr
 from ndgrad.operator.shape.arguments import Ints, ordered_axes
+from ndgrad.operator.tiers import tunable
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
@@ -21,12 +22,13 @@ if TYPE_CHECKING:
 Order = tuple[int, ...]  # for each axis of the result, the input's axis
 
 
+@tunable("rearranging", least=1 << 17)
 def _permuted(xp: Xp, x: Buffer, order: Order) -> Buffer:
     return x.transpose(order)
 
 
-def _unpermuted(xp: Xp, dy: Buffer, order: Order) -> Buffer:
-    return _permuted(xp, dy, tuple(map(order.index, range(len(order)))))
+def _unpermuted(dy: Buffer, order: Order) -> Buffer:
+    return dy.transpose(tuple(map(order.index, range(len(order)))))
 
 
 def _it_transposes_a_matrix(x: Storage, order: Order) -> bool:
@@ -45,7 +47,7 @@ def _permuting(check: Callable[..., tuple[Order]]) -> Operator:
     operator = register(check.__name__.lstrip("_"))(_permuted)
     operator.check(check)
     operator.route("sparse", gives="csr", when=_it_transposes_a_matrix)(_transposed_sparse)
-    gradient = operator.backward()(lambda xp, wrt, dy, order: _unpermuted(xp, dy, order))
+    gradient = operator.backward()(lambda xp, wrt, dy, order: _unpermuted(dy, order))
     gradient.route("sparse", gives="csr", when=_it_transposes_a_matrix)(
         lambda xp, wrt, dy, order: _transposed_sparse(xp, dy, order)
     )
@@ -136,12 +138,12 @@ def _regrouping(check: Callable[..., tuple[Shape, Order, Shape]]) -> Operator:
 
     @register(check.__name__.lstrip("_"))
     def operator(xp: Xp, x: Buffer, split: Shape, order: Order, merged: Shape) -> Buffer:
-        return _permuted(xp, x.reshape(split), order).reshape(merged)
+        return x.reshape(split).transpose(order).reshape(merged)
 
     @operator.backward()
     def gradient(xp: Xp, wrt: Wrt, dy: Buffer, split: Shape, order: Order, merged: Shape) -> Buffer:
         blocks = dy.reshape(tuple(split[axis] for axis in order))
-        return _unpermuted(xp, blocks, order).reshape(wrt[0].shape)
+        return _unpermuted(blocks, order).reshape(wrt[0].shape)
 
     operator.check(check)
     return operator

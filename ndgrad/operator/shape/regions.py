@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 from ndgrad.core.backend import Xp
 from ndgrad.core.canonical import merge_entries
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, convert
+from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, convert, to_dense
 from ndgrad.core.tape import Source
+from ndgrad.operator.backward import Patch
 from ndgrad.operator.shape import csr
-from ndgrad.operator.shape.rows import may_be_sparse
+from ndgrad.operator.shape.rows import is_tracing
 
 Region: TypeAlias = tuple[slice, ...]  # for the leading axes
 
@@ -36,9 +37,20 @@ def read_region(xp: Xp, x: Storage, region: Region) -> Storage:
     rows, *others = ranges(x.shape, region)
     if isinstance(x, Csr):
         return csr.slice_columns(xp, csr.slice_rows(xp, x, rows), *others)
-    slots, indices = csr.within(xp, x.indices, rows)
-    data = xp.ascontiguousarray(x.data[(WHOLE, *region[1:])][slots])
+    low, high = sorted((rows[0], rows[-1])) if rows else (0, -1)
+    first, last = (xp.searchsorted(x.indices, xp.asarray(row)).item() for row in (low, high + 1))
+    slots, indices = csr.within(xp, x.indices[first:last], rows)
+    data = xp.ascontiguousarray(x.data[(slice(first, last), *region[1:])][slots])
     return _rising(data, indices, rows.step, (len(rows), *data.shape[1:]))
+
+
+def with_shape(xp: Xp, x: Storage, shape: Shape) -> Storage:
+    """`x` with axes of size 1 added or dropped. It stays sparse if its rows stay rows."""
+    if x.shape == shape:
+        return x
+    if isinstance(x, RowSparse) and x.shape[0] == shape[0]:
+        return RowSparse(x.data.reshape(len(x.indices), *shape[1:]), x.indices, shape)
+    return to_dense(xp, x).reshape(shape)
 
 
 def region_gradient(xp: Xp, source: Source, dy: Storage, region: Region) -> Storage:
@@ -46,12 +58,14 @@ def region_gradient(xp: Xp, source: Source, dy: Storage, region: Region) -> Stor
     shape = source.shape
     selected = ranges(shape, region)
     rows = selected[0]
+    dy = with_shape(xp, dy, tuple(map(len, selected)))
     if not isinstance(dy, Sparse):
-        dy = dy.reshape(tuple(map(len, selected)))
-        if source.stype == "default" or not may_be_sparse(xp):
+        if is_tracing(xp):
             dx = xp.zeros(shape, dy.dtype)
             dx[region] = dy
             return dx
+        if source.stype == "default":
+            return Patch(region, dy)
         whole = RowSparse(dy, xp.arange(len(rows)), dy.shape)
         dy = convert(xp, whole, source.stype)
     if isinstance(dy, Csr):

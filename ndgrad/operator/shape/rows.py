@@ -47,9 +47,9 @@ def valid_indices(xp: Xp, indices: Buffer, size: int, mode: str) -> Buffer:
     return ids % size
 
 
-def may_be_sparse(xp: Xp) -> bool:
-    """Whether a backward kernel may give a sparse gradient: under `create_graph` all are dense."""
-    return backend_of(xp).tier != "tracing"
+def is_tracing(xp: Xp) -> bool:
+    """Whether a backward kernel is running under `create_graph`, where gradients must be dense."""
+    return backend_of(xp).tier == "tracing"
 
 
 @tunable("rows", by="ids", least=1 << 10)
@@ -88,7 +88,7 @@ def summed(xp: Xp, rows: Buffer, ids: Buffer, shape: Shape, out: Buffer | None =
 def table_gradient(xp: Xp, table: Source, dy: Buffer, ids: Buffer, sparse: bool = False) -> Storage:
     """The gradient of `gathered`: row-sparse if `sparse` is true or the table asks for that."""
     shape = table.shape
-    if (sparse or table.stype != "default") and may_be_sparse(xp):
+    if (sparse or table.stype != "default") and not is_tracing(xp):
         rows = dy.reshape(ids.size, math.prod(shape[1:]))
         sums, distinct = sum_distinct_rows(xp, rows, ids.reshape(-1), shape[0])
         return RowSparse(sums.reshape(len(distinct), *shape[1:]), distinct, shape)

@@ -1,0 +1,265 @@
+"""Reading and placing entries by their coordinates, and converting between kinds of index."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import DTypeLike
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import DType, Shape, ShapeLike, as_dtype, as_shape
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import Scalar, as_int, as_scalar
+from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.shape.arguments import Ints, as_ints
+from ndgrad.operator.shape.rows import as_integers, gathered, summed, valid_indices
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+def _flat_ids(xp: Xp, coordinates: Buffer, shape: Shape, mode: str = "python") -> Buffer:
+    """Row-major positions on the leading axes of `shape`, from one row of coordinates for each."""
+    if coordinates.ndim == 1:
+        coordinates = coordinates[:, None]
+    ids = 0
+    for axis in range(len(coordinates)):
+        ids = ids * shape[axis] + valid_indices(xp, coordinates[axis], shape[axis], mode)
+    return ids
+
+
+def _merged(shape: Shape, count: int) -> Shape:
+    return (math.prod(shape[:count]), *shape[count:])
+
+
+def _addressed_shape(indices: Storage, shape: Shape) -> Shape:
+    """The shape of what `indices` address in an array of `shape`."""
+    count = indices.shape[0]
+    if not 1 <= count <= len(shape):
+        raise ValueError(f"indices has coordinates for {count} axes of shape {shape}")
+    return indices.shape[1:] + shape[count:] or (1,)  # type: ignore[no-any-return]
+
+
+@public("gather_nd")
+def gather_nd(
+    data: NDArray, indices: NDArray, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """`data[indices[0], indices[1], ...]`.
+
+    >>> mx.nd.gather_nd(mx.nd.array([[1, 2], [3, 4]]), mx.nd.array([[1, 0], [0, 1]])).asnumpy()
+    array([3., 2.], dtype=float32)
+    """
+    return _gather_nd(data, indices, out=out)
+
+
+@register("gather_nd", indices=(1,))
+def _gather_nd(xp: Xp, x: Buffer, indices: Buffer, count: int, shape: Shape) -> Kept:
+    ids = _flat_ids(xp, indices, x.shape)
+    return Kept(gathered(xp, x.reshape(_merged(x.shape, count)), ids).reshape(shape), ids)
+
+
+_gather_nd.check(lambda x, indices: (indices.shape[0], _addressed_shape(indices, x.shape)))
+
+
+@_gather_nd.backward(saves=(CHOICE,))
+def _backward_gather_nd(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, count: int, shape: Shape) -> Any:
+    x = wrt[0]
+    return x and summed(xp, dy, ids, _merged(x.shape, count)).reshape(x.shape), None
+
+
+@public("scatter_nd")
+def scatter_nd(
+    data: NDArray,
+    indices: NDArray,
+    shape: ShapeLike,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Zeros of `shape`, with `data` where `gather_nd` would read. Of repeats, any one wins."""
+    return _scatter_nd(data, indices, params=(shape,), out=out)
+
+
+@register("scatter_nd", indices=(1,))
+def _scatter_nd(xp: Xp, x: Buffer, indices: Buffer, shape: Shape, merged: Shape) -> Kept:
+    ids = _flat_ids(xp, indices, shape)
+    result = xp.zeros(merged, x.dtype)
+    result[ids] = x
+    return Kept(result.reshape(shape), ids)
+
+
+@_scatter_nd.check
+def _check_scatter_nd(x: Storage, indices: Storage, shape: ShapeLike) -> tuple[Shape, Shape]:
+    shape = as_shape(shape)
+    if x.shape != (wanted := _addressed_shape(indices, shape)):
+        raise ValueError(f"data must have shape {wanted} for these indices into {shape}")
+    return shape, _merged(shape, indices.shape[0])
+
+
+@_scatter_nd.backward(saves=(CHOICE,))
+def _backward_scatter_nd(
+    xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, shape: Shape, merged: Shape
+) -> Any:
+    return wrt[0] and gathered(xp, dy.reshape(merged), ids), None
+
+
+@public("batch_take")
+def batch_take(
+    a: NDArray, indices: NDArray, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """`a[i, indices[i]]` for each row `i`. An index out of range is clipped."""
+    return _batch_take(a, indices, out=out)
+
+
+@register("batch_take", indices=(1,))
+def _batch_take(xp: Xp, x: Buffer, indices: Buffer) -> Kept:
+    starts = xp.arange(indices.size).reshape(indices.shape) * x.shape[-1]
+    ids = starts + valid_indices(xp, indices, x.shape[-1], "clip")
+    return Kept(x.take(ids), ids)
+
+
+@_batch_take.check
+def _check_batch_take(x: Storage, indices: Storage) -> tuple[()]:
+    if x.ndim < 2 or math.prod(x.shape[:-1]) != math.prod(indices.shape):
+        raise ValueError("needs a matrix, and one index for each of its rows")
+    return ()
+
+
+@_batch_take.backward(saves=(CHOICE,))
+def _backward_batch_take(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer) -> Any:
+    x = wrt[0]
+    return x and summed(xp, dy, ids, (math.prod(x.shape),)).reshape(x.shape), None
+
+
+@public("index_copy", "_contrib_index_copy")
+def index_copy(
+    old_tensor: NDArray,
+    index_vector: NDArray,
+    new_tensor: NDArray,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """A copy of `old_tensor` in which row `index_vector[i]` is `new_tensor[i]`."""
+    return _index_copy(old_tensor, index_vector, new_tensor, out=out)
+
+
+@register("index_copy", indices=(1,))
+def _index_copy(xp: Xp, old: Buffer, indices: Buffer, new: Buffer) -> Kept:
+    ids = valid_indices(xp, indices, len(old), "python")
+    result = old.copy()
+    result[ids] = new
+    return Kept(result, ids)
+
+
+@_index_copy.check
+def _check_index_copy(old: Storage, indices: Storage, new: Storage) -> tuple[()]:
+    if indices.ndim != 1 or new.shape != indices.shape + old.shape[1:]:
+        raise ValueError("needs a vector of indices, and for each a new row shaped like the old")
+    return ()
+
+
+@_index_copy.backward(saves=(CHOICE,))
+def _backward_index_copy(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer) -> Any:
+    kept = wrt[0] and dy.copy()
+    if kept is not None:
+        kept[ids] = 0
+    return kept, None, wrt[2] and dy[ids]
+
+
+@public("one_hot")
+def one_hot(
+    indices: NDArray,
+    depth: int,
+    on_value: Scalar = 1,
+    off_value: Scalar = 0,
+    dtype: DTypeLike | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """For each index, `depth` entries of `off_value`, with `on_value` at the index if it is there.
+
+    >>> mx.nd.one_hot(mx.nd.array([1, 7]), 2).asnumpy()
+    array([[0., 1.],
+           [0., 0.]], dtype=float32)
+    """
+    return _one_hot(indices, params=(depth, on_value, off_value, dtype), out=out)
+
+
+@public("one_hot")
+def onehot_encode(indices: NDArray, out: NDArray) -> NDArray:
+    """`one_hot` with the depth and dtype of `out`."""
+    return one_hot(indices, out.shape[-1], dtype=out.dtype, out=out)
+
+
+@register("one_hot", flat=True)
+def _one_hot(xp: Xp, indices: Buffer, depth: int, on: Any, off: Any, dtype: DType) -> Buffer:
+    given = as_integers(xp, indices).reshape(-1)
+    result = xp.full((len(given), depth), off, dtype)
+    if depth:
+        ids = valid_indices(xp, given, depth, "clip")
+        result[xp.arange(len(ids)), ids] = xp.where(ids == given, dtype.type(on), dtype.type(off))
+    return result.reshape(*indices.shape, depth)
+
+
+@_one_hot.check
+def _check_one_hot(indices: Storage, depth: Any, on: Any, off: Any, dtype: Any) -> Any:
+    dtype = as_dtype(dtype)
+    return as_int(depth, "depth", least=0), as_scalar(on, dtype), as_scalar(off, dtype), dtype
+
+
+def _open_shape(shape: Ints) -> Shape:
+    """`shape`, with a first size of -1 replaced by the largest that int64 positions allow."""
+    sizes = as_ints(shape, "shape")
+    if sizes[:1] == (-1,):
+        sizes = (2**62 // max(math.prod(sizes[1:]), 1), *sizes[1:])
+    if min(sizes, default=0) < 1 or math.prod(sizes) >= 2**63:
+        raise ValueError(f"shape {shape} must be positive, with fewer than 2**63 entries")
+    return sizes
+
+
+def _exactly(ids: Buffer, dtype: DType) -> Buffer:
+    result = ids.astype(dtype)
+    if (result.astype(ids.dtype) != ids).any().item():
+        raise ValueError(f"{dtype} cannot hold the result exactly; convert the input to int64")
+    return result
+
+
+@public("ravel_multi_index", "_ravel_multi_index")
+def ravel_multi_index(
+    data: NDArray, shape: Ints, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """Row-major positions in `shape`, from a row of coordinates per axis. `shape[0]` may be -1."""
+    return _ravel(data, params=(shape,), out=out)
+
+
+@register("ravel_multi_index", flat=True)
+def _ravel(xp: Xp, coordinates: Buffer, shape: Shape) -> Buffer:
+    return _exactly(_flat_ids(xp, coordinates, shape, "raise"), coordinates.dtype)
+
+
+@_ravel.check
+def _check_ravel(coordinates: Storage, shape: Ints) -> tuple[Shape]:
+    sizes = _open_shape(shape)
+    if coordinates.shape[0] != len(sizes):
+        raise ValueError(f"data must have one row for each axis of shape {shape}")
+    return (sizes,)
+
+
+@public("unravel_index", "_unravel_index")
+def unravel_index(
+    data: NDArray, shape: Ints, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """The inverse of `ravel_multi_index`."""
+    return _unravel(data, params=(shape,), out=out)
+
+
+@register("unravel_index", flat=True)
+def _unravel(xp: Xp, positions: Buffer, shape: Shape) -> Buffer:
+    ids = valid_indices(xp, positions, math.prod(shape), "raise")
+    rows = [ids // math.prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape)]
+    return _exactly(xp.stack(rows), positions.dtype)
+
+
+_unravel.check(lambda positions, shape: (_open_shape(shape),))

@@ -1,0 +1,116 @@
+"""Surrounding entries with others: borders, and the zeros around a diagonal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import Scalar, as_int, as_scalar, one_of
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.shape.arguments import Ints, along, as_ints, as_tuple, ordered_axes
+from ndgrad.operator.tiers import widened
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+Widths: TypeAlias = tuple[tuple[int, int], ...]  # before and after, for each axis
+
+
+@public("pad", "Pad")
+def pad(
+    data: NDArray,
+    mode: str = "constant",
+    pad_width: Sequence[Ints] = (),
+    constant_value: Scalar = 0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """A copy with borders. `pad_width` gives the width before and after each axis, flat or paired.
+
+    `mode` fills them with `constant_value` ("constant"), with the nearest entry ("edge"), or with
+    the entries mirrored about that one ("reflect").
+
+    >>> mx.nd.pad(mx.nd.array([1, 2, 3]), "reflect", (2, 1)).asnumpy()
+    array([3., 2., 1., 2., 3., 2.], dtype=float32)
+    """
+    return _pad(data, params=(mode, pad_width, constant_value), out=out)
+
+
+@register("pad")
+def _pad(xp: Xp, x: Buffer, mode: str, widths: Widths, value: Any) -> Buffer:
+    if mode == "constant":
+        return xp.pad(x, widths, constant_values=value)
+    return xp.pad(x, widths, mode)
+
+
+@_pad.check
+def _check_pad(x: Storage, mode: str, pad_width: Any, value: Any) -> tuple[str, Widths, Any]:
+    one_of(mode, ("constant", "edge", "reflect"), "mode")
+    flat = [width for item in as_tuple(pad_width) for width in as_ints(item, "pad_width", least=0)]
+    if len(flat) != 2 * x.ndim:
+        raise ValueError(f"pad_width needs two numbers for each axis, but is {pad_width}")
+    widths = tuple(zip(flat[::2], flat[1::2], strict=True))
+    for axis, size in enumerate(x.shape):
+        widest = max(widths[axis])
+        if widest and ((mode == "reflect" and widest >= size) or (mode == "edge" and not size)):
+            raise ValueError(f"axis {axis} is too short for a border of {widest} in mode {mode!r}")
+    return mode, widths, as_scalar(value, x.dtype)
+
+
+@_pad.backward()
+@widened
+def _backward_pad(xp: Xp, wrt: Wrt, dy: Buffer, mode: str, widths: Widths, value: Any) -> Buffer:
+    for axis, ((before, after), size) in enumerate(zip(widths, wrt[0].shape, strict=True)):
+        head, tail = dy[along(axis, slice(before))], dy[along(axis, slice(before + size, None))]
+        dy = dy[along(axis, slice(before, before + size))]
+        if mode == "constant" or not (before or after):
+            continue
+        if mode == "edge":
+            head, tail = head.sum(axis=axis, keepdims=True), tail.sum(axis=axis, keepdims=True)
+            origins = slice(1), slice(size - 1, size)
+        else:
+            head, tail = xp.flip(head, axis), xp.flip(tail, axis)
+            origins = slice(1, before + 1), slice(size - 1 - after, size - 1)
+        dy = dy.copy()
+        dy[along(axis, origins[0])] += head
+        dy[along(axis, origins[1])] += tail
+    return dy
+
+
+@public("diag")
+def diag(
+    data: NDArray,
+    k: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """A matrix with a vector on its `k`-th diagonal; or of any other array, that diagonal.
+
+    The diagonal runs over `axis1` and `axis2`, and becomes the last axis.
+    """
+    return _diag(data, params=(k, axis1, axis2), out=out)
+
+
+@register("diag")
+def _diag(xp: Xp, x: Buffer, k: int, axes: tuple[int, ...]) -> Buffer:
+    return xp.diagonal(x, k, *axes) if axes else xp.diag(x, k)
+
+
+@_diag.check
+def _check_diag(x: Storage, k: Any, axis1: Any, axis2: Any) -> tuple[int, tuple[int, ...]]:
+    return as_int(k, "k"), () if x.ndim == 1 else ordered_axes((axis1, axis2), x.ndim)
+
+
+@_diag.backward()
+def _backward_diag(xp: Xp, wrt: Wrt, dy: Buffer, k: int, axes: tuple[int, ...]) -> Buffer:
+    if not axes:
+        return xp.diagonal(dy, k)
+    dx = xp.zeros(dy.shape[:-1] + tuple(wrt[0].shape[axis] for axis in axes), dy.dtype)
+    steps = xp.arange(dy.shape[-1])
+    dx[..., steps + max(-k, 0), steps + max(k, 0)] = dy
+    return xp.moveaxis(dx, (-2, -1), axes)

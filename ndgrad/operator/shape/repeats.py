@@ -1,0 +1,172 @@
+"""Repeating entries: by broadcasting, whole, or one by one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import Axis, around, as_axis, as_int
+from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.shape.arguments import Ints, as_ints, as_tuple, ordered_axes
+from ndgrad.operator.tiers import widened
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+def _broadcast(xp: Xp, x: Buffer, shape: Shape) -> Buffer:
+    return xp.broadcast_to(x, shape)
+
+
+def _broadcasting(check: Callable[..., tuple[Shape]]) -> Operator:
+    """Make an operator of a check that works out the shape. The tape sums the gradient."""
+    operator = register(check.__name__.lstrip("_"))(_broadcast)
+    operator.check(check)
+    operator.backward()(lambda xp, wrt, dy, shape: dy)
+    return operator
+
+
+def _reachable(old: Shape, new: Shape) -> tuple[Shape]:
+    pairs = zip(old[::-1], new[::-1], strict=False)
+    if len(new) < len(old) or any(size not in (1, wanted) for size, wanted in pairs):
+        raise ValueError(f"cannot broadcast shape {old} to {new}")
+    return (new,)
+
+
+def _with_sizes(old: Shape, axes: tuple[int, ...], sizes: Shape) -> tuple[Shape]:
+    if len(axes) != len(sizes):
+        raise ValueError(f"there are {len(sizes)} sizes for {len(axes)} axes")
+    changes = dict(zip(axes, sizes, strict=True))
+    return _reachable(old, tuple(changes.get(axis, size) for axis, size in enumerate(old)))
+
+
+@public("broadcast_to")
+def broadcast_to(
+    data: NDArray, shape: Ints, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """A copy with its axes of size 1 stretched to `shape`, in which 0 keeps a size.
+
+    >>> mx.nd.broadcast_to(mx.nd.ones((1, 3)), (2, 0)).shape
+    (2, 3)
+    """
+    return _broadcast_to(data, params=(shape,), out=out)
+
+
+@_broadcasting
+def _broadcast_to(x: Storage, shape: Ints) -> tuple[Shape]:
+    sizes = as_ints(shape, "shape", least=0)
+    old = (1,) * (len(sizes) - x.ndim) + x.shape
+    return _reachable(x.shape, tuple(new or size for new, size in zip(sizes, old, strict=False)))
+
+
+@public("broadcast_axis", "broadcast_axes")
+def broadcast_axis(
+    data: NDArray,
+    axis: Ints = (),
+    size: Ints = (),
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """A copy with the given axes, of size 1, stretched to the given sizes."""
+    return _broadcast_axis(data, params=(axis, size), out=out)
+
+
+@_broadcasting
+def _broadcast_axis(x: Storage, axis: Ints, size: Ints) -> tuple[Shape]:
+    return _with_sizes(x.shape, ordered_axes(axis, x.ndim), as_ints(size, "size", least=0))
+
+
+@public("broadcast_like")
+def broadcast_like(
+    lhs: NDArray,
+    rhs: NDArray,
+    lhs_axes: Axis = None,
+    rhs_axes: Axis = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`lhs` broadcast to the shape of `rhs`, or only its `lhs_axes` to the sizes of `rhs_axes`."""
+    return _broadcast_like(lhs, rhs, params=(lhs_axes, rhs_axes), out=out)
+
+
+@register("broadcast_like", dtypes="any")
+def _broadcast_like(xp: Xp, x: Buffer, like: Storage, shape: Shape) -> Buffer:
+    return xp.broadcast_to(x, shape)
+
+
+_broadcast_like.route("default", "sparse", gives="default")(_broadcast_like.kernel)
+_broadcast_like.backward()(lambda xp, wrt, dy, shape: (dy, None))
+
+
+@_broadcast_like.check
+def _check_broadcast_like(x: Storage, like: Storage, axes: Axis, like_axes: Axis) -> tuple[Shape]:
+    if axes is None and like_axes is None:
+        return _reachable(x.shape, like.shape)
+    sizes = tuple(like.shape[as_axis(axis, like.ndim, "rhs_axes")] for axis in as_tuple(like_axes))
+    return _with_sizes(x.shape, ordered_axes(axes, x.ndim, "lhs_axes"), sizes)
+
+
+@public("tile")
+def tile(data: NDArray, reps: Ints, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The whole array repeated `reps[i]` times along axis `i`. Both align at the last axis."""
+    return _tile(data, params=(reps,), out=out)
+
+
+@register("tile")
+def _tile(xp: Xp, x: Buffer, reps: Shape) -> Buffer:
+    return xp.tile(x, reps)
+
+
+@_tile.check
+def _check_tile(x: Storage, reps: Ints) -> tuple[Shape]:
+    counts = as_ints(reps, "reps", least=0)
+    return ((1,) * (x.ndim - len(counts)) + counts,)
+
+
+@_tile.backward()
+@widened
+def _backward_tile(xp: Xp, wrt: Wrt, dy: Buffer, reps: Shape) -> Buffer:
+    shape = wrt[0].shape
+    pairs = zip(reps, (1,) * (len(reps) - len(shape)) + shape, strict=True)
+    tiles = dy.reshape(tuple(size for pair in pairs for size in pair))
+    return tiles.sum(axis=tuple(range(0, tiles.ndim, 2))).reshape(shape)
+
+
+@public("repeat")
+def repeat(
+    data: NDArray,
+    repeats: int,
+    axis: int | None = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Each entry `repeats` times along `axis`, or along the flattened array.
+
+    >>> mx.nd.repeat(mx.nd.array([[1], [2]]), 2).asnumpy()
+    array([1., 1., 2., 2.], dtype=float32)
+    """
+    return _repeat(data, params=(repeats, axis), out=out)
+
+
+@register("repeat")
+def _repeat(xp: Xp, x: Buffer, repeats: int, axis: int | None) -> Buffer:
+    return xp.repeat(x, repeats, axis)
+
+
+@_repeat.check
+def _check_repeat(x: Storage, repeats: Any, axis: Any) -> tuple[int, int | None]:
+    return as_int(repeats, "repeats", least=0), None if axis is None else as_axis(axis, x.ndim)
+
+
+@_repeat.backward()
+@widened
+def _backward_repeat(xp: Xp, wrt: Wrt, dy: Buffer, repeats: int, axis: int | None) -> Buffer:
+    shape = wrt[0].shape
+    before, size, after = (1, math.prod(shape), 1) if axis is None else around(shape, axis, axis)
+    return dy.reshape(before * size, repeats, after).sum(axis=1).reshape(shape)
