@@ -11,7 +11,7 @@ from ndgrad.core.array import Array
 from ndgrad.operator import conversion, elementwise, linalg, reduction
 from ndgrad.operator.arguments import SCALAR_TYPES, Scalar
 from ndgrad.operator.elementwise import arithmetic, comparison
-from ndgrad.operator.elementwise.families import Binary
+from ndgrad.operator.elementwise.binary import Binary
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray

@@ -66,9 +66,8 @@ def hard_sigmoid(
 
 
 _hard_sigmoid = entrywise(
-    "hard_sigmoid", lambda xp, x, alpha, beta: xp.clip(alpha * x + beta, 0, 1)
+    "hard_sigmoid", lambda xp, x, alpha, beta: xp.clip(alpha * x + beta, 0, 1), dtypes="float"
 )
-_hard_sigmoid.dtypes = "float"
 _hard_sigmoid.check(lambda x, alpha, beta: (as_float(alpha, "alpha"), as_float(beta, "beta")))
 differentiate(_hard_sigmoid, lambda xp, dy, y, alpha: dy * alpha * ((y > 0) & (y < 1)))
 
@@ -86,8 +85,7 @@ def _huber(xp: Xp, x: Buffer, scalar: float) -> Buffer:
     return xp.where(size > 1 / curvature, size - 0.5 / curvature, 0.5 * curvature * x * x)
 
 
-_smooth_l1 = entrywise("smooth_l1", _huber)
-_smooth_l1.dtypes = "float"
+_smooth_l1 = entrywise("smooth_l1", _huber, dtypes="float")
 keep_sparse(_smooth_l1, always=True)
 differentiate(_smooth_l1, lambda xp, dy, x, scalar: dy * xp.clip(x * (scalar * scalar), -1, 1))
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.canonical import add_into
 from ndgrad.core.storage import Sparse, Storage
 from ndgrad.core.tape import Wrt
-from ndgrad.operator.elementwise.families import Binary, derivative_on, unchanged
-from ndgrad.operator.elementwise.formula import NATIVE, SMALL, Formula, broadcast_shape
+from ndgrad.operator.elementwise.binary import Binary
+from ndgrad.operator.elementwise.families import derivative_on, unchanged
+from ndgrad.operator.elementwise.formula import SMALL, Formula, broadcast_shape
 from ndgrad.operator.elementwise.patterns import intersection, values_at
 from ndgrad.operator.reduction.totals import sum_to_shape
 
@@ -77,9 +76,11 @@ def _shift(ufunc: str) -> Formula:
 
 
 # fmt: off
-ADD = Binary("add", "add", unchanged, unchanged, stem="plus", commutes=True, keeps_zero=True)
-SUB = Binary("sub", "subtract", unchanged, lambda xp, dy: -dy, stem="minus", keeps_zero=True)
-MUL = Binary("mul", "multiply", lambda xp, dy, b: dy * b, commutes=True)
+ADD = Binary("add", Formula("add", bools=False), unchanged, unchanged, stem="plus",
+             reflects=False, keeps_zero=True)
+SUB = Binary("sub", Formula("subtract", bools=False), unchanged, lambda xp, dy: -dy,
+             stem="minus", keeps_zero=True)
+MUL = Binary("mul", "multiply", lambda xp, dy, b: dy * b, reflects=False)  # see `_backward_mul`
 DIV = Binary("div", Formula("divide", _divide_integers), lambda xp, dy, b: dy / b,
              lambda xp, dy, a, b: -dy * (a / b) / b)
 MOD = Binary("mod", Formula(_remainder, _remainder_of_integers),
@@ -87,12 +88,12 @@ MOD = Binary("mod", Formula(_remainder, _remainder_of_integers),
 POWER = Binary("power", Formula(lambda xp, a, b: a**b, _power_of_integers),
                _power_by_base, _power_by_exponent)
 MAXIMUM = Binary("maximum", Formula("maximum", widens=False), lambda xp, dy, a, b: dy * (a >= b),
-                 lambda xp, dy, a, b: dy * (a < b), commutes=True, keeps_zero=True)
+                 lambda xp, dy, a, b: dy * (a < b), reflects=False, keeps_zero=True)
 MINIMUM = Binary("minimum", Formula("minimum", widens=False), lambda xp, dy, a, b: dy * (a <= b),
-                 lambda xp, dy, a, b: dy * (a > b), commutes=True, keeps_zero=True)
+                 lambda xp, dy, a, b: dy * (a > b), reflects=False, keeps_zero=True)
 HYPOT = Binary("hypot", Formula("hypot", lambda xp, a, b: xp.hypot(a * 1.0, b).astype(a.dtype)),
                lambda xp, dy, a, y: dy * (a / (y + (y == 0))),
-               lambda xp, dy, b, y: dy * (b / (y + (y == 0))), commutes=True, keeps_zero=True)
+               lambda xp, dy, b, y: dy * (b / (y + (y == 0))), reflects=False, keeps_zero=True)
 LEFT_SHIFT = Binary("left_shift", _shift("left_shift"))
 RIGHT_SHIFT = Binary("right_shift", _shift("right_shift"))
 # fmt: on
@@ -128,8 +129,6 @@ ADD.allow_updates().route("default", "sparse", gives="default")(add_into)
 SUB.allow_updates().route("default", "sparse", gives="default")(
     lambda xp, a, b: add_into(xp, a, _negated(b))
 )
-# The general kernel gives the same, but this one is the most common of all.
-ADD.arrays.gradient.kernel = lambda xp, wrt, dy: (dy, dy)
 
 
 # Products and quotients. An entry that is not stored stays zero, whatever it meets.
@@ -148,14 +147,14 @@ def _divide_sparse(xp: Xp, a: Sparse, b: Buffer) -> Sparse:
 
 
 MUL.route_sparse_pairs(intersection)
-for _family in (MUL, DIV, MOD):
-    _family.allow_updates()
+MUL.allow_updates()
+DIV.allow_updates()
 
 
 @MUL.arrays.backward(saves=(0, 1))
 def _backward_mul(xp: Xp, wrt: Wrt, dy: Buffer, a: Any, b: Any) -> tuple[Buffer, Buffer]:
     for_a, for_b = wrt
-    if dy.size < SMALL or xp is not np or dy.dtype.char not in NATIVE:
+    if dy.size < SMALL:
         return for_a and dy * b, for_b and dy * a
     return (
         for_a and MUL.formula(xp, dy, b, out=for_a.out),

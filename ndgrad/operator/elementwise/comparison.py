@@ -12,7 +12,8 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT64
 from ndgrad.core.storage import Storage
 from ndgrad.operator.arguments import Scalar, as_scalar
-from ndgrad.operator.elementwise.families import Binary, unary
+from ndgrad.operator.elementwise.binary import Binary
+from ndgrad.operator.elementwise.families import unary
 from ndgrad.operator.elementwise.formula import Formula
 from ndgrad.operator.elementwise.signatures import BinaryFunction, MixedFunction
 
@@ -33,9 +34,8 @@ def _test(
         return holds(a, b).astype((a if hasattr(a, "dtype") else b).dtype, copy=False)
 
     formula = Formula(truth, truth, widens=False)
-    commutes = holds(0, 1) == holds(1, 0)
     family = Binary(
-        name, formula, commutes=commutes, keeps_zero=not holds(0, 0), as_number=_as_written
+        name, formula, reflects=False, keeps_zero=not holds(0, 0), as_number=_as_written
     )
     doc = f"1 where {meaning}, else 0"
     return (
@@ -55,6 +55,8 @@ LESSER, broadcast_lesser, lesser = _test("lesser", "lhs < rhs", lambda a, b: a <
 LESSER_EQUAL, broadcast_lesser_equal, lesser_equal = _test(
     "lesser_equal", "lhs <= rhs", lambda a, b: a <= b
 )
+GREATER.reflected, LESSER.reflected = LESSER.scalar, GREATER.scalar
+GREATER_EQUAL.reflected, LESSER_EQUAL.reflected = LESSER_EQUAL.scalar, GREATER_EQUAL.scalar
 _, broadcast_logical_and, logical_and = _test(
     "logical_and", "neither operand is 0", lambda a, b: (a != 0) & (b != 0)
 )

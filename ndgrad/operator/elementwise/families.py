@@ -1,4 +1,4 @@
-"""Factories that turn one formula and its derivative into operators and public functions.
+"""Factories that turn one formula and its derivative into an operator and a public function.
 
 A derivative is `derivative(xp, dy, ...)`. Its other parameters name the values that it needs, and
 only those are saved. It is linear in `dy`, so a sparse `dy` gives a sparse gradient.
@@ -7,28 +7,22 @@ only those are saved. It is linear in `dy`, so a sparse `dy` gives a sparse grad
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ndgrad.core.array import Array, is_recorded
 from ndgrad.core.backend import HOST, Buffer, Xp
-from ndgrad.core.errors import InvalidTypeError, naming
 from ndgrad.core.storage import Sparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
-from ndgrad.operator.arguments import SCALAR_TYPES, Scalar, as_scalar
 from ndgrad.operator.backward import OUTPUT
-from ndgrad.operator.dispatch import Operator
-from ndgrad.operator.elementwise.formula import NATIVE, SMALL, Formula, as_formula, broadcast_shape
-from ndgrad.operator.elementwise.patterns import union, values_at
+from ndgrad.operator.dispatch import DTypes, Operator
+from ndgrad.operator.elementwise.formula import NATIVE, SMALL, Formula, as_formula
+from ndgrad.operator.elementwise.patterns import values_at
 from ndgrad.operator.elementwise.signatures import (
-    BinaryFunction,
-    MixedFunction,
     UnaryFunction,
     publish,
 )
-from ndgrad.operator.reduction.totals import sum_to_shape
 from ndgrad.operator.registry import register
 from ndgrad.operator.routes import Kernel
 
@@ -43,12 +37,15 @@ def unchanged(xp: Xp, dy: Storage) -> Storage:
     return dy
 
 
-def _uses(derivative: Formula) -> list[str]:
+def needs_of(derivative: Formula) -> list[str]:
+    """The names of the values that a derivative asks for."""
     assert not isinstance(derivative.floats, str)
     return [use for use in inspect.signature(derivative.floats).parameters if use != "out"][2:]
 
 
-def entrywise(name: str, formula: FormulaLike, *, flat: bool = False) -> Operator:
+def entrywise(
+    name: str, formula: FormulaLike, *, dtypes: DTypes = "same", flat: bool = False
+) -> Operator:
     """The operator `formula(xp, x, *params)`."""
     general = as_formula(formula)
     direct = general.direct
@@ -58,11 +55,13 @@ def entrywise(name: str, formula: FormulaLike, *, flat: bool = False) -> Operato
             return direct(x, *params)
         return general(xp, x, *params)
 
-    return register(name, flat=flat)(kernel)
+    if not isinstance(general.floats, str) and not general.fused:
+        kernel.__wrapped__ = general.floats  # type: ignore[attr-defined]  # names the parameters
+    return register(name, dtypes=dtypes, flat=flat)(kernel)
 
 
 def keep_sparse(operator: Operator, *, always: bool = False) -> None:
-    """Let an `entrywise` operator work on the stored values, if its result for zero is zero."""
+    """Let an operator on one array work on the stored values, if its result for zero is zero."""
 
     def the_result_for_zero_is_zero(x: Sparse, *params: Any) -> bool:
         try:
@@ -76,7 +75,7 @@ def keep_sparse(operator: Operator, *, always: bool = False) -> None:
 
 
 def differentiate(operator: Operator, derivative: FormulaLike, array: str = "x") -> None:
-    """Give an `entrywise` operator its backward operator, with sparse routes.
+    """Give an operator on one array its backward operator, with sparse routes.
 
     `derivative` calls the input `array` and the result `y`. Other names are the parameters.
     """
@@ -85,7 +84,7 @@ def differentiate(operator: Operator, derivative: FormulaLike, array: str = "x")
         backward.route("sparse", gives="same")(backward.kernel)
         return
     general, slots = as_formula(derivative), {array: 0, "y": OUTPUT}
-    uses = _uses(general)
+    uses = needs_of(general)
     saved = [use for use in uses if use in slots]
     given = saved + [use for use in uses if use not in slots]
     order, direct = [given.index(use) for use in uses], general.direct
@@ -162,204 +161,3 @@ def unary(
         return call(data, out=out)
 
     return publish(function, name, doc, name, *aliases)
-
-
-def same_shapes(a: Storage, b: Storage) -> bool:
-    return bool(a.shape == b.shape)
-
-
-def _as_number(x: Storage, scalar: Scalar) -> tuple[Any]:
-    """The check of an operator with a number, which takes the array's dtype."""
-    kind = x.dtype.kind
-    if kind == "f" and (type(scalar) is float or type(scalar) is int):
-        return (float(scalar),)
-    number = as_scalar(scalar, x.dtype)
-    if kind == "b" and number != scalar:
-        raise ValueError(f"a bool array cannot be combined with {scalar}; convert it with astype")
-    if kind in "iu" and not np.iinfo(x.dtype).min <= number <= np.iinfo(x.dtype).max:
-        raise ValueError(f"{scalar} does not fit in {x.dtype}; convert the array with astype")
-    return (number,)
-
-
-class Binary:
-    """The operators for `formula(xp, a, b)`: on two arrays, and with a number on either side.
-
-    `left` and `right` are the derivatives for `a` and `b`; they may use `a`, `b` and `y`. Without
-    them the gradient is zero. `stem` is the name in MXNet's internal names, if it is another.
-    With `keeps_zero`, two sparse arrays give a sparse result.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        formula: FormulaLike,
-        left: Kernel | None = None,
-        right: Kernel | None = None,
-        *,
-        stem: str | None = None,
-        commutes: bool = False,
-        keeps_zero: bool = False,
-        as_number: Callable[[Storage, Scalar], tuple[Any]] = _as_number,
-    ) -> None:
-        self.name, self.stem, self._as_number = name, stem or name, as_number
-        self.formula = general = as_formula(formula)
-        direct = general.direct
-
-        def kernel(xp: Xp, a: Buffer, b: Buffer) -> Buffer:
-            if xp is np and a.size < SMALL and b.size < SMALL and a.dtype.char in NATIVE:
-                return direct(a, b)
-            return general(xp, a, b)
-
-        self.arrays = register(f"broadcast_{name}", flat=left is None)(kernel)
-        if keeps_zero:
-            self.route_sparse_pairs(union)
-        if left is not None and right is not None:
-            _differentiate_both(self.arrays, Formula(left), Formula(right))
-        self.scalar = self.reflected = self._with_number(self.stem, general, left, "a")
-        if not commutes:
-            swapped = Formula(lambda xp, x, scalar: general(xp, scalar, x), widens=False)
-            self.reflected = self._with_number(f"r{self.stem}", swapped, right, "b")
-        self.update: Operator | None = None
-        self.update_scalar: Operator | None = None
-
-    def _with_number(
-        self, stem: str, formula: Formula, derivative: Kernel | None, array: str
-    ) -> Operator:
-        operator = entrywise(f"_{stem}_scalar", formula, flat=derivative is None)
-        operator.check(self._as_number)
-        keep_sparse(operator)
-        if derivative is not None:
-            differentiate(operator, derivative, array)
-
-        def function(
-            data: NDArray,
-            scalar: Scalar = 1.0,
-            is_int: bool = True,
-            out: NDArray | None = None,
-            name: str | None = None,
-        ) -> NDArray:
-            return operator(data, params=(scalar,), out=out)
-
-        doc = f"`{self.arrays.name}` with a number, in the array's dtype whatever `is_int` says."
-        old_name = f"_{'R' * (array == 'b')}{self.stem.title().replace('_', '')}Scalar"
-        publish(function, operator.name, doc, operator.name, old_name)
-        return operator
-
-    def route_sparse_pairs(self, line_up: Callable[..., tuple[Sparse, Buffer]]) -> None:
-        """Compute on the entries of two sparse arrays that `line_up` chooses."""
-
-        def kernel(xp: Xp, a: Sparse, b: Sparse) -> Sparse:
-            left, right = line_up(xp, a, b)
-            return left.with_data(self.arrays.kernel(xp, left.data, right))
-
-        self.arrays.route("row_sparse", "row_sparse", gives="same", when=same_shapes)(kernel)
-        self.arrays.route("sparse", "sparse", gives="csr", when=same_shapes)(kernel)
-
-    def allow_updates(self) -> Operator:
-        """Register the operators that write into their first operand without a temporary."""
-
-        def kernel(xp: Xp, a: Buffer, b: Any) -> None:
-            if isinstance(b, xp.ndarray) and b is not a and xp.may_share_memory(a, b):
-                b = b.copy()
-            result = self.formula(xp, a, b, out=a)
-            if result is not a:
-                a[...] = result
-
-        def check(a: Storage, b: Storage) -> tuple[()]:
-            if a.shape != b.shape and a.shape != broadcast_shape(a, b):
-                raise ValueError("the result would not have the shape of the array being updated")
-            return ()
-
-        self.update_scalar = register(f"_i{self.name}_scalar", mutates=(0,))(kernel)
-        self.update_scalar.check(self._as_number)
-        self.update = register(f"_i{self.name}", mutates=(0,))(kernel)
-        self.update.check(check)
-        return self.update
-
-    def apply(self, lhs: Any, rhs: Any, out: NDArray | None = None) -> NDArray:
-        """The result for arrays or numbers, at least one of them an array."""
-        if isinstance(rhs, Array):
-            if isinstance(lhs, Array):
-                return self.arrays(lhs, rhs, out=out)
-            return self.reflected(rhs, params=(lhs,), out=out)
-        return self.scalar(lhs, params=(rhs,), out=out)
-
-    def apply_in_place(self, target: NDArray, other: Any) -> NDArray:
-        """Write the result for `target` and `other` into `target`, which keeps its storage type."""
-        if self.update and self.update_scalar and target.stype == "default":
-            if not isinstance(other, Array):
-                return self.update_scalar(target, params=(other,))
-            routed = other.stype == "default" or (
-                self.update.routes and other._data.shape == target._data.shape
-            )
-            if routed and not is_recorded(other):  # `out=` knows when to refuse a recorded one
-                return self.update(target, other)
-        return self.apply(target, other, target)
-
-    def broadcasting(self, doc: str, *aliases: str) -> BinaryFunction:
-        """The public function `broadcast_<name>`."""
-        return _of_two_arrays(self.arrays, doc, aliases)
-
-    def same_shape(self, doc: str, *aliases: str) -> BinaryFunction:
-        """The public function `elemwise_<name>`, which refuses to broadcast."""
-        operator = register(f"elemwise_{self.name}")(self.arrays.kernel)
-        operator.routes, operator.gradient = self.arrays.routes, self.arrays.gradient
-        operator.differentiable = True
-
-        @operator.check
-        def check(a: Storage, b: Storage) -> tuple[()]:
-            if a.shape != b.shape:
-                raise ValueError(f"the shapes differ; {self.arrays.name} broadcasts")
-            return ()
-
-        return _of_two_arrays(operator, doc, aliases)
-
-    def mixed(self, name: str, doc: str, on_numbers: Kernel, *aliases: str) -> MixedFunction:
-        """A public function that takes arrays or numbers. Two numbers go to `on_numbers`."""
-
-        def function(lhs: Any, rhs: Any, out: NDArray | None = None) -> Any:
-            if not (isinstance(lhs, SCALAR_TYPES) and isinstance(rhs, SCALAR_TYPES)):
-                return self.apply(lhs, rhs, out)
-            if out is not None:
-                raise InvalidTypeError(f"{name}: out needs an NDArray among the operands")
-            with naming(name):
-                return on_numbers(lhs, rhs)
-
-        return publish(function, name, doc, self.arrays.name, *aliases)
-
-
-def _of_two_arrays(operator: Operator, doc: str, aliases: Sequence[str]) -> BinaryFunction:
-    def function(
-        lhs: NDArray, rhs: NDArray, out: NDArray | None = None, name: str | None = None
-    ) -> NDArray:
-        return operator(lhs, rhs, out=out)
-
-    return publish(function, operator.name, doc, operator.name, *aliases)
-
-
-def _differentiate_both(operator: Operator, left: Formula, right: Formula) -> None:
-    uses = sorted({*_uses(left), *_uses(right)})
-    sides = [(side, [uses.index(use) for use in _uses(side)]) for side in (left, right)]
-
-    @operator.backward(saves=[{"a": 0, "b": 1, "y": OUTPUT}[use] for use in uses])
-    def gradients(xp: Xp, wrt: Wrt, dy: Buffer, *saved: Any) -> list[Buffer]:
-        small = xp is np and dy.size < SMALL and dy.dtype.char in NATIVE
-        terms = []
-        for source, (side, order) in zip(wrt, sides, strict=True):
-            if source is None or side.floats is unchanged:
-                terms.append(dy)
-            elif small:
-                terms.append(side.direct(dy, *map(saved.__getitem__, order)))
-            else:
-                terms.append(side(xp, dy, *map(saved.__getitem__, order), out=source.out))
-        return terms
-
-    @gradients.route("sparse", *["any"] * len(uses), gives="same")
-    def sparse_gradients(xp: Xp, wrt: Wrt, dy: Sparse, *saved: Any) -> list[Storage]:
-        return [
-            source
-            and sum_to_shape(
-                xp, derivative_on(xp, side, dy, dy, *map(saved.__getitem__, order)), source.shape
-            )
-            for source, (side, order) in zip(wrt, sides, strict=True)
-        ]

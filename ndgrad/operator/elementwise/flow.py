@@ -32,7 +32,7 @@ def add_n(
 
 
 ElementWiseSum = add_n
-_SUM = Formula(lambda xp, first, *rest: sum(rest, first))
+_SUM = Formula(lambda xp, first, *rest: sum(rest, first), bools=False)
 
 
 @register("add_n", variadic=True)
@@ -107,8 +107,7 @@ def div_sqrt_dim(data: NDArray, out: NDArray | None = None, name: str | None = N
     return _div_sqrt_dim(data, out=out)
 
 
-_div_sqrt_dim = entrywise("div_sqrt_dim", "divide")
-_div_sqrt_dim.dtypes = "float"
+_div_sqrt_dim = entrywise("div_sqrt_dim", lambda xp, x, root: x / root, dtypes="float")
 _div_sqrt_dim.check(lambda x: (math.sqrt(x.shape[-1]),))
 keep_sparse(_div_sqrt_dim, always=True)
 differentiate(_div_sqrt_dim, lambda xp, dy, root: dy / root)

@@ -24,9 +24,9 @@ _MOST_UFUNC_BLOCKS = 64  # a ufunc makes no temporaries, so its blocks may be la
 class Formula:
     """A function `floats(xp, *operands)` of arrays and numbers, or the name of a ufunc.
 
-    Its result has the dtype of its first array. `integers` replaces it for other dtypes, and
-    float16 is computed in float32 if it `widens`. A `fused` function is `@tunable`, takes a last
-    parameter `out`, and is given whole arrays.
+    Its result has the dtype of its first array. `integers` replaces it for other dtypes, which
+    include bool if it takes `bools`. float16 is computed in float32 if it `widens`. A `fused`
+    function is `@tunable`, takes a last parameter `out`, and is given whole arrays.
     """
 
     def __init__(
@@ -34,10 +34,12 @@ class Formula:
         floats: str | Kernel,
         integers: Kernel | None = None,
         *,
+        bools: bool = True,
         widens: bool = True,
         fused: bool = False,
     ) -> None:
         self.floats, self.integers, self.widens, self.fused = floats, integers, widens, fused
+        self.bools = bools
         self.direct: Callable[..., Any] = (
             getattr(np, floats)
             if isinstance(floats, str)
@@ -48,6 +50,8 @@ class Formula:
         """The result. It may be left in `out`, which is an operand or overlaps none of them."""
         arrays = [x for x in operands if isinstance(x, xp.ndarray)] or operands
         dtype = arrays[0].dtype
+        if dtype.kind == "b" and not self.bools:
+            raise TypeError("needs numbers, not bool; use the logical operators, or astype")
         if dtype.kind != "f" and self.integers is not None:
             return self.integers(xp, *operands)
         if self.fused and dtype != FLOAT16:
@@ -59,12 +63,15 @@ class Formula:
             out = None
         if xp is not np or math.prod(shape) <= _BLOCK:
             return self._whole(xp, dtype, operands, out)
-        if out is None:
-            out = np.empty(shape, dtype)
         views = [
             np.broadcast_to(x, shape) if isinstance(x, np.ndarray) and x.shape != shape else x
             for x in operands
         ]
+        if core := _without_repeats([x for x in views if isinstance(x, np.ndarray)]):
+            once = [x[core] if isinstance(x, np.ndarray) else x for x in views]
+            return np.broadcast_to(self(np, *once), shape)
+        if out is None:
+            out = np.empty(shape, dtype)
         single_pass = isinstance(self.floats, str) and dtype != FLOAT16
         keys = _blocks(shape, max(_BLOCK, out.size // _MOST_UFUNC_BLOCKS * single_pass))
         parallel(self._fill, len(keys), out.size * len(arrays), keys, views, out)
@@ -103,6 +110,16 @@ def broadcast_shape(*arrays: Any) -> Shape:
             raise ValueError("the shapes cannot be broadcast together")
         shape.append(stretched.pop() if stretched else 1)
     return tuple(shape)
+
+
+def _without_repeats(views: list[Buffer]) -> tuple[slice, ...] | None:
+    """An index that drops the repeats along axes where all views are broadcast, if there are any.
+
+    The gradient of a sum is such a view, and over a sparse array it may be too large to compute.
+    """
+    shape, strides = views[0].shape, zip(*(x.strides for x in views), strict=True)
+    repeats = [size > 1 and not any(steps) for size, steps in zip(shape, strides, strict=True)]
+    return tuple(slice(1 if each else None) for each in repeats) if any(repeats) else None
 
 
 def _blocks(shape: Shape, size: int) -> list[tuple[Any, ...]]:

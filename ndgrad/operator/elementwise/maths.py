@@ -19,6 +19,11 @@ def _special(xp: Xp) -> Any:
     return backend_of(xp).scipy.special
 
 
+def _trigamma(xp: Xp, x: Buffer) -> Buffer:
+    on_card = backend_of(xp).tier == "cuda"  # CuPy takes the order only as an array
+    return _special(xp).polygamma(xp.ones((), x.dtype) if on_card else 1, x)
+
+
 def _rounding(name: str, doc: str, formula: str | Kernel) -> UnaryFunction:
     return unary(name, doc, Formula(formula, lambda xp, x: x), None, keeps_zero=True)
 
@@ -104,5 +109,5 @@ gamma = unary("gamma", "The gamma function.", lambda xp, x: _special(xp).gamma(x
 gammaln = unary("gammaln", "log |gamma(x)|.", lambda xp, x: _special(xp).gammaln(x),
                 lambda xp, dy, x: dy * _special(xp).digamma(x))
 digamma = unary("digamma", "The derivative of `gammaln`.", lambda xp, x: _special(xp).digamma(x),
-                lambda xp, dy, x: dy * _special(xp).polygamma(1, x))
+                lambda xp, dy, x: dy * _trigamma(xp, x))
 # fmt: on

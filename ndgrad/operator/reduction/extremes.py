@@ -81,15 +81,25 @@ def _extreme(name: str, ufunc: str) -> Operator:
             found = over(xp, x.data, (0,))
             return (found if x.size == math.prod(x.shape) else with_zero(xp, found)).reshape(shape)
         groups, count = (x.rows(xp) if axis == (1,) else x.indices), x.shape[1 - axis[0]]
-        values = x.data.astype(np.float64 if x.dtype.kind == "f" else np.int64)
-        found = xp.zeros(count, values.dtype)
-        found[groups] = values
-        getattr(xp, ufunc).at(found, groups, values)
+        found = _by_group(xp, ufunc, x.data, groups, count)
         full = xp.bincount(groups, minlength=count) == x.shape[axis[0]]
-        return xp.where(full, found, with_zero(xp, found)).astype(x.dtype).reshape(shape)
+        return xp.where(full, found, with_zero(xp, found)).reshape(shape)
 
     operator.backward(saves=(0, OUTPUT))(_share_among_ties)
     return operator
+
+
+def _by_group(xp: Xp, ufunc: str, values: Buffer, groups: Buffer, count: int) -> Buffer:
+    """The extreme of each group's values, or zero for a group that has none."""
+    if values.dtype == np.int64:  # which CuPy's `at` lacks; flipping a bit keeps the order
+        sign = np.uint64(1 << 63)
+        found = _by_group(xp, ufunc, values.view(np.uint64) ^ sign, groups, count)
+        return xp.where(xp.bincount(groups, minlength=count) > 0, (found ^ sign).view(np.int64), 0)
+    wide = values if values.dtype.itemsize >= 4 else values.astype(np.float32)
+    found = xp.zeros(count, wide.dtype)
+    found[groups] = wide
+    getattr(xp, ufunc).at(found, groups, wide)
+    return found.astype(values.dtype, copy=False)
 
 
 def an_axis_is_reduced(x: Csr, axis: Axes, shape: Shape) -> bool:

@@ -11,13 +11,13 @@ from ndgrad.core.dtypes import Shape
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes
 from ndgrad.operator.reduction.family import reduction
-from ndgrad.operator.reduction.totals import accumulator
+from ndgrad.operator.reduction.totals import accumulator, narrowed
 from ndgrad.operator.registry import register
 
 
 @register("prod")
 def _prod(xp: Xp, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
-    return x.prod(axis=axis, dtype=accumulator(x.dtype)).reshape(shape).astype(x.dtype)
+    return narrowed(x.prod(axis=axis, dtype=accumulator(x.dtype)).reshape(shape), x.dtype)
 
 
 @_prod.backward(saves=(0,))

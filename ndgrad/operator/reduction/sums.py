@@ -15,7 +15,7 @@ from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, as_axis, reduced_shape
 from ndgrad.operator.dispatch import Operator, Out
 from ndgrad.operator.reduction.family import reduction
-from ndgrad.operator.reduction.totals import accumulator, dense_totals, totals
+from ndgrad.operator.reduction.totals import accumulator, dense_totals, narrowed, totals
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.tiers import widened
 
@@ -33,7 +33,7 @@ def _summed_dtype(x: Storage) -> DType:
 
 @register("sum")
 def _sum(xp: Xp, x: Storage, axis: Axes, shape: Shape) -> Buffer:
-    return to_dense(xp, totals(xp, x, axis)).reshape(shape).astype(_summed_dtype(x))
+    return narrowed(to_dense(xp, totals(xp, x, axis)).reshape(shape), _summed_dtype(x))
 
 
 @register("mean")
@@ -173,7 +173,7 @@ def cumsum(
 
 @register("cumsum")
 def _cumsum(xp: Xp, x: Buffer, axis: int | None, dtype: DType) -> Buffer:
-    return xp.cumsum(x, axis, accumulator(dtype)).astype(dtype, copy=False)
+    return narrowed(xp.cumsum(x, axis, accumulator(dtype)), dtype)
 
 
 @_cumsum.check

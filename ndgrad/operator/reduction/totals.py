@@ -18,6 +18,14 @@ def accumulator(dtype: DType) -> DType:
     return FLOAT64 if dtype.kind == "f" else _INT64
 
 
+def narrowed(totals: Buffer, dtype: DType) -> Buffer:
+    """Accumulated values in `dtype`. Integers that do not fit are refused, not wrapped round."""
+    result = totals.astype(dtype, copy=False)
+    if dtype.kind != "f" and result is not totals and (result != totals).any().item():
+        raise ValueError(f"the result does not fit in {dtype}; convert with astype first")
+    return result
+
+
 @tunable("totals")
 def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Buffer:
     """The sums over `axes`, which are kept with size 1, in float64 or int64."""

@@ -23,7 +23,10 @@ def inside(bound, *shape):
 
 def in_place(method):
     def update(target, other):
-        return getattr(target, method)(other)
+        # tests/operator/test_elementwise.py has the updates that go through `out=`.
+        if isinstance(other, nd.NDArray) and method not in ("__iadd__", "__isub__"):
+            other = other.tostype("default")
+        return getattr(target.tostype("default"), method)(other)
 
     update.__name__ = method.strip("_")
     return update
