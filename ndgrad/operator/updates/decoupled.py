@@ -42,7 +42,9 @@ def adamw_update(
     If `rescale_grad` is 0, inf or NaN, as after an overflow in float16, the step is skipped.
     """
     numbers = clip_gradient, lr, wd, beta1, beta2, epsilon, eta
-    return _adamw((weight, grad, None, mean, var), lazy_update, rescale_grad, numbers, out)
+    return adamw_unless_overflowed(
+        (weight, grad, None, mean, var), lazy_update, rescale_grad, numbers, out
+    )
 
 
 @public("adamw_update")
@@ -66,10 +68,14 @@ def mp_adamw_update(
 ) -> NDArray:
     """`adamw_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
     numbers = clip_gradient, lr, wd, beta1, beta2, epsilon, eta
-    return _adamw((weight, grad, weight32, mean, var), lazy_update, rescale_grad, numbers, out)
+    return adamw_unless_overflowed(
+        (weight, grad, weight32, mean, var), lazy_update, rescale_grad, numbers, out
+    )
 
 
-def _adamw(inputs: Any, lazy: bool, rescale: Any, numbers: Any, out: NDArray | None) -> NDArray:
+def adamw_unless_overflowed(
+    inputs: Any, lazy: bool, rescale: Any, numbers: Any, out: NDArray | None
+) -> NDArray:
     with naming("adamw_update"):
         rescale = as_float(
             rescale.asscalar() if isinstance(rescale, Array) else rescale, "rescale_grad"
@@ -121,8 +127,9 @@ def mp_lamb_update_phase1(
     name: str | None = None,
 ) -> NDArray:
     """`lamb_update_phase1` of `weight32`, which stands in for `weight`."""
-    params = beta1, beta2, epsilon, t, bias_correction, wd, rescale_grad, clip_gradient
-    return lamb_update_phase1(weight32, cast(grad, FLOAT32), mean, var, *params, out)
+    grad = cast(identity(grad) * rescale_grad, FLOAT32)  # MXNet rounds this product too
+    params = beta1, beta2, epsilon, t, bias_correction, wd, 1.0, clip_gradient
+    return lamb_update_phase1(weight32, grad, mean, var, *params, out)
 
 
 @public("lamb_trusted")
@@ -155,9 +162,9 @@ def mp_lamb_update_phase2(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """`lamb_update_phase2` of `weight32` in place; the result is that, in `weight`'s dtype."""
+    """`lamb_update_phase2` of `weight32`, in `weight`'s dtype. As in MXNet, `weight32` stays."""
     g = _lamb_trusted(g, r1, r2, params=(lower_bound, upper_bound))
-    return rules.sgd((weight, g, weight32), (False, 1.0, -1.0, lr, 0.0), out)
+    return rules.sgd((weight, g, identity(weight32)), (False, 1.0, -1.0, lr, 0.0), out)
 
 
 @register("lamb_trusted", dtypes="float", indices=(1, 2))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ndgrad.operator.registry import public
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.operator.arguments import as_float
+from ndgrad.operator.registry import public, register
 from ndgrad.operator.updates import rules
 
 if TYPE_CHECKING:
@@ -168,3 +170,43 @@ def signum_update(
     """A step of `lr` by the sign of the momentum. `wd_lh` decays the weight directly."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum, wd_lh
     return rules.signum((weight, grad, None, mom), params, out)
+
+
+@public("multi_lars")
+def multi_lars(
+    lrs: NDArray,
+    weights_sum_sq: NDArray,
+    grads_sum_sq: NDArray,
+    wds: NDArray,
+    eta: float,
+    eps: float,
+    rescale_grad: float = 1.0,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The learning rates, each scaled by LARS's trust ratio."""
+    params = eta, eps, rescale_grad
+    return _multi_lars(lrs, weights_sum_sq, grads_sum_sq, wds, params=params, out=out)
+
+
+@register("multi_lars", dtypes="float")
+def _multi_lars(
+    xp: Xp,
+    lrs: Buffer,
+    weights: Buffer,
+    grads: Buffer,
+    wds: Buffer,
+    eta: float,
+    eps: float,
+    rescale: float,
+) -> Buffer:
+    return lrs * rules.lars_trust(
+        xp, xp.sqrt(weights), abs(rescale) * xp.sqrt(grads), wds, eta, eps
+    )
+
+
+@_multi_lars.check
+def _check_lars(*args: Any) -> list[float]:
+    if len({x.shape for x in args[:4]}) > 1:
+        raise ValueError("the four arrays must have one shape")
+    return list(map(as_float, args[4:], ("eta", "eps", "rescale_grad")))

@@ -153,8 +153,12 @@ def lars_mom(xp: Xp, step: Step, momentum: float, eta: float, eps: float, by_row
 def _lars_rate(xp: Xp, step: Step, eta: float, eps: float, by_rows: float) -> Any:
     weight = step.weight.take(step.slots, axis=0) if by_rows and step.lazy else step.weight
     size, slope = whole_norm(xp, weight), abs(step.rescale) * whole_norm(xp, step.grad)
-    trust = eta * size / (slope + step.wd * size + eps)
-    return _as_number(xp, step.lr * xp.where((size > 0) & (slope > 0), trust, 1.0))
+    return _as_number(xp, step.lr * lars_trust(xp, size, slope, step.wd, eta, eps))
+
+
+def lars_trust(xp: Xp, size: Buffer, slope: Buffer, wd: Any, eta: float, eps: float) -> Buffer:
+    """LARS's factor on the rate, from the norms of weight and gradient; 1 if either is zero."""
+    return xp.where((size > 0) & (slope > 0), eta * size / (slope + wd * size + eps), 1.0)
 
 
 @rule("mean", "var")
