@@ -27,16 +27,12 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def _refusing(xp: Xp, cause: str) -> Iterator[None]:
-    """Report LAPACK's failure as `cause`. CuPy ignores cuSOLVER's unless it is asked not to."""
-    with contextlib.ExitStack() as stack:
-        if backend_of(xp).tier == "cuda":
-            import cupyx
-
-            stack.enter_context(cupyx.errstate(linalg="raise"))
-        try:
+    """Report a solver's failure as `cause`."""
+    try:
+        with backend_of(xp).checked_linalg():
             yield
-        except np.linalg.LinAlgError:
-            raise ValueError(cause) from None
+    except np.linalg.LinAlgError:
+        raise ValueError(cause) from None
 
 
 def _mirrored(xp: Xp, a: Buffer) -> Buffer:
@@ -95,7 +91,8 @@ def _backward_det(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, y: Buffer) -> Buffer:
 
 def _cofactors(xp: Xp, a: Buffer) -> Buffer:
     """`det(a) * inverse(a).T`, in a form that needs no inverse."""
-    u, values, vt = xp.linalg.svd(a)
+    with _refusing(xp, "the singular values did not converge; is every entry finite?"):
+        u, values, vt = xp.linalg.svd(a)
     others = xp.where(xp.eye(a.shape[-1], dtype=bool), a.dtype.type(1), values[..., None, :])
     signs = _per_matrix(xp.sign(xp.linalg.det(u @ vt)), a)
     return signs * (u * others.prod(axis=-1)[..., None, :]) @ vt
