@@ -102,7 +102,9 @@ def _channel_sums(xp: Xp, dy: Buffer) -> Buffer:
     return rows.sum(axis=(0, 2), dtype=np.float64).astype(dy.dtype)
 
 
-def _operator(name: str, product: correlation.Product) -> Operator:
+def define(name: str, product: correlation.Product) -> Operator:
+    """An operator of (data, weight, bias), whose check gives (windows, groups, channels_last)."""
+
     @register(name, dtypes="float", optional=(2,))
     def forward(
         xp: Xp,
@@ -135,8 +137,8 @@ def _operator(name: str, product: correlation.Product) -> Operator:
     return forward
 
 
-_convolution = _operator("Convolution", correlation.responses)
-_deconvolution = _operator("Deconvolution", correlation.images)
+_convolution = define("Convolution", correlation.responses)
+_deconvolution = define("Deconvolution", correlation.images)
 
 
 def _shapes(

@@ -47,8 +47,8 @@ def _filters(weight: Buffer, groups: int) -> Buffer:
     return weight.reshape(groups, len(weight) // groups, math.prod(weight.shape[1:]))
 
 
-@tunable("convolution", least=1 << 13)
 @widened
+@tunable("convolution", least=1 << 13)
 def _responses(
     xp: Xp, x: Buffer, weight: Buffer, windows: Windows, groups: int, bias: Buffer | None = None
 ) -> Buffer:
@@ -61,8 +61,8 @@ def _responses(
     return y
 
 
-@tunable("convolution", by="y", least=1 << 13)
 @widened
+@tunable("convolution", by="y", least=1 << 13)
 def _images(
     xp: Xp, y: Buffer, weight: Buffer, windows: Windows, groups: int, bias: Buffer | None = None
 ) -> Buffer:
@@ -76,8 +76,8 @@ def _images(
     return x
 
 
-@tunable("convolution", least=1 << 13)
 @widened
+@tunable("convolution", least=1 << 13)
 def _weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Buffer:
     weight = xp.zeros((y.shape[1], x.shape[1] // groups, *windows.size), x.dtype)
     total = _filters(weight, groups)

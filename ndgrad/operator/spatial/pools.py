@@ -120,7 +120,7 @@ def sum_pool(xp: Xp, x: Buffer, windows: Windows, divisors: Buffer) -> Buffer:
             continue
         sums = xp.zeros(_resized(x, axis, windows.count[axis]))
         for served, met in _taps(windows, axis):
-            sums[served] += x[met]
+            sums[served] = sums[served] + x[met]
         x = sums
     return (x / divisors[..., None]).astype(dtype, copy=False)
 

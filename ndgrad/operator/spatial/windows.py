@@ -37,6 +37,10 @@ class Windows(NamedTuple):
             *((fill,) * missing + v for fill, v in zip((1, 1, 1, 1, 0, 1), self, strict=True))
         )
 
+    def is_global(self) -> bool:
+        """Whether there is one window, which holds all the data and no padding."""
+        return self.size == self.extent and max(self.count) == 1 and not any(self.before)
+
     def overlap(self, axis: int, tap: int) -> tuple[slice, slice]:
         """The windows whose `tap` on `axis` misses the padding, and the entries that it meets."""
         stride, shift = self.stride[axis], tap * self.dilate[axis] - self.before[axis]
@@ -58,7 +62,7 @@ def as_sizes(value: Any, rank: int, what: str, least: int, default: int | None =
     if not given and default is not None:
         return (default,) * rank
     if len(given) != rank:
-        raise ValueError(f"{what} needs {rank} numbers, one for each spatial axis, not {value!r}")
+        raise ValueError(f"{what} needs {rank} numbers, one for each axis, not {value!r}")
     return tuple([as_int(each, what, least) for each in given])
 
 

@@ -1,0 +1,51 @@
+"""Products of packed signs, by counting the bits that differ."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.threads import parallel
+from ndgrad.operator.cpu.compiling import ordered_kernel
+from ndgrad.operator.cpu.simd import LANES, between, converted, count_bits, load, splat, store
+from ndgrad.operator.cpu.tiles import transpose
+
+_UNITS = 4 * LANES  # in an item of work, whose weights stay in the first-level cache
+
+
+@ordered_kernel
+def _products(start: int, stop: int, x: Any, weight: Any, y: Any) -> None:
+    units, words = weight.shape
+    panel, every = np.zeros((words, _UNITS), np.int32), between(0, LANES)
+    bits, minus_two = splat(np.int32(32 * words)), splat(np.int32(-2))
+    for first in range(start * _UNITS, stop * _UNITS, _UNITS):
+        some = min(_UNITS, units - first)
+        transpose(
+            weight[first:].reshape(-1).view(np.float32),
+            words,
+            panel.reshape(-1).view(np.float32),
+            _UNITS,
+            some,
+            words,
+        )
+        for row in range(len(x)):
+            a = b = c = d = splat(np.int32(0))
+            for word in range(words):
+                signs, at = splat(x[row, word]), word * _UNITS
+                a = a + count_bits(signs ^ load(panel, at, every))
+                b = b + count_bits(signs ^ load(panel, at + LANES, every))
+                c = c + count_bits(signs ^ load(panel, at + 2 * LANES, every))
+                d = d + count_bits(signs ^ load(panel, at + 3 * LANES, every))
+            for i, differences in enumerate((a, b, c, d)):
+                products = converted(bits + minus_two * differences, y)
+                store(y, row * units + first + i * LANES, products, between(0, some - i * LANES))
+
+
+def sign_products(xp: Xp, x: Buffer, weight: Buffer) -> Any:
+    if x.shape[1] >= 1 << 25:  # the count of bits must fit int32 twice
+        return NotImplemented
+    y = np.empty((len(x), len(weight)), np.float32)
+    parallel(_products, -(-len(weight) // _UNITS), y.size * (1 + x.shape[1] // 8), x, weight, y)
+    return y

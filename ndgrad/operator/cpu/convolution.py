@@ -1,0 +1,353 @@
+"""Direct float32 convolution: stage a box of windows, then multiply it in registers.
+
+Weights are read where they lie. The transpose of a strided convolution is one plain convolution
+for each remainder of the stride, so no zeros are multiplied.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import FLOAT32, Shape
+from ndgrad.core.threads import parallel
+from ndgrad.operator.cpu.compiling import kernel, ordered_kernel
+from ndgrad.operator.cpu.pooling import row_sums
+from ndgrad.operator.cpu.simd import LANES, between, load, scratch, splat, store
+from ndgrad.operator.cpu.staging import (
+    Axis,
+    Boxes,
+    Stage,
+    cut,
+    fill,
+    grid,
+    lay_out,
+    locate,
+    spread_pitch,
+)
+from ndgrad.operator.cpu.tiles import ROWS, multiply, transpose
+from ndgrad.operator.spatial.windows import Windows
+
+_STAGED = 1 << 16  # entries of a stage that sits well in the second-level cache
+_FEWEST, _MOST = 112, 1024  # windows in a box
+_MOST_PHASES = 64  # beyond this, the remainders of a stride make too many small calls
+_TAPS_AT_ONCE = 512  # rows of a weight gradient that one item of work sums
+_PARTS = 16  # items of work that a weight gradient is cut into, at least
+_PRODUCTS_PER_ENTRY = 16  # multiplications that take as long as streaming an entry
+
+
+class _Plan(NamedTuple):
+    boxes: Boxes
+    stage: Stage
+    starts: Any  # of each tap's run in the stage
+    weight_steps: Any  # of each tap, from the start of its filter
+    filter_pitch: int
+    origin: tuple[int, int, int]  # results are written from here,
+    spacing: tuple[int, int, int]  # and this far apart
+
+
+def _volumes(x: Buffer) -> Buffer:
+    return x.reshape(*x.shape[:2], *[1] * (5 - x.ndim), *x.shape[2:])
+
+
+def _axes(windows: Windows) -> tuple[Axis, ...]:
+    return tuple(
+        Axis(count, stride, tuple(tap * dilate - before for tap in range(size)))
+        for _, size, stride, dilate, before, count in zip(*windows, strict=True)
+    )
+
+
+def _boxes(batch: int, axes: tuple[Axis, ...], channels: int) -> Boxes:
+    depth, height, width = (len(axis.shifts) for axis in axes)
+    copies = channels * depth * min(height, axes[1].step) * width
+    return cut(batch, axes, min(_MOST, max(_FEWEST, _STAGED // max(1, copies))))
+
+
+@functools.lru_cache(maxsize=256)
+def _response_plans(batch: int, weight: Shape, windows: Windows, groups: int) -> list[_Plan]:
+    axes = _axes(windows)
+    boxes = _boxes(batch, axes, weight[1])
+    stage, starts = lay_out(axes, boxes, weight[1])
+    return [_Plan(boxes, stage, starts, np.arange(len(starts)), len(starts), (0, 0, 0), (1, 1, 1))]
+
+
+@functools.lru_cache(maxsize=256)
+def _image_plans(batch: int, weight: Shape, windows: Windows, groups: int) -> list[_Plan]:
+    filters, (_, height, width), size = weight[0] // groups, windows.size, math.prod(windows.size)
+    plans = []
+    for origin in itertools.product(*map(range, map(min, windows.stride, windows.extent))):
+        axes, taps = [], []
+        for axis, first, extent in zip(_axes(windows), origin, windows.extent, strict=True):
+            met = [tap for tap, shift in enumerate(axis.shifts) if (first - shift) % axis.step == 0]
+            shifts = tuple((first - axis.shifts[tap]) // axis.step for tap in met)
+            axes.append(Axis(len(range(first, extent, axis.step)), 1, shifts))
+            taps.append(np.array(met))
+        boxes = _boxes(batch, tuple(axes), filters)
+        stage, starts = lay_out(tuple(axes), boxes, filters)
+        steps = grid(
+            np.arange(filters) * weight[1] * size,
+            taps[0] * height * width,
+            taps[1] * width,
+            taps[2],
+        )
+        plans.append(_Plan(boxes, stage, starts, steps, size, origin, windows.stride))  # type: ignore[arg-type]
+    return plans
+
+
+@ordered_kernel
+def _emit(
+    sums: Any, pitch: int, bias: Any, y: Any, channel: int, channels: int, plan: _Plan, box: int
+) -> None:
+    """Add the bias to a box's sums for some channels, and put them in their places in `y`."""
+    _, all_channels, depth, height, width = y.shape
+    boxes, origin, spacing = plan.boxes, plan.origin, plan.spacing
+    first_slice, top, left, rows = locate(boxes, box)
+    columns, line = min(boxes.size[2], boxes.total[2] - left), boxes.size[0] * boxes.size[2]
+    flat = y.reshape(-1)
+    for s in range(min(boxes.size[0], boxes.total[0] - first_slice)):
+        image, z = divmod(first_slice + s, plan.stage.depth)
+        for c in range(channels):
+            plane = (image * all_channels + channel + c) * depth + origin[0] + z * spacing[0]
+            offset = bias[channel + c]
+            for r in range(rows):
+                at = c * pitch + r * line + s * boxes.size[2]
+                to = (plane * height + origin[1] + (top + r) * spacing[1]) * width
+                to += origin[2] + left * spacing[2]
+                if spacing[2] == 1:
+                    for k in range(0, columns, LANES):
+                        mask = between(0, columns - k)
+                        store(y, to + k, load(sums, at + k, mask) + splat(offset), mask)
+                else:
+                    for k in range(columns):
+                        flat[np.uint64(to + k * spacing[2])] = sums[np.uint64(at + k)] + offset
+
+
+@ordered_kernel
+def _correlate(
+    start: int,
+    stop: int,
+    x: Any,
+    weight: Any,
+    bias: Any,
+    y: Any,
+    plan: _Plan,
+    height: int,
+    staged: Any,
+    sums: Any,
+) -> None:
+    """An item is `height` filters of one box of one group. `weight` has a row for each group."""
+    boxes, groups = plan.boxes, len(weight)
+    channels, filters = x.shape[1] // groups, y.shape[1] // groups
+    tiles, rows, pitch = -(-filters // height), np.empty(height, np.int64), len(sums) // height
+    pitch -= pitch % LANES
+    for item in range(start, stop):
+        box, group = divmod(item // tiles, groups)
+        first = item % tiles * height
+        if item == start or first == 0:
+            fill(staged, plan.stage, x, group * channels, channels, boxes, box)
+        for i in range(height):
+            rows[i] = min(first + i, filters - 1) * plan.filter_pitch
+        length = locate(boxes, box)[3] * boxes.size[0] * boxes.size[2]
+        depth, adds = len(plan.starts), np.bool_(False)
+        multiply(
+            weight[group],
+            rows,
+            plan.weight_steps,
+            staged,
+            plan.starts,
+            sums,
+            depth,
+            pitch,
+            adds,
+            length,
+        )
+        _emit(
+            sums, pitch, bias, y, group * filters + first, min(height, filters - first), plan, box
+        )
+
+
+def _correlate_range(
+    start: int, stop: int, x: Any, weight: Any, bias: Any, y: Any, plan: _Plan, height: int
+) -> None:
+    staged = scratch(x.shape[1] // len(weight) * plan.stage.pitch)
+    pitch = spread_pitch(math.prod(plan.boxes.size))
+    _correlate(
+        start,
+        stop,
+        x,
+        weight,
+        bias,
+        y,
+        plan,
+        height,
+        staged,
+        scratch(height * pitch)[: height * pitch],
+    )
+
+
+def _run(
+    plans: list[_Plan], x: Buffer, weight: Buffer, groups: int, bias: Buffer | None, shape: Shape
+) -> Buffer:
+    y, filters = np.empty(shape, FLOAT32), shape[1] // groups
+    height = ROWS if filters > 2 else 1
+    bias = np.zeros(shape[1], FLOAT32) if bias is None else bias
+    arrays = _volumes(x), weight.reshape(groups, -1), bias, _volumes(y)
+    for plan in plans:
+        count = math.prod(plan.boxes.count) * groups * -(-filters // height)
+        work = y.size // len(plans) * (2 + len(plan.starts) // _PRODUCTS_PER_ENTRY)
+        parallel(_correlate_range, count, work + weight.size, *arrays, plan, height)
+    return y
+
+
+def _suits(a: Buffer, b: Buffer, windows: Windows) -> bool:
+    """Lanes are numbered in int32."""
+    reach = max(windows.extent) + max(windows.before) + max(windows.size) * max(windows.dilate)
+    return bool(a.dtype == FLOAT32 and b.size and reach < 1 << 29)
+
+
+def responses(
+    xp: Xp, x: Buffer, weight: Buffer, windows: Windows, groups: int, bias: Buffer | None = None
+) -> Any:
+    if not _suits(x, weight, windows) or len(x) * math.prod(windows.count) < LANES // 2:
+        return NotImplemented
+    plans = _response_plans(len(x), weight.shape, windows.in_3d(), groups)
+    return _run(plans, x, weight, groups, bias, (len(x), len(weight), *windows.count))
+
+
+def images(
+    xp: Xp, y: Buffer, weight: Buffer, windows: Windows, groups: int, bias: Buffer | None = None
+) -> Any:
+    # Where most taps would meet only padding, as with a 1 by 1 response, scattering does less.
+    if (
+        not _suits(y, weight, windows)
+        or math.prod(windows.stride) > _MOST_PHASES
+        or not 0 < math.prod(windows.extent) < 4 * math.prod(windows.stride + windows.count)
+    ):
+        return NotImplemented
+    plans = _image_plans(len(y), weight.shape, windows.in_3d(), groups)
+    return _run(plans, y, weight, groups, bias, (len(y), weight.shape[1] * groups, *windows.extent))
+
+
+class _GradientPlan(NamedTuple):
+    boxes: Boxes
+    stage: Stage
+    starts: Any  # of the runs of a block of channels, with some to spare for the last tile
+    head_stage: Stage
+    block: int  # channels
+    taps: int  # to a channel
+    positions: Any  # of a box's windows in a run,
+    head_positions: Any  # and in the transposed responses
+
+
+@functools.lru_cache(maxsize=256)
+def _gradient_plan(batch: int, channels: int, filters: int, windows: Windows) -> _GradientPlan:
+    axes, taps = _axes(windows), math.prod(windows.size)
+    block = min(channels, -(-_TAPS_AT_ONCE // (taps * ROWS)) * ROWS)
+    boxes = _boxes(batch, axes, max(block, filters))
+    stage, starts = lay_out(axes, boxes, block)
+    head_stage, _ = lay_out(tuple(Axis(axis.count, 1, (0,)) for axis in axes), boxes, 1)
+    positions = np.arange(math.prod(boxes.size))
+    spare = np.pad(starts, (0, ROWS))
+    return _GradientPlan(
+        boxes, stage, spare, head_stage, block, taps, positions, positions * spread_pitch(filters)
+    )
+
+
+@kernel
+def _add_dots(staged: Any, starts: Any, head: Any, sums: Any) -> None:
+    for tap in range(len(starts)):
+        run, total = staged[starts[tap] :], np.float32(0)
+        for i in range(len(head)):
+            total += run[i] * head[i]
+        sums[tap] += total
+
+
+@ordered_kernel
+def _sum_products(
+    item: int,
+    x: Any,
+    y: Any,
+    parts: Any,
+    plan: _GradientPlan,
+    staged: Any,
+    heads: Any,
+    turned: Any,
+    sums: Any,
+) -> None:
+    """An item is one block of channels of one group, summed over one part of the boxes.
+
+    `parts` is (parts, groups, filters, taps of all channels).
+    """
+    count, groups, filters, all_taps = parts.shape
+    boxes, channels, head_pitch = plan.boxes, all_taps // plan.taps, plan.head_stage.pitch
+    blocks, pitch = -(-channels // plan.block), (-(-filters // LANES) | 1) * LANES
+    part, group = divmod(item // blocks, groups)
+    first = item % blocks * plan.block
+    some = min(plan.block, channels - first)
+    taps, total = some * plan.taps, boxes.count[0] * boxes.count[1] * boxes.count[2]
+    target = parts[part, group].reshape(-1)[first * plan.taps :]
+    boxes_from = total * part // count
+    for box in range(boxes_from, total * (part + 1) // count):
+        fill(staged, plan.stage, x, group * channels + first, some, boxes, box)
+        fill(heads, plan.head_stage, y, group * filters, filters, boxes, box)
+        length = locate(boxes, box)[3] * boxes.size[0] * boxes.size[2]
+        if filters < LANES // 4:  # too few to fill a vector, so the lanes run over windows
+            for f in range(filters):
+                head = heads[f * head_pitch : f * head_pitch + length]
+                _add_dots(staged, plan.starts[:taps], head, target[f * all_taps :])
+            continue
+        transpose(heads, head_pitch, turned, pitch, filters, length)
+        for tap in range(0, taps, ROWS):
+            rows, adds = plan.starts[tap : tap + ROWS], box > boxes_from
+            multiply(
+                staged,
+                rows,
+                plan.positions,
+                turned,
+                plan.head_positions,
+                sums[tap * pitch :],
+                length,
+                pitch,
+                adds,
+                filters,
+            )
+    if filters >= LANES // 4:
+        transpose(sums, pitch, target, all_taps, taps, filters)
+
+
+def _sum_range(start: int, stop: int, x: Any, y: Any, parts: Any, plan: _GradientPlan) -> None:
+    filters = parts.shape[2]
+    pitch = spread_pitch(filters)
+    staged, heads = scratch(plan.block * plan.stage.pitch), scratch(filters * plan.head_stage.pitch)
+    turned, sums = scratch(len(plan.positions) * pitch), scratch(len(plan.starts) * pitch)
+    for item in range(start, stop):
+        _sum_products(item, x, y, parts, plan, staged, heads, turned, sums)
+
+
+def weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Any:
+    if not _suits(x, y, windows):
+        return NotImplemented
+    channels, filters = x.shape[1] // groups, y.shape[1] // groups
+    plan = _gradient_plan(len(x), channels, filters, windows.in_3d())
+    items, taps = groups * -(-channels // plan.block), channels * plan.taps
+    count = max(1, min(_PARTS // items, math.prod(plan.boxes.count)))
+    parts = np.zeros((count, groups, filters, taps), FLOAT32)
+    work = y.size * (2 + taps // _PRODUCTS_PER_ENTRY)
+    parallel(_sum_range, count * items, work, _volumes(x), _volumes(y), parts, plan)
+    return (parts.sum(axis=0) if count > 1 else parts).reshape(y.shape[1], channels, *windows.size)
+
+
+def channel_sums(xp: Xp, dy: Buffer) -> Any:
+    if dy.dtype != FLOAT32:
+        return NotImplemented
+    return (
+        row_sums(dy.reshape(len(dy) * dy.shape[1], -1))
+        .reshape(len(dy), -1)
+        .sum(axis=0)
+        .astype(FLOAT32)
+    )

@@ -1,0 +1,220 @@
+"""Explicit vectors for kernels that the compiler cannot vectorise alone.
+
+They are LLVM's portable vector types, as wide as one register of float32 on the host. Arrays are
+addressed by a flat index, whatever their shape, and a lane that is masked out touches no memory.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from ndgrad.operator.cpu.compiling import helper
+
+_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+REGISTERS = 16 if _TRIPLE.startswith("x86") and LANES < 16 else 32
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+class Vector(types.Type):
+    """Numba's type for `LANES` numbers or truth values."""
+
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"Vector({element})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.element).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, LANES))
+
+
+MASK = Vector(types.boolean)
+
+
+def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *values)` callable in kernels; `result(*types)` gives its type.
+
+    An array arrives as a pointer to its first entry.
+    """
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            lowered = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            made = emit(builder, *lowered)
+            return context.get_dummy_value() if signature.return_type is types.none else made
+
+        def name(*args: Any) -> None:
+            raise NotImplementedError(f"{emit.__name__} exists only inside compiled kernels")
+
+        class Typing(AbstractTemplate):
+            key = name
+
+            def generic(self, kinds: Any, keywords: Any) -> Any:
+                return result(*kinds)(*kinds)
+
+        infer_global(name, types.Function(Typing))
+        lower_builtin(name, types.VarArg(types.Any))(generate)
+        return name
+
+    return define
+
+
+def emit_call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    """Call an LLVM intrinsic, whose name goes on with the type of vector that it works on."""
+    vector = result if isinstance(result, ir.VectorType) else values[0].type
+    stem, _, suffix = name.partition("*")
+    full = f"llvm.{stem}.v{LANES}{vector.element.intrinsic_name}{suffix}"
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, full), values)
+
+
+def emit_shuffle(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(_INT32, LANES)(list(lanes)))
+
+
+def emit_splat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT32(0))
+    return emit_shuffle(builder, first, first, [0] * LANES)
+
+
+def emit_pointer(builder: Any, array: Any, at: Any) -> Any:
+    """The address of the vector that starts at entry `at`."""
+    vector = ir.VectorType(array.type.pointee, LANES)
+    return builder.bitcast(builder.gep(array, [at]), vector.as_pointer())
+
+
+def emit_load(builder: Any, array: Any, at: Any, mask: Any) -> Any:
+    pointer, vector = emit_pointer(builder, array, at), ir.VectorType(array.type.pointee, LANES)
+    return emit_call(builder, "masked.load*.p0", vector, pointer, _INT32(4), mask, vector(None))
+
+
+def emit_store(builder: Any, array: Any, at: Any, values: Any, mask: Any) -> None:
+    pointer = emit_pointer(builder, array, at)
+    emit_call(builder, "masked.store*.p0", ir.VoidType(), values, pointer, _INT32(4), mask)
+
+
+def emit_between(builder: Any, first: Any, stop: Any) -> Any:
+    lanes = ir.VectorType(_INT32, LANES)(list(range(LANES)))
+    low, high = (emit_splat(builder, builder.trunc(each, _INT32)) for each in (first, stop))
+    return builder.and_(
+        builder.icmp_signed(">=", lanes, low), builder.icmp_signed("<", lanes, high)
+    )
+
+
+def _entries(array: Any, *others: Any) -> Vector:
+    return Vector(array.dtype)
+
+
+splat = primitive(Vector)(emit_splat)
+# The mask of the lanes from `first` up to `stop`. Both may be out of range, but must fit int32.
+between = primitive(lambda first, stop: MASK)(emit_between)
+# `load(array, at, mask)` has zeros in the lanes that are masked out.
+load = primitive(_entries)(emit_load)
+store = primitive(lambda array, at, values, mask: types.none)(emit_store)
+
+
+@primitive(lambda mask, a, b: a)
+def where(builder: Any, mask: Any, a: Any, b: Any) -> Any:
+    return builder.select(mask, a, b)
+
+
+@primitive(lambda: Vector(types.int32))
+def lane_numbers(builder: Any) -> Any:
+    return ir.VectorType(_INT32, LANES)(list(range(LANES)))
+
+
+@primitive(lambda values: values)
+def count_bits(builder: Any, values: Any) -> Any:
+    return emit_call(builder, "ctpop", values.type, values)
+
+
+@primitive(lambda values, like: Vector(like.dtype))
+def converted(builder: Any, values: Any, like: Any) -> Any:
+    """`values` in the floating-point dtype of the array `like`."""
+    vector = ir.VectorType(like.type.pointee, LANES)
+    if isinstance(values.type.element, ir.IntType):
+        return builder.sitofp(values, vector)
+    if values.type == vector:
+        return values
+    return (builder.fpext if vector.element == ir.DoubleType() else builder.fptrunc)(values, vector)
+
+
+@primitive(lambda a, b: a)
+def _evens(builder: Any, a: Any, b: Any) -> Any:
+    return emit_shuffle(builder, a, b, range(0, 2 * LANES, 2))
+
+
+@primitive(_entries)
+def _gather(builder: Any, array: Any, at: Any, step: Any, mask: Any) -> Any:
+    vector = ir.VectorType(array.type.pointee, LANES)
+    start, second = (
+        builder.ptrtoint(builder.gep(array, [i]), _INT64) for i in (at, builder.add(at, step))
+    )
+    lanes = ir.VectorType(_INT64, LANES)(list(range(LANES)))
+    offsets = builder.mul(lanes, emit_splat(builder, builder.sub(second, start)))
+    addresses = builder.add(emit_splat(builder, start), offsets)
+    pointers = builder.inttoptr(addresses, ir.VectorType(array.type, LANES))
+    return emit_call(
+        builder, f"masked.gather*.v{LANES}p0", vector, pointers, _INT32(4), mask, vector(None)
+    )
+
+
+def _define(function: Any, on_integers: Any, on_floats: Any = None, compares: bool = False) -> None:
+    @type_callable(function)
+    def typing(context: Any) -> Any:
+        return lambda a, b: (MASK if compares else a) if isinstance(a, Vector) and a == b else None
+
+    @lower_builtin(function, Vector, Vector)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        is_float = isinstance(signature.args[0].element, types.Float)
+        return (on_floats if is_float else on_integers)(builder, *values)
+
+
+_Builder = ir.IRBuilder
+_define(operator.add, _Builder.add, _Builder.fadd)
+_define(operator.mul, _Builder.mul, _Builder.fmul)
+_define(operator.truediv, None, _Builder.fdiv)
+_define(operator.and_, _Builder.and_)
+_define(operator.or_, _Builder.or_)
+_define(operator.xor, _Builder.xor)
+_define(
+    operator.ge, lambda b, *v: b.icmp_signed(">=", *v), lambda b, *v: b.fcmp_ordered(">=", *v), True
+)
+_define(operator.ne, None, lambda b, *v: b.fcmp_unordered("!=", *v), True)
+
+
+@helper
+def load_spaced(array: Any, at: int, step: int, first: int, stop: int) -> Any:
+    """`array[at + lane * step]` in the lanes from `first` up to `stop`, and zeros in the rest."""
+    if step == 1:
+        return load(array, at, between(first, stop))
+    if step == 2:
+        low, high = 2 * max(first, 0), 2 * min(stop, LANES) - 1
+        front = load(array, at, between(low, high))
+        return _evens(front, load(array, at + LANES, between(low - LANES, high - LANES)))
+    return _gather(array, at, step, between(first, stop))
+
+
+def scratch(size: int) -> Any:
+    """Uninitialised float32 that starts on a cache line, with room for a vector to overrun it."""
+    spare = np.empty(size + 2 * 16, np.float32)
+    return spare[-spare.__array_interface__["data"][0] % 64 // 4 :]

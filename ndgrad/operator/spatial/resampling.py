@@ -1,0 +1,292 @@
+"""Changing the height and width of images."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp, backend_of
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import as_float, as_int, one_of
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.spatial import convolution, correlation, pools
+from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, slide
+from ndgrad.operator.tiers import widened
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("UpSampling")
+def UpSampling(
+    *data: NDArray,
+    scale: int,
+    num_filter: int = 0,
+    sample_type: str,
+    multi_input_mode: str = "concat",
+    num_args: int | None = None,
+    workspace: int = 512,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Enlarge NCHW images `scale` times.
+
+    "nearest" repeats pixels. Further inputs are brought to the same size as the first, and joined
+    to it on the channel axis ("concat") or added to it ("sum").
+
+    "bilinear" takes the data and a weight of shape (channels, 1, k, k), where `k` is
+    `2 * scale - scale % 2`, and deconvolves each channel. `mx.init.Bilinear` makes that weight.
+
+    >>> mx.nd.UpSampling(mx.nd.array([[[[1, 2]]]]), scale=2, sample_type="nearest").asnumpy()
+    array([[[[1., 1., 2., 2.],
+             [1., 1., 2., 2.]]]], dtype=float32)
+    """
+    if sample_type == "bilinear" and len(data) == 2:
+        return _bilinear(*data, None, params=(scale, num_filter), out=out)
+    return _nearest(*data, params=(scale, sample_type, multi_input_mode, num_args), out=out)
+
+
+def _image_size(x: Storage | Shape) -> tuple[int, int]:
+    shape = getattr(x, "shape", x)
+    if len(shape) != 4 or 0 in shape[2:]:
+        raise ValueError(f"needs images as (batch, channels, height, width), not {shape}")
+    return shape[2], shape[3]
+
+
+def _blocks(small: Shape, large: Shape) -> Windows:
+    """The windows that cut a large image into one block for each pixel of a small one."""
+    size = tuple(whole // parts for whole, parts in zip(large, small, strict=True))
+    return slide(large, size, size, (1, 1), (0, 0), (0, 0)).in_3d()
+
+
+def _block_sums(xp: Xp, x: Buffer, size: Shape, divisor: int) -> Buffer:
+    windows, planes = _blocks(size, x.shape[2:]), len(x) * x.shape[1]
+    volumes, divisors = (
+        x.reshape(planes, *windows.extent, 1),
+        xp.full(windows.count, float(divisor)),
+    )
+    return pools.sum_pool(xp, volumes, windows, divisors).reshape(*x.shape[:2], *size)
+
+
+@register("UpSampling", variadic=True)
+def _nearest(xp: Xp, images: list[Buffer], size: Shape, channels: Any) -> Buffer:
+    large = [x.repeat(size[1] // x.shape[3], 3).repeat(size[0] // x.shape[2], 2) for x in images]
+    return (
+        xp.concatenate(large, 1) if channels and len(large) > 1 else functools.reduce(xp.add, large)
+    )
+
+
+@_nearest.check
+def _check_nearest(
+    images: list[Storage], scale: Any, sample_type: Any, mode: Any, num_args: Any
+) -> tuple[Shape, list[slice] | None]:
+    """The result's size; and each input's channels in it, unless the inputs are summed."""
+    one_of(sample_type, ("nearest", "bilinear"), "sample_type")
+    one_of(mode, ("concat", "sum"), "multi_input_mode")
+    if sample_type == "bilinear":
+        raise ValueError("sample_type 'bilinear' takes two inputs: the data and a weight")
+    if num_args not in (None, len(images)):
+        raise ValueError(f"num_args is {num_args}, but there are {len(images)} inputs")
+    size = tuple(n * as_int(scale, "scale", least=1) for n in _image_size(images[0]))
+    shared = 1 if mode == "concat" else 2
+    for x in images:
+        height, width = _image_size(x)
+        if size[0] % height or size[1] % width or x.shape[:shared] != images[0].shape[:shared]:
+            raise ValueError(
+                f"{x.shape} cannot be enlarged to {images[0].shape[:shared]} by {size}"
+            )
+    ends = list(itertools.accumulate(x.shape[1] for x in images))
+    return size, list(map(slice, [0, *ends], ends)) if mode == "concat" else None
+
+
+@_nearest.backward()
+def _backward_nearest(xp: Xp, wrt: Wrt, dy: Buffer, size: Shape, channels: Any) -> list[Buffer]:
+    heads = [dy] * len(wrt) if channels is None else [dy[:, each] for each in channels]
+    return [x and _block_sums(xp, head, x.shape[2:], 1) for x, head in zip(wrt, heads, strict=True)]
+
+
+_bilinear = convolution.define("BilinearUpSampling", correlation.images)
+
+
+@_bilinear.parameter_shapes
+def _bilinear_shapes(shape: Shape, scale: Any, num_filter: Any) -> dict[int, Shape]:
+    _image_size(shape)
+    size = 2 * as_int(scale, "scale", least=1) - scale % 2
+    return {1: (shape[1], 1, size, size)}
+
+
+@_bilinear.check
+def _check_bilinear(
+    x: Storage, weight: Storage, bias: None, scale: Any, num_filter: Any
+) -> tuple[Windows, int, bool]:
+    channels, _, size, _ = shape = _bilinear_shapes(x.shape, scale, num_filter)[1]
+    if weight.shape != shape:
+        raise ValueError(f"weight must have shape {shape}, not {weight.shape}")
+    if num_filter not in (0, channels):
+        raise ValueError(f"num_filter is {num_filter}, but there are {channels} channels")
+    extent, pad = tuple(n * scale for n in x.shape[2:]), (scale // 2,) * 2
+    return slide(extent, (size, size), (scale, scale), (1, 1), pad, pad), max(1, channels), False
+
+
+@public("AdaptiveAvgPooling2D", "_contrib_AdaptiveAvgPooling2D")
+def AdaptiveAvgPooling2D(
+    data: NDArray, output_size: Sizes = None, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """Average NCHW images down to `output_size`: one number, two, or by default 1 by 1.
+
+    On an axis of `n`, result `i` of `m` covers `floor(i * n / m)` up to `ceil((i + 1) * n / m)`.
+    """
+    return _adaptive(data, params=(output_size,), out=out)
+
+
+@public("BilinearResize2D", "_contrib_BilinearResize2D")
+def BilinearResize2D(
+    data: NDArray,
+    like: NDArray | None = None,
+    height: int = 1,
+    width: int = 1,
+    scale_height: float | None = None,
+    scale_width: float | None = None,
+    mode: str = "size",
+    align_corners: bool = True,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """Resize NCHW images by linear interpolation on both axes.
+
+    `mode` chooses the new size of an axis of `n`. "size": `n * scale` if a scale is given, or else
+    `height` or `width`. "odd_scale": `n * scale`, or `(n - 1) * scale + 1` if `n` is odd. "like":
+    that of `like`. "to_even_down", "to_even_up", "to_odd_down", "to_odd_up": the nearest such size.
+    `align_corners` lines up the centres of the corner pixels, and not their outer edges.
+    """
+    params = (height, width), (scale_height, scale_width), mode, align_corners
+    return _resize(data, like, params=params, out=out)
+
+
+# A mixing lists, for a new axis made from an old one, (new position, old position, weight).
+Mixing = Callable[[int, int], tuple[Any, Any, Any]]
+
+
+def _averaging(old: int, new: int) -> tuple[Any, Any, Any]:
+    starts, stops = np.arange(new) * old // new, -(-np.arange(1, new + 1) * old // new)
+    targets = np.repeat(np.arange(new), stops - starts)
+    return (
+        targets,
+        np.concatenate(list(map(np.arange, starts, stops))),
+        1 / (stops - starts)[targets],
+    )
+
+
+def _interpolating(at: Any) -> tuple[Any, Any, Any]:
+    left = np.floor(at).astype(np.int64)
+    weights = np.concatenate([left + 1 - at, at - left])
+    used = weights > 0
+    return np.tile(np.arange(len(at)), 2)[used], np.append(left, left + 1)[used], weights[used]
+
+
+def _corners_aligned(old: int, new: int) -> tuple[Any, Any, Any]:
+    return _interpolating(np.arange(new) * (old - 1) / max(1, new - 1))
+
+
+def _edges_aligned(old: int, new: int) -> tuple[Any, Any, Any]:
+    return _interpolating(np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1))
+
+
+@functools.lru_cache(maxsize=32)
+def _tables(mixing: Mixing, old: int, new: int, transposed: bool) -> tuple[Any, Any]:
+    """Each result's sources and their weights, as (terms, results). Spare terms have weight 0."""
+    targets, sources, weights = mixing(old, new)
+    if transposed:
+        targets, sources = sources, targets
+    order = np.argsort(targets, kind="stable")
+    targets = targets[order]
+    terms = np.arange(len(targets)) - np.searchsorted(targets, targets)
+    shape = terms.max() + 1, old if transposed else new
+    source_table, weight_table = np.zeros(shape, np.int64), np.zeros(shape)
+    source_table[terms, targets], weight_table[terms, targets] = sources[order], weights[order]
+    return source_table, weight_table
+
+
+@widened
+def _mixed(xp: Xp, x: Buffer, mixing: Mixing, old: Shape, new: Shape, transposed: bool) -> Buffer:
+    # Whole rows are the cheaper to take, so they are mixed while the image is at its larger.
+    grows = (new[0] > old[0]) != transposed
+    for axis in (3, 2) if grows else (2, 3):
+        tables = _tables(mixing, old[axis - 2], new[axis - 2], transposed)
+        sources, weights = map(backend_of(xp).upload, tables)
+        weights = weights.astype(x.dtype).reshape(*weights.shape, *[1] * (3 - axis))
+        terms = xp.take(x, sources, axis) * weights
+        x = (terms if tables[1].all() else xp.where(weights > 0, terms, 0)).sum(axis=axis)
+    return x
+
+
+@register("AdaptiveAvgPooling2D", dtypes="float")
+def _adaptive(xp: Xp, x: Buffer, size: Shape) -> Buffer:
+    if x.shape[2] % size[0] or x.shape[3] % size[1]:
+        return _mixed(xp, x, _averaging, x.shape[2:], size, False)
+    return _block_sums(xp, x, size, x.shape[2] * x.shape[3] // (size[0] * size[1]))
+
+
+@_adaptive.check
+def _check_adaptive(x: Storage, size: Any) -> tuple[Shape]:
+    _image_size(x)
+    size = size[0] if isinstance(size, (tuple, list)) and len(size) == 1 else size
+    return (as_sizes(size, 2, "output_size", 1, default=1),)
+
+
+@_adaptive.backward()
+def _backward_adaptive(xp: Xp, wrt: Wrt, dy: Buffer, size: Shape) -> Buffer:
+    return _mixed(xp, dy, _averaging, wrt[0].shape[2:], size, True)
+
+
+@register("BilinearResize2D", dtypes="float", optional=(1,), indices=(1,))
+def _resize(xp: Xp, x: Buffer, like: Buffer | None, size: Shape, mixing: Mixing) -> Buffer:
+    return _mixed(xp, x, mixing, x.shape[2:], size, False)
+
+
+# The remainder that each mode wants, and the way in which it moves a size to get it.
+_PARITIES = {
+    "to_even_down": (0, -1),
+    "to_even_up": (0, 1),
+    "to_odd_down": (1, -1),
+    "to_odd_up": (1, 1),
+}
+
+
+def _new_size(old: int, given: Any, scale: Any, mode: str) -> int:
+    if mode in _PARITIES:
+        remainder, move = _PARITIES[mode]
+        return old + move * (old % 2 != remainder)
+    if mode == "size" and scale is None:
+        return as_int(given, "a size")
+    odd = old % 2 if mode == "odd_scale" else 0
+    # In float32, as exported models expect: 10 * 0.7 is 7.
+    return int(np.float32(old - odd) * np.float32(as_float(scale, "a scale", least=0))) + odd
+
+
+@_resize.check
+def _check_resize(
+    x: Storage, like: Storage | None, given: Any, scales: Any, mode: Any, align_corners: Any
+) -> tuple[Shape, Mixing]:
+    one_of(mode, ("size", "odd_scale", "like", *_PARITIES), "mode")
+    if (mode == "like") == (like is None):
+        raise ValueError("the mode 'like' and a second input go together")
+    old = _image_size(x)
+    size = (
+        tuple(map(_new_size, old, given, scales, [mode] * 2)) if like is None else _image_size(like)
+    )
+    if min(size) < 1:
+        raise ValueError(f"the new size would be {size}")
+    return size, _corners_aligned if align_corners else _edges_aligned
+
+
+@_resize.backward()
+def _backward_resize(xp: Xp, wrt: Wrt, dy: Buffer, size: Shape, mixing: Mixing) -> tuple[Any, ...]:
+    dx = wrt[0] and _mixed(xp, dy, mixing, wrt[0].shape[2:], size, True)
+    return dx, wrt[1] and xp.zeros(wrt[1].shape, wrt[1].dtype)

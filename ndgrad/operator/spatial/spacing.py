@@ -1,0 +1,105 @@
+"""`dilate` and `scale_shift`, the small layout and per-channel operators of compiled models."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.storage import Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import around, as_axis
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.spatial.windows import as_sizes
+from ndgrad.operator.tiers import widened
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("dilate")
+def dilate(
+    data: NDArray, strides: int | Sequence[int], out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """Put zeros between entries, so that an axis of `n` grows to `(n - 1) * stride + 1`.
+
+    >>> mx.nd.dilate(mx.nd.array([[1, 2, 3]]), (1, 2)).asnumpy()
+    array([[1., 0., 2., 0., 3.]], dtype=float32)
+    """
+    return _dilate(data, params=(strides,), out=out)
+
+
+def _every(strides: Shape) -> tuple[slice, ...]:
+    return tuple(slice(None, None, stride) for stride in strides)
+
+
+@register("dilate")
+def _dilate(xp: Xp, x: Buffer, strides: Shape) -> Buffer:
+    shape = [max(0, (n - 1) * stride + 1) for n, stride in zip(x.shape, strides, strict=True)]
+    y = xp.zeros(tuple(shape), x.dtype)
+    y[_every(strides)] = x
+    return y
+
+
+@_dilate.check
+def _check_dilate(x: Storage, strides: Any) -> tuple[Shape]:
+    return (as_sizes(strides, x.ndim, "strides", 1),)
+
+
+@_dilate.backward()
+def _backward_dilate(xp: Xp, wrt: Wrt, dy: Buffer, strides: Shape) -> Buffer:
+    return dy[_every(strides)]
+
+
+@public("scale_shift")
+def scale_shift(
+    data: NDArray,
+    scale: NDArray,
+    shift: NDArray,
+    axis: int = 1,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`data * scale + shift`, where the vectors `scale` and `shift` run along `axis`.
+
+    >>> mx.nd.scale_shift(mx.nd.ones((1, 2)), mx.nd.array([2, 3]), mx.nd.array([0, 1])).asnumpy()
+    array([[2., 4.]], dtype=float32)
+    """
+    return _scale_shift(data, scale, shift, params=(axis,), out=out)
+
+
+@register("scale_shift")
+@widened
+def _scale_shift(xp: Xp, x: Buffer, scale: Buffer, shift: Buffer, axis: int) -> Buffer:
+    y = x.reshape(around(x.shape, axis, axis)) * scale[:, None]
+    y += shift[:, None]
+    return y.reshape(x.shape)
+
+
+@_scale_shift.parameter_shapes
+def _vector_shapes(shape: Shape, axis: Any) -> dict[int, Shape]:
+    return dict.fromkeys((1, 2), (shape[as_axis(axis, len(shape))],))
+
+
+@_scale_shift.check
+def _check_scale_shift(x: Storage, scale: Storage, shift: Storage, axis: Any) -> tuple[int]:
+    wanted = _vector_shapes(x.shape, axis)[1]
+    if scale.shape != wanted or shift.shape != wanted:
+        raise ValueError(f"scale and shift must have shape {wanted}")
+    return (as_axis(axis, x.ndim),)
+
+
+@_scale_shift.backward(saves=(0, 1))
+@widened
+def _backward_scale_shift(
+    xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, scale: Buffer, axis: int
+) -> tuple[Any, ...]:
+    slabs = dy.reshape(around(x.shape, axis, axis))
+    return (
+        wrt[0] and (slabs * scale[:, None]).reshape(x.shape),
+        wrt[1] and (slabs * x.reshape(slabs.shape)).sum(axis=(0, 2), dtype=np.float64),
+        wrt[2] and slabs.sum(axis=(0, 2), dtype=np.float64),
+    )
