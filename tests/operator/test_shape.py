@@ -84,6 +84,7 @@ def test_small_results(device, call, wanted):
         (lambda x: x.pad("constant", (1, 1)), "two numbers for each axis"),
         (lambda x: x.pad("constant", (0, 0, -1, 0)), "at least 0"),
         (lambda x: x.pad("reflect", (0, 0, 2, 0)), "too short"),
+        (lambda x: x.astype("uint8").pad("constant", (0, 0, 1, 0), 300), "out of bounds"),
         (lambda x: x.depth_to_space(2), "four axes"),
         (lambda x: nd.gather_nd(x, nd.array([[3]])), "out of range"),
         (lambda x: nd.scatter_nd(x, nd.array([[0, 1]]), (4, 2)), "data must have shape"),

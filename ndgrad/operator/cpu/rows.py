@@ -11,7 +11,7 @@ from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, ordered_kernel
 from ndgrad.operator.cpu.prefetching import prefetch
 
-_AHEAD = 8  # rows that are on their way from memory while one is handled
+_AHEAD = 16  # rows that are on their way from memory while one is handled
 _LEAD = 128  # entries of a row to ask for; the processor then follows a longer row by itself
 _LINE_BYTES = 64
 _DIGIT_BITS = 11  # the counts for one digit fit in the first-level cache
@@ -20,13 +20,16 @@ _NARROW = 16  # on narrower rows, threads would mostly scan each other's ids
 
 @ordered_kernel
 def _gather(start: int, stop: int, table: Buffer, ids: Buffer, out: Buffer) -> None:
+    width = table.shape[1]
+    cells, lead = table.reshape(-1), min(width, _LEAD)
     for i in range(start, stop):
-        coming = table[ids[min(i + _AHEAD, stop - 1)]]
-        for j in range(0, min(len(coming), _LEAD), _LINE_BYTES // table.itemsize):
-            prefetch(coming, j)
-        source, target = table[ids[i]], out[i]
-        for j in range(len(target)):
-            target[j] = source[j]
+        coming = ids[min(i + _AHEAD, stop - 1)] * width
+        for j in range(0, lead, _LINE_BYTES // table.itemsize):
+            prefetch(cells, coming + j)
+        prefetch(cells, coming + lead - 1)  # a row need not start on a line
+        source, target = np.uint64(ids[i]), np.uint64(i)
+        for j in range(width):
+            out[target, j] = table[source, j]
 
 
 def gather_rows(xp: Xp, table: Buffer, ids: Buffer) -> Any:
@@ -45,9 +48,9 @@ def _sum(start: int, stop: int, rows: Buffer, slots: Buffer, out: Buffer) -> Non
         cells[j] = 0
     for i in range(len(slots)):
         if start <= slots[i] < stop:
-            source, target = rows[i], out[slots[i]]
-            for j in range(len(target)):
-                target[j] += source[j]
+            source, target = np.uint64(i), np.uint64(slots[i])
+            for j in range(out.shape[1]):
+                out[target, j] += rows[source, j]
 
 
 def sum_rows(xp: Xp, rows: Buffer, ids: Buffer, count: int, out: Buffer | None) -> Any:
@@ -64,7 +67,8 @@ def sum_rows(xp: Xp, rows: Buffer, ids: Buffer, count: int, out: Buffer | None) 
 def _distinct(ids: Buffer, bits: int) -> tuple[Buffer, Buffer]:
     """`np.unique` with its inverse, by a radix sort of ids that have at most `bits` bits."""
     count, mask = len(ids), (1 << _DIGIT_BITS) - 1
-    order, spare = np.empty(count, np.int64), np.empty(count, np.int64)
+    order: Buffer = np.empty(count, np.int64)
+    spare = np.empty(count, np.int64)
     starts = np.empty(mask + 1, np.int64)
     for i in range(count):
         order[i] = i

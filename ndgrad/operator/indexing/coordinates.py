@@ -40,7 +40,7 @@ def _addressed_shape(indices: Storage, shape: Shape) -> Shape:
     count = indices.shape[0]
     if not 1 <= count <= len(shape):
         raise ValueError(f"indices has coordinates for {count} axes of shape {shape}")
-    return indices.shape[1:] + shape[count:] or (1,)  # type: ignore[no-any-return]
+    return indices.shape[1:] + shape[count:] or (1,)
 
 
 @public("gather_nd")

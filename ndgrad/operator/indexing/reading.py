@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ndgrad.core.array import CLASSES, wrap
 from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.context import CPU
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError
 from ndgrad.core.storage import RowSparse, Storage, to_dense
@@ -22,6 +23,8 @@ from ndgrad.operator.shape.rows import is_tracing, summed
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
 
+_PLAIN = frozenset({int, slice})
+
 
 def getitem(x: NDArray, key: Any) -> NDArray:
     """`x[key]`, by NumPy's rules, but a single entry has shape `(1,)` and indices may be floats.
@@ -31,13 +34,15 @@ def getitem(x: NDArray, key: Any) -> NDArray:
     """
     try:
         if type(x) is CLASSES["default"]:
-            # Rows are read in every training loop, so they skip the parser and the dispatcher.
+            # These are read in every training loop, so they skip the parser and the dispatcher.
             data = x._data
             if type(key) is int and -len(data) <= key < len(data):
-                rows = slice(key, key + 1 or None)
-                return _view(x, data[key if data.ndim > 1 else rows], rows)
+                return _result(x, data[key] if data.ndim > 1 else data[key, None], (key,))
             if type(key) is slice and key.step is None:
-                return _view(x, data[key], key)
+                return _result(x, data[key], (key,))
+            if type(key) is tuple and x._ctx is CPU and _PLAIN.issuperset(map(type, key)):
+                values = data[(*key, ...)]
+                return _result(x, values if values.ndim else values[None], key)
         parsed = parse(key, x.shape, x._ctx)
         return _read(x, parsed) if x.stype == "default" else _read_sparse(x, parsed)
     except MXNetError:
@@ -46,11 +51,15 @@ def getitem(x: NDArray, key: Any) -> NDArray:
         raise failure("getitem", error, [x._data]) from error
 
 
-def _view(x: NDArray, values: Buffer, rows: slice) -> NDArray:
-    view = wrap(values, x._ctx, x._version)
+def _result(x: NDArray, values: Buffer, key: tuple[Any, ...]) -> NDArray:
+    if values.flags.c_contiguous:
+        result = wrap(values, x._ctx, x._version)
+    else:
+        result = wrap(values.copy(), x._ctx)
     if x._source is not None and mode.recording:
-        record(_backward_getitem, (x,), (), ((rows,), None), view)
-    return view
+        region = tuple([slice(p, p + 1 or None) if type(p) is int else p for p in key])
+        record(_backward_getitem, (x,), (), (region, None), result)
+    return result
 
 
 def _is_whole(part: Any) -> bool:

@@ -86,7 +86,7 @@ def _scatter(xp: Xp, x: NDArray, index: tuple[Any, ...], value: Any) -> None:
 def _selected_shape(xp: Xp, shape: Shape, index: tuple[Any, ...]) -> Shape:
     """The shape that `index` selects, found on stand-ins whose entries take no memory."""
     zeros = (np.broadcast_to(0, p.shape) if isinstance(p, xp.ndarray) else p for p in index)
-    return np.empty(shape, np.dtype([]))[tuple(zeros)].shape
+    return tuple(np.empty(shape, np.dtype([]))[tuple(zeros)].shape)
 
 
 def _write_view(xp: Xp, x: NDArray, view: Buffer, value: Any) -> None:

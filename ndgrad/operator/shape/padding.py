@@ -42,7 +42,7 @@ def pad(
 @register("pad")
 def _pad(xp: Xp, x: Buffer, mode: str, widths: Widths, value: Any) -> Buffer:
     if mode == "constant":
-        return xp.pad(x, widths, constant_values=value)
+        return xp.pad(x, widths, constant_values=x.dtype.type(value))
     return xp.pad(x, widths, mode)
 
 

@@ -22,7 +22,7 @@ WHOLE = slice(None)
 def ranges(shape: Shape, region: Region) -> list[range]:
     """The indices that `region` selects on each axis. A slice that makes no sense raises."""
     pairs = itertools.zip_longest(shape, region, fillvalue=WHOLE)
-    return [range(size)[part] for size, part in pairs]  # type: ignore[arg-type, index]
+    return [range(size)[part] for size, part in pairs]  # type: ignore[arg-type]
 
 
 def _rising(data: Any, rows: Any, step: int, shape: Shape) -> RowSparse:

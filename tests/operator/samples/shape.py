@@ -53,6 +53,7 @@ SAMPLES = [
             *(nd.contrib.arange_like, nd.contrib.index_array),
         )
     ),
+    Sample(nd.full, order=0, shape=(2, 3), val=1.5),
     Sample(nd.arange, order=0, start=1, stop=3, step=0.5, repeat=2),
     Sample(nd.linspace, order=0, start=1, stop=3, num=4),
     Sample(nd.eye, order=0, N=2, M=3, k=1),
