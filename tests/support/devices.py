@@ -1,6 +1,12 @@
-"""The devices and kernel tiers on which tests run."""
+"""The devices and kernel tiers on which tests run.
+
+"strict" runs the portable kernels on a double of CuPy, and "emulated" the CUDA kernels on it too.
+"""
 
 import contextlib
+import importlib.util
+import os
+import shutil
 from unittest import mock
 
 import pytest
@@ -12,13 +18,21 @@ from ndgrad.operator import tiers
 DEVICES = {"cpu": ["portable", "tuned", "strict"], "gpu": ["gpu-portable", "gpu-tuned"]}
 
 
+def need(found, what):
+    """Skip a test whose tool is missing, except in CI."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
+
+
 @contextlib.contextmanager
 def on_device(name):
     """Make the named device the default context, with its tier of kernels."""
     with contextlib.ExitStack() as stack:
-        tier = "tuned" if name.endswith("tuned") else "portable"
+        tier = "tuned" if name.endswith("tuned") or name == "emulated" else "portable"
         stack.enter_context(mock.patch.object(tiers.settings, "kernels", tier))
-        if name == "strict":
+        if name == "emulated":
+            need(shutil.which("g++"), "g++, to build the CUDA kernels for the host")
+        if name in ("strict", "emulated"):
             stack.enter_context(strict_cards())
         yield stack.enter_context(mx.cpu() if name in ("portable", "tuned") else mx.gpu())
 
@@ -26,7 +40,7 @@ def on_device(name):
 @contextlib.contextmanager
 def strict_cards():
     """Put the strict test double in CuPy's place, with two cards."""
-    pytest.importorskip("cupy", reason="the strict device copies the real CuPy's interface")
+    need(importlib.util.find_spec("cupy"), "CuPy, whose interface the strict device copies")
     from tests.support import strict_device
 
     with (

@@ -1,0 +1,87 @@
+"""Compiling the `.cu` files with CuPy at first use, and launching their kernels."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
+
+ELEMENTS = {FLOAT16: "Half", FLOAT32: "float", FLOAT64: "double"}
+OPTIONS = ("--std=c++17",)
+THREADS = 256  # in a block, unless a kernel needs more
+MOST_THREADS = 512
+
+
+@functools.cache
+def source(file: str) -> str:
+    """A file's text with its headers pasted in, so that CuPy's cache sees a change in any."""
+    text = (resources.files(__package__) / file).read_text("utf-8")
+    return re.sub(r'#include "(.+)"', lambda include: source(include[1]), text)
+
+
+def program(file: str, dtype: DType, **macros: object) -> str:
+    """What is compiled: a file, after the definitions of its element type and of `macros`."""
+    defined = {"ELEMENT": ELEMENTS[dtype], **macros}
+    return "".join(f"#define {name} {value}\n" for name, value in defined.items()) + source(file)
+
+
+def declarations(code: str) -> dict[str, list[str]]:
+    """The parameters of each kernel in `code`."""
+    found = re.findall(r"^\w*KERNEL (\w+)\((.*?)\)", code, re.MULTILINE | re.DOTALL)
+    return {name: parameters.split(",") for name, parameters in found}
+
+
+def ceil_div(size: int, step: int) -> int:
+    return -(-size // step)
+
+
+def bits_for(count: int) -> int:
+    """The exponent of the least power of two that reaches `count`."""
+    return max(count - 1, 0).bit_length()
+
+
+def destination(xp: Xp, out: Buffer | None, like: Buffer) -> Buffer:
+    """`out`, or a new buffer like `like`."""
+    return xp.empty(like.shape, like.dtype) if out is None else out
+
+
+def real_type(dtype: DType) -> DType:
+    """The kernels' `Real` for the element type `dtype`."""
+    return FLOAT32 if dtype == FLOAT16 else dtype
+
+
+def _struct(fields: Any) -> Any:
+    """A struct of a host array's entries, or of `Index` fields. CuPy passes it by value."""
+    values = fields if isinstance(fields, np.ndarray) else np.array(fields, np.int64)
+    return values.view(f"V{values.nbytes}")
+
+
+def _converter(parameter: str) -> Callable[[Any], Any]:
+    # CuPy passes the bytes of what it is given, so an int for a double would be nonsense.
+    if "*" in parameter:
+        return lambda array: array
+    scalars: dict[str, Callable[[Any], Any]] = {"Index": np.int64, "double": np.float64}
+    return scalars.get(parameter.split()[0], _struct)
+
+
+class Kernel:
+    """A kernel, compiled for one element type. It runs on the current card."""
+
+    def __init__(self, xp: Xp, file: str, name: str, dtype: DType, **macros: object) -> None:
+        self._function = xp.RawKernel(program(file, dtype, **macros), name, OPTIONS)
+        self._converters = [_converter(parameter) for parameter in declarations(source(file))[name]]
+
+    def __call__(self, threads: int, *args: Any, block: int = THREADS, parts: int = 1) -> None:
+        """Queue at least `threads` threads, `parts` times over. None is a null pointer."""
+        passed = tuple(convert(arg) for convert, arg in zip(self._converters, args, strict=True))
+        self._function((ceil_div(threads, block), parts), (block,), passed)
+
+
+kernel = functools.cache(Kernel)

@@ -1,0 +1,43 @@
+"""The launches of `lrn.cu`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.operator.arguments import around
+from ndgrad.operator.cuda.launch import ceil_div, destination, kernel
+
+_MOST_REACH = 4  # wider windows do not fit in registers
+
+
+def _launch(
+    xp: Xp,
+    name: str,
+    inputs: tuple[Buffer, ...],
+    alpha: float,
+    beta: float,
+    knorm: float,
+    nsize: int,
+    axis: int,
+    out: Buffer | None = None,
+) -> Any:
+    if nsize // 2 > _MOST_REACH:
+        return NotImplemented
+    x, weight = inputs[-1], alpha / nsize
+    outer, channels, inner = around(x.shape, axis, axis)
+    threads = outer * ceil_div(channels, 8 if x.itemsize == 8 else 16) * inner
+    # Within this bound on the base, its power is in range, and squares that underflow do not count.
+    bound = 2 ** (24 / max(abs(beta), 1)) if 1e-20 < weight < 1e20 else 0
+    out = destination(xp, out, x)
+    run = kernel(xp, "lrn.cu", name, x.dtype, REACH=nsize // 2)
+    run(threads, *inputs, threads, channels, inner, weight, beta, knorm, bound, out)
+    return out
+
+
+def lrn(xp: Xp, x: Buffer, *params: Any) -> Any:
+    return _launch(xp, "lrn", (x,), *params)
+
+
+def lrn_gradient(xp: Xp, dy: Buffer, x: Buffer, *params: Any) -> Any:
+    return _launch(xp, "lrn_gradient", (dy, x), *params)

@@ -1,0 +1,66 @@
+"""The launches of `softmax.cu`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.operator.arguments import reduced_shape
+from ndgrad.operator.cuda.launch import destination, real_type
+from ndgrad.operator.cuda.slices import for_slices, layout_of
+
+_FILE = "softmax.cu"
+
+
+def normalized_exp(
+    xp: Xp, x: Buffer, lengths: Buffer | None, axis: int, scale: float, log: bool
+) -> Any:
+    if (layout := layout_of(x, (axis,))) is None:
+        return NotImplemented
+    out = xp.empty_like(x)
+    for_slices(xp, _FILE, "normalized_exp", layout, x, lengths, scale, log, out)
+    return out
+
+
+def normalized_exp_gradient(
+    xp: Xp,
+    dy: Buffer,
+    y: Buffer,
+    lengths: Buffer | None,
+    axis: int,
+    scale: float,
+    log: bool,
+    out: Buffer | None,
+) -> Any:
+    if (layout := layout_of(y, (axis,))) is None:
+        return NotImplemented
+    out = destination(xp, out, y)
+    for_slices(xp, _FILE, "normalized_exp_gradient", layout, dy, y, lengths, scale, log, out)
+    return out
+
+
+def log_partition(xp: Xp, x: Buffer, axis: int) -> Any:
+    if (layout := layout_of(x, (axis,))) is None:
+        return NotImplemented
+    peak = xp.empty(reduced_shape(x.shape, (axis,)), real_type(x.dtype))
+    log_sum = xp.empty_like(peak)
+    for_slices(xp, _FILE, "log_partition", layout, x, peak, log_sum, writes=False)
+    return peak, log_sum
+
+
+def picked_gradient(
+    xp: Xp,
+    dy: Buffer,
+    x: Buffer,
+    picks: Buffer,
+    peak: Buffer,
+    log_sum: Buffer,
+    axis: int,
+    out: Buffer | None,
+) -> Any:
+    if (layout := layout_of(x, (axis,))) is None:
+        return NotImplemented
+    out, heads = destination(xp, out, x), dy.astype(peak.dtype, copy=False)
+    args = x, picks, heads, peak, log_sum, out
+    for_slices(xp, _FILE, "picked_gradient", layout, *args, measures=False)
+    return out

@@ -1,0 +1,16 @@
+"""The product of a CSR matrix and a dense one, as sums of weighted rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.storage import Csr
+from ndgrad.operator.cuda.launch import ELEMENTS
+from ndgrad.operator.cuda.rows import sum_segments
+
+
+def csr_times_dense(xp: Xp, a: Csr, b: Buffer) -> Any:
+    if b.dtype not in ELEMENTS:
+        return NotImplemented
+    return sum_segments(xp, b, a.data, a.indices, a.indptr)

@@ -1,0 +1,81 @@
+"""Every kernel compiles for a card. Neither compiler needs a driver."""
+
+import functools
+import importlib.util
+import inspect
+import shutil
+import subprocess
+from importlib import resources
+
+import pytest
+
+from ndgrad.core.dtypes import FLOAT32, FLOAT64
+from ndgrad.operator.cuda import launch, updates
+from ndgrad.operator.updates import formulas
+from tests.support.devices import need
+
+FOLDER = resources.files("ndgrad.operator.cuda")
+FILES = sorted(file.name for file in FOLDER.iterdir() if file.name.endswith(".cu"))
+FORMULAS = {
+    name: function
+    for name, function in inspect.getmembers(formulas, inspect.isfunction)
+    if "rescale" in inspect.signature(function).parameters
+}
+
+
+@functools.cache
+def has_nvrtc():
+    if importlib.util.find_spec("cupy") is None:
+        return False
+    try:
+        return bool(importlib.import_module("cupy.cuda").nvrtc.getVersion())
+    except (RuntimeError, OSError):
+        return False
+
+
+def assert_compiles(code):
+    """For an H100, with the options that CuPy adds, and without a warning."""
+    need(has_nvrtc(), "CuPy and NVRTC")
+    from cupy.cuda import nvrtc
+
+    added = "-arch=sm_90", "-ftz=true", "--device-as-default-execution-space"
+    program = nvrtc.createProgram(code, "kernels.cu", (), ())
+    try:
+        nvrtc.compileProgram(program, (*launch.OPTIONS, *added))
+    finally:
+        log = nvrtc.getProgramLog(program).strip("\0")
+        assert not log, log
+    binary = nvrtc.getCUBIN(program)
+    nvrtc.destroyProgram(program)
+    names = launch.declarations(code)
+    assert names
+    assert [name for name in names if f".text.{name}\0".encode() not in binary] == []
+
+
+@pytest.mark.parametrize("dtype", launch.ELEMENTS, ids=str)
+@pytest.mark.parametrize("file", FILES)
+def test_nvrtc_compiles_each_file(file, dtype):
+    assert_compiles(launch.program(file, dtype))
+
+
+@pytest.mark.parametrize(("reach", "dtype"), list(zip((0, 1, 4), launch.ELEMENTS, strict=True)))
+def test_nvrtc_compiles_other_lrn_windows(reach, dtype):
+    assert_compiles(launch.program("lrn.cu", dtype, REACH=reach))
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_nvrtc_compiles_each_update(name):
+    parameters = list(inspect.signature(FORMULAS[name]).parameters)
+    first_number = parameters.index("rescale")
+    macros = updates.macros(FORMULAS[name], first_number - 2, len(parameters) - first_number)
+    for dtype in (FLOAT32, FLOAT64):  # float16 runs the formula in float32
+        assert_compiles(launch.program("updates.cu", dtype, **macros))
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.parametrize("file", FILES)
+def test_nvcc_compiles_each_file_alone(file, tmp_path):
+    target = tmp_path / "kernels.ptx"
+    command = ["nvcc", "-std=c++17", "-ptx", "-Werror=all-warnings", "-o", target, FOLDER / file]
+    subprocess.run(command, check=True)
+    assert target.read_text().count(".entry") == len(launch.declarations(launch.source(file)))
