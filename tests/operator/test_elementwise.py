@@ -310,6 +310,15 @@ def test_random_sparse_pairs(left, right, device):
             close(got, wanted)
 
 
+def test_large_csr_pairs():
+    a, b = (noise((1001, 403), seed, density=0.3) for seed in (1, 2))
+    x, y = array(a, stype="csr"), array(b, stype="csr")
+    for got, wanted in ((x - y, a - b), (x * y, a * b)):
+        got.check_format()
+        close(got, wanted, 0)
+        assert got.data.size == np.count_nonzero(wanted)
+
+
 def test_csr_arrays_with_more_positions_than_int64_counts():
     shape, last = (4, 2**62), 2**62 - 1
     a = nd.sparse.csr_matrix(([1.0, 2.0], [5, last], [0, 1, 1, 1, 2]), shape=shape)
@@ -338,6 +347,12 @@ def test_a_step_on_a_huge_sparse_array_follows_its_entries(stype):
         close(for_scale.reshape(-1), [18, 32])
 
     assert peak_bytes(step) < 1_000_000
+
+
+def test_a_gradient_that_is_dense_by_nature_obeys_the_fallback_limit():
+    x = nd.sparse.row_sparse_array(([[1.0]], [3]), shape=(10**12, 1))
+    with pytest.raises(mx.MXNetError, match="over the limit"):
+        gradients(lambda x: x.tanh().sum(), x)
 
 
 def test_a_row_sparse_gradient_stays_sparse_through_dense_operators():

@@ -97,6 +97,14 @@ def test_bad_arguments_are_refused(call, message):
         call(nd.ones((2, 3)))
 
 
+@pytest.mark.parametrize("name", ["max", "min", "argmax", "argmin"])
+def test_extremes_with_ties_nan_and_infinity(name, device):
+    rng = np.random.default_rng(0)
+    values = rng.choice([-np.inf, -1, 0, 2, np.inf, np.nan], (5, 4, 173, 3), p=[0.19] * 5 + [0.05])
+    for axis in range(4):
+        close(getattr(array(values, "float32"), name)(axis), getattr(values, name)(axis), 0)
+
+
 def test_ties_share_the_gradient(device):
     _, gradient = gradients(lambda x: x.max(1), array([[7, 7, 1, 7], [0, np.nan, 2, 1]], "f"))
     close(gradient, [[1 / 3, 1 / 3, 0, 1 / 3], [0, 1, 0, 0]])
@@ -125,7 +133,7 @@ def test_an_index_widens_where_the_dtype_cannot_hold_it(device):
 def test_ranking_is_stable_and_puts_nan_above_all(shape, is_ascend, device):
     rng = np.random.default_rng(0)
     for spread in (3, 40, 10_000):
-        values = rng.integers(0, spread, shape).astype("float32")
+        values = (rng.integers(0, spread, shape) * rng.choice([-1.0, 1.0], shape)).astype("f")
         values[rng.random(shape) < 0.04] = np.nan
         keys = np.nan_to_num(values, nan=1e9)
         order = np.argsort(keys if is_ascend else -keys, kind="stable")

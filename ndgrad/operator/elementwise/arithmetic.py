@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.canonical import add_into
 from ndgrad.core.storage import Sparse, Storage
 from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import Scalar
 from ndgrad.operator.elementwise.binary import Binary
 from ndgrad.operator.elementwise.families import derivative_on, unchanged
 from ndgrad.operator.elementwise.formula import SMALL, Formula, broadcast_shape
 from ndgrad.operator.elementwise.patterns import intersection, values_at
 from ndgrad.operator.reduction.totals import sum_to_shape
+from ndgrad.operator.registry import public
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
 
 
 def _integer_dtype(a: Any, b: Any) -> Any:
@@ -212,7 +217,6 @@ multiply = MUL.mixed("multiply", "lhs * rhs, for arrays or numbers.", operator.m
 divide = true_divide = DIV.mixed("divide", "lhs / rhs, for arrays or numbers.", operator.truediv,
                                  "true_divide")
 modulo = MOD.mixed("modulo", "lhs % rhs, for arrays or numbers.", operator.mod)
-power = POWER.mixed("power", "lhs ** rhs, for arrays or numbers.", operator.pow)
 maximum = MAXIMUM.mixed("maximum", "The larger of two arrays or numbers.", max)
 minimum = MINIMUM.mixed("minimum", "The smaller of two arrays or numbers.", min)
 left_shift = LEFT_SHIFT.mixed("left_shift", "lhs << rhs, for integer arrays or numbers.",
@@ -220,3 +224,9 @@ left_shift = LEFT_SHIFT.mixed("left_shift", "lhs << rhs, for integer arrays or n
 right_shift = RIGHT_SHIFT.mixed("right_shift", "lhs >> rhs, for integer arrays or numbers. The "
                                 "sign is kept.", operator.rshift)
 # fmt: on
+
+
+@public("broadcast_power")
+def power(base: NDArray | Scalar, exp: NDArray | Scalar, out: NDArray | None = None) -> NDArray:
+    """base ** exp, for arrays or numbers."""
+    return POWER.apply_to_any("power", operator.pow, base, exp, out)

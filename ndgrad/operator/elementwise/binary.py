@@ -9,7 +9,7 @@ import numpy as np
 
 from ndgrad.core.array import Array, is_recorded
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.errors import InvalidTypeError, naming
+from ndgrad.core.errors import naming
 from ndgrad.core.storage import Sparse, Storage
 from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.arguments import SCALAR_TYPES, Scalar, as_scalar
@@ -164,6 +164,17 @@ class Binary:
             return self.reflected(rhs, params=(lhs,), out=out)
         return self.scalar(lhs, params=(rhs,), out=out)
 
+    def apply_to_any(
+        self, name: str, on_numbers: Kernel, lhs: Any, rhs: Any, out: NDArray | None
+    ) -> NDArray:
+        """`apply`, except that two numbers go to `on_numbers` and give a number."""
+        if isinstance(lhs, Array) or isinstance(rhs, Array):
+            return self.apply(lhs, rhs, out)
+        with naming(name):
+            if out is not None or not all(isinstance(x, SCALAR_TYPES) for x in (lhs, rhs)):
+                raise TypeError("needs an NDArray among its operands, or two numbers and no out")
+            return on_numbers(lhs, rhs)  # type: ignore[no-any-return]
+
     def apply_in_place(self, target: NDArray, other: Any) -> NDArray:
         """Write the result for `target` and `other` into `target`, which keeps its storage type."""
         if self.update and self.update_scalar and target.stype == "default":
@@ -195,15 +206,10 @@ class Binary:
         return _of_two_arrays(operator, doc, aliases)
 
     def mixed(self, name: str, doc: str, on_numbers: Kernel, *aliases: str) -> MixedFunction:
-        """A public function that takes arrays or numbers. Two numbers go to `on_numbers`."""
+        """A public function that takes arrays or numbers. See `apply_to_any`."""
 
-        def function(lhs: Any, rhs: Any, out: NDArray | None = None) -> Any:
-            if not (isinstance(lhs, SCALAR_TYPES) and isinstance(rhs, SCALAR_TYPES)):
-                return self.apply(lhs, rhs, out)
-            if out is not None:
-                raise InvalidTypeError(f"{name}: out needs an NDArray among the operands")
-            with naming(name):
-                return on_numbers(lhs, rhs)
+        def function(lhs: Any, rhs: Any, out: NDArray | None = None) -> NDArray:
+            return self.apply_to_any(name, on_numbers, lhs, rhs, out)
 
         return publish(function, name, doc, self.arrays.name, *aliases)
 

@@ -24,7 +24,7 @@ from ndgrad.operator.elementwise.signatures import (
     publish,
 )
 from ndgrad.operator.registry import register
-from ndgrad.operator.routes import Kernel
+from ndgrad.operator.routes import Kernel, fallback_refusal
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
@@ -112,9 +112,14 @@ def differentiate(operator: Operator, derivative: FormulaLike, array: str = "x")
         gradient.route(*stypes, gives="same", when=the_slope_at_zero_is_zero)(
             lambda xp, wrt, dy, *values: on_pattern(xp, values[0], dy, values)
         )
-        gradient.route(*stypes, gives="default")(  # the gradient is dense by its nature
+        # Otherwise the gradient is dense by its nature.
+        gradient.route(*stypes, gives="default", when=a_dense_gradient_is_within_the_limit)(
             lambda xp, wrt, *values: gradient.kernel(xp, wrt, *(to_dense(xp, x) for x in values))
         )
+
+
+def a_dense_gradient_is_within_the_limit(dy: Buffer, saved: Sparse, *rest: Any) -> bool:
+    return fallback_refusal([saved]) is None
 
 
 def derivative_on(xp: Xp, derivative: Formula, pattern: Sparse, *operands: Any) -> Sparse:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr, RowSparse, Sparse, convert
+from ndgrad.operator.tiers import tunable
 
 
 def values_at(xp: Xp, operand: Any, pattern: Sparse) -> Any:
@@ -23,6 +24,7 @@ def values_at(xp: Xp, operand: Any, pattern: Sparse) -> Any:
     operand = operand.reshape((1,) * (pattern.ndim - operand.ndim) + operand.shape)
     if isinstance(pattern, RowSparse):
         return operand if len(operand) == 1 else operand[pattern.indices]
+    assert isinstance(pattern, Csr)
     if operand.shape[0] == 1:
         return operand[0] if operand.shape[1] == 1 else operand[0][pattern.indices]
     if operand.shape[1] == 1:
@@ -54,8 +56,11 @@ def _sparse_values_at(xp: Xp, x: Any, pattern: Any) -> Buffer:
 def union(xp: Xp, a: Sparse, b: Sparse) -> tuple[Sparse, Buffer]:
     """`a` on the entries that either array stores, and the values of `b` there."""
     a, b = _alike(xp, a, b)
-    if _share_pattern(a, b):
-        return a, b.data
+    return (a, b.data) if _share_pattern(a, b) else _on_either(xp, a, b)
+
+
+@tunable("patterns", by="a")
+def _on_either(xp: Xp, a: Sparse, b: Sparse) -> tuple[Sparse, Buffer]:
     slots, found = _search(xp, *_keys(xp, a, b))
     added = _counts_before(xp, ~found)
     places = slots + added[:-1]
@@ -73,8 +78,11 @@ def union(xp: Xp, a: Sparse, b: Sparse) -> tuple[Sparse, Buffer]:
 def intersection(xp: Xp, a: Sparse, b: Sparse) -> tuple[Sparse, Buffer]:
     """`a` on the entries that both arrays store, and the values of `b` there."""
     a, b = _alike(xp, a, b)
-    if _share_pattern(a, b):
-        return a, b.data
+    return (a, b.data) if _share_pattern(a, b) else _on_both(xp, a, b)
+
+
+@tunable("patterns", by="a")
+def _on_both(xp: Xp, a: Sparse, b: Sparse) -> tuple[Sparse, Buffer]:
     slots, found = _search(xp, *_keys(xp, b, a))
     kept = xp.flatnonzero(found)
     left, indices, right = a.data[kept], a.indices[kept], b.data[slots[kept]]

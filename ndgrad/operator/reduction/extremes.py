@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,25 +15,12 @@ from ndgrad.core.threads import parallel
 from ndgrad.operator.arguments import Axes, as_axis, reduced_shape
 from ndgrad.operator.backward import OUTPUT
 from ndgrad.operator.dispatch import Operator
-from ndgrad.operator.reduction.family import reduction
+from ndgrad.operator.reduction.family import SHARED, in_slabs, reduction
 from ndgrad.operator.registry import public, register
+from ndgrad.operator.tiers import tunable
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
-
-_SHARED = 1 << 18  # entries from which the cores share the work
-
-
-def in_slabs(xp: Xp, function: Callable[[Buffer], Buffer], x: Buffer, axes: Axes) -> Buffer:
-    """`function(x)`, which works along `axes` and keeps the rank, on all cores if `x` is large."""
-    free = [axis for axis, size in enumerate(x.shape) if axis not in axes and size > 1]
-    if xp is not np or x.size < _SHARED or not free or (axes and free[0] == x.ndim - 1):
-        return function(x)  # slabs across the last axis would not be read in runs
-    lead = (slice(None),) * free[0]
-    slabs = parallel(
-        lambda start, stop: function(x[(*lead, slice(start, stop))]), x.shape[free[0]], x.size
-    )
-    return slabs[0] if len(slabs) == 1 else np.concatenate(slabs, free[0])
 
 
 def _refuse_empty(shape: Shape, axes: Axes) -> None:
@@ -42,20 +28,23 @@ def _refuse_empty(shape: Shape, axes: Axes) -> None:
         raise ValueError("an axis of size 0 has no largest or smallest entry")
 
 
-def _extreme(name: str, ufunc: str) -> Operator:
-    def over(xp: Xp, x: Buffer, axes: Axes) -> Buffer:
-        def of(part: Buffer) -> Buffer:
-            return getattr(part, name)(axis=axes, keepdims=True)
+@tunable("ranking")
+def _extreme(xp: Xp, x: Buffer, axes: Axes, name: str) -> Buffer:
+    """The "max" or "min" over `axes`, which are kept with size 1."""
 
-        if xp is np and x.size >= _SHARED and axes[:1] == (0,) and len(x) > 1:
-            slabs = parallel(lambda start, stop: of(x[start:stop]), len(x), x.size)
-            return of(np.concatenate(slabs))
-        return in_slabs(xp, of, x, axes)
+    def of(part: Buffer) -> Buffer:
+        return getattr(part, name)(axis=axes, keepdims=True)
 
+    if xp is np and x.size >= SHARED and axes[:1] == (0,) and len(x) > 1:
+        return of(np.concatenate(parallel(lambda start, stop: of(x[start:stop]), len(x), x.size)))
+    return in_slabs(xp, of, x, axes)
+
+
+def _extreme_operator(name: str, ufunc: str) -> Operator:
     @register(name)
     def operator(xp: Xp, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
         _refuse_empty(x.shape, axis)
-        return over(xp, x, axis).reshape(shape)
+        return _extreme(xp, x, axis, name).reshape(shape)
 
     def with_zero(xp: Xp, found: Buffer) -> Buffer:
         return getattr(xp, ufunc)(found, found.dtype.type(0))
@@ -65,7 +54,7 @@ def _extreme(name: str, ufunc: str) -> Operator:
         _refuse_empty(x.shape, axis)
         if not x.size:
             return xp.zeros(shape, x.dtype)
-        found = over(xp, x.data, axis)
+        found = _extreme(xp, x.data, axis, name)
         if 0 not in axis:
             found = to_dense(xp, RowSparse(found, x.indices, reduced_shape(x.shape, axis)))
         elif len(x.indices) < x.shape[0]:
@@ -78,7 +67,7 @@ def _extreme(name: str, ufunc: str) -> Operator:
         if not x.size:
             return xp.zeros(shape, x.dtype)
         if len(axis) == 2:
-            found = over(xp, x.data, (0,))
+            found = _extreme(xp, x.data, (0,), name)
             return (found if x.size == math.prod(x.shape) else with_zero(xp, found)).reshape(shape)
         groups, count = (x.rows(xp) if axis == (1,) else x.indices), x.shape[1 - axis[0]]
         found = _by_group(xp, ufunc, x.data, groups, count)
@@ -116,8 +105,8 @@ def _share_among_ties(
 
 
 _TIES = "entry. Tied entries share the gradient equally."
-max = max_axis = reduction(_extreme("max", "maximum"), f"The largest {_TIES}", "max_axis")
-min = min_axis = reduction(_extreme("min", "minimum"), f"The smallest {_TIES}", "min_axis")
+max = max_axis = reduction(_extreme_operator("max", "maximum"), f"The largest {_TIES}", "max_axis")
+min = min_axis = reduction(_extreme_operator("min", "minimum"), f"The smallest {_TIES}", "min_axis")
 
 
 def holds_indices(dtype: DType, count: int) -> bool:
@@ -132,9 +121,17 @@ def _check_position(x: Storage, axis: int | None, keepdims: bool) -> tuple[Any, 
     axes = tuple(range(x.ndim)) if axis is None else (axis,)
     _refuse_empty(x.shape, axes)
     count = math.prod(x.shape[each] for each in axes)
-    wider = ("float32", "float64") if x.dtype.kind in "fb" else ("int32", "int64")
-    dtype = next(each for each in map(np.dtype, (x.dtype, *wider)) if holds_indices(each, count))
+    dtype = x.dtype
+    if not holds_indices(dtype, count):
+        narrow, wide = ("float32", "float64") if dtype.kind in "fb" else ("int32", "int64")
+        dtype = np.dtype(narrow if holds_indices(np.dtype(narrow), count) else wide)
     return axis, reduced_shape(x.shape, axes, keepdims), dtype
+
+
+@tunable("ranking")
+def _extreme_index(xp: Xp, x: Buffer, axis: int, name: str) -> Buffer:
+    """The "argmax" or "argmin" along `axis`, which is kept with size 1."""
+    return in_slabs(xp, lambda part: getattr(part, name)(axis, keepdims=True), x, (axis,))
 
 
 def _position(name: str) -> Operator:
@@ -142,8 +139,7 @@ def _position(name: str) -> Operator:
     def operator(xp: Xp, x: Buffer, axis: int | None, shape: Shape, dtype: DType) -> Buffer:
         if axis is None:
             x, axis = x.reshape(-1), 0
-        found = in_slabs(xp, lambda part: getattr(part, name)(axis, keepdims=True), x, (axis,))
-        return found.reshape(shape).astype(dtype)
+        return _extreme_index(xp, x, axis, name).reshape(shape).astype(dtype)
 
     operator.check(_check_position)
     return operator

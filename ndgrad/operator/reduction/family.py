@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self, overload
 
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Sparse, Storage
+from ndgrad.core.threads import parallel
 from ndgrad.operator.arguments import Axes, Axis, as_axes, reduced_shape
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.registry import public
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
+
+
+SHARED = 1 << 18  # entries from which the cores share the work
 
 
 class ReductionMethod(Protocol):
@@ -72,6 +79,18 @@ def _check(x: Storage, axis: Axis, keepdims: bool, exclude: bool) -> tuple[Axes,
         return tuple(range(x.ndim)), (1,)
     axes = as_axes(axis, x.ndim, bool(exclude))
     return axes, reduced_shape(x.shape, axes, keepdims)
+
+
+def in_slabs(xp: Xp, function: Callable[[Buffer], Buffer], x: Buffer, axes: Axes) -> Buffer:
+    """`function(x)`, which works along `axes` and keeps the rank, on all cores if `x` is large."""
+    free = [axis for axis, size in enumerate(x.shape) if axis not in axes and size > 1]
+    if xp is not np or x.size < SHARED or not free or (axes and free[0] == x.ndim - 1):
+        return function(x)  # slabs across the last axis would not be read in runs
+    lead = (slice(None),) * free[0]
+    slabs = parallel(
+        lambda start, stop: function(x[(*lead, slice(start, stop))]), x.shape[free[0]], x.size
+    )
+    return slabs[0] if len(slabs) == 1 else np.concatenate(slabs, free[0])
 
 
 def check_count(arrays: Sequence[Any], count: int | None, what: str) -> None:

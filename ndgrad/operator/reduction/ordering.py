@@ -15,9 +15,11 @@ from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_axis, as_int, one_of
 from ndgrad.operator.backward import CHOICE, Kept
 from ndgrad.operator.dispatch import Out
-from ndgrad.operator.reduction.extremes import holds_indices, in_slabs
+from ndgrad.operator.reduction.extremes import holds_indices
+from ndgrad.operator.reduction.family import in_slabs
 from ndgrad.operator.reduction.picking import flat_positions, placed
 from ndgrad.operator.registry import public, register
+from ndgrad.operator.tiers import tunable
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
@@ -29,6 +31,7 @@ def _along(x: Buffer, axis: int | None) -> tuple[Buffer, int]:
     return (x.reshape(x.size), 0) if axis is None else (x, axis)
 
 
+@tunable("ranking")
 def _order(xp: Xp, x: Buffer, axis: int, is_ascend: bool) -> Buffer:
     """The indices that sort `x` along `axis`."""
     if is_ascend:
@@ -36,8 +39,13 @@ def _order(xp: Xp, x: Buffer, axis: int, is_ascend: bool) -> Buffer:
     return x.shape[axis] - 1 - xp.flip(xp.argsort(xp.flip(x, axis), axis, kind="stable"), axis)
 
 
-def _first(xp: Xp, x: Buffer, axis: int, k: int, is_ascend: bool) -> Buffer:
+@tunable("ranking")
+def _first_in_order(xp: Xp, x: Buffer, axis: int, k: int, is_ascend: bool) -> Buffer:
     """The first `k` of `_order`."""
+    return in_slabs(xp, lambda part: _select(xp, part, axis, k, is_ascend), x, (axis,))
+
+
+def _select(xp: Xp, x: Buffer, axis: int, k: int, is_ascend: bool) -> Buffer:
     length = x.shape[axis]
     if xp is not np or length < _WORTH_SELECTING * k or not x.size:
         return _order(xp, x, axis, is_ascend)[(slice(None),) * axis + (slice(k),)]
@@ -156,7 +164,7 @@ def _topk(
     xp: Xp, x: Buffer, axis: int | None, k: int, ret_typ: str, is_ascend: bool, dtype: DType
 ) -> Any:
     lined, along = _along(x, axis)
-    order = in_slabs(xp, lambda part: _first(xp, part, along, k, is_ascend), lined, (along,))
+    order = _first_in_order(xp, lined, along, k, is_ascend)
     if ret_typ == "indices":
         return order.astype(dtype)
     positions = flat_positions(xp, lined.shape, along, order)

@@ -14,7 +14,7 @@ from ndgrad.core.storage import RowSparse, Sparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, as_axis, reduced_shape
 from ndgrad.operator.dispatch import Operator, Out
-from ndgrad.operator.reduction.family import reduction
+from ndgrad.operator.reduction.family import in_slabs, reduction
 from ndgrad.operator.reduction.totals import accumulator, dense_totals, narrowed, totals
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.tiers import widened
@@ -173,7 +173,11 @@ def cumsum(
 
 @register("cumsum")
 def _cumsum(xp: Xp, x: Buffer, axis: int | None, dtype: DType) -> Buffer:
-    return narrowed(xp.cumsum(x, axis, accumulator(dtype)), dtype)
+
+    def running(part: Buffer) -> Buffer:
+        return narrowed(xp.cumsum(part, axis, accumulator(dtype)), dtype)
+
+    return running(x) if axis is None else in_slabs(xp, running, x, (axis,))
 
 
 @_cumsum.check

@@ -42,7 +42,7 @@ def csr_totals(xp: Xp, x: Csr, axis: int) -> Buffer:
 
 def totals(xp: Xp, x: Storage, axes: Axes) -> Storage:
     """`dense_totals` of any storage. A row-sparse array that keeps its rows gives a row-sparse."""
-    if not isinstance(x, Sparse):
+    if not isinstance(x, (Csr, RowSparse)):
         return dense_totals(xp, x, axes)
     shape = reduced_shape(x.shape, axes)
     if isinstance(x, RowSparse):
