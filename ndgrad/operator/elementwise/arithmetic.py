@@ -151,6 +151,8 @@ def _divide_sparse(xp: Xp, a: Sparse, b: Buffer) -> Sparse:
     return a.with_data(DIV.arrays.kernel(xp, a.data, values_at(xp, b, a)))
 
 
+DIV.reflected.routes.clear()  # no number over 0, or to the power 0, is 0
+POWER.reflected.routes.clear()
 MUL.route_sparse_pairs(intersection)
 MUL.allow_updates()
 DIV.allow_updates()

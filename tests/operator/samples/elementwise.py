@@ -3,6 +3,7 @@ import numpy as np
 from ndgrad import nd
 from ndgrad.operator.registry import FUNCTIONS
 from tests.operator.sample import Input, Sample, fixed, normal, positive, uniform
+from tests.operator.samples.nn import with_gradient
 
 INTEGERS = ("int8", "int32", "int64")
 # The factories give every operator the same dtype handling, so most need only the widest.
@@ -46,6 +47,7 @@ SAMPLES = [
     *(Sample(f, inside(0.9, 3, 4)) for f in named("tan arcsin arccos arctanh erfinv")),
     Sample(nd.arccosh, uniform(1.5, 3, 3, 4)),
     *(Sample(f, normal(3, 4), order=0) for f in named(f"{STEPS} BlockGrad make_loss")),
+    Sample(with_gradient(nd.make_loss), positive(3), order=0),
     Sample(nd.smooth_l1, normal(3, 4), scalar=1.5),
     Sample(nd.clip, normal(3, 4), a_min=-0.5, a_max=0.75),
     Sample(nd.amp_cast, normal(3, 4), dtype="float64"),
