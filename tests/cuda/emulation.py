@@ -60,9 +60,10 @@ def _passed(argument, c_type, size):
             if not argument.flags.c_contiguous:
                 raise StrictDeviceError("a kernel sees only an array's address, not its strides")
             return np.array([host_values(argument).ctypes.data], np.uintp)
-    elif isinstance(argument, (np.generic, np.ndarray)) and argument.size == 1:
-        if argument.dtype == (wanted or f"V{size}"):
-            return np.array(argument)
+    elif isinstance(argument, (np.generic, np.ndarray)):
+        value = np.array(argument)
+        if value.size == 1 and value.dtype == (wanted or f"V{size}"):
+            return value
     raise StrictDeviceError(f"{argument!r} was passed for {c_type}")
 
 

@@ -1,4 +1,4 @@
-"""The CUDA kernels against the portable ones, at sizes that cross packs, warps, blocks and parts."""
+"""The CUDA kernels against the portable ones, at sizes that cross packs, warps and blocks."""
 
 import numpy as np
 import pytest
@@ -228,7 +228,7 @@ def test_updates(update, states, dtype, card):
 
 
 def test_offsets_beyond_32_bits(request):
-    if request.config.getoption("ctx") != "gpu" or mx.gpu_memory_info()[0] < 20 << 30:
+    if request.config.getoption("ctx") != "gpu" or mx.context.gpu_memory_info()[0] < 20 << 30:
         pytest.skip("needs a real card with 20 GiB free")
     with on_device("gpu-tuned") as ctx:
         x = nd.ones((2**21 + 1, 1024), dtype="float16")

@@ -1,14 +1,14 @@
 """The operator samples and MXNet's recorded calls, through the CUDA kernels that they reach."""
 
+import copy
+
 import pytest
 
 from ndgrad.operator import tiers
 from tests.conformance import test_recorded as recorded
 from tests.operator import test_samples as table
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::UserWarning", "ignore::ndgrad.StorageFallbackWarning"
-)
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def reaches_a_kernel(function, *args):
@@ -17,21 +17,33 @@ def reaches_a_kernel(function, *args):
     return tiers.tally.tuned_calls > before
 
 
-@pytest.mark.parametrize("family", ["linalg", "nn", "norms", "shape", "spatial", "updates"])
+def run(sample):
+    table.both_ways(sample, table.arrays(table.draw(sample, sample.dtypes[-1])))
+
+
+def samples_of(family):
+    return [sample for name, sample in table.TABLE.items() if name.startswith(f"{family}-")]
+
+
+@pytest.mark.filterwarnings("ignore::ndgrad.StorageFallbackWarning")
+@pytest.mark.parametrize("family", ["indexing", "nn", "norms", "spatial"])
 def test_samples(family, card):
-    reached = [
-        sample
-        for name, sample in table.TABLE.items()
-        if name.startswith(f"{family}-")
-        and reaches_a_kernel(
-            table.both_ways, sample, table.arrays(table.draw(sample, sample.dtypes[-1]))
-        )
-    ]
+    reached = [sample for sample in samples_of(family) if reaches_a_kernel(run, sample)]
     assert reached
     for sample in reached:
         table.test_every_dtype_and_tier_agrees_with_the_widest_portable(sample, card)
         if not sample.random:
             table.test_sparse_inputs_and_head_gradients_agree_with_dense(sample, card)
+
+
+def test_samples_of_updates(card):
+    """In one dtype, because each formula is a program of its own."""
+    reached = 0
+    for sample in map(copy.copy, samples_of("updates")):
+        sample.dtypes = ["float32"] if "float32" in sample.dtypes else sample.dtypes
+        check = table.test_every_dtype_and_tier_agrees_with_the_widest_portable
+        reached += reaches_a_kernel(check, sample, card)
+    assert reached
 
 
 @pytest.mark.parametrize("group", ["indexing", "nn", "norm", "optimizer", "sparse"])

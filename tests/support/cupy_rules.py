@@ -17,6 +17,7 @@ UPLOADS = {"array", "asarray", "asanyarray"}
 WAITING = {
     *("argwhere", "bincount", "compress", "extract", "flatnonzero", "nonzero", "unique"),
     *("intersect1d", "setdiff1d", "union1d", "trim_zeros", "histogram", "tolist", "tobytes"),
+    *("tril_indices", "triu_indices"),
 }
 # Other functions need an array first, where NumPy would also take a list or a number.
 _NO_ARRAY_FIRST = UPLOADS | {
@@ -120,7 +121,12 @@ def _integers(generator, *bounds, **options):
     require(not any(map(_is_array, bounds)), "CuPy's integers takes only numbers as bounds")
 
 
+def _polygamma(n, x):
+    require(_is_array(n), "CuPy's polygamma needs its order as an array")
+
+
 _RULES = {
+    "polygamma": _polygamma,
     **dict.fromkeys(("sort", "argsort"), _sort),
     **dict.fromkeys(("power", "__pow__", "__ipow__"), _power),
     **dict.fromkeys(("poisson", "gamma", "standard_gamma", "binomial", "beta"), _drawing),
@@ -176,10 +182,22 @@ def assign(target, key, value):
             target.flat[places.ravel()[::-1]] = wanted.ravel()[::-1]
 
 
+def scatterer(ufunc):
+    """NumPy's `at` for CuPy's: its atomic extremes ignore NaN."""
+    return {"add": np.add, "maximum": np.fmax, "minimum": np.fmin}[ufunc].at
+
+
 def as_on_a_card(name, real, args, result):
-    """NumPy's new array `result`, with the dtype, order and contents that CuPy's would have."""
+    """NumPy's new array `result`, with the dtype and contents that CuPy's would have."""
     if name in ("empty", "empty_like"):
         result.fill(np.nan if result.dtype.kind == "f" else 113)  # a pool's memory is not fresh
+    kind = result.dtype.kind
+    if name == "fmod" and kind in "iu":
+        result[...] = np.nan_to_num(np.fmod(*args[:2], dtype=np.float64))
+    if name in ("floor_divide", "__floordiv__") and kind == "f":
+        result[...] = np.floor(args[0] / args[1])
+    if name in ("mod", "remainder", "__mod__") and kind == "f":
+        result[...] = args[0] - np.floor(args[0] / args[1]) * args[1]
     if isinstance(real, cupy.ufunc) and real.nin == 1 and _is_array(args[0]):
         loops = dict(loop.split("->") for loop in real.types)
         if loops.get(args[0].dtype.char) == "d":  # as the special functions do for float16

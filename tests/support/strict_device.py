@@ -252,7 +252,7 @@ class _Mirror:
 
     def _scatter(self, target, key, values):
         cupy_rules.check_scatter(self._name, target.dtype)
-        _run("at", self._host.at, host_values((target, key, values)), {})
+        _run("at", cupy_rules.scatterer(self._name), host_values((target, key, values)), {})
 
 
 class _CsrMatrix:

@@ -63,12 +63,22 @@ def _struct(fields: Any) -> Any:
     return values.view(f"V{values.nbytes}")
 
 
-def _converter(parameter: str) -> Callable[[Any], Any]:
-    # CuPy passes the bytes of what it is given, so an int for a double would be nonsense.
-    if "*" in parameter:
-        return lambda array: array
-    scalars: dict[str, Callable[[Any], Any]] = {"Index": np.int64, "double": np.float64}
-    return scalars.get(parameter.split()[0], _struct)
+def _array(dtype: DType, is_read_only: bool, array: Buffer | None) -> Buffer | None:
+    if array is None or (array.dtype == dtype and array.flags.c_contiguous):
+        return array
+    if not is_read_only:
+        raise TypeError(f"a CUDA kernel writes contiguous {dtype}, not this {array.dtype} array")
+    return array.astype(dtype, order="C")
+
+
+def _converter(parameter: str, element: DType) -> Callable[[Any], Any]:
+    """CuPy passes bytes and addresses unchecked, so each argument is given its declared type."""
+    name = parameter.replace("const ", "").split()[0]
+    known = {"T": element, "Real": real_type(element), "Index": np.int64, "int": np.int32}
+    dtype = np.dtype(known.get(name.rstrip("*"), FLOAT64))  # other structs are made of doubles
+    if name.endswith("*"):
+        return functools.partial(_array, dtype, "const " in parameter)
+    return dtype.type if name in ("Index", "double") else _struct
 
 
 class Kernel:
@@ -76,7 +86,7 @@ class Kernel:
 
     def __init__(self, xp: Xp, file: str, name: str, dtype: DType, **macros: object) -> None:
         self._function = xp.RawKernel(program(file, dtype, **macros), name, OPTIONS)
-        self._converters = [_converter(parameter) for parameter in declarations(source(file))[name]]
+        self._converters = [_converter(each, dtype) for each in declarations(source(file))[name]]
 
     def __call__(self, threads: int, *args: Any, block: int = THREADS, parts: int = 1) -> None:
         """Queue at least `threads` threads, `parts` times over. None is a null pointer."""

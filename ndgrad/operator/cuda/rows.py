@@ -20,7 +20,6 @@ def sum_segments(
 ) -> Buffer:
     """Row `s` is the sum of `weights[i] * rows[order[i]]` over `range(*starts[s : s + 2])`."""
     segments, width, runs = len(starts) - 1, rows.shape[1], len(order) // _RUN
-    order, starts = xp.ascontiguousarray(order), xp.ascontiguousarray(starts)
     args, run_sums = (rows, weights, order, width, starts, segments), xp.empty((runs, width))
     out = xp.empty((segments, width), rows.dtype) if out is None else out
     if runs:

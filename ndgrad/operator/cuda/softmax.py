@@ -60,7 +60,7 @@ def picked_gradient(
 ) -> Any:
     if (layout := layout_of(x, (axis,))) is None:
         return NotImplemented
-    out, heads = destination(xp, out, x), dy.astype(peak.dtype, copy=False)
-    args = x, picks, heads, peak, log_sum, out
+    out = destination(xp, out, x)
+    args = x, picks, dy, peak, log_sum, out
     for_slices(xp, _FILE, "picked_gradient", layout, *args, measures=False)
     return out

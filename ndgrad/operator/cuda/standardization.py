@@ -8,7 +8,7 @@ from typing import Any
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.operator.arguments import Axes
-from ndgrad.operator.cuda.launch import destination, real_type
+from ndgrad.operator.cuda.launch import destination
 from ndgrad.operator.cuda.slices import for_slices, layout_of
 
 _FILE = "standardization.cu"
@@ -20,7 +20,6 @@ def standardize(
 ) -> Any:
     if axes != (1,) or (layout := layout_of(x.reshape(shape), axes)) is None:
         return NotImplemented
-    gamma, beta = (each.astype(real_type(x.dtype), copy=False) for each in (gamma, beta))
     out, mean = xp.empty_like(x), xp.empty((shape[0], 1, shape[2]))
     deviation, floor = xp.empty_like(mean), 0.5 * math.sqrt(eps)
     for_slices(xp, _FILE, "standardize", layout, x, gamma, beta, floor, mean, deviation, out)
@@ -45,7 +44,7 @@ def standardize_gradient(
         return NotImplemented
     out = destination(xp, out, x) if for_data else None
     scorings = xp.empty(along.slices * _SCORING_WORDS) if for_parameters else None
-    gamma, floor = gamma.astype(real_type(x.dtype), copy=False), 0.5 * math.sqrt(eps)
+    floor = 0.5 * math.sqrt(eps)
     for_slices(xp, _FILE, "standardize_gradient", along, x, dy, gamma, floor, scorings, out)
     if not for_parameters:
         return out, None, None

@@ -71,7 +71,7 @@ def update_rows(
     size, width = (weight.size,) * 2 if slots is None else (grad.size, grad.size // len(slots))
     values, rate = list(numbers), None
     if isinstance(numbers[_LEARNING_RATE], xp.ndarray):  # it was computed on the card
-        values[_LEARNING_RATE], rate = 0.0, numbers[_LEARNING_RATE].astype(np.float64, copy=False)
+        values[_LEARNING_RATE], rate = 0.0, numbers[_LEARNING_RATE]
     padded = np.array(values + [0.0] * (_NUMBERS - len(values)), np.float64)
     arrays = weight, *states, *[None] * (_STATES - len(states))
     defined = macros(formula, 1 + len(states), len(numbers))
