@@ -12,7 +12,8 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
-from ndgrad.operator.cpu.compiling import helper, ordered_kernel
+from ndgrad.operator.cpu.compiling import helper
+from ndgrad.operator.cpu.lanes import row_kernel
 from ndgrad.operator.cpu.vectormath import sigmoid32, tanh32
 
 _ONE = np.float32(1)
@@ -48,8 +49,8 @@ def _add(total: Any, state: Any, first_bias: Any, second_bias: Any) -> None:
         total[i] += state[i] + (first_bias[i] + second_bias[i])
 
 
-@ordered_kernel
-def _lstm(
+@row_kernel
+def lstm(
     gates: Any, recurrent: Any, bias: Any, h_before: Any, c_before: Any, h: Any, c: Any
 ) -> None:
     n = c.shape[1]
@@ -66,29 +67,29 @@ def _lstm(
             out[i] = show[i] * tanh32(cell[i])
 
 
-@ordered_kernel
-def _lstm_gradient(
+@row_kernel
+def lstm_gradient(
     gates: Any, h_before: Any, c_before: Any, c: Any, dh: Any, dc: Any, d_gates: Any, _: Any
 ) -> None:
     n = c.shape[1]
-    squashed = np.empty(n, np.float32)
     for row in range(len(gates)):
         g, d, cell, head, total = gates[row], d_gates[row], c[row], dh[row], dc[row]
         enter, forget, candidate, show = g[:n], g[n : 2 * n], g[2 * n : 3 * n], g[3 * n :]
+        squashed = d[:n]  # as scratch space, until its own turn
         for i in range(n):
             squashed[i] = tanh32(cell[i])
         for i in range(n):
             total[i] += head[i] * show[i] * (_ONE - squashed[i] * squashed[i])
+        _through_sigmoid(head, squashed, show, d[3 * n :])
         _through_sigmoid(total, candidate, enter, d[:n])
         _through_sigmoid(total, c_before[row], forget, d[n : 2 * n])
         _through_tanh(total, enter, candidate, d[2 * n : 3 * n])
-        _through_sigmoid(head, squashed, show, d[3 * n :])
         for i in range(n):
             total[i] *= forget[i]
 
 
-@ordered_kernel
-def _gru(
+@row_kernel
+def gru(
     gates: Any, recurrent: Any, bias: Any, h_before: Any, c_before: Any, h: Any, c: Any
 ) -> None:
     n = c.shape[1]
@@ -106,8 +107,8 @@ def _gru(
             out[i] = (_ONE - update[i]) * candidate[i] + update[i] * before[i]
 
 
-@ordered_kernel
-def _gru_gradient(
+@row_kernel
+def gru_gradient(
     gates: Any,
     h_before: Any,
     c_before: Any,
@@ -118,11 +119,11 @@ def _gru_gradient(
     d_recurrent: Any,
 ) -> None:
     n = c.shape[1]
-    factor = np.empty(n, np.float32)
     for row in range(len(gates)):
         g, d, d_state, head = gates[row], d_gates[row], d_recurrent[row], dh[row]
         reset, update, candidate = g[:n], g[n : 2 * n], g[2 * n :]
         before, direct, total, gated = h_before[row], dc[row], d[2 * n :], d_state[2 * n :]
+        factor = direct  # as scratch space, until its own turn
         for i in range(n):
             factor[i] = _ONE - update[i]
         _through_tanh(head, factor, candidate, total)
@@ -146,5 +147,5 @@ def _unclipped(loop: Callable[..., None]) -> Callable[..., Any]:
     return step
 
 
-lstm_step, lstm_step_gradient = _unclipped(_lstm), _unclipped(_lstm_gradient)
-gru_step, gru_step_gradient = _unclipped(_gru), _unclipped(_gru_gradient)
+lstm_step, lstm_step_gradient = _unclipped(lstm), _unclipped(lstm_gradient)
+gru_step, gru_step_gradient = _unclipped(gru), _unclipped(gru_gradient)

@@ -1,7 +1,6 @@
 """Fused softmax and cross-entropy, in float32 with float64 sums. NumPy serves float64.
 
-An array is seen as (outer, classes, inner). Short rows are gathered into blocks, so that `exp`
-runs over whole vectors however few the classes are.
+An array is seen as (outer, classes, inner). It has rows if `inner` is 1, and columns otherwise.
 """
 
 from __future__ import annotations
@@ -15,109 +14,100 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.threads import parallel
 from ndgrad.operator.arguments import around, reduced_shape
-from ndgrad.operator.cpu.compiling import destination, helper, kernel, ordered_kernel
-from ndgrad.operator.cpu.vectormath import exp32
+from ndgrad.operator.cpu.compiling import destination, helper, ordered_kernel
+from ndgrad.operator.cpu.lanes import (
+    LANES,
+    full,
+    largest,
+    load,
+    maximum,
+    prefetch,
+    row_kernel,
+    store,
+    total,
+    wide,
+)
+from ndgrad.operator.cpu.vectormath import exp32, exp_lanes, expm1_32, log32
 from ndgrad.operator.tiers import widened
 
 _F = np.float32
-_BLOCK = 1 << 11  # entries of short rows that are exponentiated together
-_TILE = 1 << 9  # inner positions handled together
+_ZERO, _INF = _F(0), _F(math.inf)
+_BLOCK = 1 << 10  # entries of short rows that take each pass together, so that their waits overlap
+_TILE = 1 << 11  # inner positions handled together
 _NO_LENGTHS = np.empty(0, np.int64)
 
 
 @helper
-def _ordered(bits: Any) -> Any:
-    """Turns a float's bits into an integer that sorts as it does, and back."""
-    return np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+def _extent(x: Any, lengths: Any, row: int) -> tuple[int, int]:
+    """The flat positions at which a row's entries begin and end."""
+    begin = row * x.shape[1]
+    return begin, begin + (lengths[row] if len(lengths) else x.shape[1])
 
 
 @helper
-def _peak(x: Any, sign: Any) -> Any:
-    """The entry for which `sign * x` is largest. A maximum vectorises only over integers."""
-    best = np.int32(-(2**31))
-    for i in range(len(x)):
-        best = max(best, _ordered(_F(x[i] * sign).view(np.int32)))
-    return np.int32(_ordered(best)).view(np.float32) * sign
-
-
-@helper
-def _exponentiate(values: Any) -> None:
-    for i in range(len(values)):
-        values[i] = exp32(values[i])
-
-
-@kernel
-def _sum(values: Any) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i]
-    return total
-
-
-@kernel
-def _dot(a: Any, b: Any) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@helper
-def _length(x: Any, lengths: Any, row: int) -> Any:
-    return lengths[row] if len(lengths) else x.shape[1]
-
-
-@helper
-def _zero(values: Any) -> None:
-    for i in range(len(values)):
-        values[i] = 0
-
-
-@helper
-def _block(x: Any, lengths: Any, first: int, last: int, scale: Any, peaks: Any, exps: Any) -> None:
-    """Fill `exps`, end to end, with the exponentials of some rows below their `peaks`."""
-    filled, sign = 0, _F(1) if scale > 0 else _F(-1)
+def _row_partitions(
+    first: int, last: int, x: Any, lengths: Any, scale: Any, keep: bool, found: Any, out: Any
+) -> None:
+    """Find some rows' peaks and sums of exponentials. With `keep`, leave those in `out`."""
+    sign = _F(1) if scale > 0 else _F(-1)
+    absent, ahead = -_INF * sign, (last - first) * x.shape[1]
     for row in range(first, last):
-        source, target = x[row, : _length(x, lengths, row)], exps[filled:]
-        peak = peaks[row - first] = _peak(source, sign)
-        for i in range(len(source)):
-            target[i] = (source[i] - peak) * scale
-        filled += len(source)
-    _exponentiate(exps[:filled])
+        (begin, end), best = _extent(x, lengths, row), full(-_INF)
+        for at in range(begin, end, LANES):
+            best = maximum(best, load(x, at, end, absent) * sign)
+        found[0, row] = largest(best) * sign
+    for row in range(first, last):
+        (begin, end), peak, sums = _extent(x, lengths, row), _F(found[0, row]), full(0.0)
+        for at in range(begin, end, LANES):
+            # This pass is the one that computes, so memory can work ahead meanwhile.
+            prefetch(x, at + ahead)
+            prefetch(out, at + ahead * keep)
+            values = exp_lanes((load(x, at, end, absent) - peak) * scale)
+            sums += wide(values)
+            if keep:
+                store(out, at, end, values)
+        found[1, row] = total(sums)
 
 
-@ordered_kernel
-def _rows(start: int, stop: int, x: Any, lengths: Any, scale: Any, log: bool, out: Any) -> None:
+@helper
+def _log(exp_sum: float) -> Any:
+    """The logarithm of a sum that is at least 1, or NaN, with the digits that float32 drops."""
+    rounded = _F(exp_sum)
+    return log32(rounded) + _F(exp_sum - rounded) / rounded
+
+
+@helper
+def _clear(out: Any, begin: int, end: int) -> None:
+    for at in range(begin, end, LANES):
+        store(out, at, end, _ZERO)
+
+
+@row_kernel
+def _rows(
+    start: int, stop: int, x: Any, lengths: Any, found: Any, scale: Any, log: bool, out: Any
+) -> None:
     depth = max(1, _BLOCK // x.shape[1])
-    peaks, exps = np.empty(depth, np.float32), np.empty(depth * x.shape[1], np.float32)
-    for first in range(start, stop, depth):
-        last, at = min(first + depth, stop), 0
-        _block(x, lengths, first, last, scale, peaks, exps)
-        for row in range(first, last):
-            length = _length(x, lengths, row)
-            values, source, target = exps[at : at + length], x[row], out[row]
-            at += length
-            if log:
-                peak, log_sum = peaks[row - first], _F(math.log(_sum(values)))
-                for i in range(len(source)):
-                    target[i] = (source[i] - peak) * scale - log_sum
-            else:
-                inverse = _F(1 / _sum(values))
-                for i in range(len(values)):
-                    target[i] = values[i] * inverse
-                _zero(target[length:])
-
-
-@ordered_kernel
-def _partition_rows(start: int, stop: int, x: Any, lengths: Any, peaks: Any, log_sums: Any) -> None:
-    n = x.shape[1]
-    depth = max(1, _BLOCK // n)
-    exps = np.empty(depth * n, np.float32)
     for first in range(start, stop, depth):
         last = min(first + depth, stop)
-        _block(x, lengths, first, last, _F(1), peaks[first:last], exps)
-        for row in range(last - first):
-            log_sums[first + row] = math.log(_sum(exps[row * n : (row + 1) * n]))
+        _row_partitions(first, last, x, lengths, scale, not log, found, out)
+        for row in range(first, last):
+            begin, end = _extent(x, lengths, row)
+            if log:
+                peak, log_sum = found[0, row], _log(found[1, row])
+                for at in range(begin, end, LANES):
+                    store(out, at, end, (load(x, at, end, _ZERO) - peak) * scale - log_sum)
+            else:
+                inverse = 1 / found[1, row]
+                for at in range(begin, end, LANES):
+                    store(out, at, end, load(out, at, end, _ZERO) * inverse)
+                _clear(out, end, begin + x.shape[1])
+
+
+@row_kernel
+def _partition_rows(start: int, stop: int, x: Any, lengths: Any, found: Any) -> None:
+    depth = max(1, _BLOCK // x.shape[1])
+    for first in range(start, stop, depth):
+        _row_partitions(first, min(first + depth, stop), x, lengths, _F(1), False, found, x)
 
 
 @helper
@@ -150,39 +140,42 @@ def _columns(start: int, stop: int, x: Any, scale: Any, log: bool, out: Any) -> 
         peaks, sums = _column_partition(x[outer], left, right, scale)
         factors = np.empty_like(peaks)
         for i in range(len(sums)):
-            factors[i] = math.log(sums[i]) if log else 1 / sums[i]
+            factors[i] = _log(sums[i]) if log else 1 / sums[i]
         for row in range(x.shape[1]):
             source, target = x[outer, row, left:right], out[outer, row, left:right]
-            for i in range(len(source)):
-                shifted = (source[i] - peaks[i]) * scale
-                target[i] = shifted - factors[i] if log else exp32(shifted) * factors[i]
+            if log:
+                for i in range(len(source)):
+                    target[i] = (source[i] - peaks[i]) * scale - factors[i]
+            else:
+                for i in range(len(source)):
+                    target[i] = exp32((source[i] - peaks[i]) * scale) * factors[i]
 
 
 @ordered_kernel
-def _partition_columns(start: int, stop: int, x: Any, peaks: Any, log_sums: Any) -> None:
+def _partition_columns(start: int, stop: int, x: Any, found: Any) -> None:
     for item in range(start, stop):
         outer, left, right = _tile(item, x.shape[2])
-        found, sums = _column_partition(x[outer], left, right, _F(1))
+        peaks, sums = _column_partition(x[outer], left, right, _F(1))
         for i in range(len(sums)):
-            peaks[outer, left + i], log_sums[outer, left + i] = found[i], math.log(sums[i])
+            found[0, outer, left + i], found[1, outer, left + i] = peaks[i], sums[i]
 
 
-@ordered_kernel
+@row_kernel
 def _gradient_rows(
     start: int, stop: int, dy: Any, y: Any, lengths: Any, scale: Any, log: bool, out: Any
 ) -> None:
     for row in range(start, stop):
-        length = _length(y, lengths, row)
-        head, result, target = dy[row, :length], y[row], out[row]
-        if log:
-            total = _F(_sum(head))
-            for i in range(len(head)):
-                target[i] = (head[i] - exp32(result[i]) * total) * scale
-        else:
-            total = _F(_dot(head, result))
-            for i in range(len(head)):
-                target[i] = result[i] * (head[i] - total) * scale
-            _zero(target[length:])
+        (begin, end), sums = _extent(y, lengths, row), full(0.0)
+        for at in range(begin, end, LANES):
+            head = load(dy, at, end, _ZERO)
+            sums += wide(head if log else head * load(y, at, end, _ZERO))
+        pull = _F(total(sums))
+        for at in range(begin, end, LANES):
+            prefetch(dy, at + y.shape[1])
+            head, result = load(dy, at, end, _ZERO), load(y, at, end, _ZERO)
+            slope = head - exp_lanes(result) * pull if log else result * (head - pull)
+            store(out, at, end, slope * scale)
+        _clear(out, end, begin + y.shape[1])
 
 
 @ordered_kernel
@@ -206,27 +199,19 @@ def _gradient_columns(
                 ) * scale
 
 
-@ordered_kernel
+@row_kernel
 def _picked_rows(
     start: int, stop: int, dy: Any, x: Any, picks: Any, peaks: Any, log_sums: Any, out: Any
 ) -> None:
-    n = x.shape[1]
-    depth = max(1, _BLOCK // n)
-    for first in range(start, stop, depth):
-        last = min(first + depth, stop)
-        for row in range(first, last):
-            source, target, peak, log_sum = x[row], out[row], peaks[row], log_sums[row]
-            for i in range(n):
-                target[i] = source[i] - peak - log_sum
-        _exponentiate(out[first:last].reshape(-1))
-        for row in range(first, last):
-            target, weight = out[row], -dy[row]
-            target[picks[row]] -= _F(1)
-            for i in range(n):
-                target[i] *= weight
+    for row in range(start, stop):
+        begin, end = row * x.shape[1], (row + 1) * x.shape[1]
+        peak, log_sum, head, pick = peaks[row], log_sums[row], dy[row], picks[row]
+        for at in range(begin, end, LANES):
+            store(out, at, end, exp_lanes(load(x, at, end, peak) - peak - log_sum) * -head)
+        out[row, pick] = -expm1_32(x[row, pick] - peak - log_sum) * head
 
 
-@ordered_kernel
+@row_kernel
 def _picked_columns(
     start: int, stop: int, dy: Any, x: Any, picks: Any, peaks: Any, log_sums: Any, out: Any
 ) -> None:
@@ -257,6 +242,8 @@ def _by_slices(
     out, views = destination(out, x), [array.reshape(shape) for array in arrays]
     if not strided:
         views.append(_NO_LENGTHS if lengths is None else lengths.ravel())
+    if loops[strided] is _rows:
+        views.append(np.empty((2, count)))
     parallel(loops[strided], count, 3 * x.size, *views, _F(scale), log, out.reshape(shape))
     return out
 
@@ -275,12 +262,13 @@ def log_partition(xp: Xp, x: Buffer, axis: int) -> Any:
     if x.dtype != FLOAT32:
         return NotImplemented
     shape, count = _view(x, axis)
-    found = np.empty((2, *shape[::2]), np.float32)
+    found = np.empty((2, *shape[::2]))
     if len(shape) == 2:
-        parallel(_partition_rows, count, 2 * x.size, x.reshape(shape), _NO_LENGTHS, *found)
+        parallel(_partition_rows, count, 2 * x.size, x.reshape(shape), _NO_LENGTHS, found)
     else:
-        parallel(_partition_columns, count, 2 * x.size, x.reshape(shape), *found)
-    return tuple(found.reshape(2, *reduced_shape(x.shape, (axis,))))
+        parallel(_partition_columns, count, 2 * x.size, x.reshape(shape), found)
+    peaks, sums = found.reshape(2, *reduced_shape(x.shape, (axis,)))
+    return peaks.astype(np.float32), np.log(sums).astype(np.float32)
 
 
 def picked_gradient(

@@ -16,146 +16,143 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT16, Shape
 from ndgrad.core.threads import parallel
 from ndgrad.operator.arguments import Axes
-from ndgrad.operator.cpu.compiling import destination, helper, kernel, ordered_kernel
+from ndgrad.operator.cpu.compiling import destination, helper
+from ndgrad.operator.cpu.lanes import LANES, full, load, prefetch, row_kernel, store, total
 from ndgrad.operator.nn.standardization import first_entries
 
 _BLOCK = 1 << 16  # entries in one partial sum, fixed so that threads do not change the result
-_SHORT = 16  # runs of one channel shorter than this are vectorised across channels instead
+_SHORT = 32  # runs of one channel shorter than this are vectorised across channels instead
 _LEAST, _MOST = 1e-200, 1e200  # the safe range of a float64 variance
 
 
 @helper
-def _from(pivot: float, value: Any) -> Any:
-    """A helper, so that a sum's reordering cannot pull the pivot out."""
-    return np.float64(value) - pivot
-
-
-@kernel
-def _sums(x: Any, pivot: float, dy: Any, gamma: Any) -> tuple[float, float, float, float]:
-    """The sums of `d`, `d²`, `g` and `g d`, where `d = x - pivot` and `g = dy * gamma`."""
-    first = second = level = tilt = 0.0
-    for i in range(len(x)):
-        d = _from(pivot, x[i])
+def _sums(dy: Any, x: Any, gamma: Any, row: int, pivot: float) -> tuple[float, float, float, float]:
+    """A row's sums of `d`, `d²`, `g` and `g d`, where `d = x - pivot` and `g = dy * gamma`."""
+    n = x.shape[1]
+    begin, end = row * n, (row + 1) * n
+    first = second = level = tilt = full(0.0)
+    for at in range(begin, end, LANES):
+        d = load(x, at, end, pivot) - pivot
         first += d
         second += d * d
         if dy is not None:
-            g = np.float64(dy[i])
+            g = load(dy, at, end, 0.0)
             if gamma is not None:
-                g *= gamma[i]
+                g *= load(gamma, at - begin, n, 0.0)
             level += g
             tilt += g * d
-    return first, second, level, tilt
+    return total(first), total(second), total(level), total(tilt)
 
 
 @helper
-def _row_moments(x: Any, dy: Any, gamma: Any) -> tuple[float, float, float, float, float]:
+def _row_moments(dy: Any, x: Any, gamma: Any, row: int) -> tuple[float, float, float, float, float]:
     """A pivot, the mean beyond it, the variance, the mean of `g` and its covariance with `x`."""
-    pivot, share = np.float64(x[0]), 1 / len(x)
+    pivot, share = np.float64(x[row, 0]), 1 / x.shape[1]
     if x.itemsize == 8:
-        pivot += _sums(x, pivot, None, None)[0] * share
-    first, second, level, tilt = _sums(x, pivot, dy, gamma)
+        pivot += _sums(None, x, None, row, pivot)[0] * share
+    first, second, level, tilt = _sums(dy, x, gamma, row, pivot)
     offset = first * share
     variance = abs(second * share - offset * offset)
     return pivot, offset, variance, level * share, (tilt - level * offset) * share
 
 
-@ordered_kernel
+@row_kernel
 def _layer(
     start: int, stop: int, x: Any, gamma: Any, beta: Any, eps: float, statistics: Any, out: Any
 ) -> bool:
+    n = x.shape[1]
     for row in range(start, stop):
-        source, target = x[row], out[row]
-        pivot, offset, variance, _, _ = _row_moments(source, None, None)
+        pivot, offset, variance, _, _ = _row_moments(None, x, None, row)
         if x.itemsize == 8 and not _LEAST < variance + eps < _MOST:
             return False
         statistics[0, row], statistics[1, row] = pivot + offset, math.sqrt(variance)
-        inverse = 1 / math.sqrt(variance + eps)
-        shift = -offset * inverse
-        for i in range(len(source)):
-            target[i] = (_from(pivot, source[i]) * inverse + shift) * gamma[i] + beta[i]
+        inverse, end = 1 / math.sqrt(variance + eps), (row + 1) * n
+        for i in range(0, n, LANES):
+            prefetch(x, end + i)
+            score = (load(x, row * n + i, end, 0.0) - pivot) * inverse - offset * inverse
+            store(out, row * n + i, end, score * load(gamma, i, n, 0.0) + load(beta, i, n, 0.0))
     return True
 
 
-@ordered_kernel
+@row_kernel
 def _layer_gradient(
     start: int, stop: int, dy: Any, x: Any, gamma: Any, eps: float, depth: int, sums: Any, out: Any
 ) -> bool:
     """Each item is `depth` rows. `sums` or `out` is empty if those gradients are not wanted."""
+    n = x.shape[1]
     for row in range(start * depth, min(stop * depth, len(x))):
-        head, source = dy[row], x[row]
-        pivot, offset, variance, level, tilt = _row_moments(source, head, gamma)
+        pivot, offset, variance, level, tilt = _row_moments(dy, x, gamma, row)
         if x.itemsize == 8 and not (_LEAST < variance + eps < _MOST and abs(tilt) < _MOST):
             return False
-        inverse = 1 / math.sqrt(variance + eps)
-        if len(out):
-            target, pull = out[row], tilt * inverse * inverse
-            rest = offset * pull - level
-            for i in range(len(source)):
-                target[i] = (head[i] * gamma[i] + rest - _from(pivot, source[i]) * pull) * inverse
-        if len(sums):
-            dgamma, dbeta, shift = sums[row // depth, 0], sums[row // depth, 1], -offset * inverse
-            for i in range(len(source)):
-                given = np.float64(head[i])
-                dgamma[i] += given * (_from(pivot, source[i]) * inverse + shift)
-                dbeta[i] += given
+        inverse, end, block = 1 / math.sqrt(variance + eps), (row + 1) * n, row // depth * 2 * n
+        for i in range(0, n, LANES):
+            prefetch(x, end + i)
+            prefetch(dy, end + i)
+            head = load(dy, row * n + i, end, 0.0)
+            score = (load(x, row * n + i, end, 0.0) - pivot) * inverse - offset * inverse
+            if len(out):
+                slope = head * load(gamma, i, n, 0.0) - level - score * (tilt * inverse)
+                store(out, row * n + i, end, slope * inverse)
+            if len(sums):
+                _accumulate(sums, block + i, block + n, head * score)
+                _accumulate(sums, block + n + i, block + 2 * n, head)
     return True
 
 
-@ordered_kernel
+@helper
+def _accumulate(sums: Any, at: int, end: int, terms: Any) -> None:
+    store(sums, at, end, load(sums, at, end, 0.0) + terms)
+
+
+@row_kernel
 def _run_sums(start: int, stop: int, dy: Any, x: Any, pivots: Any, sums: Any) -> None:
     for row in range(start, stop):
-        pivot = pivots[row % len(pivots)]
-        if dy is None:
-            found = _sums(x[row], pivot, None, None)
-        else:
-            found = _sums(x[row], pivot, dy[row], None)
+        found = _sums(dy, x, None, row, pivots[row % len(pivots)])
         sums[0, row], sums[1, row], sums[2, row], sums[3, row] = found
 
 
-@ordered_kernel
+@row_kernel
 def _column_sums(
     start: int, stop: int, dy: Any, x: Any, pivots: Any, depth: int, sums: Any
 ) -> None:
     for row in range(start * depth, min(stop * depth, len(x))):
         source, first, second = x[row], sums[0, row // depth], sums[1, row // depth]
         for i in range(len(source)):
-            d = _from(pivots[i], source[i])
+            d = source[i] - pivots[i]
             first[i] += d
             second[i] += d * d
         if dy is not None:
             head, level, tilt = dy[row], sums[2, row // depth], sums[3, row // depth]
             for i in range(len(source)):
-                given, d = np.float64(head[i]), _from(pivots[i], source[i])
+                given, d = np.float64(head[i]), source[i] - pivots[i]
                 level[i] += given
                 tilt[i] += given * d
 
 
-@ordered_kernel
+@row_kernel
 def _combine_runs(start: int, stop: int, dy: Any, x: Any, terms: Any, out: Any) -> None:
     for row in range(start, stop):
-        source, target, k = x[row], out[row], row % terms.shape[1]
+        k, end = row % terms.shape[1], (row + 1) * x.shape[1]
         pivot, slope, shift, gain = terms[0, k], terms[1, k], terms[2, k], terms[3, k]
-        if dy is None:
-            for i in range(len(source)):
-                target[i] = _from(pivot, source[i]) * slope + shift
-        else:
-            head = dy[row]
-            for i in range(len(source)):
-                target[i] = (_from(pivot, source[i]) * slope + shift + head[i]) * gain
+        for at in range(row * x.shape[1], end, LANES):
+            values = (load(x, at, end, 0.0) - pivot) * slope + shift
+            if dy is not None:
+                values = (values + load(dy, at, end, 0.0)) * gain
+            store(out, at, end, values)
 
 
-@ordered_kernel
+@row_kernel
 def _combine_columns(start: int, stop: int, dy: Any, x: Any, terms: Any, out: Any) -> None:
     pivot, slope, shift, gain = terms[0], terms[1], terms[2], terms[3]
     for row in range(start, stop):
         source, target = x[row], out[row]
         if dy is None:
             for i in range(len(source)):
-                target[i] = _from(pivot[i], source[i]) * slope[i] + shift[i]
+                target[i] = (source[i] - pivot[i]) * slope[i] + shift[i]
         else:
             head = dy[row]
             for i in range(len(source)):
-                target[i] = (_from(pivot[i], source[i]) * slope[i] + shift[i] + head[i]) * gain[i]
+                target[i] = ((source[i] - pivot[i]) * slope[i] + shift[i] + head[i]) * gain[i]
 
 
 def _depth(width: int) -> int:

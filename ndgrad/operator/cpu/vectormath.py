@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 
 from ndgrad.operator.cpu.compiling import helper
+from ndgrad.operator.cpu.lanes import as_exponent, maximum
 
 _F = np.float32
 _LOG2_E = _F(1 / math.log(2))
 # log(2) in two parts. The first has few bits, so its product with an exponent is exact.
 _LN2_HIGH = _F(355 / 512)
 _LN2_LOW = _F(math.log(2) - 355 / 512)
+# Adding this rounds to a whole n, and leaves the exponent field of 2 ** (n - 1) in the low bits.
+_ROUNDER = _F(3 * 2**22 + 126)
 _SQRT_HALF_BITS = _F(math.sqrt(0.5)).view(np.int32)
 
 
@@ -26,17 +29,30 @@ def _two_to(exponent: Any) -> Any:
 
 
 @helper
+def _twice_exp_of_rest(x: Any, n: Any) -> Any:
+    """2 exp(x - n log 2), for the whole `n` nearest to x / log 2, on numbers or vectors."""
+    r = x - n * _LN2_HIGH - n * _LN2_LOW
+    tail = _F(1 / 24) + r * (_F(1 / 120) + r * (_F(1 / 720) + r * _F(1 / 5040)))
+    return _F(2) + r * (_F(2) + r * (_F(1) + r * (_F(1 / 3) + _F(2) * r * tail)))
+
+
+@helper
 def exp32(x: Any) -> Any:
     """exp(x) for any float32. Results below 1e-37 become 0, since subnormals are slow."""
     bounded = x if x > _F(-86) else _F(-86)
     bounded = bounded if bounded < _F(89) else _F(89)
     n = np.floor(bounded * _LOG2_E + _F(0.5))
-    r = bounded - n * _LN2_HIGH - n * _LN2_LOW
-    tail = _F(1 / 24) + r * (_F(1 / 120) + r * (_F(1 / 720) + r * _F(1 / 5040)))
-    doubled = _F(2) + r * (_F(2) + r * (_F(1) + r * (_F(1 / 3) + _F(2) * r * tail)))
-    result = doubled * _two_to(np.int32(n) - 1)  # 2 ** n itself may not fit
+    result = _twice_exp_of_rest(bounded, n) * _two_to(np.int32(n) - 1)  # 2 ** n itself may not fit
     result = _F(0) if x < _F(-85.2) else result
     return result if x == x else x
+
+
+@helper
+def exp_lanes(x: Any) -> Any:
+    """exp(x) for a vector of float32s that are NaN or below 88. Results below 2e-38 become 0."""
+    bounded = maximum(x, _F(-87.5))
+    rounded = bounded * _LOG2_E + _ROUNDER
+    return _twice_exp_of_rest(bounded, rounded - _ROUNDER) * as_exponent(rounded)
 
 
 @helper

@@ -212,11 +212,12 @@ def _check(x: Storage, flat: Storage, h0: Storage, c0: Any, lengths: Any, *param
     return net, _clip(net.mode, *clip), p if training else 0.0, bool(state_outputs)
 
 
-@_rnn.backward(saves=(1, CHOICE), once=True)
+@_rnn.backward(saves=(0, 1, CHOICE), once=True)
 def _backward_rnn(
     xp: Xp,
     wrt: Wrt,
     heads: Any,
+    x: Buffer,  # saved so that a write to it is noticed, since the history may view it
     flat: Buffer,
     kept: Any,
     net: _Network,
@@ -225,7 +226,7 @@ def _backward_rnn(
     state_outputs: bool,
 ) -> Any:
     histories, masks, live = kept
-    dtype, shapes = histories[0].x.dtype, net.shapes(histories[0].x.shape[1])
+    dtype, shapes = histories[0].x.dtype, net.shapes(x.shape[1])
     dy, *finals = (d.astype(dtype, copy=False) for d in (heads if state_outputs else (heads,)))
     dh = finals[0].copy() if finals else xp.zeros(shapes[2], dtype)
     dc = None if net.mode != "lstm" else finals[1].copy() if finals else xp.zeros(shapes[3], dtype)

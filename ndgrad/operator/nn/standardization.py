@@ -19,6 +19,8 @@ from ndgrad.operator.arguments import Axes
 from ndgrad.operator.norms.sums import power_of_two_near
 from ndgrad.operator.tiers import tunable
 
+_fused = tunable("standardization", least=1 << 13)  # the portable form makes many passes
+
 
 class Scores(NamedTuple):
     """Standard scores and their statistics, in float64. `divisor` is `deviation` with eps."""
@@ -59,7 +61,7 @@ def per_channel(values: Buffer) -> Buffer:
     return values.reshape(1, values.size, 1)
 
 
-@tunable("standardization")
+@_fused
 def standardize(
     xp: Xp, x: Buffer, gamma: Buffer, beta: Buffer, shape: Shape, axes: Axes, eps: float
 ) -> tuple[Buffer, Buffer, Buffer]:
@@ -70,7 +72,7 @@ def standardize(
     return y.reshape(x.shape).astype(x.dtype, copy=False), found.mean, found.deviation
 
 
-@tunable("standardization")
+@_fused
 def standardize_gradient(
     xp: Xp,
     dy: Buffer,
@@ -96,7 +98,7 @@ def standardize_gradient(
     return dx, dgamma, dbeta
 
 
-@tunable("standardization")
+@_fused
 def rescale(xp: Xp, x: Buffer, mean: Buffer, scale: Buffer, beta: Buffer, shape: Shape) -> Buffer:
     """`(x - mean) * scale + beta`, like `x`. The others are float64, with an entry a channel."""
     y = (x.reshape(shape) - per_channel(mean)) * per_channel(scale) + per_channel(beta)

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.nn.cells import CELLS, Clip
+from ndgrad.operator.tiers import tunable
 
-_STEPS_TO_TRANSPOSE = 8  # from which a transposed copy of the weights pays for itself
+STEPS_TO_REARRANGE = 8  # from which a rearranged copy of the weights pays for itself
 
 
 class Weights(NamedTuple):
@@ -38,28 +39,80 @@ def rows(x: Buffer) -> Buffer:
     return x.reshape(x.shape[0] * x.shape[1], x.shape[2])
 
 
-def unroll(
-    xp: Xp, x: Buffer, h0: Buffer, c0: Any, w: Weights, live: Any, mode: str, clip: Clip | None
-) -> History:
-    cell, (times, batch, _) = CELLS[mode], x.shape
-    width = len(w.state)
-    x = xp.ascontiguousarray(x) if live is None else xp.where(live, x, 0)
-    gates = (rows(x) @ w.input.T).reshape(times, batch, width)
-    h = xp.empty((times + 1, *h0.shape), x.dtype)
-    c = xp.empty((times + 1, batch, width // cell.gates if cell.gates > 1 else 0), x.dtype)
-    wide = h[1:] if w.projection is None else xp.empty_like(c[1:])
-    h[0], c[0] = h0, 0 if c0 is None else c0
-    recurrent = xp.empty((batch, width), x.dtype)
+@tunable("unrolling", by="gates")
+def _recur(
+    xp: Xp,
+    gates: Buffer,
+    h: Buffer,
+    c: Buffer,
+    wide: Buffer,
+    w: Weights,
+    live: Any,
+    mode: str,
+    clip: Clip | None,
+) -> None:
+    """Go from the input's product, in `gates`, and the initial states to the whole history."""
+    recurrent, step = xp.empty(gates.shape[1:], gates.dtype), CELLS[mode].step
     # BLAS packs a matrix anew for each product, and does it faster from this layout.
-    state = xp.ascontiguousarray(w.state.T) if times >= _STEPS_TO_TRANSPOSE else w.state.T
-    for t in range(times):
+    state = xp.ascontiguousarray(w.state.T) if len(gates) >= STEPS_TO_REARRANGE else w.state.T
+    for t in range(len(gates)):
         xp.matmul(h[t], state, out=recurrent)
-        cell.step(xp, gates[t], recurrent, w.bias, h[t], c[t], wide[t], c[t + 1], clip)
+        step(xp, gates[t], recurrent, w.bias, h[t], c[t], wide[t], c[t + 1], clip)
         if w.projection is not None:
             xp.matmul(wide[t], w.projection.T, out=h[t + 1])
         if live is not None:
             h[t + 1] = xp.where(live[t], h[t + 1], h[t])
             c[t + 1] = xp.where(live[t], c[t + 1], c[t])
+
+
+@tunable("unrolling", by="dy", least=1 << 13)
+def _recur_gradient(
+    xp: Xp,
+    dy: Buffer,
+    dh: Buffer,
+    dc: Buffer,
+    history: History,
+    w: Weights,
+    live: Any,
+    mode: str,
+    clip: Clip | None,
+) -> tuple[Any, ...]:
+    """The gradients of the two products, of each `h` if it is projected, and of the initial states.
+
+    It may overwrite `dh` and `dc`.
+    """
+    step_gradient, (_, gates, h, c, _) = CELLS[mode].step_gradient, history
+    d_gates, d_h = xp.empty_like(gates), xp.empty_like(h[1:])
+    d_recurrent = xp.empty_like(gates) if mode == "gru" else d_gates
+    for t in reversed(range(len(gates))):
+        total = xp.add(dh, dy[t], out=d_h[t])
+        if live is not None:
+            carried = dc
+            total[...], dc = xp.where(live[t], total, 0), xp.where(live[t], dc, 0)
+        head = total if w.projection is None else total @ w.projection
+        step_gradient(
+            xp, gates[t], h[t], c[t], c[t + 1], head, dc, d_gates[t], d_recurrent[t], clip
+        )
+        before = d_recurrent[t] @ w.state
+        if mode == "gru":
+            before += dc
+        if live is not None:
+            before, dc = xp.where(live[t], before, dh), xp.where(live[t], dc, carried)
+        dh = before
+    return d_gates, d_recurrent, d_h, dh, dc
+
+
+def unroll(
+    xp: Xp, x: Buffer, h0: Buffer, c0: Any, w: Weights, live: Any, mode: str, clip: Clip | None
+) -> History:
+    count, width, (times, batch, _) = CELLS[mode].gates, len(w.state), x.shape
+    x = xp.ascontiguousarray(x) if live is None else xp.where(live, x, 0)
+    gates = (rows(x) @ w.input.T).reshape(times, batch, width)
+    h = xp.empty((times + 1, *h0.shape), x.dtype)
+    c = xp.empty((times + 1, batch, width // count if count > 1 else 0), x.dtype)
+    wide = h[1:] if w.projection is None else xp.empty_like(c[1:])
+    h[0], c[0] = h0, 0 if c0 is None else c0
+    _recur(xp, gates, h, c, wide, w, live, mode, clip)
     return History(x, gates, h, c, wide)
 
 
@@ -75,27 +128,15 @@ def unroll_gradient(
     mode: str,
     clip: Clip | None,
 ) -> tuple[Buffer, Buffer, Buffer]:
-    """The gradients of the input's product and of the initial states. It fills in `dw`."""
-    step_gradient, (x, gates, h, c, wide) = CELLS[mode].step_gradient, history
-    d_gates, d_h = xp.empty_like(gates), xp.empty_like(h[1:])
-    d_recurrent = xp.empty_like(gates) if mode == "gru" else d_gates
-    dy = dy if live is None else xp.where(live, dy, 0)
-    dc = xp.zeros_like(c[0]) if dc is None else dc.copy()
-    for t in reversed(range(len(gates))):
-        total = xp.add(dh, dy[t], out=d_h[t])
-        if live is not None:
-            carried = dc.copy()
-            total[...], dc = xp.where(live[t], total, 0), xp.where(live[t], dc, 0)
-        head = total if w.projection is None else total @ w.projection
-        step_gradient(
-            xp, gates[t], h[t], c[t], c[t + 1], head, dc, d_gates[t], d_recurrent[t], clip
-        )
-        before = d_recurrent[t] @ w.state
-        if mode == "gru":
-            before += dc
-        if live is not None:
-            before, dc = xp.where(live[t], before, dh), xp.where(live[t], dc, carried)
-        dh = before
+    """The gradients of the input's product and of the initial states.
+
+    It fills in `dw`, and may overwrite `dh` and `dc`.
+    """
+    x, _, h, c, wide = history
+    dc = xp.zeros_like(c[0]) if dc is None else dc
+    d_gates, d_recurrent, d_h, dh, dc = _recur_gradient(
+        xp, dy, dh, dc, history, w, live, mode, clip
+    )
     if dw is not None:
         xp.matmul(rows(d_gates).T, rows(x), out=dw.input)
         xp.matmul(rows(d_recurrent).T, rows(h[:-1]), out=dw.state)

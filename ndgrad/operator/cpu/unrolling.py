@@ -1,0 +1,159 @@
+"""All time steps of an LSTM or GRU layer in one call, in float32.
+
+Examples do not depend on each other, so each thread takes some of them through the whole sequence
+and never waits for another. The state's weights are packed once, where BLAS would at every step.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import FLOAT32
+from ndgrad.core.threads import get_num_threads, parallel
+from ndgrad.operator.cpu.cells import gru, gru_gradient, lstm, lstm_gradient
+from ndgrad.operator.cpu.compiling import helper
+from ndgrad.operator.cpu.lanes import LANES, full, load, row_kernel, store, whole
+from ndgrad.operator.nn.unrolling import STEPS_TO_REARRANGE, History, Weights
+
+_ZERO = np.float32(0)
+# A tile of a product. Its twelve vectors of sums stay in registers.
+_ROWS, _COLUMNS = 4, 3 * LANES
+_MOST_WEIGHTS = 1 << 21  # beyond this, it is better that threads share out the weights, as in BLAS
+_LINE = 16  # float32s in a cache line
+
+
+@helper
+def _add_terms(sums: Any, a: Any, b: Any) -> Any:
+    return sums[0] + b[0] * a, sums[1] + b[1] * a, sums[2] + b[2] * a
+
+
+@helper
+def _store_row(out: Any, row: int, left: int, sums: Any) -> None:
+    at, end = row * out.shape[1] + left, (row + 1) * out.shape[1]
+    for i in range(3):
+        store(out, at + i * LANES, end, sums[i])
+
+
+@row_kernel
+def _product(a: Any, panels: Any, out: Any) -> None:
+    """`out = a @ b`, where `panels` holds `b` in strips of `_COLUMNS` columns."""
+    last, zero = len(a) - 1, full(_ZERO)
+    for panel in range(len(panels)):
+        b = panels[panel]
+        for top in range(0, len(a), _ROWS):
+            rows = top, min(top + 1, last), min(top + 2, last), min(top + 3, last)
+            a0, a1, a2, a3 = a[rows[0]], a[rows[1]], a[rows[2]], a[rows[3]]
+            s0 = s1 = s2 = s3 = zero, zero, zero
+            for k in range(len(b)):
+                at = k * _COLUMNS
+                line = whole(b, at), whole(b, at + LANES), whole(b, at + 2 * LANES)
+                s0, s1 = _add_terms(s0, a0[k], line), _add_terms(s1, a1[k], line)
+                s2, s3 = _add_terms(s2, a2[k], line), _add_terms(s3, a3[k], line)
+            for i, sums in enumerate((s0, s1, s2, s3)):
+                _store_row(out, rows[i], panel * _COLUMNS, sums)
+
+
+@row_kernel
+def _pack(start: int, stop: int, b: Any, panels: Any) -> None:
+    for panel in range(start, stop):
+        source, target = b[:, panel * _COLUMNS : (panel + 1) * _COLUMNS], panels[panel]
+        for k in range(len(b)):
+            for j in range(source.shape[1]):
+                target[k, j] = source[k, j]
+            for j in range(source.shape[1], _COLUMNS):
+                target[k, j] = 0
+
+
+def _packed(b: Buffer) -> Buffer:
+    count = -(-b.shape[1] // _COLUMNS)
+    spare = np.empty(count * len(b) * _COLUMNS + _LINE, np.float32)
+    first = -spare.ctypes.data // spare.itemsize % _LINE  # no vector straddles two cache lines
+    panels = spare[first : first - _LINE].reshape(count, len(b), _COLUMNS)
+    parallel(_pack, count, b.size, b, panels)
+    return panels
+
+
+@row_kernel
+def _forward(
+    start: int,
+    stop: int,
+    share: int,
+    gates: Any,
+    h: Any,
+    c: Any,
+    panels: Any,
+    bias: Any,
+    spare: Any,
+) -> None:
+    own = slice(start * share, stop * share)
+    step_is_lstm, recurrent = gates.shape[2] == 4 * h.shape[2], spare[own]
+    for t in range(len(gates)):
+        _product(h[t][own], panels, recurrent)
+        arrays = gates[t][own], recurrent, bias, h[t][own], c[t][own], h[t + 1][own], c[t + 1][own]
+        lstm(*arrays) if step_is_lstm else gru(*arrays)
+
+
+@helper
+def _add(total: Any, terms: Any) -> None:
+    for at in range(0, total.size, LANES):
+        both = load(total, at, total.size, _ZERO) + load(terms, at, total.size, _ZERO)
+        store(total, at, total.size, both)
+
+
+@row_kernel
+def _backward(start: int, stop: int, share: int, saved: Any, panels: Any, gradients: Any) -> None:
+    (gates, h, c), (dy, d_gates, d_recurrent, dh, dc) = saved, gradients
+    own = slice(start * share, stop * share)
+    step_is_lstm, dh, dc = gates.shape[2] == 4 * h.shape[2], dh[own], dc[own]
+    for t in range(len(gates) - 1, -1, -1):
+        _add(dh, dy[t][own])
+        known = gates[t][own], h[t][own], c[t][own], c[t + 1][own], dh
+        arrays = known + (dc, d_gates[t][own], d_recurrent[t][own])  # noqa: RUF005 (for Numba)
+        lstm_gradient(*arrays) if step_is_lstm else gru_gradient(*arrays)
+        _product(d_recurrent[t][own], panels, dh)
+        if not step_is_lstm:
+            _add(dh, dc)
+
+
+def _suits(gates: Buffer, w: Weights, live: Any, mode: str, clip: Any) -> bool:
+    plain = mode in ("lstm", "gru") and w.projection is None and live is None and clip is None
+    repays = len(gates) >= STEPS_TO_REARRANGE and gates.shape[1] >= _ROWS
+    return plain and repays and gates.dtype == FLOAT32 and w.state.size <= _MOST_WEIGHTS
+
+
+def _share_examples(loop: Any, gates: Buffer, *args: Any) -> None:
+    """One range for each thread, since each range reads all the weights at every step."""
+    batch = gates.shape[1]
+    share = -(-batch // (get_num_threads() * _ROWS)) * _ROWS
+    parallel(loop, -(-batch // share), 8 * gates.size, share, *args)
+
+
+def recur(xp: Xp, gates: Buffer, h: Buffer, c: Buffer, wide: Buffer, w: Weights, *rest: Any) -> Any:
+    if not _suits(gates, w, *rest):
+        return NotImplemented
+    spare = np.empty_like(gates[0])
+    return _share_examples(_forward, gates, gates, h, c, _packed(w.state.T), w.bias, spare)
+
+
+def recur_gradient(
+    xp: Xp,
+    dy: Buffer,
+    dh: Buffer,
+    dc: Buffer,
+    history: History,
+    w: Weights,
+    live: Any,
+    mode: str,
+    clip: Any,
+) -> Any:
+    _, gates, h, c, _ = history
+    if not _suits(gates, w, live, mode, clip):
+        return NotImplemented
+    d_gates = np.empty_like(gates)
+    d_recurrent = np.empty_like(gates) if mode == "gru" else d_gates
+    gradients = dy, d_gates, d_recurrent, dh, dc
+    _share_examples(_backward, gates, (gates, h, c), _packed(w.state), gradients)
+    return d_gates, d_recurrent, None, dh, dc
