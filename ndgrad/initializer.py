@@ -48,7 +48,7 @@ def register(klass: _Class) -> _Class:
 
 
 def create(init: Any, **kwargs: Any) -> Any:
-    """An initializer from its name, or from what `dumps` gave. An initializer is returned as it is."""
+    """An initializer from its name, or from what `dumps` gave; or the initializer given."""
     if callable(init) and not isinstance(init, type) and not kwargs:
         return init
     if isinstance(init, str) and init.startswith("["):

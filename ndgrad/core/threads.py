@@ -18,11 +18,15 @@ _WORK_PER_THREAD = 1 << 17
 _RANGES_PER_THREAD = 4
 
 
+def usable_cores() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
 def default_num_threads() -> int:
     """The cores that this process may run on, or `OMP_NUM_THREADS` if that is fewer."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = len(usable_cores())
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
 

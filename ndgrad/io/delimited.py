@@ -112,7 +112,8 @@ class CSVIter(TextIter):
                 labels = _CsvFile(label_csv, label_shape, dtype, decimal, encoding, 0)
         super().__init__(data, labels, batch_size, round_batch, num_parts, part_index)
         self.provide_data = [DataDesc(data_name, (batch_size, *data_shape), dtype.type)]
-        self.provide_label = [DataDesc(label_name, (batch_size, *label_shape), dtype.type)]
+        shape = (batch_size,) if label_shape == (1,) else (batch_size, *label_shape)
+        self.provide_label = [DataDesc(label_name, shape, dtype.type)]
 
     def _collate(self, rows: Sequence[Any], labels: Sequence[Any]) -> tuple[Any, Any]:
         return _stacked(rows, self.provide_data[0]), _stacked(labels, self.provide_label[0])

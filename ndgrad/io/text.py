@@ -62,7 +62,7 @@ def _number(cell: str, dtype: DType) -> float:
 
 
 class TextFile(Generic[Row]):
-    """A file with one row a line. Blank lines, `#` comments and leading headings are passed over."""
+    """A file with one row a line. Blank lines, `#` comments and headings are passed over."""
 
     def __init__(self, reader: str, path: Path, encoding: str, skip_rows: int) -> None:
         self.reader, self.path = reader, as_path(reader, path)

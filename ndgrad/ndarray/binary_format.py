@@ -65,7 +65,8 @@ class _Reader:
     def expect(self, size: int, what: str) -> None:
         if size > self.left:
             raise ValueError(
-                f"it is truncated or damaged: {what} needs {size:,} bytes, but {self.left:,} are left"
+                f"it is truncated or damaged: {what} needs {size:,} bytes, "
+                f"but {self.left:,} are left"
             )
 
     def values(self, shape: Shape, dtype: DType, what: str) -> HostArray[Any]:

@@ -86,7 +86,7 @@ class CustomOpProp:
         return in_type, *([in_type[0]] * count for count in counts)
 
     def infer_storage_type(self, in_stype: list[str]) -> Sequence[Any]:
-        """The storage types of inputs, results and auxiliary states. By default, results are dense."""
+        """The storage types of inputs, results and auxiliary states. Results default to dense."""
         counts = len(self.list_outputs()), len(self.list_auxiliary_states())
         return in_stype, *(["default"] * count for count in counts)
 

@@ -1,0 +1,25 @@
+"""Datasets, samplers and the loader that makes batches of them."""
+
+from ndgrad.gluon.data import vision
+from ndgrad.gluon.data.dataloader import DataLoader
+from ndgrad.gluon.data.dataset import ArrayDataset, Dataset, SimpleDataset
+from ndgrad.gluon.data.sampler import (
+    BatchSampler,
+    FilterSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+)
+
+__all__ = [
+    "ArrayDataset",
+    "BatchSampler",
+    "DataLoader",
+    "Dataset",
+    "FilterSampler",
+    "RandomSampler",
+    "Sampler",
+    "SequentialSampler",
+    "SimpleDataset",
+    "vision",
+]

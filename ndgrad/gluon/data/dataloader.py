@@ -1,0 +1,172 @@
+"""Batches from a dataset, made ahead of time by workers."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import multiprocessing
+import random
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from typing import Any
+
+import numpy as np
+
+from ndgrad import ndarray as nd
+from ndgrad.core.backend import HOST
+from ndgrad.core.context import CPU, Context, current_context
+from ndgrad.core.errors import InvalidValueError, MXNetError, naming
+from ndgrad.core.threads import set_num_threads
+from ndgrad.gluon.data.dataset import ArrayDataset
+from ndgrad.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
+from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import as_int
+
+
+class WorkerTimeoutError(MXNetError, TimeoutError):
+    """A worker did not deliver its batch in time."""
+
+
+def default_batchify_fn(data: Sequence[Any]) -> Any:
+    """Stack samples along a new first axis; tuples give a list with one array for each part."""
+    if isinstance(data[0], tuple):
+        return [default_batchify_fn(part) for part in zip(*data, strict=True)]
+    if isinstance(data[0], NDArray):
+        # A row of a sparse array keeps its first axis already.
+        return nd.stack(*data) if data[0].stype == "default" else nd.concat(*data, dim=0)
+    values = np.asarray(data)
+    return nd.array(values, dtype=values.dtype)
+
+
+default_mp_batchify_fn = default_batchify_fn
+
+
+def _batch(dataset: Any, batchify: Callable[[Any], Any], indices: Sequence[int]) -> Any:
+    plain = type(dataset) is ArrayDataset and batchify is default_batchify_fn
+    if plain and all(isinstance(x, (NDArray, np.ndarray)) for x in dataset._data):
+        rows = np.asarray(indices)  # one gather for each array, instead of one for each sample
+        parts = [
+            x[rows] if isinstance(x, NDArray) else default_batchify_fn(x[rows])
+            for x in dataset._data
+        ]
+        return parts if len(parts) > 1 else parts[0]
+    return batchify([dataset[i] for i in indices])
+
+
+_worker_source: list[Any] = []  # in a worker process: the dataset, and how to make a batch
+
+
+def _start_worker(dataset: Any, batchify: Callable[[Any], Any]) -> None:
+    _worker_source[:] = dataset, batchify
+    set_num_threads(1)
+
+
+def _batch_in_process(indices: Sequence[int], seed: int) -> Any:
+    # Each batch has its own seed, so workers neither repeat each other nor depend on their timing.
+    HOST.seed(seed)
+    np.random.seed(seed)
+    random.seed(seed)
+    dataset, batchify = _worker_source
+    with CPU:
+        return _batch(dataset, batchify, indices)
+
+
+def _placed(batch: Any, ctx: Context) -> Any:
+    if type(batch) in (list, tuple):
+        return type(batch)(_placed(part, ctx) for part in batch)
+    return batch.as_in_context(ctx) if isinstance(batch, NDArray) else batch
+
+
+class DataLoader:
+    """Iterates over batches of a dataset, in the order of its sampler.
+
+    With `num_workers`, that many processes (threads, if `thread_pool`) prepare up to `prefetch`
+    batches ahead. They last for one pass; their errors are raised here; and a batch that takes over
+    `timeout` seconds is an error. `pin_memory`, `pin_device_id` and `auto_reload` are hints.
+
+    >>> samples = mx.gluon.data.ArrayDataset(mx.nd.ones((5, 3)), mx.nd.arange(5))
+    >>> [x.shape for x, y in mx.gluon.data.DataLoader(samples, batch_size=2)]
+    [(2, 3), (2, 3), (1, 3)]
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = None,
+        shuffle: bool = False,
+        sampler: Any = None,
+        last_batch: str | None = None,
+        batch_sampler: Any = None,
+        batchify_fn: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        pin_device_id: int = 0,
+        prefetch: int | None = None,
+        thread_pool: bool = False,
+        timeout: float = 120,
+        auto_reload: bool = False,
+    ) -> None:
+        if batch_sampler is None:
+            if batch_size is None or (shuffle and sampler is not None):
+                raise InvalidValueError(
+                    "DataLoader: give batch_size, and at most one of shuffle and sampler"
+                )
+            if sampler is None:
+                sampler = (RandomSampler if shuffle else SequentialSampler)(len(dataset))
+            batch_sampler = BatchSampler(sampler, batch_size, last_batch or "keep")
+        elif shuffle or any(given is not None for given in (batch_size, sampler, last_batch)):
+            raise InvalidValueError(
+                "DataLoader: batch_sampler replaces batch_size, shuffle, sampler and last_batch"
+            )
+        self._dataset, self._batch_sampler = dataset, batch_sampler
+        self._batchify_fn = batchify_fn or default_batchify_fn
+        with naming("DataLoader"):
+            self._num_workers = as_int(num_workers, "num_workers", least=0)
+            self._prefetch = as_int(
+                2 * num_workers if prefetch is None else prefetch, "prefetch", least=0
+            )
+        self._thread_pool, self._timeout = thread_pool, timeout
+
+    def __len__(self) -> int:
+        return len(self._batch_sampler)
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._num_workers:
+            return self._from_workers()
+        return (
+            _batch(self._dataset, self._batchify_fn, indices) for indices in self._batch_sampler
+        )
+
+    def _workers(self) -> tuple[Executor, Callable[[Sequence[int]], Future[Any]]]:
+        source = self._dataset, self._batchify_fn
+        if self._thread_pool:
+            threads = ThreadPoolExecutor(self._num_workers)
+            return threads, lambda indices: threads.submit(_batch, *source, indices)
+        # Forked workers share the dataset's memory, and can run lambdas and unguarded scripts.
+        method = "fork" if "fork" in multiprocessing.get_all_start_methods() else None
+        processes = ProcessPoolExecutor(
+            self._num_workers, multiprocessing.get_context(method), _start_worker, source
+        )
+        seeds = np.random.default_rng(HOST.generator.integers(2**63))
+        return processes, lambda indices: processes.submit(
+            _batch_in_process, indices, int(seeds.integers(2**32))
+        )
+
+    def _from_workers(self) -> Iterator[Any]:
+        pool, submit = self._workers()
+        requests = map(submit, self._batch_sampler)
+        try:
+            pending = collections.deque(itertools.islice(requests, self._prefetch))
+            while True:
+                pending.extend(itertools.islice(requests, 1))
+                if not pending:
+                    return
+                if not wait([pending[0]], self._timeout).done:
+                    for process in getattr(pool, "_processes", {}).values():
+                        process.kill()
+                    raise WorkerTimeoutError(
+                        f"DataLoader: no batch came within timeout={self._timeout} seconds"
+                    )
+                yield _placed(pending.popleft().result(), current_context())
+        finally:
+            pool.shutdown(wait=not self._thread_pool, cancel_futures=True)

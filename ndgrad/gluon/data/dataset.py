@@ -1,0 +1,107 @@
+"""Collections of samples."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from ndgrad.core.errors import InvalidValueError, UnsupportedError
+from ndgrad.gluon.data.sampler import FilterSampler
+from ndgrad.ndarray import NDArray
+
+
+class Dataset:
+    """The base class. A subclass defines `__getitem__` and `__len__`."""
+
+    def __getitem__(self, idx: Any) -> Any:
+        raise UnsupportedError(f"{type(self).__name__} has no __getitem__ method")
+
+    def __len__(self) -> int:
+        raise UnsupportedError(f"{type(self).__name__} has no __len__ method")
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def sample(self, sampler: Iterable[int]) -> Dataset:
+        """The samples at these indices."""
+        return _Subset(self, list(sampler))
+
+    def filter(self, fn: Callable[[Any], Any]) -> Dataset:
+        """The samples for which `fn` is true."""
+        return self.sample(FilterSampler(fn, self))
+
+    def take(self, count: int | None) -> Dataset:
+        """The first `count` samples, or all."""
+        return self.sample(range(len(self))[:count])
+
+    def shard(self, num_shards: int, index: int) -> Dataset:
+        """One of `num_shards` runs of consecutive samples. The first may be one longer."""
+        if not 0 <= index < num_shards:
+            raise InvalidValueError(f"shard: there is no shard {index} of {num_shards}")
+        least, longer = divmod(len(self), num_shards)
+        start = index * least + min(index, longer)
+        return self.sample(range(start, start + least + (index < longer)))
+
+    def transform(self, fn: Callable[..., Any], lazy: bool = True) -> Dataset:
+        """`fn` of each sample, whose parts are its arguments: at each access if `lazy`, else now."""
+        transformed = _Transformed(self, fn)
+        return transformed if lazy else SimpleDataset(list(transformed))
+
+    def transform_first(self, fn: Callable[[Any], Any], lazy: bool = True) -> Dataset:
+        """`transform` of only the first part of each sample, such as the image but not the label."""
+        return self.transform(functools.partial(_on_first, fn), lazy)
+
+
+def _on_first(fn: Callable[[Any], Any], first: Any, *rest: Any) -> Any:
+    return (fn(first), *rest) if rest else fn(first)
+
+
+class SimpleDataset(Dataset):
+    """Any sequence, as a dataset."""
+
+    def __init__(self, data: Any) -> None:
+        self._data = data
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def __getitem__(self, idx: Any) -> Any:
+        return self._data[idx]
+
+
+class _Subset(SimpleDataset):
+    def __init__(self, dataset: Dataset, indices: list[int]) -> None:
+        super().__init__(indices)
+        self._dataset = dataset
+
+    def __getitem__(self, idx: int) -> Any:
+        return self._dataset[self._data[idx]]
+
+
+class _Transformed(SimpleDataset):
+    def __init__(self, dataset: Dataset, fn: Callable[..., Any]) -> None:
+        super().__init__(dataset)
+        self._fn = fn
+
+    def __getitem__(self, idx: Any) -> Any:
+        sample = self._data[idx]
+        return self._fn(*sample) if isinstance(sample, tuple) else self._fn(sample)
+
+
+class ArrayDataset(Dataset):
+    """Sequences of one length, side by side: sample `i` is the tuple of their `i`-th items."""
+
+    def __init__(self, *args: Any) -> None:
+        if len(lengths := {len(each) for each in args}) != 1:
+            raise InvalidValueError(
+                f"ArrayDataset: needs arrays of one length, not {sorted(lengths)}"
+            )
+        # A vector's items should be numbers, and an NDArray's would have shape (1,).
+        self._data = [x.asnumpy() if isinstance(x, NDArray) and x.ndim == 1 else x for x in args]
+
+    def __len__(self) -> int:
+        return len(self._data[0])
+
+    def __getitem__(self, idx: Any) -> Any:
+        return self._data[0][idx] if len(self._data) == 1 else tuple(x[idx] for x in self._data)

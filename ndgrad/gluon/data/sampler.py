@@ -1,0 +1,77 @@
+"""The orders in which a dataset's samples are visited."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ndgrad.core.errors import naming
+from ndgrad.operator.arguments import as_int, one_of
+
+
+class Sampler:
+    """The base class. A subclass defines `__iter__` and `__len__`."""
+
+    _indices: Sequence[int]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._indices)
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+
+class SequentialSampler(Sampler):
+    """`length` indices in order, from `start`."""
+
+    def __init__(self, length: int, start: int = 0) -> None:
+        self._indices = range(start, start + length)
+
+
+class RandomSampler(Sampler):
+    """The indices below `length`, shuffled afresh for each pass by `np.random`, as in MXNet."""
+
+    def __init__(self, length: int) -> None:
+        self._indices = range(length)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(np.random.permutation(len(self)).tolist())
+
+
+class FilterSampler(Sampler):
+    """The indices of the samples for which `fn` is true."""
+
+    def __init__(self, fn: Callable[[Any], Any], dataset: Any) -> None:
+        self._indices = [i for i in range(len(dataset)) if fn(dataset[i])]
+
+
+class BatchSampler(Sampler):
+    """Lists of another sampler's indices. A short last list is for `last_batch` to decide:
+
+    "keep" it, "discard" it, or "rollover" into the next pass.
+    """
+
+    def __init__(self, sampler: Any, batch_size: int, last_batch: str = "keep") -> None:
+        with naming("BatchSampler"):
+            one_of(last_batch, ("keep", "discard", "rollover"), "last_batch")
+            self._batch_size = as_int(batch_size, "batch_size", least=1)
+        self._sampler, self._last_batch = sampler, last_batch
+        self._carried: list[int] = []
+
+    def __iter__(self) -> Iterator[list[int]]:
+        batch, self._carried = self._carried, []
+        for index in self._sampler:
+            batch.append(index)
+            if len(batch) == self._batch_size:
+                yield batch
+                batch = []
+        if batch and self._last_batch == "keep":
+            yield batch
+        elif self._last_batch == "rollover":
+            self._carried = batch
+
+    def __len__(self) -> int:
+        full, rest = divmod(len(self._carried) + len(self._sampler), self._batch_size)
+        return full + (rest > 0 and self._last_batch == "keep")

@@ -1,0 +1,6 @@
+"""Image datasets, read from their standard files, and transforms."""
+
+from ndgrad.gluon.data.vision import datasets, transforms
+from ndgrad.gluon.data.vision.datasets import CIFAR10, CIFAR100, MNIST, FashionMNIST
+
+__all__ = ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "datasets", "transforms"]

@@ -1,0 +1,144 @@
+"""MNIST, Fashion-MNIST and CIFAR, from a local folder. Nothing is downloaded."""
+
+from __future__ import annotations
+
+import gzip
+import math
+import os
+import struct
+import zlib
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray as HostArray
+
+from ndgrad import ndarray as nd
+from ndgrad.core.context import CPU
+from ndgrad.core.disk import Path, accessing
+from ndgrad.core.errors import InvalidValueError, MissingFileError
+from ndgrad.gluon.data.dataset import Dataset
+
+MAX_BYTES = 1 << 31  # of one file, unpacked
+
+Bytes = HostArray[np.uint8]
+
+
+class _ImageDataset(Dataset):
+    """Samples of a uint8 image (height, width, channel) and an int32 label, through `transform`."""
+
+    _folder: ClassVar[str]
+
+    def __init__(
+        self,
+        root: Path | None = None,
+        train: bool = True,
+        transform: Callable[..., Any] | None = None,
+    ) -> None:
+        home = os.environ.get("MXNET_HOME", "~/.mxnet")
+        self._root = os.path.expanduser(
+            os.path.join(home, "datasets", self._folder) if root is None else root
+        )
+        self._transform = transform
+        images, labels = self._read(train)
+        if len(images) != len(labels):
+            raise self._refusal(self._root, f"it has {len(images)} images but {len(labels)} labels")
+        self._data, self._label = nd.array(images, CPU, np.uint8), labels.astype(np.int32)
+
+    def _read(self, train: bool) -> tuple[Bytes, Bytes]:
+        raise NotImplementedError
+
+    def _refusal(self, path: str, cause: str) -> InvalidValueError:
+        return InvalidValueError(f"{type(self).__name__}: {path}: {cause}")
+
+    def _contents(self, *names: str) -> tuple[str, bytes]:
+        """The path and the bytes of the first of these files that exists."""
+        paths = [os.path.join(self._root, name) for name in names]
+        if (path := next(filter(os.path.exists, paths), None)) is None:
+            raise MissingFileError(
+                f"{type(self).__name__}: {paths[0]} is missing. Nothing is downloaded: put the "
+                "dataset's standard files in that folder, or pass another root"
+            )
+        with (
+            accessing(type(self).__name__, path),
+            (gzip.open if path.endswith(".gz") else open)(path, "rb") as stream,
+        ):
+            try:
+                content = stream.read(MAX_BYTES)
+            except (EOFError, zlib.error) as error:
+                raise self._refusal(path, f"it is truncated or damaged ({error})") from None
+        return path, content
+
+    def __len__(self) -> int:
+        return len(self._label)
+
+    def __getitem__(self, idx: Any) -> Any:
+        sample = self._data[idx], self._label[idx]
+        return sample if self._transform is None else self._transform(*sample)
+
+
+class MNIST(_ImageDataset):
+    """Handwritten digits, from `train-images-idx3-ubyte.gz` and its three siblings, zipped or not."""
+
+    _folder = "mnist"
+
+    def _idx(self, name: str, rank: int) -> Bytes:
+        path, content = self._contents(f"{name}-idx{rank}-ubyte.gz", f"{name}-idx{rank}-ubyte")
+        header = struct.Struct(f">{1 + rank}I")
+        magic, *shape = header.unpack(content[: header.size].ljust(header.size))
+        if magic != 0x800 + rank or len(content) != header.size + math.prod(shape):
+            raise self._refusal(path, f"it is not a whole IDX file of bytes with {rank} axes")
+        return np.frombuffer(content, np.uint8, offset=header.size).reshape(shape)
+
+    def _read(self, train: bool) -> tuple[Bytes, Bytes]:
+        part = "train" if train else "t10k"
+        return self._idx(f"{part}-images", 3)[..., None], self._idx(f"{part}-labels", 1)
+
+
+class FashionMNIST(MNIST):
+    """Pictures of clothes, in files named like MNIST's."""
+
+    _folder = "fashion-mnist"
+
+
+class CIFAR10(_ImageDataset):
+    """Photographs in 10 classes, from the binary `data_batch_1.bin` to `_5` and `test_batch.bin`."""
+
+    _folder = "cifar10"
+
+    def _records(self, names: list[str], subfolder: str, labels: int) -> tuple[Bytes, Bytes]:
+        size, tables = labels + 3 * 32 * 32, []
+        for name in names:
+            path, content = self._contents(name, os.path.join(subfolder, name))
+            if not content or len(content) % size:
+                raise self._refusal(path, f"it is not made of whole records of {size} bytes")
+            tables.append(np.frombuffer(content, np.uint8).reshape(-1, size))
+        table = np.concatenate(tables)
+        return table[:, labels:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), table[:, :labels]
+
+    def _read(self, train: bool) -> tuple[Bytes, Bytes]:
+        names = [f"data_batch_{i}.bin" for i in range(1, 6)] if train else ["test_batch.bin"]
+        images, labels = self._records(names, "cifar-10-batches-bin", 1)
+        return images, labels[:, 0]
+
+
+class CIFAR100(CIFAR10):
+    """Photographs in 20 classes, or 100 with `fine_label`, from `train.bin` and `test.bin`."""
+
+    _folder = "cifar100"
+
+    def __init__(
+        self,
+        root: Path | None = None,
+        fine_label: bool = False,
+        train: bool = True,
+        transform: Callable[..., Any] | None = None,
+    ) -> None:
+        self._fine_label = fine_label
+        super().__init__(root, train, transform)
+
+    def _read(self, train: bool) -> tuple[Bytes, Bytes]:
+        images, labels = self._records(
+            ["train.bin" if train else "test.bin"], "cifar-100-binary", 2
+        )
+        return images, labels[:, int(self._fine_label)]

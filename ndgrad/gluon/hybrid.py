@@ -1,0 +1,99 @@
+"""Blocks written with `hybrid_forward`, and how their deferred shapes are settled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ndgrad import autograd
+from ndgrad import ndarray as nd
+from ndgrad.core.context import Context, current_context
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.errors import UnsupportedError
+from ndgrad.gluon.block import Block
+from ndgrad.gluon.parameter import Parameter
+from ndgrad.ndarray import NDArray
+from ndgrad.operator.dispatch import Pending
+
+
+class _Unshaped(NDArray, Pending):
+    """Stands for a deferred parameter until an operator that knows its shape receives it."""
+
+    __slots__ = ("_parameter",)
+
+    def __init__(self, parameter: Parameter, ctx: Context) -> None:
+        self._parameter, self._ctx = parameter, ctx
+
+    def _settle(self, shape: Shape | None) -> None:
+        self._parameter.shape = shape
+        array = self._parameter.data(self._ctx)
+        self._data, self._version, self._source = array._data, array._version, array._source
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("_data", "_version", "_source"):
+            raise AttributeError(name)
+        self._settle(None)
+        return getattr(self, name)
+
+
+def value_of(parameter: Parameter, ctx: Context) -> NDArray:
+    """The parameter's array on `ctx`, or a stand-in if its shape is still unknown."""
+    if parameter._deferred is not None and not parameter._shape_is_known():
+        return _Unshaped(parameter, ctx)
+    return parameter.data(ctx)
+
+
+def context_of(values: Any) -> Context | None:
+    """The device of the first array in nested lists."""
+    if isinstance(values, NDArray):
+        return values._ctx
+    for value in values if isinstance(values, (list, tuple)) else ():
+        if (ctx := context_of(value)) is not None:
+            return ctx
+    return None
+
+
+class HybridBlock(Block):
+    """A block that defines `hybrid_forward(F, x, *args, **params)`.
+
+    `F` is always `nd`, and `params` are the arrays of the parameters that are its attributes. A
+    deferred shape is settled by the first operator that receives the parameter, such as
+    `FullyConnected`; or a subclass may set it in `infer_shape`.
+    """
+
+    hybrid_forward: Callable[..., Any]
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        default = current_context()
+        ctx = context_of(args) or default
+        for name, parameter in self._reg_params.items():
+            if parameter._deferred is not None:
+                if (
+                    type(self).infer_shape is not HybridBlock.infer_shape
+                    and not parameter._shape_is_known()
+                ):
+                    self.infer_shape(*args)
+                kwargs[name] = value_of(parameter, ctx)
+            else:
+                kwargs[name] = parameter.data(ctx)
+        if ctx is default:
+            return self.hybrid_forward(nd, *args, **kwargs)
+        with ctx:
+            return self.hybrid_forward(nd, *args, **kwargs)
+
+    def hybrid_forward(self, F: Any, *args: Any, **params: Any) -> Any:  # type: ignore[no-redef]
+        """The computation."""
+        raise UnsupportedError(f"{type(self).__name__} has no hybrid_forward method")
+
+    def infer_shape(self, *args: Any) -> None:
+        """Settle deferred shapes for these inputs, by running the block once."""
+        if type(self).infer_shape is HybridBlock.infer_shape:
+            with autograd.pause():
+                self(*args)
+
+    def export(self, path: str, epoch: int = 0, remove_amp_cast: bool = True) -> None:
+        """Refused: there is no graph to write."""
+        raise UnsupportedError(
+            "export: ndgrad runs eagerly and builds no graph. Use save_parameters, and keep the "
+            "model's code; see docs/migration.md"
+        )

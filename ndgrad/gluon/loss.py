@@ -1,0 +1,380 @@
+"""Losses. Each gives one number for each example along `batch_axis`, unless it says otherwise.
+
+`weight` scales a loss, and `sample_weight` multiplies its entries, with broadcasting.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Unpack
+
+from ndgrad import ndarray as nd
+from ndgrad.core.errors import naming
+from ndgrad.gluon.hybrid import HybridBlock
+from ndgrad.gluon.nn.layer import Naming
+from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import one_of
+from ndgrad.operator.nn import picked_log_softmax
+
+Weights = NDArray | None
+
+
+def _apply_weighting(
+    F: Any, loss: NDArray, weight: float | None = None, sample_weight: Weights = None
+) -> NDArray:
+    """Users' own losses call this and `_reshape_like` by these names."""
+    if sample_weight is not None:
+        loss = loss * sample_weight
+    return loss if weight is None or weight == 1 else loss * weight
+
+
+def _reshape_like(F: Any, x: NDArray, y: NDArray) -> NDArray:
+    return x if x.shape == y.shape else x.reshape(y.shape)
+
+
+def _softplus(x: NDArray) -> NDArray:
+    return nd.Activation(x, "softrelu")
+
+
+def _over_examples(reduce: Any, loss: NDArray, batch_axis: int) -> NDArray:
+    if loss.size == loss.shape[batch_axis]:
+        return loss.reshape(-1)
+    return reduce(loss, axis=batch_axis, exclude=True)  # type: ignore[no-any-return]
+
+
+class Loss(HybridBlock):
+    """The base class."""
+
+    def __init__(self, weight: float | None, batch_axis: int, **naming: Unpack[Naming]) -> None:
+        super().__init__(**naming)
+        self._weight, self._batch_axis = weight, batch_axis
+
+    def _mean(self, loss: NDArray, sample_weight: Weights, factor: float = 1) -> NDArray:
+        weight = factor * (1 if self._weight is None else self._weight)
+        means = _over_examples(
+            nd.mean, _apply_weighting(nd, loss, None, sample_weight), self._batch_axis
+        )
+        return _apply_weighting(nd, means, weight)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(batch_axis={self._batch_axis}, w={self._weight})"
+
+
+class L2Loss(Loss):
+    """Half the mean squared error."""
+
+    def __init__(self, weight: float = 1.0, batch_axis: int = 0, **naming: Unpack[Naming]) -> None:
+        super().__init__(weight, batch_axis, **naming)
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+    ) -> NDArray:
+        return self._mean(F.square(pred - _reshape_like(F, label, pred)), sample_weight, 0.5)
+
+
+class L1Loss(Loss):
+    """The mean absolute error."""
+
+    def __init__(
+        self, weight: float | None = None, batch_axis: int = 0, **naming: Unpack[Naming]
+    ) -> None:
+        super().__init__(weight, batch_axis, **naming)
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+    ) -> NDArray:
+        return self._mean(F.abs(pred - _reshape_like(F, label, pred)), sample_weight)
+
+
+class HuberLoss(Loss):
+    """`error² / (2 rho)` for errors up to `rho`, and `|error| - rho / 2` beyond."""
+
+    def __init__(
+        self,
+        rho: float = 1,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **naming: Unpack[Naming],
+    ) -> None:
+        super().__init__(weight, batch_axis, **naming)
+        self._rho = rho
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+    ) -> NDArray:
+        error = pred - _reshape_like(F, label, pred)
+        return self._mean(F.smooth_l1(error, self._rho**-0.5), sample_weight)
+
+
+class SigmoidBinaryCrossEntropyLoss(Loss):
+    """Binary cross-entropy of logits, or of probabilities if `from_sigmoid`.
+
+    `pos_weight` multiplies the term for positive labels.
+    """
+
+    def __init__(
+        self,
+        from_sigmoid: bool = False,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **naming: Unpack[Naming],
+    ) -> None:
+        super().__init__(weight, batch_axis, **naming)
+        self._from_sigmoid = from_sigmoid
+
+    def hybrid_forward(
+        self,
+        F: Any,
+        pred: NDArray,
+        label: NDArray,
+        sample_weight: Weights = None,
+        pos_weight: Weights = None,
+    ) -> NDArray:
+        label = _reshape_like(F, label, pred)
+        if self._from_sigmoid:
+            if_true, if_false = -F.log(pred + 1e-12), -F.log(1 - pred + 1e-12)
+        else:
+            if_true, if_false = _softplus(-pred), _softplus(pred)
+        positive = _apply_weighting(F, label * if_true, None, pos_weight)
+        return self._mean(positive + (1 - label) * if_false, sample_weight)
+
+
+class SoftmaxCrossEntropyLoss(Loss):
+    """Cross-entropy of scores along `axis`, or of log-probabilities if `from_logits`.
+
+    Labels are class numbers if `sparse_label`, or else distributions.
+    """
+
+    def __init__(
+        self,
+        axis: int = -1,
+        sparse_label: bool = True,
+        from_logits: bool = False,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **naming: Unpack[Naming],
+    ) -> None:
+        super().__init__(weight, batch_axis, **naming)
+        self._axis, self._sparse_label, self._from_logits = axis, sparse_label, from_logits
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+    ) -> NDArray:
+        if not self._sparse_label:
+            logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
+            chosen = F.sum(logs * _reshape_like(F, label, pred), axis=self._axis, keepdims=True)
+        elif self._from_logits:
+            chosen = F.pick(pred, label, axis=self._axis, keepdims=True)
+        else:
+            chosen = picked_log_softmax(pred, label, self._axis)
+        return self._mean(chosen, sample_weight, -1)
+
+
+SigmoidBCELoss, SoftmaxCELoss = SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntropyLoss
+
+
+class KLDivLoss(Loss):
+    """The mean of `label * (log(label) - pred)`. Unless `from_logits`, `pred` holds raw scores."""
+
+    def __init__(
+        self,
+        from_logits: bool = True,
+        axis: int = -1,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **naming: Unpack[Naming],
+    ) -> None:
+        super().__init__(weight, batch_axis, **naming)
+        self._from_logits, self._axis = from_logits, axis
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+    ) -> NDArray:
+        logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
+        return self._mean(label * (F.log(label + 1e-12) - logs), sample_weight)
+
+
+class CTCLoss(Loss):
+    """Connectionist temporal classification. The blank is the last class; labels are padded with -1."""
+
+    def __init__(
+        self,
+        layout: str = "NTC",
+        label_layout: str = "NT",
+        weight: float | None = None,
+        **block: Unpack[Naming],
+    ) -> None:
+        with naming("CTCLoss"):
+            one_of(layout, ("NTC", "TNC"), "layout")
+            one_of(label_layout, ("NT", "TN"), "label_layout")
+        super().__init__(weight, label_layout.index("N"), **block)
+        self._layout = layout
+
+    def hybrid_forward(
+        self,
+        F: Any,
+        pred: NDArray,
+        label: NDArray,
+        pred_lengths: NDArray | None = None,
+        label_lengths: NDArray | None = None,
+        sample_weight: Weights = None,
+    ) -> NDArray:
+        pred = pred.swapaxes(0, 1) if self._layout == "NTC" else pred
+        label = label.swapaxes(0, 1) if self._batch_axis else label
+        given = pred_lengths is not None, label_lengths is not None
+        loss = F.ctc_loss(pred, label, pred_lengths, label_lengths, *given, blank_label="last")
+        return _apply_weighting(F, loss, self._weight, sample_weight)
+
+
+class _MarginLoss(Loss):
+    def __init__(
+        self,
+        margin: float = 1,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **naming: Unpack[Naming],
+    ) -> None:
+        super().__init__(weight, batch_axis, **naming)
+        self._margin = margin
+
+    def _shortfall(self, pred: NDArray, label: NDArray) -> NDArray:
+        return nd.relu(self._margin - pred * _reshape_like(nd, label, pred))
+
+
+class HingeLoss(_MarginLoss):
+    """The mean of `max(0, margin - pred * label)`, for labels of -1 and 1."""
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+    ) -> NDArray:
+        return self._mean(self._shortfall(pred, label), sample_weight)
+
+
+class SquaredHingeLoss(_MarginLoss):
+    """The mean of `max(0, margin - pred * label)²`, for labels of -1 and 1."""
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+    ) -> NDArray:
+        return self._mean(F.square(self._shortfall(pred, label)), sample_weight)
+
+
+class TripletLoss(_MarginLoss):
+    """`max(0, |pred - positive|² - |pred - negative|² + margin)`."""
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, positive: NDArray, negative: NDArray
+    ) -> NDArray:
+        near, far = (F.square(pred - _reshape_like(F, x, pred)) for x in (positive, negative))
+        gap = _over_examples(F.sum, near - far, self._batch_axis)
+        return _apply_weighting(F, F.relu(gap + self._margin), self._weight)
+
+
+class LogisticLoss(Loss):
+    """The mean of `log(1 + exp(-pred * label))`. Labels are "signed" (-1, 1) or "binary" (0, 1)."""
+
+    def __init__(
+        self,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        label_format: str = "signed",
+        **block: Unpack[Naming],
+    ) -> None:
+        with naming("LogisticLoss"):
+            one_of(label_format, ("signed", "binary"), "label_format")
+        super().__init__(weight, batch_axis, **block)
+        self._label_format = label_format
+
+    def hybrid_forward(
+        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+    ) -> NDArray:
+        label = _reshape_like(F, label, pred)
+        label = (label + 1) / 2 if self._label_format == "signed" else label
+        return self._mean(label * _softplus(-pred) + (1 - label) * _softplus(pred), sample_weight)
+
+
+class PoissonNLLLoss(Loss):
+    """The Poisson negative log-likelihood, as one mean over everything.
+
+    `pred` is the log of the rate if `from_logits`. `compute_full` adds Stirling's term.
+    """
+
+    def __init__(
+        self,
+        weight: float | None = None,
+        from_logits: bool = True,
+        batch_axis: int = 0,
+        compute_full: bool = False,
+        **naming: Unpack[Naming],
+    ) -> None:
+        super().__init__(weight, batch_axis, **naming)
+        self._from_logits, self._compute_full = from_logits, compute_full
+
+    def hybrid_forward(
+        self,
+        F: Any,
+        pred: NDArray,
+        target: NDArray,
+        sample_weight: Weights = None,
+        epsilon: float = 1e-8,
+    ) -> NDArray:
+        target = _reshape_like(F, target, pred)
+        rate, log_rate = (F.exp(pred), pred) if self._from_logits else (pred, F.log(pred + epsilon))
+        loss = rate - target * log_rate
+        if self._compute_full:
+            count = F.maximum(target, 1)
+            stirling = count * F.log(count) - count + 0.5 * F.log(2 * math.pi * count)
+            loss = loss + stirling * (target > 1)
+        return _apply_weighting(F, loss, self._weight, sample_weight).mean()
+
+
+class CosineEmbeddingLoss(Loss):
+    """`1 - cos` for pairs labelled 1, and `max(0, cos - margin)` for those labelled -1; a column."""
+
+    def __init__(
+        self,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        margin: float = 0,
+        **naming: Unpack[Naming],
+    ) -> None:
+        super().__init__(weight, batch_axis, **naming)
+        self._margin = margin
+
+    def hybrid_forward(
+        self,
+        F: Any,
+        input1: NDArray,
+        input2: NDArray,
+        label: NDArray,
+        sample_weight: Weights = None,
+    ) -> NDArray:
+        first, second = (
+            F.l2_normalize(x, -1, 1e-24) for x in (_reshape_like(F, input1, input2), input2)
+        )
+        cosine, label = (first * second).sum(axis=-1).reshape(-1, 1), label.reshape(-1, 1)
+        loss = (label == 1) * (1 - cosine) + (label == -1) * F.relu(cosine - self._margin)
+        return _apply_weighting(F, loss, self._weight, sample_weight)
+
+
+class SDMLLoss(Loss):
+    """Smoothed deep metric learning: row `i` of `x1` should be nearest to row `i` of `x2`."""
+
+    def __init__(
+        self,
+        smoothing_parameter: float = 0.3,
+        weight: float = 1.0,
+        batch_axis: int = 0,
+        **naming: Unpack[Naming],
+    ) -> None:
+        super().__init__(weight, batch_axis, **naming)
+        self.smoothing_parameter = smoothing_parameter
+
+    def hybrid_forward(self, F: Any, x1: NDArray, x2: NDArray) -> NDArray:
+        x1, x2 = (x.swapaxes(0, self._batch_axis) for x in (x1, x2))
+        count, smoothing = len(x1), self.smoothing_parameter
+        distances = F.square(x1.expand_dims(1) - x2.expand_dims(0)).sum(axis=2)
+        same = F.eye(count, ctx=x1.context, dtype=x1.dtype)
+        target = same * (1 - smoothing) + (1 - same) * (smoothing / max(count - 1, 1))
+        divergence = target * (F.log(target + 1e-12) - F.log_softmax(-distances, axis=1))
+        return _apply_weighting(F, divergence.sum(axis=1), self._weight)

@@ -1,0 +1,92 @@
+"""Blocks made of other blocks, or of a function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ndgrad import ndarray as nd
+from ndgrad.core.errors import InvalidValueError
+from ndgrad.gluon.block import Block
+from ndgrad.gluon.hybrid import HybridBlock
+
+__all__ = ["HybridLambda", "HybridSequential", "Lambda", "Sequential"]
+
+
+class Stack(Block):
+    """A block whose children form a sequence."""
+
+    def add(self, *blocks: Block) -> None:
+        """Put blocks at the end."""
+        for block in blocks:
+            self.register_child(block)
+
+    def __len__(self) -> int:
+        return len(self._children)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._children.values())
+
+    def __getitem__(self, key: int | slice) -> Any:
+        chosen = list(self._children.values())[key]
+        if not isinstance(chosen, list):
+            return chosen
+        part = type(self)(prefix=self._prefix)
+        part.add(*chosen)
+        return part
+
+    def _chain(self, x: Any, args: Any) -> Any:
+        for block in self._children.values():
+            x, args = block(x, *args), ()
+            if isinstance(x, (list, tuple)):
+                x, *args = x
+        return (x, *args) if args else x
+
+
+class Sequential(Stack):
+    """Feeds each block's results to the next."""
+
+    def forward(self, x: Any, *args: Any) -> Any:
+        return self._chain(x, args)
+
+
+class HybridSequential(Stack, HybridBlock):
+    """Feeds each block's results to the next."""
+
+    def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
+        return self._chain(x, args)
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    if not callable(found := getattr(nd, name, None)):
+        raise InvalidValueError(f"Lambda: nd has no function {name!r}")
+    return found  # type: ignore[no-any-return]
+
+
+class Lambda(Block):
+    """A function of arrays, or the name of one in `nd`, as a block."""
+
+    def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
+        super().__init__(prefix)
+        self._function = _operator(function) if isinstance(function, str) else function
+
+    def forward(self, *args: Any) -> Any:
+        return self._function(*args)
+
+    def __repr__(self) -> str:
+        return f"Lambda({getattr(self._function, '__name__', self._function)})"
+
+
+class HybridLambda(HybridBlock):
+    """A function `(F, x, *args)`, or the name of one in `nd`, as a block."""
+
+    def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
+        super().__init__(prefix)
+        self._takes_namespace = not isinstance(function, str)
+        self._function = _operator(function) if isinstance(function, str) else function
+
+    def hybrid_forward(self, F: Any, *args: Any) -> Any:
+        return self._function(F, *args) if self._takes_namespace else self._function(*args)
+
+    def __repr__(self) -> str:
+        return f"HybridLambda({getattr(self._function, '__name__', self._function)})"

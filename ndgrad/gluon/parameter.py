@@ -1,0 +1,323 @@
+"""Parameters: arrays that a model owns, with their gradients, on one device or several."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ndgrad import autograd, initializer
+from ndgrad import ndarray as nd
+from ndgrad.autograd.gradients import GRAD_REQS
+from ndgrad.core.context import Context, as_context, current_context
+from ndgrad.core.dtypes import Shape, ShapeLike, as_dtype, as_shape
+from ndgrad.core.errors import InvalidValueError, MXNetError, call_site, naming
+from ndgrad.kvstore.store import summed
+from ndgrad.kvstore.world import ALONE, World
+from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import one_of
+
+Contexts: TypeAlias = Context | Sequence[Context] | None
+
+
+class DeferredInitializationError(MXNetError):
+    """A parameter was used before a forward pass had settled its shape."""
+
+
+def as_contexts(ctx: Contexts) -> list[Context]:
+    listed = list(map(as_context, ctx)) if isinstance(ctx, (list, tuple)) else [as_context(ctx)]  # type: ignore[arg-type]
+    if not listed or len(set(listed)) != len(listed):
+        raise InvalidValueError(f"ctx must name each device once, not {listed}")
+    return listed
+
+
+class Parameter:
+    """An array of a model, with its gradient and the way to initialize it.
+
+    A size of 0 in `shape` is unknown; with `allow_deferred_init` the first forward pass settles
+    it. With `grad_stype="row_sparse"` the gradient holds only the rows in use. With
+    `stype="row_sparse"` the values are read through `row_sparse_data`, and are sharded under MPI.
+
+    >>> weight = mx.gluon.Parameter("weight", shape=(2,), init="ones")
+    >>> weight.initialize()
+    >>> weight.data().asnumpy()
+    array([1., 1.], dtype=float32)
+    """
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        if cls is Parameter and "row_sparse" in (options.get("stype"), *args[9:10]):
+            from ndgrad.gluon.table_parameter import TableParameter
+
+            return super().__new__(TableParameter)  # type: ignore[arg-type, return-value]
+        return super().__new__(cls)
+
+    def __init__(
+        self,
+        name: str,
+        grad_req: str = "write",
+        shape: ShapeLike | None = None,
+        dtype: DTypeLike | None = np.float32,
+        lr_mult: float = 1.0,
+        wd_mult: float = 1.0,
+        init: Any = None,
+        allow_deferred_init: bool = False,
+        differentiable: bool = True,
+        stype: str = "default",
+        grad_stype: str = "default",
+    ) -> None:
+        self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
+        self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
+        self._stype, self._grad_stype = stype, grad_stype
+        self._arrays: dict[Context, NDArray] = {}
+        self._deferred: tuple[Any, list[Context]] | None = (
+            None  # an initializer, and where to run it
+        )
+        self._shape: Shape | None = None
+        self._world = ALONE
+        self._grad_req = "null"
+        with naming(f"Parameter {name}"):
+            one_of(stype, ("default", "row_sparse"), "stype")
+            one_of(grad_stype, ("default", "row_sparse"), "grad_stype")
+            self._dtype = as_dtype(dtype)
+        self.shape, self.grad_req = shape, grad_req
+
+    def __repr__(self) -> str:
+        return f"Parameter {self.name} (shape={self.shape}, dtype={self._dtype})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_world": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _world=ALONE)
+        self._attach_gradients()  # a copied array has none
+
+    @property
+    def grad_req(self) -> str:
+        """Whether `backward` does "write" or "add" to the gradient, or "null": there is none."""
+        return self._grad_req
+
+    @grad_req.setter
+    def grad_req(self, request: str) -> None:
+        with naming(f"Parameter {self.name}"):
+            one_of(request, GRAD_REQS, "grad_req")
+        request = request if self._differentiable else "null"
+        if request != self._grad_req:
+            self._grad_req = request
+            self._attach_gradients()
+
+    @property
+    def dtype(self) -> Any:
+        """The NumPy type of the entries. Setting it is `cast`."""
+        return self._dtype.type
+
+    @dtype.setter
+    def dtype(self, dtype: DTypeLike) -> None:
+        self.cast(dtype)
+
+    @property
+    def shape(self) -> Shape | None:
+        """The shape so far. Setting it may fill in unknown sizes, but not change known ones."""
+        return self._shape
+
+    @shape.setter
+    def shape(self, shape: ShapeLike | None) -> None:
+        if shape is not None:
+            self._shape = self._merged_shape(shape)
+
+    def _merged_shape(self, shape: ShapeLike) -> Shape:
+        sizes = shape if isinstance(shape, Sequence) else (shape,)
+        given = as_shape([0 if size == -1 else size for size in sizes])
+        known = self._shape or given
+        if len(known) != len(given) or any(
+            a and b and a != b for a, b in zip(known, given, strict=True)
+        ):
+            raise InvalidValueError(f"Parameter {self.name} has shape {known}, not {given}")
+        return tuple(a or b for a, b in zip(known, given, strict=True))
+
+    def _shape_is_known(self) -> bool:
+        return self._shape is not None and all(self._shape)
+
+    def initialize(
+        self,
+        init: Any = None,
+        ctx: Contexts = None,
+        default_init: Any = None,
+        force_reinit: bool = False,
+    ) -> None:
+        """Fill the parameter on each `ctx`, by `init`, its own initializer, or `default_init`.
+
+        The last resort is `Uniform(0.07)`.
+        """
+        if self._arrays and not force_reinit:
+            message = (
+                f"Parameter {self.name} is already initialized; pass force_reinit=True to redo it"
+            )
+            return warnings.warn(message, stacklevel=call_site()[1])
+        choices = init, self.init, default_init, "uniform"
+        chosen = initializer.create(next(choice for choice in choices if choice is not None))
+        if not self._shape_is_known() and not self._allow_deferred_init:
+            raise InvalidValueError(f"Parameter {self.name} has the incomplete shape {self.shape}")
+        self._deferred = chosen, as_contexts(ctx)
+        if self._shape_is_known():
+            self._finish_deferred_init()
+
+    def _finish_deferred_init(self) -> None:
+        if self._deferred is None:
+            return
+        if self._shape is None or not self._shape_is_known():
+            raise DeferredInitializationError(
+                f"Parameter {self.name} has the incomplete shape {self.shape}. Run a batch through "
+                "the model first, or give the layer its input size (in_units, in_channels)"
+            )
+        with autograd.pause():
+            self._materialize(*self._deferred)
+        self._deferred = None
+
+    def _materialize(self, init: Any, contexts: list[Context]) -> None:
+        values = nd.zeros(self._shape or (), contexts[0], self._dtype)
+        described = initializer.InitDesc(self.name, {"__init__": init})
+        init(described, values)
+        self._world.broadcast("a parameter", values)
+        self._install(values, contexts)
+
+    def _install(self, values: NDArray, contexts: list[Context]) -> None:
+        """Keep `values`, which nobody else holds, with a copy on each other device."""
+        self._arrays = {ctx: values.as_in_context(ctx) for ctx in contexts}
+        self._attach_gradients()
+
+    def _attach_gradients(self) -> None:
+        for array in self._arrays.values():
+            if self._grad_req == "null":
+                array._source = None
+            elif array.grad is None:
+                array.attach_grad(self._grad_req, self._grad_stype)
+            else:
+                autograd.mark_variables(array, array.grad, self._grad_req)
+
+    def _join(self, world: World) -> None:
+        """Train with the other ranks from now on, starting from rank 0's values."""
+        self._world = world
+        if self._arrays and world.size > 1:
+            first, *others = self._arrays.values()
+            with autograd.pause():
+                world.broadcast("a parameter", first)
+                for other in others:
+                    first.copyto(other)
+
+    def _replicas(self) -> dict[Context, NDArray]:
+        if self._deferred is not None:
+            self._finish_deferred_init()
+        if not self._arrays:
+            raise MXNetError(
+                f"Parameter {self.name} has not been initialized. Call initialize() on the model, "
+                "and make sure that the block that owns it is an attribute or a registered child"
+            )
+        return self._arrays
+
+    def _replica(self, ctx: Context | None) -> NDArray:
+        arrays = self._replicas()
+        if ctx is None and len(arrays) == 1:
+            return next(iter(arrays.values()))
+        if (ctx := ctx or current_context()) not in arrays:
+            raise MXNetError(f"Parameter {self.name} is on {list(arrays)}, not on {ctx}")
+        return arrays[ctx]
+
+    def data(self, ctx: Context | None = None) -> NDArray:
+        """The values on one device: the array itself, not a copy."""
+        return self._replica(ctx)
+
+    def list_data(self) -> list[NDArray]:
+        """The values on each device."""
+        return [self.data(ctx) for ctx in self._replicas()]
+
+    def row_sparse_data(self, row_id: NDArray) -> NDArray:
+        """The given rows of a row-sparse parameter, on the device of `row_id`."""
+        raise MXNetError(f"Parameter {self.name} is dense; use data()")
+
+    def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
+        """`row_sparse_data` on each device."""
+        return [self.row_sparse_data(row_id.as_in_context(ctx)) for ctx in self._replicas()]
+
+    def grad(self, ctx: Context | None = None) -> NDArray:
+        """The gradient on one device."""
+        gradient = self._replica(ctx).grad
+        if gradient is None:
+            raise MXNetError(f"Parameter {self.name} has no gradient, because grad_req is 'null'")
+        return gradient
+
+    def list_grad(self) -> list[NDArray]:
+        """The gradient on each device."""
+        return [self.grad(ctx) for ctx in self._replicas()]
+
+    def list_ctx(self) -> list[Context]:
+        """The devices that it is on, or will be on."""
+        return list(self._deferred[1] if self._deferred else self._replicas())
+
+    def zero_grad(self) -> None:
+        """Set the gradient to zero, whatever it holds."""
+        for array in self._arrays.values():
+            if (gradient := array.grad) is not None:
+                nd.zeros(gradient.shape, dtype=self._dtype, stype=gradient.stype, out=gradient)
+
+    def set_data(self, data: Any) -> None:
+        """Give the parameter these values on every device. This also settles a deferred shape."""
+        values = data if isinstance(data, NDArray) else nd.array(data, dtype=self._dtype)
+        self._check_values(values)
+        self._load(values, self.list_ctx())
+
+    def _check_values(self, values: NDArray) -> None:
+        if self._merged_shape(values.shape) != values.shape:
+            raise InvalidValueError(
+                f"Parameter {self.name} has shape {self.shape}, not {values.shape}"
+            )
+
+    @autograd.pause()
+    def _load(self, values: NDArray, contexts: list[Context]) -> None:
+        self._shape, self._deferred = values.shape, None
+        if list(self._arrays) == contexts:
+            for array in self._arrays.values():
+                values.copyto(array)
+        else:
+            self._install(values.copyto(nd.zeros(values.shape, contexts[0], self._dtype)), contexts)
+
+    @autograd.pause()
+    def _reduce(self) -> NDArray:
+        """The values to save. Replicas differ only in running statistics, which are averaged."""
+        first, *others = self.list_data()
+        if all(nd.not_equal(first, x.as_in_context(first.ctx)).max() == 0 for x in others):
+            return first.detach()
+        return summed([first, *others], first.ctx) / (len(others) + 1)
+
+    def reset_ctx(self, ctx: Contexts) -> None:
+        """Move the parameter to other devices."""
+        if self._deferred is not None:
+            self._deferred = self._deferred[0], as_contexts(ctx)
+        else:
+            self._load(self._reduce(), as_contexts(ctx))
+
+    @autograd.pause()
+    def cast(self, dtype: DTypeLike) -> None:
+        """Change the dtype of the values and of the gradient."""
+        self._dtype = as_dtype(dtype)
+        for ctx, array in self._arrays.items():
+            self._arrays[ctx] = array.astype(self._dtype)
+            if array.grad is not None:
+                autograd.mark_variables(
+                    self._arrays[ctx], array.grad.astype(self._dtype), self._grad_req
+                )
+
+
+class Constant(Parameter):
+    """A parameter that training leaves alone."""
+
+    def __init__(self, name: str, value: Any) -> None:
+        self.value = value if isinstance(value, NDArray) else nd.array(value)
+        init = initializer.Constant(self.value)
+        shape, dtype = self.value.shape, self.value.dtype
+        super().__init__(name, "null", shape, dtype, init=init, differentiable=False)
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace("Parameter", "Constant", 1)

@@ -1,0 +1,233 @@
+"""Recurrent layers on the fused `RNN` operator."""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+from numpy.typing import DTypeLike
+
+from ndgrad import ndarray as nd
+from ndgrad.core.errors import InvalidValueError, naming
+from ndgrad.gluon.nn.layer import Layer, Naming
+from ndgrad.gluon.parameter import Parameter
+from ndgrad.gluon.rnn.base import Stateful
+from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import one_of
+from ndgrad.operator.nn import rnn_param_concat
+
+_GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
+
+
+class _LayerOptions(Naming, total=False):
+    use_sequence_length: bool
+
+
+class _Recurrent(Stateful, Layer):
+    """`layer(inputs)` gives the outputs; `layer(inputs, states)` gives them and the last states."""
+
+    def __init__(
+        self,
+        options: dict[str, Any],
+        layout: str,
+        input_size: int,
+        initializers: dict[str, Any],
+        dtype: DTypeLike,
+        use_sequence_length: bool = False,
+        **block: Unpack[Naming],
+    ) -> None:
+        super().__init__(**block)
+        with naming(type(self).__name__):
+            one_of(layout, ("TNC", "NTC"), "layout")
+            one_of(options["mode"], _GATES, "mode")
+        self._options = {**options, "use_sequence_length": use_sequence_length}
+        self._layout, self._hidden_size = layout, options["state_size"]
+        self._num_layers, self._dir = options["num_layers"], 1 + bool(options["bidirectional"])
+        self._emitted = options.get("projection_size") or self._hidden_size
+        width = _GATES[options["mode"]] * self._hidden_size
+        for layer in range(self._num_layers):
+            shapes = {
+                "i2h_weight": (width, self._dir * self._emitted if layer else input_size),
+                "h2h_weight": (width, self._emitted),
+                "i2h_bias": (width,),
+                "h2h_bias": (width,),
+            }
+            if options.get("projection_size"):
+                shapes["h2r_weight"] = self._emitted, self._hidden_size
+            for side in "lr"[: self._dir]:
+                for role, shape in shapes.items():
+                    name = f"{side}{layer}_{role}"
+                    setattr(
+                        self, name, self._parameter(name, shape, initializers[role], dtype=dtype)
+                    )
+
+    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
+        # MXNet's files name these after the stack of cells that the layer once was.
+        start, paths = f"{prefix}._unfused".removeprefix("."), {}
+        for name, param in self._reg_params.items():
+            place, role = name.split("_", 1)
+            side = f"{place[0]}_cell." if self._dir == 2 else ""
+            paths[f"{start}.{place[1:]}.{side}{role}"] = param
+        return paths
+
+    def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
+        sizes = (self._emitted, self._hidden_size)[: 1 + (self._options["mode"] == "lstm")]
+        stack = self._num_layers * self._dir
+        return [{"shape": (stack, batch_size, size), "__layout__": "LNC"} for size in sizes]
+
+    def infer_shape(self, *args: Any) -> None:
+        for side in "lr"[: self._dir]:
+            self._reg_params[f"{side}0_i2h_weight"].shape = 0, args[0].shape[-1]
+
+    def __call__(
+        self, inputs: NDArray, states: Any = None, sequence_length: NDArray | None = None
+    ) -> Any:
+        if inputs.ndim != 3:
+            raise InvalidValueError(
+                f"{type(self).__name__}: inputs of shape {inputs.shape} are not {self._layout}"
+            )
+        given = (
+            (states, sequence_length)
+            if sequence_length is not None
+            else ()
+            if states is None
+            else (states,)
+        )
+        return super().__call__(inputs, *given)
+
+    def hybrid_forward(
+        self,
+        F: Any,
+        inputs: NDArray,
+        states: Any = None,
+        sequence_length: NDArray | None = None,
+        **params: NDArray,
+    ) -> Any:
+        steps = inputs.swapaxes(0, 1) if self._layout == "NTC" else inputs
+        first = [states] if isinstance(states, NDArray) else states
+        if first is None:
+            first = self.begin_state(steps.shape[1], ctx=steps.ctx, dtype=steps.dtype)
+        packed = rnn_param_concat(
+            *(params[name] for name in sorted(params, key=lambda n: n.endswith("bias")))
+        )
+        outputs, *last = nd.RNN(
+            steps,
+            packed,
+            *first,
+            sequence_length=sequence_length,
+            state_outputs=True,
+            **self._options,
+        )
+        outputs = outputs.swapaxes(0, 1) if self._layout == "NTC" else outputs
+        return outputs if states is None else (outputs, last)
+
+
+def _roles(*initializers: Any) -> dict[str, Any]:
+    roles = "i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias", "h2r_weight"
+    return dict(zip(roles, initializers, strict=False))
+
+
+def _options(
+    mode: str, size: int, layers: int, dropout: float, bidirectional: bool
+) -> dict[str, Any]:
+    return {
+        "mode": mode,
+        "state_size": size,
+        "num_layers": layers,
+        "p": dropout,
+        "bidirectional": bidirectional,
+    }
+
+
+class RNN(_Recurrent):
+    """Layers of Elman cells, with "relu" or "tanh"."""
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        activation: str = "relu",
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        input_size: int = 0,
+        dtype: DTypeLike = "float32",
+        **more: Unpack[_LayerOptions],
+    ) -> None:
+        options = _options(f"rnn_{activation}", hidden_size, num_layers, dropout, bidirectional)
+        inits = _roles(
+            i2h_weight_initializer,
+            h2h_weight_initializer,
+            i2h_bias_initializer,
+            h2h_bias_initializer,
+        )
+        super().__init__(options, layout, input_size, inits, dtype, **more)
+
+
+class LSTM(_Recurrent):
+    """Layers of long short-term memory, with `dropout` between them."""
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        input_size: int = 0,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        projection_size: int | None = None,
+        h2r_weight_initializer: Any = None,
+        state_clip_min: float | None = None,
+        state_clip_max: float | None = None,
+        state_clip_nan: bool = False,
+        dtype: DTypeLike = "float32",
+        **more: Unpack[_LayerOptions],
+    ) -> None:
+        extras = {
+            "projection_size": projection_size,
+            "lstm_state_clip_min": state_clip_min,
+            "lstm_state_clip_max": state_clip_max,
+            "lstm_state_clip_nan": state_clip_nan or None,
+        }
+        options = _options("lstm", hidden_size, num_layers, dropout, bidirectional)
+        options.update({name: value for name, value in extras.items() if value is not None})
+        biases = i2h_bias_initializer, h2h_bias_initializer
+        inits = _roles(
+            i2h_weight_initializer, h2h_weight_initializer, *biases, h2r_weight_initializer
+        )
+        super().__init__(options, layout, input_size, inits, dtype, **more)
+
+
+class GRU(_Recurrent):
+    """Layers of gated recurrent units, with `dropout` between them."""
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        input_size: int = 0,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        dtype: DTypeLike = "float32",
+        **more: Unpack[_LayerOptions],
+    ) -> None:
+        options = _options("gru", hidden_size, num_layers, dropout, bidirectional)
+        inits = _roles(
+            i2h_weight_initializer,
+            h2h_weight_initializer,
+            i2h_bias_initializer,
+            h2h_bias_initializer,
+        )
+        super().__init__(options, layout, input_size, inits, dtype, **more)

@@ -1,0 +1,294 @@
+"""Applying an optimizer to parameters, on one device, several, or an MPI job."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ndgrad import autograd, kvstore, optimizer
+from ndgrad.core.context import Context
+from ndgrad.core.disk import Path, replacing
+from ndgrad.core.errors import (
+    InvalidTypeError,
+    InvalidValueError,
+    MXNetError,
+    UnsupportedError,
+    call_site,
+    naming,
+)
+from ndgrad.gluon.parameter import Parameter
+from ndgrad.gluon.table_parameter import TableParameter
+from ndgrad.kvstore import KVStore, checkpoint
+from ndgrad.kvstore.store import describe, read_states, summed
+from ndgrad.kvstore.table import Table, check_shardable
+from ndgrad.kvstore.world import ALONE
+from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import as_float
+from ndgrad.optimizer import Optimizer, Updater
+from ndgrad.optimizer.clipping import shrink
+
+
+class StaleGradientError(MXNetError, UserWarning):
+    """No backward pass has reached a parameter since its last update. MXNet raises a UserWarning."""
+
+
+def _listed(params: Any) -> list[Parameter]:
+    if isinstance(params, Mapping):
+        params = [params[name] for name in sorted(params)]
+    if not isinstance(params, Iterable) or not all(
+        isinstance(p, Parameter) for p in (params := list(params))
+    ):
+        raise InvalidTypeError("Trainer: params must be a list or a dict of Parameters")
+    return list(dict.fromkeys(params))
+
+
+def _optimizer(given: Any, options: Mapping[str, Any] | None) -> Optimizer:
+    if not isinstance(given, Optimizer):
+        return optimizer.create(given, **(options or {}))
+    if options:
+        raise InvalidValueError(
+            "Trainer: optimizer_params go with an optimizer's name, not an object"
+        )
+    return given
+
+
+def _store(given: Any) -> KVStore | None:
+    return given if given is None or isinstance(given, KVStore) else kvstore.create(given)
+
+
+class Trainer:
+    """Updates parameters from their gradients.
+
+    `kvstore` sums gradients: "device" or "local" over this process's devices, "dist_sync" also over
+    an MPI job, whose ranks all start from rank 0's values; None does not sum. `update_on_kvstore`
+    only says where MXNet would compute, and changes nothing.
+
+    >>> net = mx.gluon.nn.Dense(1, use_bias=False, weight_initializer="ones")
+    >>> net.initialize()
+    >>> trainer = mx.gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0.5})
+    >>> with mx.autograd.record():
+    ...     loss = net(mx.nd.ones((4, 1)))
+    >>> loss.backward()
+    >>> trainer.step(batch_size=4)
+    >>> float(net.weight.data())
+    0.5
+    """
+
+    def __init__(
+        self,
+        params: Mapping[str, Parameter] | Iterable[Parameter],
+        optimizer: str | Optimizer,
+        optimizer_params: Mapping[str, Any] | None = None,
+        kvstore: str | KVStore | None = "device",
+        compression_params: Any = None,
+        update_on_kvstore: bool | None = None,
+    ) -> None:
+        if compression_params:
+            raise UnsupportedError("Trainer: ndgrad does not compress gradients")
+        self._params = _listed(params)
+        self._optimizer = _optimizer(optimizer, optimizer_params)
+        self._optimizer.param_dict = dict(enumerate(self._params))
+        self._scale = self._optimizer.rescale_grad
+        self._kvstore = _store(kvstore)
+        self._world = ALONE if self._kvstore is None else self._kvstore._world
+        self._updaters = [Updater(self._optimizer)]  # one for each device that a parameter is on
+        self._reduced: set[int] = set()  # the parameters whose summed gradients await an update
+        check_shardable(self._optimizer, self._world, bool(self._table_params()))
+        self._world.agree(
+            "\n".join(f"parameter {i} {p.shape} {p._dtype}" for i, p in enumerate(self._params))
+        )
+        for param in self._params:
+            if param._world.size > self._world.size:
+                raise InvalidValueError(
+                    f"Trainer: {param.name} spans ranks; pass kvstore='dist_sync'"
+                )
+            param._join(self._world)
+
+    @property
+    def optimizer(self) -> Optimizer:
+        """The optimizer."""
+        return self._optimizer
+
+    @property
+    def learning_rate(self) -> float:
+        """The rate now, after any schedule."""
+        return self._optimizer.learning_rate
+
+    def set_learning_rate(self, lr: float) -> None:
+        """Set the rate, unless a scheduler does."""
+        self._optimizer.set_learning_rate(lr)
+
+    def _table_params(self) -> dict[int, TableParameter]:
+        return {i: p for i, p in enumerate(self._params) if isinstance(p, TableParameter)}
+
+    def _trained(self) -> list[tuple[int, Parameter]]:
+        return [(i, p) for i, p in enumerate(self._params) if p._grad_req != "null"]
+
+    def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+        """`allreduce_grads`, then `update`. Across ranks, `batch_size` counts all their rows."""
+        self.allreduce_grads()
+        self.update(batch_size, ignore_stale_grad)
+
+    def allreduce_grads(self) -> None:
+        """Replace each fresh gradient by its sum over devices and ranks.
+
+        Where a parameter went unused, it adds nothing. A sharded table's gradient is left with the
+        rows that this rank owns.
+        """
+        if self._kvstore is None:
+            return
+        alone = self._world.size == 1
+        spread = [(i, p) for i, p in self._trained() if not alone or len(p._arrays) > 1]
+        if not spread:
+            return
+        step = "\n".join(describe(i, p.list_grad()[0]) for i, p in spread if p._arrays)
+        fresh = self._world.agree(f"allreduce\n{step}", [i for i, p in spread if _is_fresh(p)])
+        used = [(i, self._params[i]) for i in sorted(set().union(*fresh))]
+        with autograd.pause():
+            totals = [_summed_over_devices(param) for _, param in used]
+            pairs = list(zip((param for _, param in used), totals, strict=True))
+            self._world.sum([total for p, total in pairs if not isinstance(p, TableParameter)])
+            for param, total in pairs:
+                if isinstance(param, TableParameter):
+                    total = param.table().owned_sum(_by_rows(total))
+                for gradient in param.list_grad():
+                    if gradient is not total:
+                        total.copyto(gradient)
+                _mark_used(param)
+        self._reduced.update(i for i, _ in used)
+
+    def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
+        """Update by the gradients over `batch_size`.
+
+        A parameter that no backward pass has reached since its last update is an error, raised
+        before anything changes; with `ignore_stale_grad` it is left alone.
+        """
+        if not batch_size > 0:
+            raise InvalidValueError(f"Trainer: batch_size must be positive, not {batch_size}")
+        ready = []
+        for index, param in self._trained():
+            if index in self._reduced or _is_fresh(param):
+                ready.append((index, param))
+            elif not ignore_stale_grad:
+                raise StaleGradientError(
+                    f"Trainer: no backward pass has reached {param.name} since its last update. "
+                    "If the model uses only some parameters at a time, pass ignore_stale_grad=True"
+                )
+        self._optimizer.rescale_grad = self._scale / batch_size
+        recording = autograd.set_recording(False)
+        try:
+            for index, param in ready:
+                self._update(index, param)
+                self._reduced.discard(index)
+                _mark_used(param)
+        finally:
+            autograd.set_recording(recording)
+
+    def _update(self, index: int, param: Parameter) -> None:
+        if isinstance(param, TableParameter):
+            table = param.table()
+            return self._updaters[0](
+                index, table.local(_by_rows(param.list_grad()[0])), table.shard
+            )
+        for position, array in enumerate(param._arrays.values()):
+            if position == len(self._updaters):
+                self._updaters.append(Updater(self._optimizer))
+            self._updaters[position](index, array.grad, array)
+
+    def clip_global_norm(self, max_norm: float) -> float:
+        """Scale the gradients so that their joint norm is at most `max_norm`; return it as it was.
+
+        Call it between `allreduce_grads` and `update`. It counts each replicated gradient, and each
+        row of a sharded table, once. With `math.inf` it only measures.
+        """
+        with naming("Trainer.clip_global_norm"):
+            max_norm = as_float(max_norm, "max_norm", least=0)
+        due = [p for i, p in self._trained() if i in self._reduced or _is_fresh(p)]
+        if self._kvstore and any(
+            _is_fresh(p) and len(p._arrays) * self._world.size > 1 for p in due
+        ):
+            raise MXNetError("Trainer.clip_global_norm: call allreduce_grads first")
+        counted = [p for p in due if self._world.rank == 0 or isinstance(p, TableParameter)]
+        with autograd.pause():
+            norms = [float(p.list_grad()[0].norm(out_dtype="float64")) for p in counted]
+            total = math.hypot(*self._world.agree("clip_global_norm", math.hypot(*norms)))
+            if not math.isfinite(total):
+                message = (
+                    "clip_global_norm: the gradients hold nan or inf, so they were not clipped"
+                )
+                warnings.warn(message, stacklevel=call_site()[1])
+            elif total > max_norm:
+                shrink([g for param in due for g in param.list_grad()], total, max_norm)
+        return total
+
+    def _all_updaters(self) -> list[Updater]:
+        devices = max(
+            (len(p.list_ctx()) for p in self._params if p._arrays or p._deferred), default=1
+        )
+        self._updaters += [Updater(self._optimizer) for _ in range(devices - len(self._updaters))]
+        return self._updaters
+
+    def _refuse_shards(self, caller: str) -> None:
+        if self._world.size > 1 and self._table_params():
+            raise UnsupportedError(f"{caller}: a table's state is sharded; use save_checkpoint")
+
+    def save_states(self, fname: Path) -> None:
+        """Save the optimizer's state, settings and schedule, from which training resumes exactly."""
+        self._refuse_shards("save_states")
+        self._optimizer.rescale_grad = self._scale
+        states = self._updaters[0].get_states(dump_optimizer=True)
+        with replacing("save_states", fname) as stream:
+            stream.write(states)
+
+    def load_states(self, fname: Path) -> None:
+        """Resume from `save_states`. MXNet's own state files are pickles, and are refused."""
+        self._refuse_shards("load_states")
+        read_states("load_states", fname, self._all_updaters())
+        self._scale = self._optimizer.rescale_grad
+
+    def _contents(self) -> tuple[dict[int, NDArray], dict[int, Table], Updater]:
+        tables = {i: param.table() for i, param in self._table_params().items()}
+        arrays = {i: p.list_data()[0] for i, p in enumerate(self._params) if i not in tables}
+        return arrays, tables, self._updaters[0]
+
+    @autograd.pause()
+    def save_checkpoint(self, folder: Path) -> None:
+        """Save the parameters and the optimizer in a folder, whole or not at all. All ranks call it."""
+        self._optimizer.rescale_grad = self._scale
+        checkpoint.save(self._world, folder, *self._contents())
+
+    @autograd.pause()
+    def load_checkpoint(self, folder: Path) -> None:
+        """Resume from `save_checkpoint`, on any number of ranks. All shapes must be known."""
+        arrays, tables, updater = self._contents()
+        checkpoint.load(self._world, folder, arrays, tables, updater)
+        self._scale = self._optimizer.rescale_grad
+        for index, array in arrays.items():
+            self._params[index].set_data(array)
+        for other in self._all_updaters()[1:]:
+            other.set_states(updater.get_states())
+
+
+def _is_fresh(param: Parameter) -> bool:
+    return any(array._source.fresh for array in param._arrays.values())  # type: ignore[union-attr]
+
+
+def _mark_used(param: Parameter) -> None:
+    for array in param._arrays.values():
+        array._source.fresh = False  # type: ignore[union-attr]
+
+
+def _by_rows(gradient: NDArray) -> NDArray:
+    return gradient if gradient.stype == "row_sparse" else gradient.tostype("row_sparse")
+
+
+def _summed_over_devices(param: Parameter) -> NDArray:
+    """The sum of the replicas' gradients. One that is left from an earlier step counts as zero."""
+    arrays: list[Any] = list(param._replicas().values())
+    current = [x.grad for x in arrays if x._source.fresh or param._grad_req == "add"]
+    if not current:
+        param.zero_grad()
+    home: Context = arrays[0].ctx
+    return summed(current, home) if current and len(arrays) > 1 else arrays[0].grad  # type: ignore[no-any-return]

@@ -1,0 +1,71 @@
+"""Splitting batches between devices, clipping, and hooks."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from ndgrad import ndarray as nd
+from ndgrad.core.context import Context
+from ndgrad.core.disk import Path, accessing
+from ndgrad.core.errors import InvalidValueError
+from ndgrad.ndarray import NDArray
+from ndgrad.optimizer import clip_global_norm
+
+__all__ = ["HookHandle", "check_sha1", "clip_global_norm", "split_and_load", "split_data"]
+
+
+def split_data(
+    data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True
+) -> list[NDArray]:
+    """`num_slice` parts along `batch_axis`. Without `even_split`, the first may be one longer."""
+    size = data.shape[batch_axis]
+    if num_slice < 1 or (even_split and size % num_slice):
+        raise InvalidValueError(
+            f"split_data: shape {data.shape} does not split into {num_slice} equal parts along "
+            f"axis {batch_axis}; even_split=False allows unequal ones"
+        )
+    least, longer = divmod(size, num_slice)
+    ends = [part * least + min(part, longer) for part in range(num_slice + 1)]
+    return [nd.slice_axis(data, batch_axis, ends[i], ends[i + 1]) for i in range(num_slice)]
+
+
+def split_and_load(
+    data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
+) -> list[NDArray]:
+    """`split_data`, with one part on each device."""
+    array = data if isinstance(data, NDArray) else nd.array(data, ctx_list[0])
+    parts = (
+        [array] if len(ctx_list) == 1 else split_data(array, len(ctx_list), batch_axis, even_split)
+    )
+    return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list, strict=True)]
+
+
+def check_sha1(filename: Path, sha1_hash: str) -> bool:
+    """Whether a file has this SHA-1 digest."""
+    with accessing("check_sha1", filename) as path, open(path, "rb") as stream:
+        return hashlib.file_digest(stream, "sha1").hexdigest() == sha1_hash
+
+
+class HookHandle:
+    """Removes a hook, on `detach` or at the end of a `with` block."""
+
+    def __init__(self) -> None:
+        self._hooks: dict[Any, Callable[..., Any]] = {}
+        self._key = object()
+
+    def attach(self, hooks_dict: dict[Any, Callable[..., Any]], hook: Callable[..., Any]) -> Self:
+        """Put `hook` among a block's hooks."""
+        self._hooks, hooks_dict[self._key] = hooks_dict, hook
+        return self
+
+    def detach(self) -> None:
+        """Take it out again."""
+        self._hooks.pop(self._key, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.detach()

@@ -1,0 +1,5 @@
+"""Parameters shared between devices, or between the processes of an MPI job; also `ndgrad.kv`."""
+
+from ndgrad.kvstore.store import KVStore, create
+
+__all__ = ["KVStore", "create"]

@@ -1,0 +1,229 @@
+"""Checkpoints of replicated arrays, sharded tables and optimizer state, atomic as a set.
+
+Each save fills a new subfolder, then rank 0 replaces the manifest that names it. See
+`docs/formats.md`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from ndgrad import ndarray as nd
+from ndgrad.core.disk import Path, accessing, replacing
+from ndgrad.core.errors import naming
+from ndgrad.kvstore.table import Table
+from ndgrad.kvstore.world import World
+from ndgrad.ndarray import NDArray
+from ndgrad.optimizer import Updater
+
+_VERSION = 1
+_MANIFEST = "manifest.json"
+_MAX_MANIFEST_BYTES = 1 << 24
+_GENERATION = re.compile(r"save-[0-9a-f]{16}")
+_CHUNK_ENTRIES = 1 << 22  # of a table in one file, which bounds what loading holds at once
+
+
+def _mapped(state: Any, change: Callable[[NDArray], NDArray]) -> Any:
+    if isinstance(state, NDArray):
+        return change(state)
+    if type(state) is dict:
+        return {key: _mapped(part, change) for key, part in state.items()}
+    if type(state) in (tuple, list):
+        return type(state)(_mapped(part, change) for part in state)
+    return state
+
+
+def _split_state(table: Table, state: Any) -> tuple[Any, list[NDArray]]:
+    """The state with no rows left in its per-row arrays; and the shard and those arrays."""
+    columns = [table.shard]
+
+    def take_out(array: NDArray) -> NDArray:
+        if not all(table.world.agree("save state", len(array) == len(table.shard))):
+            return array
+        columns.append(array)
+        return array[0:0]
+
+    return _mapped(state, take_out), columns
+
+
+def _chunk_path(folder: str, table: int, rank: int, start: int) -> str:
+    return os.path.join(folder, f"table-{table}-rank-{rank}-row-{start}.params")
+
+
+def save(
+    world: World,
+    path: Path,
+    arrays: Mapping[Any, NDArray],
+    tables: Mapping[Any, Table],
+    updater: Updater | None,
+) -> None:
+    """Save rank 0's `arrays` and every rank's shards in the folder `path`. Collective."""
+    generation = world.agree("save_checkpoint", f"save-{os.urandom(8).hex()}")[0]
+    states = dict(updater.states) if updater else {}
+    columns = {}
+    for key, table in tables.items():
+        state, columns[key] = _split_state(table, states.get(key))
+        if key in states:
+            states[key] = state
+    chunk_rows = {
+        key: max(1, _CHUNK_ENTRIES // (math.prod(t.shape[1:]) or 1)) for key, t in tables.items()
+    }
+    with accessing("save_checkpoint", path) as root:
+        folder = os.path.join(root, generation)
+        try:
+            with world.together("save_checkpoint"):
+                os.makedirs(folder, exist_ok=True)
+                for number, (key, table) in enumerate(tables.items()):
+                    for start in range(0, len(table.shard) or 1, chunk_rows[key]):
+                        chunk = [x[start : start + chunk_rows[key]] for x in columns[key]]
+                        nd.save(_chunk_path(folder, number, world.rank, start), chunk)
+                if world.rank == 0:
+                    _save_replicated(folder, arrays, updater, states)
+        except Exception:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        with world.together("commit checkpoint"):
+            if world.rank == 0:
+                manifest = {
+                    "version": _VERSION,
+                    "folder": generation,
+                    "ranks": world.size,
+                    "arrays": list(arrays),
+                    "tables": [[key, t.shape, chunk_rows[key]] for key, t in tables.items()],
+                    "optimizer": updater is not None,
+                }
+                _commit(root, manifest)
+
+
+def _save_replicated(
+    folder: str, arrays: Mapping[Any, NDArray], updater: Updater | None, states: dict[Any, Any]
+) -> None:
+    nd.save(os.path.join(folder, "arrays.params"), list(arrays.values()))
+    if updater is not None:
+        outline = Updater(updater.optimizer)
+        outline.states = states
+        with replacing("save_checkpoint", os.path.join(folder, "optimizer.states")) as stream:
+            stream.write(outline.get_states(dump_optimizer=True))
+
+
+def _commit(root: str, manifest: dict[str, Any]) -> None:
+    with replacing("save_checkpoint", os.path.join(root, _MANIFEST)) as stream:
+        stream.write(json.dumps(manifest).encode())
+    for name in os.listdir(root):
+        if _GENERATION.fullmatch(name) and name != manifest["folder"]:
+            shutil.rmtree(os.path.join(root, name), ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _reading(root: str) -> Iterator[None]:
+    with naming(f"load_checkpoint: {root}"):
+        try:
+            yield
+        except (KeyError, RecursionError) as error:
+            raise ValueError(f"its manifest is damaged ({error!r})") from error
+
+
+def load(
+    world: World,
+    path: Path,
+    arrays: Mapping[Any, NDArray],
+    tables: Mapping[Any, Table],
+    updater: Updater | None,
+) -> None:
+    """Load what `save` wrote, on any number of ranks. A refusal changes nothing. Collective."""
+    with (
+        world.together("load_checkpoint"),
+        accessing("load_checkpoint", path) as root,
+        _reading(root),
+    ):
+        with (
+            accessing("load_checkpoint", os.path.join(root, _MANIFEST)) as name,
+            open(name, "rb") as f,
+        ):
+            manifest = json.loads(f.read(_MAX_MANIFEST_BYTES))
+        _check_manifest(manifest, arrays, tables, updater)
+        folder = os.path.join(root, manifest["folder"])
+        loaded = nd.load(os.path.join(folder, "arrays.params"))
+        for (key, array), found in zip(arrays.items(), loaded, strict=True):
+            _check_fit(f"array {key}", found, array.shape, array)
+        columns = [
+            _load_columns(folder, number, manifest["ranks"], manifest["tables"][number][2], table)
+            for number, table in enumerate(tables.values())
+        ]
+        states = b""
+        if updater is not None:
+            with open(os.path.join(folder, "optimizer.states"), "rb") as stream:
+                states = stream.read()
+    if updater is not None:
+        updater.set_states(states)
+    for array, found in zip(arrays.values(), loaded, strict=True):
+        found.copyto(array)
+    for (key, table), (shard, *rest) in zip(tables.items(), columns, strict=True):
+        shard.copyto(table.shard)
+        if updater is not None and key in updater.states:
+            updater.states[key] = _mapped(updater.states[key], _refill(rest))
+
+
+def _refill(columns: list[NDArray]) -> Callable[[NDArray], NDArray]:
+    return lambda array: array if len(array) or not columns else columns.pop(0)
+
+
+def _check_manifest(
+    manifest: Any, arrays: Mapping[Any, Any], tables: Mapping[Any, Table], updater: Updater | None
+) -> None:
+    if manifest["version"] != _VERSION:
+        raise ValueError(
+            f"it has format version {manifest['version']}; this ndgrad reads {_VERSION}"
+        )
+    if not _GENERATION.fullmatch(manifest["folder"]) or manifest["ranks"] < 1:
+        raise ValueError("its manifest is damaged")
+    saved = manifest["arrays"], [entry[:2] for entry in manifest["tables"]]
+    wanted = list(arrays), [[key, list(table.shape)] for key, table in tables.items()]
+    if saved != wanted:
+        raise ValueError(f"it holds the arrays and tables {saved}, not {wanted}")
+    if updater is not None and not manifest["optimizer"]:
+        raise ValueError("it holds no optimizer state")
+
+
+def _check_fit(what: str, found: NDArray, shape: tuple[int, ...], like: NDArray) -> None:
+    if found.shape != shape or found.dtype != like.dtype:
+        raise ValueError(
+            f"{what} is {found._data.dtype} {found.shape}, not {like._data.dtype} {shape}"
+        )
+
+
+def _load_columns(folder: str, number: int, ranks: int, chunk_rows: int, table: Table) -> list[Any]:
+    """This rank's rows of a table and of its per-row state, from the chunks that hold any."""
+    rank, size = table.world.rank, table.world.size
+    if chunk_rows < 1:
+        raise ValueError("its manifest is damaged")
+    columns: list[NDArray] = []
+    shared = math.gcd(ranks, size)
+    for saver in range(rank % shared, ranks, shared):
+        saved_ids = range(saver, table.shape[0], ranks)
+        for start in range(0, len(saved_ids) or 1, chunk_rows):
+            chunk = nd.load(_chunk_path(folder, number, saver, start))
+            ids = saved_ids[start : start + chunk_rows]
+            _check_fit(
+                f"a chunk of {table.name}", chunk[0], (len(ids), *table.shape[1:]), table.shard
+            )
+            columns = columns or [
+                nd.zeros((len(table.shard), *x.shape[1:]), table.shard.ctx, x.dtype) for x in chunk
+            ]
+            # The rows of this rank recur at a fixed step in the chunk, and in the shard.
+            step = size // shared
+            first = next((i for i, row in enumerate(ids[:step]) if row % size == rank), None)
+            for column, part in zip(columns, chunk, strict=True):
+                _check_fit(f"a state of {table.name}", part, (len(ids), *column.shape[1:]), column)
+                if first is not None:
+                    mine = ids[first::step]
+                    slots = slice(mine[0] // size, mine[-1] // size + 1, ranks // shared)
+                    column[slots] = part[first::step].as_in_context(column.ctx)
+    return columns

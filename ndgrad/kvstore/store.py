@@ -1,0 +1,290 @@
+"""MXNet's key-value store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from ndgrad import autograd, initializer
+from ndgrad import ndarray as nd
+from ndgrad.core import canonical
+from ndgrad.core.array import wrap
+from ndgrad.core.context import Context, as_context
+from ndgrad.core.disk import Path, accessing, replacing
+from ndgrad.core.dtypes import ShapeLike, as_dtype, as_shape
+from ndgrad.core.errors import InvalidValueError, MXNetError, UnsupportedError, naming
+from ndgrad.core.storage import RowSparse
+from ndgrad.kvstore import checkpoint
+from ndgrad.kvstore.table import Table, check_shardable, distinct_ids
+from ndgrad.kvstore.world import ALONE, World, job
+from ndgrad.ndarray import NDArray
+from ndgrad.optimizer import Optimizer, Updater
+
+Key: TypeAlias = int | str
+Keys: TypeAlias = Key | Sequence[Key]
+
+_LOCAL = ("local", "device", "nccl")
+_DISTRIBUTED = ("dist_sync", "dist_sync_device", "dist_device_sync", "dist")
+
+
+def create(name: str = "local") -> KVStore:
+    """A store: "local" or "device" in one process, or "dist_sync" across an MPI job.
+
+    >>> store = mx.kv.create("local")
+    >>> store.init("w", mx.nd.zeros(2))
+    >>> total = mx.nd.zeros(2)
+    >>> store.pushpull("w", [mx.nd.ones(2), mx.nd.ones(2)], out=total)
+    >>> total.asnumpy()
+    array([2., 2.], dtype=float32)
+    """
+    if not isinstance(name, str) or name.lower() not in _LOCAL + _DISTRIBUTED:
+        raise InvalidValueError(
+            f"kv.create: {name!r} is not one of {', '.join(_LOCAL + _DISTRIBUTED)}"
+        )
+    return KVStore(name, ALONE if name.lower() in _LOCAL else job())
+
+
+def summed(arrays: Sequence[NDArray], ctx: Context) -> NDArray:
+    """The sum of arrays from any devices, in a new array on `ctx`; sparse if they all are."""
+    total = arrays[0].detach().copyto(ctx)._data
+    for array in arrays[1:]:
+        total = ctx._backend.run(canonical.add, total, array.detach().as_in_context(ctx)._data)
+    return wrap(total, ctx)
+
+
+def describe(key: Any, array: NDArray) -> str:
+    """What ranks must agree on before they add up an array."""
+    return f"{key!r} {array.stype} {array._data.dtype} {array.shape}"
+
+
+def read_states(caller: str, fname: Path, updaters: Sequence[Updater]) -> None:
+    with accessing(caller, fname) as path, open(path, "rb") as stream, naming(f"{caller}: {path}"):
+        states = stream.read()
+        for updater in updaters:
+            updater.set_states(states)
+
+
+class KVStore:
+    """Values under keys, to which arrays are pushed and from which they are pulled.
+
+    A call takes one key or a list of them, each with one array or a list from several devices.
+    Across MPI every rank makes the same calls, and a row-sparse value is sharded. `priority` is a
+    hint, and changes nothing. Make a store with `kv.create`.
+    """
+
+    OPTIMIZER = "optimizer"
+
+    def __init__(self, name: str, world: World) -> None:
+        self._name, self._world = name, world
+        self._values: dict[Key, NDArray] = {}
+        self._tables: dict[Key, Table] = {}
+        self._updater: Callable[[Any, NDArray, NDArray], Any] | None = None
+
+    @property
+    def type(self) -> str:
+        """The name that it was created with."""
+        return self._name
+
+    @property
+    def rank(self) -> int:
+        """This process's number, from 0."""
+        return self._world.rank
+
+    @property
+    def num_workers(self) -> int:
+        """How many processes share the store."""
+        return self._world.size
+
+    @property
+    def bytes_sent(self) -> int:
+        """How many bytes of arrays this process has handed to MPI for other ranks."""
+        return self._world.bytes_sent
+
+    @staticmethod
+    def is_capable(capability: str) -> bool:
+        """Whether it has a capability; "optimizer" is the only one."""
+        return capability.lower() == KVStore.OPTIMIZER
+
+    def _grouped(self, key: Keys, value: Any, known: bool = True) -> dict[Key, list[NDArray]]:
+        keys, values = (key, value) if isinstance(key, (list, tuple)) else ([key], [value])
+        if not isinstance(values, (list, tuple)) or len(keys) != len(values):
+            raise ValueError(f"{len(keys)} keys need a list of as many values")
+        groups: dict[Key, list[NDArray]] = {}
+        for each, given in zip(keys, values, strict=True):
+            arrays = list(given) if isinstance(given, (list, tuple)) else [given]
+            if not isinstance(each, (int, str)):
+                raise TypeError(f"a key must be an int or a string, not {each!r}")
+            if not arrays or not all(isinstance(array, NDArray) for array in arrays):
+                raise TypeError(f"the value for key {each!r} must be an NDArray or a list of them")
+            if known != (each in self._values or each in self._tables):
+                raise ValueError(
+                    f"key {each!r} has {'not' if known else 'already'} been initialized"
+                )
+            groups.setdefault(each, []).extend(arrays)
+        return groups
+
+    def _fitting(self, key: Keys, value: Any) -> dict[Key, list[NDArray]]:
+        groups = self._grouped(key, value)
+        for each, arrays in groups.items():
+            shape = (self._tables[each] if each in self._tables else self._values[each]).shape
+            if wrong := [array.shape for array in arrays if array.shape != shape]:
+                raise ValueError(f"key {each!r} has shape {shape}, not {wrong[0]}")
+        return groups
+
+    def _agree(self, step: str, arrays: dict[Key, NDArray]) -> None:
+        self._world.agree("\n".join(f"{step} {describe(*item)}" for item in arrays.items()))
+
+    @autograd.pause()
+    def init(self, key: Keys, value: Any) -> None:
+        """Give new keys their first values, which are rank 0's."""
+        with naming("kv.init"):
+            values = {each: group[0] for each, group in self._grouped(key, value, False).items()}
+        self._agree("init", values)
+        for each, array in values.items():
+            if array.stype == "default" or self._name.lower() in _LOCAL:
+                self._values[each] = array.copy()
+                self._world.broadcast(str(each), self._values[each])
+            else:
+                table = Table(self._world, str(each), array.shape, array._data.dtype, array.ctx)
+                table.scatter(array)
+                self._tables[each] = table
+
+    def init_table(
+        self, key: Key, shape: ShapeLike, init: Any, dtype: Any = None, ctx: Context | None = None
+    ) -> None:
+        """Make a row-sparse value of which each rank initializes, and ever holds, only its rows."""
+        with naming("kv.init_table"):
+            self._grouped(key, nd.zeros(1), known=False)
+            table = Table(self._world, str(key), as_shape(shape), as_dtype(dtype), as_context(ctx))
+        table.initialize(initializer.create(init))
+        self._tables[key] = table
+
+    @autograd.pause()
+    def push(self, key: Keys, value: Any, priority: int = 0) -> None:
+        """Sum each key's arrays over devices and ranks; update by the sum, or else store it."""
+        with naming("kv.push"):
+            sums = {}
+            for each, arrays in self._fitting(key, value).items():
+                stored = self._tables[each].shard if each in self._tables else self._values[each]
+                if any(array.dtype != stored.dtype for array in arrays):
+                    raise TypeError(f"key {each!r} has dtype {stored._data.dtype}")
+                total = summed(arrays, stored.ctx)
+                by_rows = each in self._tables or (total.stype == "csr" and self.num_workers > 1)
+                sums[each] = total.tostype("row_sparse") if by_rows else total
+            if isinstance(self._updater, Updater):
+                check_shardable(
+                    self._updater.optimizer, self._world, bool(sums.keys() & self._tables)
+                )
+        self._agree("push", sums)
+        self._world.sum([total for each, total in sums.items() if each not in self._tables])
+        for each, total in sums.items():
+            if table := self._tables.get(each):
+                total, stored = table.local(table.owned_sum(total)), table.shard
+            else:
+                stored = self._values[each]
+            if self._updater is None:
+                total.copyto(stored)
+            else:
+                self._updater(each, total, stored)
+
+    @autograd.pause()
+    def pull(
+        self, key: Keys, out: Any = None, priority: int = 0, ignore_sparse: bool = True
+    ) -> None:
+        """Copy each key's value into its arrays, passing over sparse ones if `ignore_sparse`."""
+        with naming("kv.pull"):
+            for each, arrays in self._fitting(key, out).items():
+                for array in arrays:
+                    if array.stype == "default" or not ignore_sparse:
+                        table = self._tables.get(each)
+                        (table.whole() if table else self._values[each]).copyto(array)
+
+    def pushpull(self, key: Keys, value: Any, out: Any = None, priority: int = 0) -> None:
+        """`push`, then `pull` into `out`, or into `value`."""
+        with naming("kv.pushpull"):
+            self._fitting(key, value if out is None else out)
+        self.push(key, value)
+        self.pull(key, value if out is None else out, ignore_sparse=False)
+
+    def broadcast(self, key: Keys, value: Any, out: Any, priority: int = 0) -> None:
+        """`init`, then `pull`."""
+        self.init(key, value)
+        self.pull(key, out, ignore_sparse=False)
+
+    @autograd.pause()
+    def row_sparse_pull(
+        self, key: Keys, out: Any = None, priority: int = 0, row_ids: Any = None
+    ) -> None:
+        """Fill row-sparse arrays with just the rows in `row_ids`: one array of ids, or one each."""
+        with naming("kv.row_sparse_pull"):
+            targets = [
+                (each, x) for each, arrays in self._fitting(key, out).items() for x in arrays
+            ]
+            given = row_ids if isinstance(row_ids, (list, tuple)) else [row_ids]
+            ids = [
+                x for part in given for x in (part if isinstance(part, (list, tuple)) else [part])
+            ]
+            if len(ids) not in (1, len(targets)) or not all(isinstance(x, NDArray) for x in ids):
+                raise TypeError("row_ids must be one NDArray, or one for each array in out")
+            if any(array.stype != "row_sparse" for _, array in targets):
+                raise TypeError("out must be row-sparse")
+            ids *= len(targets) // len(ids)
+            rows = [self._rows(each, x) for (each, _), x in zip(targets, ids, strict=True)]
+        for found, (_, array) in zip(rows, targets, strict=True):
+            found.copyto(array)
+
+    def _rows(self, key: Key, row_ids: NDArray) -> NDArray:
+        if key in self._tables:
+            return self._tables[key].pull(row_ids)
+        value = self._values[key]
+        if value.stype == "csr":
+            raise TypeError(f"key {key!r} holds a CSR array")
+
+        def take(xp: Any, stored: Any, given: Any) -> RowSparse:
+            ids = distinct_ids(xp, given, value.shape[0])
+            rows = stored[ids] if value.stype == "default" else stored.take(xp, ids)
+            return RowSparse(rows, ids, value.shape)
+
+        given = row_ids.as_in_context(value.ctx)._dense("a list of row ids")
+        return wrap(value._ctx._backend.run(take, value._data, given), value.ctx)
+
+    def set_optimizer(self, optimizer: Optimizer) -> None:
+        """From now on, `push` takes gradients and updates the stored values."""
+        self._updater = Updater(optimizer)
+
+    def _set_updater(self, updater: Callable[[Any, NDArray, NDArray], Any]) -> None:
+        """From now on, `push` calls `updater(key, sum, stored)`. MXNet's tutorials use this name."""
+        self._updater = updater
+
+    def set_gradient_compression(self, compression_params: Any) -> None:
+        """Refused: gradients always travel exactly."""
+        raise UnsupportedError("set_gradient_compression: ndgrad does not compress gradients")
+
+    def _whole_updater(self, caller: str) -> Updater:
+        if not isinstance(self._updater, Updater):
+            raise MXNetError(f"{caller}: call set_optimizer first")
+        if self._tables and self.num_workers > 1:
+            raise UnsupportedError(f"{caller}: a table's state is sharded; use save_checkpoint")
+        return self._updater
+
+    def save_optimizer_states(self, fname: Path, dump_optimizer: bool = False) -> None:
+        """Write `Updater.get_states` to a file."""
+        states = self._whole_updater("save_optimizer_states").get_states(dump_optimizer)
+        with replacing("save_optimizer_states", fname) as stream:
+            stream.write(states)
+
+    def load_optimizer_states(self, fname: Path) -> None:
+        """Resume from a file that `save_optimizer_states` wrote."""
+        read_states("load_optimizer_states", fname, [self._whole_updater("load_optimizer_states")])
+
+    def _contents(self) -> tuple[dict[Key, NDArray], dict[Key, Table], Updater | None]:
+        updater = self._updater if isinstance(self._updater, Updater) else None
+        return self._values, self._tables, updater
+
+    def save_checkpoint(self, folder: Path) -> None:
+        """Save all values and optimizer state in a folder, whole or not at all."""
+        checkpoint.save(self._world, folder, *self._contents())
+
+    def load_checkpoint(self, folder: Path) -> None:
+        """Load what `save_checkpoint` wrote on any number of ranks, into the same keys."""
+        checkpoint.load(self._world, folder, *self._contents())
