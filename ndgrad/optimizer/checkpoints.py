@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 import inspect
 import warnings
+from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 from ndgrad.core.errors import call_site
@@ -15,11 +17,11 @@ from ndgrad.optimizer.optimizer import Index, Optimizer
 from ndgrad.optimizer.state_format import Described
 
 _NOT_SETTINGS = {"param_dict", "_all_index_update_counts", "_index_update_count", "_resumed_counts"}
-_SCHEDULES = {  # those that can be made again from their attributes, with arguments for a blank one
-    "FactorScheduler": 1,
-    "MultiFactorScheduler": [1],
-    "PolyScheduler": 1,
-    "CosineScheduler": 1,
+_BLANK_SCHEDULES: dict[str, Callable[[], object]] = {  # those that saved attributes can fill in
+    "ndgrad.FactorScheduler": lambda: schedules.FactorScheduler(1),
+    "ndgrad.MultiFactorScheduler": lambda: schedules.MultiFactorScheduler([1]),
+    "ndgrad.PolyScheduler": lambda: schedules.PolyScheduler(1),
+    "ndgrad.CosineScheduler": lambda: schedules.CosineScheduler(1),
 }
 
 Writes = list[tuple[object, dict[str, Any]]]  # attributes to set once nothing can be refused
@@ -29,7 +31,7 @@ def save(optimizer: Optimizer, states: dict[Index, Any], with_settings: bool) ->
     _check_plain(states, 0)
 
     def describe(value: Any) -> Described:
-        kind = type(value).__name__
+        kind = _kind(value)
         is_schedule = isinstance(value, schedules.LRScheduler) or value is optimizer.lr_scheduler
         if is_schedule and hasattr(value, "__dict__") and not inspect.isroutine(value):
             return Described(kind, vars(value))
@@ -57,9 +59,7 @@ def restore(optimizer: Optimizer, data: bytes) -> dict[Index, Any]:
             "counts": dict(counts),
             "optimizer": Described(kind, dict(attributes)),
             "settings": bool(with_settings),
-        } if all(
-            type(n) is int and n >= 0 for n in (attributes.get("num_update"), *counts.values())
-        ):
+        } if all(map(_is_count, (attributes.get("num_update"), *counts.values()))):
             _check_plain(states, 0)
         case _:
             raise ValueError("the states are malformed: a part is missing or of the wrong kind")
@@ -75,6 +75,16 @@ def restore(optimizer: Optimizer, data: bytes) -> dict[Index, Any]:
         vars(target).update(values)
     optimizer._resume_counts(counts)
     return states
+
+
+def _kind(value: object) -> str:
+    """The name of its class. Users' schedules often have the names of ours."""
+    own = type(value).__module__ == schedules.__name__
+    return "ndgrad." * own + type(value).__name__
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and 0 <= int(value) < 2**63
 
 
 def _check_plain(state: Any, depth: int) -> None:
@@ -93,6 +103,8 @@ def _check_plain(state: Any, depth: int) -> None:
 def _plan_writes(target: object, attributes: dict[Any, Any], writes: Writes) -> None:
     values = {}
     for name, saved in attributes.items():
+        if isinstance(saved, Described) and saved.attributes is None and name != "lr_scheduler":
+            continue
         if not isinstance(name, str) or name in _NOT_SETTINGS or not _fits(target, name, saved):
             raise ValueError(f"the saved {name!r} does not suit {type(target).__name__}")
         values[name] = _merged(saved, vars(target).get(name), writes)
@@ -129,13 +141,13 @@ def _merged(saved: Any, live: Any, writes: Writes) -> Any:
 
 
 def _revived(saved: Described, live: Any, writes: Writes) -> Any:
-    if type(live).__name__ != saved.kind:
-        if saved.kind not in _SCHEDULES:
+    if _kind(live) != saved.kind:
+        if saved.kind not in _BLANK_SCHEDULES:
             raise ValueError(
                 f"the saved optimizer holds a {saved.kind}, which cannot be built from bytes; "
                 "make the optimizer with one, and load again"
             )
-        live = getattr(schedules, saved.kind)(_SCHEDULES[saved.kind])
+        live = _BLANK_SCHEDULES[saved.kind]()
     if saved.attributes is not None:
         _plan_writes(live, saved.attributes, writes)
     return live

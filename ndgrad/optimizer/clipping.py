@@ -32,8 +32,8 @@ def clip_global_norm(
     `check_isfinite` warns.
 
     >>> grads = [mx.nd.array([3e20]), mx.nd.array([4e20])]
-    >>> print(mx.optimizer.clip_global_norm(grads, 1.0), grads[0].asnumpy())
-    5e+20 [0.6]
+    >>> print(f"{mx.optimizer.clip_global_norm(grads, 1.0):.3g} {grads[0]:.3g}")
+    5e+20 0.6
     """
     with naming("clip_global_norm"):
         max_norm = as_float(max_norm, "max_norm", least=0)

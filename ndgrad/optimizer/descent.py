@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ndgrad.core.backend import HOST, Backend
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates import rules
@@ -118,11 +119,18 @@ class LARS(_WithMomentum):
         trust = (self.eta, self.eps, bool(self.lazy_update)) if scaled else ()
         if not self._has_momentum(state):
             return rules.lars if scaled else rules.sgd, (lr, wd, *trust)
-        rate = self.learning_rate
-        last = self._rates.get(index, {}).get(t - 1, rate)
-        self._rates[index] = {t - 1: last, t: rate}
+        last, rate = self._last_rates(index, t).values()
         momentum = self.momentum * (rate / last if self.momentum_correction and last else 1)
         return rules.lars_mom if scaled else rules.sgd_mom, (lr, wd, momentum, *trust)
+
+    def _step(self, index: Index, *arrays: Any) -> None:
+        super()._step(index, *arrays)
+        self._rates[index] = self._last_rates(index, self._index_update_count[index])
+
+    def _last_rates(self, index: Index, t: int) -> dict[int, float]:
+        """Keyed by step, because each device takes the same step in turn."""
+        rate = self.learning_rate
+        return {t - 1: self._rates.get(index, {}).get(t - 1, rate), t: rate}
 
 
 @register
@@ -153,13 +161,14 @@ class SGLD(RuledOptimizer):
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
         """The seed of this weight's noise, which follows `random.seed`."""
-        backend = weight.context._backend
-        return int(backend.run(lambda xp: backend.generator.random(1).item()) * 2**53)
+        return _draw_seed(weight.context._backend)
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
-        if not isinstance(state, int):
-            raise InvalidValueError(f"SGLD: the state of {index!r} must come from create_state")
-        return rules.sgld, (lr, wd, state, t)
+        return rules.sgld, (lr, wd, _draw_seed(HOST) if state is None else state, t)
 
     def _arrays(self, state: Any) -> tuple[()]:
         return ()
+
+
+def _draw_seed(backend: Backend) -> int:
+    return int(backend.run(lambda xp: backend.generator.random(1).item()) * 2**53)

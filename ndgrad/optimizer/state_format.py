@@ -96,13 +96,13 @@ def loads(data: bytes) -> Any:
 
 
 def _sections(data: memoryview) -> tuple[memoryview, memoryview]:
-    if data[:1] == b"\x80":
+    if bytes(data[:1]) == b"\x80":
         raise ValueError(
             "these bytes are a pickle, as MXNet writes. Reading one can run any code, so ndgrad "
             "does not. Start the optimizer afresh from the saved weights, or have MXNet nd.save "
             "the arrays in updater.states and put them into updater.states here"
         )
-    if len(data) < _HEADER.size or data[: len(_MAGIC)] != _MAGIC:
+    if len(data) < _HEADER.size or bytes(data[: len(_MAGIC)]) != _MAGIC:
         raise ValueError("these bytes are not from get_states")
     _, version, checksum, size = _HEADER.unpack_from(data)
     if version != VERSION:

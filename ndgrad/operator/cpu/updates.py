@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import inspect
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.threads import parallel
@@ -25,7 +25,8 @@ _LINE = 64  # bytes in a cache line
 _LINES_AHEAD = 16  # of each array, asked for before they are needed
 _IN_ORDER = np.empty(0, np.int64)  # in place of slots
 
-_inlined = register_jitable(error_model="numpy", fastmath={"contract"}, forceinline=True)
+intrinsic: Callable[[Kernel], Kernel] = extending.intrinsic
+_inlined = extending.register_jitable(error_model="numpy", fastmath={"contract"}, forceinline=True)
 _inlined(formulas.clipped)
 
 
@@ -50,25 +51,42 @@ def _load(typing: Any, arrays: Any, position: Any) -> Any:
 
 @intrinsic
 def _store(typing: Any, arrays: Any, position: Any, values: Any) -> Any:
-    """Write the weight and the states. A subnormal state becomes 0.
-
-    Rounding would keep a decaying average subnormal for ever, and arithmetic on those is slow.
-    """
-    entry = arrays.dtype.dtype
-
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        tiny, zero = (context.get_constant(entry, x) for x in (float(np.finfo(entry.name).tiny), 0))
-        size = context.get_function(abs, entry(entry))
         for i, at in enumerate(_addresses(context, builder, arrays, *args[:2])):
-            value = builder.extract_value(args[2], i)
-            if i:
-                subnormal = builder.fcmp_ordered("<", size(builder, [value]), tiny)
-                value = builder.select(subnormal, zero, value)
-            builder.store(value, at)
+            builder.store(builder.extract_value(args[2], i), at)
 
-    if values != types.UniTuple(entry, len(arrays)):
+    if values != types.UniTuple(arrays.dtype.dtype, len(arrays)):
         return None  # a formula that widens its entries would not vectorise well
     return types.void(arrays, types.intp, values), generate
+
+
+@intrinsic
+def _flush_subnormals(typing: Any, wanted: Any) -> Any:
+    """Set whether this thread turns subnormal results into zero, and return the old setting.
+
+    Momentum and unused weights decay into subnormals and stay there, and x86 is slow on those.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not context.codegen().magic_tuple()[0].startswith("x86_64"):
+            return args[0]
+        word, bit = ir.IntType(32), 1 << 15
+        slot = cgutils.alloca_once(builder, word)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+
+        def transfer(instruction: str) -> None:
+            name = f"llvm.x86.sse.{instruction}"
+            function = cgutils.get_or_insert_function(builder.module, kind, name)
+            builder.call(function, [builder.bitcast(slot, cgutils.voidptr_t)])
+
+        transfer("stmxcsr")
+        old = builder.load(slot)
+        on, off = builder.or_(old, word(bit)), builder.and_(old, word(~bit))
+        builder.store(builder.select(args[0], on, off), slot)
+        transfer("ldmxcsr")
+        return builder.icmp_unsigned("==", old, on)
+
+    return types.boolean(types.boolean), generate
 
 
 @intrinsic
@@ -116,6 +134,7 @@ def _kernel(formula: Kernel) -> Kernel:
         per_line = _LINE // grad.itemsize
         reach = min(width, _LINES_AHEAD * per_line)
         ahead = _LINES_AHEAD // -(-reach // per_line)
+        flushed = _flush_subnormals(True)
         for row in range(start, stop):
             first = (slots[row] if len(slots) else row) * width
             if row + ahead < len(slots):
@@ -126,6 +145,7 @@ def _kernel(formula: Kernel) -> Kernel:
             for i in range(min(width, len(arrays[0]) - first)):
                 entries = _load((grad,), row * stride + i) + _load(arrays, first + i)
                 _store(arrays, first + i, formula(np, *(entries + constants)))
+        _flush_subnormals(flushed)
 
     # The name keys the cache on disk, which would not notice a change in another file.
     version = zlib.crc32(inspect.getsource(formulas).encode())

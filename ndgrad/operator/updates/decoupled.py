@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from ndgrad.core.array import Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.errors import naming
@@ -77,9 +76,8 @@ def adamw_unless_overflowed(
     inputs: Any, lazy: bool, rescale: Any, numbers: Any, out: NDArray | None
 ) -> NDArray:
     with naming("adamw_update"):
-        rescale = as_float(
-            rescale.asscalar() if isinstance(rescale, Array) else rescale, "rescale_grad"
-        )  # type: ignore[attr-defined]
+        number = rescale.asscalar() if hasattr(rescale, "asscalar") else rescale
+        rescale = as_float(number, "rescale_grad")
     if rescale and math.isfinite(rescale):
         return rules.adamw(inputs, (lazy, rescale, *numbers), out)
     return identity(inputs[0], out=out)

@@ -25,7 +25,7 @@ def _side_by_side(name: str, count: int, out: Out, **lists: Any) -> list[tuple[A
     """Each weight's entry of `out` and of the `lists`. None stands for a list of Nones."""
     columns = []
     for what, given in {"out": [out] if isinstance(out, Array) else out, **lists}.items():
-        values = given.asnumpy().reshape(-1) if isinstance(given, Array) else given
+        values = given.asnumpy().reshape(-1) if hasattr(given, "asnumpy") else given
         columns.append([None] * count if values is None else values)
         if not hasattr(columns[-1], "__len__") or len(columns[-1]) != count:
             raise InvalidValueError(f"{name}: {what} needs one entry for each of {count} weights")
