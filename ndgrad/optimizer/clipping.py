@@ -51,6 +51,15 @@ def clip_global_norm(
     return dtype.type(total.item()) if check_isfinite else wrap(total, home)
 
 
+def shrink(arrays: Iterable[NDArray], total: float, max_norm: float) -> None:
+    """Clip `arrays` in place, given that they are part of a whole whose norm is `total`."""
+    with naming("clip_global_norm"):
+        max_norm = as_float(max_norm, "max_norm", least=0)
+        groups = _writable_values(arrays)
+    for ctx, values in groups.items():
+        ctx._backend.run(_shrink, values, ctx._backend.upload(np.array([float(total)])), max_norm)
+
+
 def _writable_values(arrays: Iterable[NDArray]) -> dict[Context, list[Buffer]]:
     """The stored values by device. An array that is listed twice counts once."""
     if isinstance(arrays, NDArray):

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ndgrad as mx
 from ndgrad import nd
-from ndgrad.optimizer import clip_global_norm
+from ndgrad.optimizer.clipping import clip_global_norm, shrink
 from tests.optimizer.common import array, noise, only_rows
 from tests.support.devices import strict_cards
 
@@ -37,6 +37,12 @@ def test_arrays_within_the_limit_keep_their_bits(device):
     arrays = [*map(array, VALUES), nd.zeros(0), nd.sparse.zeros("row_sparse", (2**40, 3))]
     assert_allclose(clip_global_norm(arrays, 100), NORM)
     assert_array_equal([x.asnumpy() for x in arrays[:3]], VALUES)
+
+
+def test_a_part_is_scaled_by_the_norm_of_the_whole(device):
+    arrays = list(map(array, VALUES, STYPES))
+    shrink(arrays, 8.0, 2.0)
+    assert_array_equal([x.asnumpy() for x in arrays], VALUES / 4)
 
 
 def test_an_array_listed_twice_counts_once():
