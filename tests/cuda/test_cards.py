@@ -145,7 +145,7 @@ def test_a_dense_step_never_waits(tier, optimizer, double):
         assert waits_of_a_step(double, loss, weights, optimizer) == []
 
 
-def test_a_sparse_step_waits_only_to_check_ids_and_count_rows(double):
+def test_a_sparse_step_waits_only_to_count_rows(double):
     with on_device("emulated"):
         ids, matrix = nd.array([7, 1, 7]), nd.array(VALUES).tostype("csr")
 
@@ -153,4 +153,4 @@ def test_a_sparse_step_waits_only_to_check_ids_and_count_rows(double):
             return waits_of_a_step(double, loss, variables(shape, stype="row_sparse"), "adam")
 
         assert waits(lambda w: nd.dot(matrix, w).sum(), (3, 2)) == ["flatnonzero"]
-        assert waits(lambda w: nd.Embedding(ids, w, 9, 4).sum(), (9, 4)) == ["item", "flatnonzero"]
+        assert waits(lambda w: nd.Embedding(ids, w, 9, 4).sum(), (9, 4)) == ["flatnonzero"]

@@ -55,6 +55,8 @@ def compare(compute, kernels, rowwise=False):
         wanted = compute()
     for a, b in zip(got, wanted, strict=True):
         assert (a.shape, a.dtype) == (b.shape, b.dtype)
+        if b.dtype == np.float32:  # a card flushes its subnormal numbers
+            a, b = (np.where(abs(x) < np.finfo(x.dtype).tiny, 0, x) for x in (a, b))
         tolerance, a, b = TOLERANCES[b.dtype.name], a.astype(float), b.astype(float)
         sizes = np.where(np.isfinite(b), abs(b), 0)
         scale = sizes.max(axis=tuple(range(rowwise, b.ndim)), keepdims=True, initial=0)
@@ -73,6 +75,7 @@ def layer_norm(x, eps=1e-5):
 
 ALONG_SLICES = {
     "norm": lambda x: nd.norm(x, axis=1),
+    "sum": lambda x: nd.sum(x, axis=1) * nd.norm(x, axis=1),
     "norm1": lambda x: nd.norm(x, 1, axis=1),
     "unit": lambda x: nd.L2Normalization(x, 0.5, "channel"),
     "clamped": lambda x: nd.l2_normalize(x, 1, eps=x.shape[1] / 1.1),
@@ -158,7 +161,7 @@ def test_lrn(dtype, nsize, card):
 
 @every_dtype
 @pytest.mark.parametrize("shape", [(300, 40), (3, 9000)])
-def test_csr_norms_and_products(shape, dtype, card):
+def test_csr_norms_sums_and_products(shape, dtype, card):
     size = {"float16": 1, "float32": 1e25, "float64": 1e250}[dtype]
     x = normal(shape, dtype) * (normal(shape, dtype, 1) > 0) * size
     x[1] = x[:, 2] = 0
@@ -167,9 +170,10 @@ def test_csr_norms_and_products(shape, dtype, card):
     def compute():
         matrix = placed(x).tostype("csr")
         norms = [nd.norm(matrix, ord, axis) for ord in (1, 2) for axis in (0, 1)]
-        return [y.asnumpy() for y in (*norms, nd.dot(matrix, placed(other)))]
+        sums = [nd.sum(matrix, axis) for axis in (0, 1)]
+        return [y.asnumpy() for y in (*norms, *sums, nd.dot(matrix, placed(other)))]
 
-    compare(compute, 5)
+    compare(compute, 7)
 
 
 @every_dtype

@@ -26,7 +26,7 @@ def samples_of(family):
 
 
 @pytest.mark.filterwarnings("ignore::ndgrad.StorageFallbackWarning")
-@pytest.mark.parametrize("family", ["indexing", "nn", "norms", "spatial"])
+@pytest.mark.parametrize("family", ["indexing", "nn", "norms", "reduction", "spatial"])
 def test_samples(family, card):
     reached = [sample for sample in samples_of(family) if reaches_a_kernel(run, sample)]
     assert reached
@@ -46,7 +46,7 @@ def test_samples_of_updates(card):
     assert reached
 
 
-@pytest.mark.parametrize("group", ["indexing", "nn", "norm", "optimizer", "sparse"])
+@pytest.mark.parametrize("group", ["indexing", "nn", "norm", "optimizer", "reduce", "sparse"])
 def test_recorded_calls(group, card, tmp_path):
     names = [name for name in recorded.CASES if name.startswith(f"{group}/")]
     replay = recorded.test_agrees_with_mxnet

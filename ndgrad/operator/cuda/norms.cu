@@ -1,4 +1,5 @@
 // Sums of powers, and what the norm family makes of them. See `norms/sums.py` for their form.
+// An `ord` of 0 asks for the plain sum.
 
 #include "slices.cuh"
 
@@ -15,15 +16,15 @@ DEVICE Sums merge(Sums a, Sums b) {
     return {a.total * p * p + b.total * q * q, a.dot * p + b.dot * q, exponent};
 }
 
-DEVICE Sums no_sums(bool squares, double floor) {
-    return {0, 0, IS_DOUBLE && squares ? exponent_near(floor) : 0};
+DEVICE Sums no_sums(int ord, double floor) {
+    return {0, 0, IS_DOUBLE && ord == 2 ? exponent_near(floor) : 0};
 }
 
 DEVICE double shrunk(Real x, int exponent) { return IS_DOUBLE ? x * two_to(-exponent) : x; }
 
-template <int N> DEVICE Sums sums_of(const Real (&x)[N], bool squares, double floor) {
-    Sums sums = no_sums(squares, floor);
-    if (squares) {
+template <int N> DEVICE Sums sums_of(const Real (&x)[N], int ord, double floor) {
+    Sums sums = no_sums(ord, floor);
+    if (ord == 2) {
 #pragma unroll
         for (int j = 0; j < N; ++j)
             if (IS_DOUBLE) sums.exponent = greater(sums.exponent, exponent_near(x[j]));
@@ -34,7 +35,7 @@ template <int N> DEVICE Sums sums_of(const Real (&x)[N], bool squares, double fl
         }
     } else {
 #pragma unroll
-        for (int j = 0; j < N; ++j) sums.total += fabs(x[j]);
+        for (int j = 0; j < N; ++j) sums.total += ord ? fabs(x[j]) : x[j];
     }
     return sums;
 }
@@ -48,13 +49,13 @@ struct PowerSums {
     static constexpr bool MEASURES = true, WRITES = false;
     typedef Sums State;
     const T* x;
-    bool squares;
+    Index ord;
     double floor, *scale, *total;
     Held xs;
 
     DEVICE void load(const Share& share) { share.load(x, xs); }
-    DEVICE Sums nothing() { return no_sums(squares, floor); }
-    DEVICE Sums measure(const Share&) { return sums_of(xs, squares, floor); }
+    DEVICE Sums nothing() { return no_sums(ord, floor); }
+    DEVICE Sums measure(const Share&) { return sums_of(xs, ord, floor); }
     DEVICE void settle(Sums sums, Index slice, bool leader) {
         if (leader) report(sums, slice, scale, total);
     }
@@ -62,7 +63,7 @@ struct PowerSums {
 
 SLICE_KERNEL power_sums(Slices slices, Partial* partials, const T* x, Index ord, double floor,
                         double* scale, double* total) {
-    for_slices(PowerSums{x, ord == 2, floor, scale, total}, slices, partials, aligned(x));
+    for_slices(PowerSums{x, ord, floor, scale, total}, slices, partials, aligned(x));
 }
 
 struct SpreadSlopes {
@@ -108,9 +109,9 @@ template <bool GRADIENT> struct Unit {
         share.load(x, xs);
         if (GRADIENT) share.load(dy, dys);
     }
-    DEVICE Sums nothing() { return no_sums(true, floor); }
+    DEVICE Sums nothing() { return no_sums(2, floor); }
     DEVICE Sums measure(const Share&) {
-        Sums sums = sums_of(xs, true, floor);
+        Sums sums = sums_of(xs, 2, floor);
 #pragma unroll
         for (int j = 0; j < HELD; ++j)
             if (GRADIENT) sums.dot += dys[j] * shrunk(xs[j], sums.exponent);
@@ -148,13 +149,13 @@ SLICE_KERNEL csr_row_sums(const T* data, const Index* indptr, Index rows, Index 
     const int lanes = 1 << lane_bits, lane = threadIdx.x & (lanes - 1);
     const Index row = thread_number() >> lane_bits;
     const Index begin = row < rows ? indptr[row] : 0, end = row < rows ? indptr[row + 1] : 0;
-    Sums sums = no_sums(ord == 2, floor);
+    Sums sums = no_sums(ord, floor);
     for (Index at = begin + lane; at < end; at += AT_ONCE * lanes) {
         Real entries[AT_ONCE];
 #pragma unroll
         for (int j = 0; j < AT_ONCE; ++j)
             entries[j] = widen(at + j * lanes < end ? data[at + j * lanes] : T());
-        sums = merge(sums, sums_of(entries, ord == 2, floor));
+        sums = merge(sums, sums_of(entries, ord, floor));
     }
     sums = merge_lanes(sums, 1, lanes);
     if (row < rows && lane == 0) report(sums, row, scale, total);
@@ -175,5 +176,5 @@ KERNEL csr_column_sums(const T* data, const Index* columns, Index size, Index or
     if (at >= size) return;
     const Index column = columns[at];
     const double entry = scale ? widen(data[at]) / scale[column] : widen(data[at]);
-    atomicAdd(total + column, ord == 2 ? entry * entry : fabs(entry));
+    atomicAdd(total + column, ord == 2 ? entry * entry : ord ? fabs(entry) : entry);
 }

@@ -8,7 +8,10 @@
 
 #include "common.cuh"
 
-#define SLICE_KERNEL KERNEL __launch_bounds__(MOST_THREADS)
+// Two of the largest blocks fit on a multiprocessor, so that one can load while the other writes.
+#define SLICE_KERNEL KERNEL __launch_bounds__(MOST_THREADS, 2)
+// For a task that needs more registers than that allows.
+#define LARGE_SLICE_KERNEL KERNEL __launch_bounds__(MOST_THREADS)
 
 constexpr int HELD = IS_DOUBLE ? 8 : 16;  // entries of a chunk in each lane
 typedef Real Held[HELD];

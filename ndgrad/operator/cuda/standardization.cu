@@ -87,9 +87,9 @@ struct Standardize : Standardizing<false> {
     }
 };
 
-SLICE_KERNEL standardize(Slices slices, Partial* partials, const T* x, const Real* gamma,
-                         const Real* beta, double floor, double* means, double* deviations,
-                         T* out) {
+LARGE_SLICE_KERNEL standardize(
+    Slices slices, Partial* partials, const T* x, const Real* gamma, const Real* beta,
+    double floor, double* means, double* deviations, T* out) {
     const Standardize task{{x, slices, floor}, gamma, beta, means, deviations, out};
     for_slices(task, slices, partials, aligned(x, gamma, beta, out));
 }
@@ -125,8 +125,9 @@ struct StandardizeGradient : Standardizing<true> {
 };
 
 // Writes the data's gradient, and the `scorings` that the parameters' need. Either may be null.
-SLICE_KERNEL standardize_gradient(Slices slices, Partial* partials, const T* x, const T* dy,
-                                  const Real* gamma, double floor, Scoring* scorings, T* out) {
+LARGE_SLICE_KERNEL standardize_gradient(
+    Slices slices, Partial* partials, const T* x, const T* dy, const Real* gamma, double floor,
+    Scoring* scorings, T* out) {
     const StandardizeGradient task{{x, slices, floor}, dy, gamma, scorings, out};
     for_slices(task, slices, partials, aligned(x, dy, gamma, out));
 }
@@ -165,9 +166,9 @@ struct ParameterGradients {
     }
 };
 
-SLICE_KERNEL parameter_gradients(Slices slices, Partial* partials, const T* x, const T* dy,
-                                 const Scoring* scorings, Index inner, double* dgamma,
-                                 double* dbeta) {
+LARGE_SLICE_KERNEL parameter_gradients(
+    Slices slices, Partial* partials, const T* x, const T* dy, const Scoring* scorings,
+    Index inner, double* dgamma, double* dbeta) {
     const ParameterGradients task{x, dy, scorings, inner, dgamma, dbeta};
     for_slices(task, slices, partials, aligned(x, dy));
 }

@@ -1,0 +1,22 @@
+"""Plain sums, which `norms.cu` makes for an `ord` of 0."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.storage import Csr
+from ndgrad.operator.arguments import Axes
+from ndgrad.operator.cuda.norms import csr_power_sums, power_sums
+
+
+def _total(sums: Any) -> Any:
+    return sums if sums is NotImplemented else sums[1]
+
+
+def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Any:
+    return _total(power_sums(xp, x, axes, 0, 0.0))
+
+
+def csr_totals(xp: Xp, x: Csr, axis: int) -> Any:
+    return _total(csr_power_sums(xp, x, axis, 0, 0.0))
