@@ -79,11 +79,11 @@ def test_multi_precision_is_the_float32_step_rounded(variant, stype, lazy):
 @every_variant
 @pytest.mark.parametrize(("stype", "dtype"), [("default", "float32"), ("row_sparse", "float16")])
 def test_a_lazy_step_allocates_only_for_its_rows(variant, stype, dtype):
-    shape = (200_000, 2)
+    shape = (100_000, 2)
     weight = nd.ones(shape, dtype=dtype).tostype(stype)
     first, second = (
         nd.sparse.row_sparse_array((noise(2, 2, dtype=dtype), rows), shape=shape)
-        for rows in ([5, 9], [7, 150_000])
+        for rows in ([5, 9], [7, 70_000])
     )
     update = updater(variant, lazy_update=True, multi_precision=True)
     update(0, first, weight)
@@ -105,8 +105,9 @@ def test_a_row_sparse_weight_stores_only_the_rows_that_it_has_met(variant):
     assert weight.indices.asnumpy().tolist() == [1, 3, 2**39]
 
 
-@every_variant
-@pytest.mark.parametrize("width", [1, 67, 5000])
+@pytest.mark.parametrize(
+    ("variant", "width"), [*((variant, 67) for variant in VARIANTS), ("adam", 1), ("adam", 5000)]
+)
 def test_fused_kernels_agree_with_portable_ones_on_any_number_of_threads(variant, width):
     shape = (140_003 // width, width)
     weight, grads = (

@@ -40,8 +40,8 @@ class Rule:
     """
 
     def __init__(self, take: Kernel, states: Sequence[str], per_row: bool, fills: bool) -> None:
-        self.name, self.states, self.per_row = f"{take.__name__}_update", states, per_row
-        self._take, self._fills = take, fills
+        self.name, self.states = f"{take.__name__}_update", states
+        self._take, self._per_row, self._fills = take, per_row, fills
         self._numbers = (*_SETTINGS, *list(inspect.signature(take).parameters)[2:])
         written = (0, *range(2, 3 + len(states)))
         self.operator = register(
@@ -96,16 +96,18 @@ class Rule:
         if master is not None:
             _check_like("weight32", master, shape, FLOAT32)
             dtype = FLOAT32
-        _check_like("the gradient", grad, shape, dtype if grad.dtype is dtype else weight.dtype)
-        if self.per_row:
+        if grad.shape != shape or grad.dtype is not dtype:
+            _check_like("the gradient", grad, shape, weight.dtype)
+        if self._per_row:
             shape = (shape[0], 1)[: states[0].ndim]
-        for name, state in zip(self.states, states, strict=True):
-            _check_like(name, state, shape, dtype)
-        rescale, clip, *others = [
-            number if type(number) is float else as_float(number, name)
-            for number, name in zip(numbers, self._numbers, strict=True)
-        ]
-        return bool(lazy), rescale, as_bound(clip), *others
+        for position, state in enumerate(states):
+            if state.shape != shape or state.dtype is not dtype:
+                _check_like(self.states[position], state, shape, dtype)
+        for number in numbers:
+            if type(number) is not float:
+                numbers = tuple(map(as_float, numbers, self._numbers))
+                break
+        return bool(lazy), numbers[0], as_bound(numbers[1]), *numbers[2:]
 
     def _kernel(self, xp: Xp, inputs: Sequence[Storage], lazy: bool, *numbers: float) -> None:
         weight, grad, master, *states = inputs
