@@ -9,7 +9,7 @@ import numpy as np
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import ordered_kernel
-from ndgrad.operator.cpu.simd import LANES, between, converted, count_bits, load, splat, store
+from ndgrad.operator.cpu.simd import LANES, converted, count_bits, load_all, splat, store_first
 from ndgrad.operator.cpu.tiles import transpose
 
 _UNITS = 4 * LANES  # in an item of work, whose weights stay in the first-level cache
@@ -18,7 +18,7 @@ _UNITS = 4 * LANES  # in an item of work, whose weights stay in the first-level 
 @ordered_kernel
 def _products(start: int, stop: int, x: Any, weight: Any, y: Any) -> None:
     units, words = weight.shape
-    panel, every = np.zeros((words, _UNITS), np.int32), between(0, LANES)
+    panel = np.zeros((words, _UNITS), np.int32)
     bits, minus_two = splat(np.int32(32 * words)), splat(np.int32(-2))
     for first in range(start * _UNITS, stop * _UNITS, _UNITS):
         some = min(_UNITS, units - first)
@@ -34,13 +34,13 @@ def _products(start: int, stop: int, x: Any, weight: Any, y: Any) -> None:
             a = b = c = d = splat(np.int32(0))
             for word in range(words):
                 signs, at = splat(x[row, word]), word * _UNITS
-                a = a + count_bits(signs ^ load(panel, at, every))
-                b = b + count_bits(signs ^ load(panel, at + LANES, every))
-                c = c + count_bits(signs ^ load(panel, at + 2 * LANES, every))
-                d = d + count_bits(signs ^ load(panel, at + 3 * LANES, every))
+                a = a + count_bits(signs ^ load_all(panel, at))
+                b = b + count_bits(signs ^ load_all(panel, at + LANES))
+                c = c + count_bits(signs ^ load_all(panel, at + 2 * LANES))
+                d = d + count_bits(signs ^ load_all(panel, at + 3 * LANES))
             for i, differences in enumerate((a, b, c, d)):
                 products = converted(bits + minus_two * differences, y)
-                store(y, row * units + first + i * LANES, products, between(0, some - i * LANES))
+                store_first(y, row * units + first + i * LANES, products, some - i * LANES)
 
 
 def sign_products(xp: Xp, x: Buffer, weight: Buffer) -> Any:

@@ -18,7 +18,7 @@ from ndgrad.core.dtypes import FLOAT32, Shape
 from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import kernel, ordered_kernel
 from ndgrad.operator.cpu.pooling import row_sums
-from ndgrad.operator.cpu.simd import LANES, between, load, scratch, splat, store
+from ndgrad.operator.cpu.simd import LANES, load_all, scratch, splat, store_first
 from ndgrad.operator.cpu.staging import (
     Axis,
     Boxes,
@@ -57,8 +57,8 @@ def _volumes(x: Buffer) -> Buffer:
 
 def _axes(windows: Windows) -> tuple[Axis, ...]:
     return tuple(
-        Axis(count, stride, tuple(tap * dilate - before for tap in range(size)))
-        for _, size, stride, dilate, before, count in zip(*windows, strict=True)
+        Axis(extent, count, stride, tuple(tap * dilate - before for tap in range(size)))
+        for extent, size, stride, dilate, before, count in zip(*windows, strict=True)
     )
 
 
@@ -82,10 +82,10 @@ def _image_plans(batch: int, weight: Shape, windows: Windows, groups: int) -> li
     plans = []
     for origin in itertools.product(*map(range, map(min, windows.stride, windows.extent))):
         axes, taps = [], []
-        for axis, first, extent in zip(_axes(windows), origin, windows.extent, strict=True):
+        for axis, first in zip(_axes(windows), origin, strict=True):
             met = [tap for tap, shift in enumerate(axis.shifts) if (first - shift) % axis.step == 0]
             shifts = tuple((first - axis.shifts[tap]) // axis.step for tap in met)
-            axes.append(Axis(len(range(first, extent, axis.step)), 1, shifts))
+            axes.append(Axis(axis.count, len(range(first, axis.extent, axis.step)), 1, shifts))
             taps.append(np.array(met))
         boxes = _boxes(batch, tuple(axes), filters)
         stage, starts = lay_out(tuple(axes), boxes, filters)
@@ -120,8 +120,7 @@ def _emit(
                 to += origin[2] + left * spacing[2]
                 if spacing[2] == 1:
                     for k in range(0, columns, LANES):
-                        mask = between(0, columns - k)
-                        store(y, to + k, load(sums, at + k, mask) + splat(offset), mask)
+                        store_first(y, to + k, load_all(sums, at + k) + splat(offset), columns - k)
                 else:
                     for k in range(columns):
                         flat[np.uint64(to + k * spacing[2])] = sums[np.uint64(at + k)] + offset
@@ -250,7 +249,7 @@ def _gradient_plan(batch: int, channels: int, filters: int, windows: Windows) ->
     block = min(channels, -(-_TAPS_AT_ONCE // (taps * ROWS)) * ROWS)
     boxes = _boxes(batch, axes, max(block, filters))
     stage, starts = lay_out(axes, boxes, block)
-    head_stage, _ = lay_out(tuple(Axis(axis.count, 1, (0,)) for axis in axes), boxes, 1)
+    head_stage, _ = lay_out(tuple(Axis(axis.count, axis.count, 1, (0,)) for axis in axes), boxes, 1)
     positions = np.arange(math.prod(boxes.size))
     spare = np.pad(starts, (0, ROWS))
     return _GradientPlan(

@@ -20,10 +20,9 @@ from ndgrad.operator.cpu.simd import (
     between,
     converted,
     lane_numbers,
-    load,
     load_spaced,
     splat,
-    store,
+    store_first,
     where,
 )
 from ndgrad.operator.spatial.windows import Windows
@@ -52,7 +51,7 @@ def _span(fields: Any, axis: int, window: int) -> tuple[int, int]:
 
 @helper
 def _lanes(first: int, stop: int, window: int, channel: int, inner: int) -> tuple[int, int]:
-    """The lanes of the vector at (window, channel) that belong to windows from `first` to `stop`."""
+    """The lanes of the vector at (window, channel) that hold windows from `first` to `stop`."""
     if inner == 1:
         return first - window, stop - window
     return 0, inner - channel if first <= window < stop else 0
@@ -83,15 +82,16 @@ def _maxima(start: int, stop: int, x: Any, fields: Any, served: Any, y: Any, pla
                             first, end = _lanes(
                                 served[tap, 0], served[tap, 1], window, channel, inner
                             )
-                            values = load_spaced(x, at, step, first, end)
-                            wins = between(first, end) & ((values >= best) | (values != values))
+                            inside = between(first, end)
+                            values = load_spaced(x, at, step, inside)
+                            wins = inside & ((values >= best) | (values != values))
                             best = where(wins, values, best)
                             found = where(wins, splat(np.int32(place)) + lane_places, found)
                 to = (row * across + window) * inner + channel
-                mask = between(0, _lanes(0, across, window, channel, inner)[1])
-                store(y, to, where(found >= splat(np.int32(0)), best, zero), mask)
+                some = _lanes(0, across, window, channel, inner)[1]
+                store_first(y, to, where(found >= splat(np.int32(0)), best, zero), some)
                 if len(places):
-                    store(places, to, found, mask)
+                    store_first(places, to, found, some)
         j += 1
         if j == down:
             outer, i, j = (outer + 1, 0, 0) if i + 1 == deep else (outer, i + 1, 0)
@@ -118,14 +118,14 @@ def _sums(start: int, stop: int, x: Any, fields: Any, served: Any, y: Any, divis
                                 served[tap, 0], served[tap, 1], window, channel, inner
                             )
                             total = total + converted(
-                                load_spaced(x, at, step, first, end), divisors
+                                load_spaced(x, at, step, between(first, end)), divisors
                             )
-                mask = between(0, _lanes(0, across, window, channel, inner)[1])
+                some = _lanes(0, across, window, channel, inner)[1]
                 if inner == 1:
-                    total = total / load(divisors, (i * down + j) * across + window, mask)
+                    total = total / load_spaced(divisors, (i * down + j) * across + window, 1, between(0, some))
                 else:
                     total = total / splat(divisors[i, j, window])
-                store(y, (row * across + window) * inner + channel, converted(total, y), mask)
+                store_first(y, (row * across + window) * inner + channel, converted(total, y), some)
 
 
 @kernel
@@ -196,7 +196,7 @@ def _suits(x: Buffer, windows: Windows) -> bool:
 
 
 def _is_global(x: Buffer, windows: Windows) -> bool:
-    """Whether there is one window to a contiguous volume, which would leave all lanes but one idle."""
+    """Whether one window holds a contiguous volume, which would leave all lanes but one idle."""
     return x.shape[4] == 1 and windows.is_global()
 
 

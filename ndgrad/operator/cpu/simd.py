@@ -120,16 +120,31 @@ def emit_between(builder: Any, first: Any, stop: Any) -> Any:
     )
 
 
+def emit_keep_rolled(builder: Any) -> None:
+    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+    builder.call(nothing, [], attrs=("convergent", "readnone", "nounwind"))
+
+
 def _entries(array: Any, *others: Any) -> Vector:
     return Vector(array.dtype)
 
 
+# Stops LLVM from unrolling the enclosing loop, which spills registers and slows short loops down.
+keep_rolled = primitive(lambda: types.none)(emit_keep_rolled)
 splat = primitive(Vector)(emit_splat)
 # The mask of the lanes from `first` up to `stop`. Both may be out of range, but must fit int32.
 between = primitive(lambda first, stop: MASK)(emit_between)
-# `load(array, at, mask)` has zeros in the lanes that are masked out.
-load = primitive(_entries)(emit_load)
-store = primitive(lambda array, at, values, mask: types.none)(emit_store)
+_store = primitive(lambda array, at, values, mask: types.none)(emit_store)
+
+
+@primitive(_entries)
+def load_all(builder: Any, array: Any, at: Any) -> Any:
+    return builder.load(emit_pointer(builder, array, at), align=4)
+
+
+@primitive(lambda array, at, values: types.none)
+def store_all(builder: Any, array: Any, at: Any, values: Any) -> None:
+    builder.store(values, emit_pointer(builder, array, at), align=4)
 
 
 @primitive(lambda mask, a, b: a)
@@ -203,15 +218,28 @@ _define(operator.ne, None, lambda b, *v: b.fcmp_unordered("!=", *v), True)
 
 
 @helper
-def load_spaced(array: Any, at: int, step: int, first: int, stop: int) -> Any:
-    """`array[at + lane * step]` in the lanes from `first` up to `stop`, and zeros in the rest."""
-    if step == 1:
-        return load(array, at, between(first, stop))
+def load_spaced(array: Any, at: int, step: int, mask: Any) -> Any:
+    """`array[at + lane * step]` in the lanes of `mask`, and zeros in the rest.
+
+    Plain loads are preferred, because some processors prefetch nothing for masked ones.
+    """
+    keep_rolled()
+    if step > 2 or np.uint64(at) >= np.uint64(max(0, array.size - 2 * LANES)):
+        return _gather(array, at, step, mask)
+    values = load_all(array, at)
     if step == 2:
-        low, high = 2 * max(first, 0), 2 * min(stop, LANES) - 1
-        front = load(array, at, between(low, high))
-        return _evens(front, load(array, at + LANES, between(low - LANES, high - LANES)))
-    return _gather(array, at, step, between(first, stop))
+        values = _evens(values, load_all(array, at + LANES))
+    return where(mask, values, splat(array.dtype.type(0)))
+
+
+@helper
+def store_first(array: Any, at: int, values: Any, count: int) -> None:
+    """Store the first `count` lanes, or all if there are fewer."""
+    keep_rolled()
+    if count >= LANES:
+        store_all(array, at, values)
+    else:
+        _store(array, at, values, between(0, count))
 
 
 def scratch(size: int) -> Any:

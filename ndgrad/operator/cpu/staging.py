@@ -13,14 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndgrad.operator.cpu.compiling import helper, ordered_kernel
-from ndgrad.operator.cpu.simd import LANES, between, load_spaced, store
+from ndgrad.operator.cpu.simd import LANES, between, load_spaced, splat, store_first
 
 _WIDEST = 256  # columns in a box of several rows
 
 
 class Axis(NamedTuple):
-    """On one axis, window `i` of `count` meets the entries `i * step + shift`."""
+    """On one axis, window `i` of `count` meets the entries `i * step + shift` of `extent`."""
 
+    extent: int
     count: int
     step: int
     shifts: tuple[int, ...]
@@ -42,6 +43,7 @@ class Stage(NamedTuple):
     depth_shifts: Any
     row_shifts: Any  # for each staged row, from the top of the box
     column_shifts: Any
+    column_spans: Any  # for each tap, the first and the end of the windows that it serves
     pitch: int  # between channels
 
 
@@ -96,8 +98,10 @@ def lay_out(axes: tuple[Axis, ...], boxes: Boxes, channels: int) -> tuple[Stage,
         [rows.index(shift) * line for shift in height.shifts],
         np.arange(len(width.shifts)) * copy,
     )
-    shifts = (np.array(each, np.int64) for each in (depth.shifts, rows, width.shifts))
-    return Stage(depth.count, (depth.step, height.step, width.step), *shifts, pitch), starts
+    shifts = [np.array(each, np.int64) for each in (depth.shifts, rows, width.shifts)]
+    spans = -((np.array(width.shifts, np.int64)[:, None] - (0, width.extent)) // width.step)
+    spans, steps = np.minimum(spans, width.count), (depth.step, height.step, width.step)
+    return Stage(depth.count, steps, shifts[0], shifts[1], shifts[2], spans, pitch), starts
 
 
 def grid(*offsets: Any) -> Any:
@@ -126,27 +130,25 @@ def fill(
     slices, _, columns = boxes.size
     first_slice, top, left, _ = locate(boxes, box)
     step, line, volume = stage.steps[2], slices * columns, depth * height * width
-    copy = -(-len(stage.row_shifts) * line // LANES) * LANES
+    row_shifts, pitch = stage.row_shifts, stage.pitch
+    copy = -(-len(row_shifts) * line // LANES) * LANES
     top *= stage.steps[1]
-    for i in range(len(stage.depth_shifts)):
-        for j in range(len(stage.column_shifts)):
-            shift = left * step + stage.column_shifts[j]
-            first = -(shift // step)
-            stop = min(-((shift - width) // step), boxes.total[2] - left, columns)
-            for s in range(slices):
-                image, z = divmod(first_slice + s, stage.depth)
-                z = z * stage.steps[0] + stage.depth_shifts[i]
-                present = 0 <= z < depth and first_slice + s < boxes.total[0]
-                at = ((image * all_channels + channel) * depth + z) * height * width + shift
-                to = (i * len(stage.column_shifts) + j) * copy + s * columns
-                for c in range(channels):
-                    for r in range(len(stage.row_shifts)):
-                        y = top + stage.row_shifts[r]
-                        end = stop if present and 0 <= y < height else 0
-                        source, target = (
-                            at + c * volume + y * width,
-                            to + c * stage.pitch + r * line,
-                        )
-                        for k in range(0, columns, LANES):
-                            values = load_spaced(x, source + k * step, step, first - k, end - k)
-                            store(staged, target + k, values, between(0, columns - k))
+    image, layer = divmod(first_slice, stage.depth)
+    for s in range(slices):
+        for i in range(len(stage.depth_shifts)):
+            z = layer * stage.steps[0] + stage.depth_shifts[i]
+            rows = height if 0 <= z < depth and first_slice + s < boxes.total[0] else 0
+            for c in range(channels):
+                plane = (image * all_channels + channel + c) * volume + z * height * width
+                for j in range(len(stage.column_shifts)):
+                    to = c * pitch + (i * len(stage.column_shifts) + j) * copy + s * columns
+                    first, stop = stage.column_spans[j, 0] - left, stage.column_spans[j, 1] - left
+                    at = plane + left * step + stage.column_shifts[j]
+                    for k in range(0, columns, LANES):
+                        inside, some = between(first - k, stop - k), columns - k
+                        for r in range(len(row_shifts)):
+                            y, values = top + row_shifts[r], splat(np.float32(0))
+                            if np.uint64(y) < np.uint64(rows):
+                                values = load_spaced(x, at + y * width + k * step, step, inside)
+                            store_first(staged, to + r * line + k, values, some)
+        image, layer = (image + 1, 0) if layer + 1 == stage.depth else (image, layer + 1)

@@ -18,6 +18,7 @@ from ndgrad.operator.cpu.simd import (
     REGISTERS,
     emit_between,
     emit_call,
+    emit_keep_rolled,
     emit_load,
     emit_pointer,
     emit_shuffle,
@@ -55,6 +56,7 @@ def _tile(height: int, width: int) -> Any:
             for _ in starts
         ]
         with cgutils.for_range(builder, depth) as loop:
+            emit_keep_rolled(builder)
             a_step, b_step = entry(a_steps, loop.index), entry(b_steps, loop.index)
             right = [builder.load(pointer, align=4) for pointer in vectors(b, b_step)]
             for start, row in zip(starts, sums, strict=True):
