@@ -16,9 +16,19 @@ import numpy as np
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32, Shape
 from ndgrad.core.threads import parallel
-from ndgrad.operator.cpu.compiling import kernel, ordered_kernel
+from ndgrad.operator.cpu.compiling import helper, ordered_kernel
 from ndgrad.operator.cpu.pooling import row_sums
-from ndgrad.operator.cpu.simd import LANES, load_all, scratch, splat, store_first
+from ndgrad.operator.cpu.simd import (
+    LANES,
+    between,
+    keep_rolled,
+    load_all,
+    scratch,
+    splat,
+    store_first,
+    sum_lanes,
+    where,
+)
 from ndgrad.operator.cpu.staging import (
     Axis,
     Boxes,
@@ -143,9 +153,8 @@ def _correlate(
     boxes, groups = plan.boxes, len(weight)
     channels, filters = x.shape[1] // groups, y.shape[1] // groups
     tiles, rows, pitch = -(-filters // height), np.empty(height, np.int64), len(sums) // height
-    pitch -= pitch % LANES
     for item in range(start, stop):
-        box, group = divmod(item // tiles, groups)
+        group, box = divmod(item // tiles, boxes.count[0] * boxes.count[1] * boxes.count[2])
         first = item % tiles * height
         if item == start or first == 0:
             fill(staged, plan.stage, x, group * channels, channels, boxes, box)
@@ -239,6 +248,7 @@ class _GradientPlan(NamedTuple):
     head_stage: Stage
     block: int  # channels
     taps: int  # to a channel
+    pitch: int  # of the transposed responses, and of the sums
     positions: Any  # of a box's windows in a run,
     head_positions: Any  # and in the transposed responses
 
@@ -251,24 +261,26 @@ def _gradient_plan(batch: int, channels: int, filters: int, windows: Windows) ->
     stage, starts = lay_out(axes, boxes, block)
     head_stage, _ = lay_out(tuple(Axis(axis.count, axis.count, 1, (0,)) for axis in axes), boxes, 1)
     positions = np.arange(math.prod(boxes.size))
-    spare = np.pad(starts, (0, ROWS))
+    spare, pitch = np.pad(starts, (0, ROWS)), spread_pitch(filters)
     return _GradientPlan(
-        boxes, stage, spare, head_stage, block, taps, positions, positions * spread_pitch(filters)
+        boxes, stage, spare, head_stage, block, taps, pitch, positions, positions * pitch
     )
 
 
-@kernel
-def _add_dots(staged: Any, starts: Any, head: Any, sums: Any) -> None:
-    for tap in range(len(starts)):
-        run, total = staged[starts[tap] :], np.float32(0)
-        for i in range(len(head)):
-            total += run[i] * head[i]
-        sums[tap] += total
+@helper
+def _dot(a: Any, a_start: int, b: Any, b_start: int, length: int) -> Any:
+    total, whole = splat(np.float32(0)), length - length % LANES
+    for i in range(0, whole, LANES):
+        keep_rolled()
+        total = total + load_all(a, a_start + i) * load_all(b, b_start + i)
+    rest = load_all(a, a_start + whole) * load_all(b, b_start + whole)
+    return sum_lanes(where(between(0, length - whole), total + rest, total))
 
 
 @ordered_kernel
 def _sum_products(
-    item: int,
+    start: int,
+    stop: int,
     x: Any,
     y: Any,
     parts: Any,
@@ -284,48 +296,50 @@ def _sum_products(
     """
     count, groups, filters, all_taps = parts.shape
     boxes, channels, head_pitch = plan.boxes, all_taps // plan.taps, plan.head_stage.pitch
-    blocks, pitch = -(-channels // plan.block), (-(-filters // LANES) | 1) * LANES
-    part, group = divmod(item // blocks, groups)
-    first = item % blocks * plan.block
-    some = min(plan.block, channels - first)
-    taps, total = some * plan.taps, boxes.count[0] * boxes.count[1] * boxes.count[2]
-    target = parts[part, group].reshape(-1)[first * plan.taps :]
-    boxes_from = total * part // count
-    for box in range(boxes_from, total * (part + 1) // count):
-        fill(staged, plan.stage, x, group * channels + first, some, boxes, box)
-        fill(heads, plan.head_stage, y, group * filters, filters, boxes, box)
-        length = locate(boxes, box)[3] * boxes.size[0] * boxes.size[2]
-        if filters < LANES // 4:  # too few to fill a vector, so the lanes run over windows
-            for f in range(filters):
-                head = heads[f * head_pitch : f * head_pitch + length]
-                _add_dots(staged, plan.starts[:taps], head, target[f * all_taps :])
-            continue
-        transpose(heads, head_pitch, turned, pitch, filters, length)
-        for tap in range(0, taps, ROWS):
-            rows, adds = plan.starts[tap : tap + ROWS], box > boxes_from
-            multiply(
-                staged,
-                rows,
-                plan.positions,
-                turned,
-                plan.head_positions,
-                sums[tap * pitch :],
-                length,
-                pitch,
-                adds,
-                filters,
-            )
-    if filters >= LANES // 4:
-        transpose(sums, pitch, target, all_taps, taps, filters)
+    blocks, pitch = -(-channels // plan.block), plan.pitch
+    total, flat = boxes.count[0] * boxes.count[1] * boxes.count[2], parts.reshape(-1)
+    few = filters < LANES // 4  # too few to fill a vector, so the lanes run over windows
+    for item in range(start, stop):
+        part, group = divmod(item // blocks, groups)
+        first = item % blocks * plan.block
+        some, first_box = min(plan.block, channels - first), total * part // count
+        taps, target = (
+            some * plan.taps,
+            flat[item // blocks * filters * all_taps + first * plan.taps :],
+        )
+        for box in range(first_box, total * (part + 1) // count):
+            fill(staged, plan.stage, x, group * channels + first, some, boxes, box)
+            fill(heads, plan.head_stage, y, group * filters, filters, boxes, box)
+            length = locate(boxes, box)[3] * boxes.size[0] * boxes.size[2]
+            if few:
+                for f in range(filters):
+                    for tap in range(taps):
+                        dot = _dot(staged, plan.starts[tap], heads, f * head_pitch, length)
+                        target[f * all_taps + tap] += dot
+                continue
+            transpose(heads, head_pitch, turned, pitch, filters, length)
+            for tap in range(0, taps, ROWS):
+                rows, tile = plan.starts[tap : tap + ROWS], sums[tap * pitch :]
+                multiply(
+                    staged,
+                    rows,
+                    plan.positions,
+                    turned,
+                    plan.head_positions,
+                    tile,
+                    length,
+                    pitch,
+                    box > first_box,
+                    filters,
+                )
+        if not few:
+            transpose(sums, pitch, target, all_taps, taps, filters)
 
 
 def _sum_range(start: int, stop: int, x: Any, y: Any, parts: Any, plan: _GradientPlan) -> None:
-    filters = parts.shape[2]
-    pitch = spread_pitch(filters)
-    staged, heads = scratch(plan.block * plan.stage.pitch), scratch(filters * plan.head_stage.pitch)
-    turned, sums = scratch(len(plan.positions) * pitch), scratch(len(plan.starts) * pitch)
-    for item in range(start, stop):
-        _sum_products(item, x, y, parts, plan, staged, heads, turned, sums)
+    stages = plan.block * plan.stage.pitch, parts.shape[2] * plan.head_stage.pitch
+    sizes = *stages, len(plan.positions) * plan.pitch, len(plan.starts) * plan.pitch
+    _sum_products(start, stop, x, y, parts, plan, *map(scratch, sizes))
 
 
 def weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Any:

@@ -122,7 +122,9 @@ def _sums(start: int, stop: int, x: Any, fields: Any, served: Any, y: Any, divis
                             )
                 some = _lanes(0, across, window, channel, inner)[1]
                 if inner == 1:
-                    total = total / load_spaced(divisors, (i * down + j) * across + window, 1, between(0, some))
+                    total = total / load_spaced(
+                        divisors, (i * down + j) * across + window, 1, between(0, some)
+                    )
                 else:
                     total = total / splat(divisors[i, j, window])
                 store_first(y, (row * across + window) * inner + channel, converted(total, y), some)

@@ -162,6 +162,14 @@ def count_bits(builder: Any, values: Any) -> Any:
     return emit_call(builder, "ctpop", values.type, values)
 
 
+@primitive(lambda values: values.element)
+def sum_lanes(builder: Any, values: Any) -> Any:
+    for power in range(LANES.bit_length() - 1):
+        partners = (lane ^ 1 << power for lane in range(LANES))
+        values = builder.fadd(values, emit_shuffle(builder, values, values, partners))
+    return builder.extract_element(values, _INT32(0))
+
+
 @primitive(lambda values, like: Vector(like.dtype))
 def converted(builder: Any, values: Any, like: Any) -> Any:
     """`values` in the floating-point dtype of the array `like`."""
