@@ -16,6 +16,7 @@ import numpy as np
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32, Shape
 from ndgrad.core.threads import parallel
+from ndgrad.operator.cpu import depthwise
 from ndgrad.operator.cpu.compiling import helper, ordered_kernel
 from ndgrad.operator.cpu.pooling import row_sums
 from ndgrad.operator.cpu.simd import (
@@ -40,7 +41,7 @@ from ndgrad.operator.cpu.staging import (
     locate,
     spread_pitch,
 )
-from ndgrad.operator.cpu.tiles import ROWS, multiply, transpose
+from ndgrad.operator.cpu.tiles import ROWS, multiply, transpose, transpose_stack
 from ndgrad.operator.spatial.windows import Windows
 
 _STAGED = 1 << 16  # entries of a stage that sits well in the second-level cache
@@ -65,10 +66,11 @@ def _volumes(x: Buffer) -> Buffer:
     return x.reshape(*x.shape[:2], *[1] * (5 - x.ndim), *x.shape[2:])
 
 
+@functools.lru_cache(maxsize=256)
 def _axes(windows: Windows) -> tuple[Axis, ...]:
     return tuple(
         Axis(extent, count, stride, tuple(tap * dilate - before for tap in range(size)))
-        for extent, size, stride, dilate, before, count in zip(*windows, strict=True)
+        for extent, size, stride, dilate, before, count in zip(*windows.in_3d(), strict=True)
     )
 
 
@@ -79,7 +81,7 @@ def _boxes(batch: int, axes: tuple[Axis, ...], channels: int) -> Boxes:
 
 
 @functools.lru_cache(maxsize=256)
-def _response_plans(batch: int, weight: Shape, windows: Windows, groups: int) -> list[_Plan]:
+def _response_plans(batch: int, weight: Shape, windows: Windows) -> list[_Plan]:
     axes = _axes(windows)
     boxes = _boxes(batch, axes, weight[1])
     stage, starts = lay_out(axes, boxes, weight[1])
@@ -198,13 +200,27 @@ def _correlate_range(
     )
 
 
+def _depthwise_plan(
+    x: Buffer, filters: int, groups: int, axes: tuple[Axis, ...]
+) -> depthwise.Plan | None:
+    return depthwise.plan_for(len(x), groups, axes) if x.shape[1] == filters == groups else None
+
+
 def _run(
-    plans: list[_Plan], x: Buffer, weight: Buffer, groups: int, bias: Buffer | None, shape: Shape
+    plans: list[_Plan] | depthwise.Plan,
+    x: Buffer,
+    weight: Buffer,
+    groups: int,
+    bias: Buffer | None,
+    shape: Shape,
 ) -> Buffer:
     y, filters = np.empty(shape, FLOAT32), shape[1] // groups
-    height = ROWS if filters > 2 else 1
     bias = np.zeros(shape[1], FLOAT32) if bias is None else bias
     arrays = _volumes(x), weight.reshape(groups, -1), bias, _volumes(y)
+    if isinstance(plans, depthwise.Plan):
+        depthwise.correlate(plans, *arrays)
+        return y
+    height = ROWS if filters > 2 else 1
     for plan in plans:
         count = math.prod(plan.boxes.count) * groups * -(-filters // height)
         work = y.size // len(plans) * (2 + len(plan.starts) // _PRODUCTS_PER_ENTRY)
@@ -223,7 +239,8 @@ def responses(
 ) -> Any:
     if not _suits(x, weight, windows) or len(x) * math.prod(windows.count) < LANES // 2:
         return NotImplemented
-    plans = _response_plans(len(x), weight.shape, windows.in_3d(), groups)
+    direct = _depthwise_plan(x, len(weight), groups, _axes(windows))
+    plans = direct or _response_plans(len(x), weight.shape, windows)
     return _run(plans, x, weight, groups, bias, (len(x), len(weight), *windows.count))
 
 
@@ -237,8 +254,15 @@ def images(
         or not 0 < math.prod(windows.extent) < 4 * math.prod(windows.stride + windows.count)
     ):
         return NotImplemented
-    plans = _image_plans(len(y), weight.shape, windows.in_3d(), groups)
-    return _run(plans, y, weight, groups, bias, (len(y), weight.shape[1] * groups, *windows.extent))
+    channels, direct = weight.shape[1] * groups, None
+    if max(windows.stride) == 1:
+        mirrored = (
+            Axis(axis.count, axis.extent, 1, tuple(-shift for shift in axis.shifts))
+            for axis in _axes(windows)
+        )
+        direct = _depthwise_plan(y, channels, groups, tuple(mirrored))
+    plans = direct or _image_plans(len(y), weight.shape, windows.in_3d(), groups)
+    return _run(plans, y, weight, groups, bias, (len(y), channels, *windows.extent))
 
 
 class _GradientPlan(NamedTuple):
@@ -346,13 +370,16 @@ def weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Any:
     if not _suits(x, y, windows):
         return NotImplemented
     channels, filters = x.shape[1] // groups, y.shape[1] // groups
-    plan = _gradient_plan(len(x), channels, filters, windows.in_3d())
+    shape = y.shape[1], channels, *windows.size
+    if direct := _depthwise_plan(x, y.shape[1], groups, _axes(windows)):
+        return depthwise.sum_products(direct, _volumes(x), _volumes(y)).reshape(shape)
+    plan = _gradient_plan(len(x), channels, filters, windows)
     items, taps = groups * -(-channels // plan.block), channels * plan.taps
     count = max(1, min(_PARTS // items, math.prod(plan.boxes.count)))
     parts = np.zeros((count, groups, filters, taps), FLOAT32)
     work = y.size * (2 + taps // _PRODUCTS_PER_ENTRY)
     parallel(_sum_range, count * items, work, _volumes(x), _volumes(y), parts, plan)
-    return (parts.sum(axis=0) if count > 1 else parts).reshape(y.shape[1], channels, *windows.size)
+    return (parts.sum(axis=0) if count > 1 else parts).reshape(shape)
 
 
 def channel_sums(xp: Xp, dy: Buffer) -> Any:
@@ -364,3 +391,11 @@ def channel_sums(xp: Xp, dy: Buffer) -> Any:
         .sum(axis=0)
         .astype(FLOAT32)
     )
+
+
+def transposed(xp: Xp, x: Buffer) -> Any:
+    if x.dtype != FLOAT32:
+        return NotImplemented
+    y = np.empty((len(x), x.shape[2], x.shape[1]), FLOAT32)
+    parallel(transpose_stack, len(x), x.size, x, y)
+    return y

@@ -251,6 +251,9 @@ def store_first(array: Any, at: int, values: Any, count: int) -> None:
 
 
 def scratch(size: int) -> Any:
-    """Uninitialised float32 that starts on a cache line, with room for a vector to overrun it."""
-    spare = np.empty(size + 2 * 16, np.float32)
+    """Float32 that starts on a cache line, with room for a vector to overrun it.
+
+    It is zeroed because spare lanes are computed on too, and stray subnormals would be slow.
+    """
+    spare = np.zeros(size + 2 * 16, np.float32)
     return spare[-spare.__array_interface__["data"][0] % 64 // 4 :]

@@ -166,3 +166,10 @@ def transpose(
         for j in range(0, width, LANES):
             at, to = i * pitch + j, j * target_pitch + i
             _transpose_tile(source, at, pitch, target, to, target_pitch, height - i, width - j)
+
+
+@ordered_kernel
+def transpose_stack(start: int, stop: int, sources: Any, targets: Any) -> None:
+    _, height, width = sources.shape
+    for i in range(start, stop):
+        transpose(sources[i].reshape(-1), width, targets[i].reshape(-1), height, height, width)

@@ -88,12 +88,28 @@ def Deconvolution(
     return _deconvolution(data, weight, bias, params=params, out=out)
 
 
+@tunable("convolution")
+def _transposed(xp: Xp, x: Buffer) -> Buffer:
+    """Each of a stack of matrices, transposed."""
+    return x.swapaxes(1, 2)
+
+
 def _channels_first(xp: Xp, x: Buffer, channels_last: bool) -> Buffer:
-    return xp.moveaxis(x, -1, 1) if channels_last else x
+    if not channels_last:
+        return x
+    batch, *extent, channels = x.shape
+    return _transposed(xp, x.reshape(batch, math.prod(extent), channels)).reshape(
+        batch, channels, *extent
+    )
 
 
 def _in_layout(xp: Xp, x: Buffer | None, channels_last: bool) -> Buffer:
-    return xp.moveaxis(x, 1, -1) if channels_last and x is not None else x
+    if not channels_last or x is None:
+        return x
+    batch, channels, *extent = x.shape
+    return _transposed(xp, x.reshape(batch, channels, math.prod(extent))).reshape(
+        batch, *extent, channels
+    )
 
 
 @tunable("convolution", by="dy")

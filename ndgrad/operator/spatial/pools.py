@@ -56,6 +56,9 @@ def max_pool(xp: Xp, x: Buffer, windows: Windows, locate: bool) -> tuple[Buffer,
     every number, and the first of equals wins.
     """
     volume = math.prod(windows.extent)
+    if windows.is_global():  # one long axis reduces faster than three short ones
+        x = x.reshape(len(x), 1, 1, volume, x.shape[4])
+        windows = windows._replace(extent=x.shape[1:4], size=x.shape[1:4])
     places = xp.arange(volume, dtype=np.int32 if volume < 1 << 31 else np.int64)
     places = xp.broadcast_to(places.reshape(1, *windows.extent, 1), x.shape)
     for axis in _axes(windows):

@@ -97,6 +97,8 @@ def slide(
 
 def unfold(xp: Xp, x: Buffer, windows: Windows) -> Buffer:
     """(a, b, *extent) as (a, b, *size, *count): each tap of each window, or 0 in the padding."""
+    if windows.is_global():
+        return x.reshape(*x.shape, *windows.count)
     taps = xp.zeros((*x.shape[:2], *windows.size, *windows.count), x.dtype)
     for held, met in _overlaps(windows):
         taps[held] = x[met]
@@ -105,6 +107,9 @@ def unfold(xp: Xp, x: Buffer, windows: Windows) -> Buffer:
 
 def fold(taps: Buffer, windows: Windows, sums: Buffer) -> None:
     """Add each tap to the entry of `sums` that `unfold` would take it from."""
+    if windows.is_global():
+        sums += taps.reshape(sums.shape)
+        return
     for held, met in _overlaps(windows):
         sums[met] += taps[held]
 
