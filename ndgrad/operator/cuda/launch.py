@@ -17,6 +17,7 @@ ELEMENTS = {FLOAT16: "Half", FLOAT32: "float", FLOAT64: "double"}
 OPTIONS = ("--std=c++17",)
 THREADS = 256  # in a block, unless a kernel needs more
 MOST_THREADS = 512
+_INTEGERS: dict[str, DType] = {"Index": np.dtype(np.int64), "int": np.dtype(np.int32)}
 
 
 @functools.cache
@@ -74,8 +75,8 @@ def _array(dtype: DType, is_read_only: bool, array: Buffer | None) -> Buffer | N
 def _converter(parameter: str, element: DType) -> Callable[[Any], Any]:
     """CuPy passes bytes and addresses unchecked, so each argument is given its declared type."""
     name = parameter.replace("const ", "").split()[0]
-    known = {"T": element, "Real": real_type(element), "Index": np.int64, "int": np.int32}
-    dtype = np.dtype(known.get(name.rstrip("*"), FLOAT64))  # other structs are made of doubles
+    known = {"T": element, "Real": real_type(element), **_INTEGERS}
+    dtype = known.get(name.rstrip("*"), FLOAT64)  # other structs are made of doubles
     if name.endswith("*"):
         return functools.partial(_array, dtype, "const " in parameter)
     return dtype.type if name in ("Index", "double") else _struct
