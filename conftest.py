@@ -5,7 +5,12 @@ import pytest
 import ndgrad as mx
 from tests.support.devices import DEVICES, on_device
 
-collect_ignore_glob = ["ndgrad/operator/cpu/*", "ndgrad/operator/cuda/*"]
+collect_ignore_glob = [
+    "ndgrad/operator/cpu/*",
+    "ndgrad/operator/cuda/*",
+    "tests/*/programs/*",
+    "tests/*/fixtures/*",
+]
 
 
 def pytest_addoption(parser):

@@ -312,15 +312,15 @@ def _solve(xp: Tracing, a: Any, b: Any) -> Any:
 
 
 @_backward(0)
-def _next_polygamma(xp: Xp, wrt: Any, dy: Any, x: Any, order: int) -> Any:
-    return dy * backend_of(xp).scipy.special.polygamma(order + 1, x)
+def _next_polygamma(xp: Xp, wrt: Any, dy: Any, x: Any, order: Any) -> Any:
+    return dy * backend_of(xp).scipy.special.polygamma(xp.asarray(order + 1), x)
 
 
 @_rule("scipy.special.polygamma")
-def _polygamma(xp: Tracing, order: int, x: Any) -> Any:
-    return xp.recorded(
-        xp.constant("scipy.special.polygamma", order, x), _next_polygamma, [x], order
-    )
+def _polygamma(xp: Tracing, order: Any, x: Any) -> Any:
+    order = xp.asarray(order)  # CuPy needs an array
+    result = xp.constant("scipy.special.polygamma", order, x).astype(x.dtype)
+    return xp.recorded(result, _next_polygamma, [x], xp.lower(order))
 
 
 @_rule("scipy.special.digamma")

@@ -12,13 +12,14 @@ from ndgrad.autograd.tracing import Traced, TracingNamespace, traced_saves
 from ndgrad.core import canonical, storage
 from ndgrad.core.backend import Buffer, Xp, quiet_context
 from ndgrad.core.context import CPU
-from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
+from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError, UnsupportedError
 from ndgrad.core.storage import Sparse
 from ndgrad.core.tape import Node, Source, Variable, Version
 from ndgrad.operator.backward import CACHE, FLAT, OUTPUT, PART, Patch
 from ndgrad.operator.dispatch import failure
 from ndgrad.operator.observation import observed, observers
+from ndgrad.operator.reduction.totals import dense_totals
 from ndgrad.operator.routes import announce_fallback, densified, stypes_of
 
 
@@ -258,6 +259,4 @@ def _unbroadcast(xp: Xp, term: Any, shape: Shape) -> Buffer | Traced:
     ):
         raise ValueError(f"gave a gradient of shape {term.shape} for an input of shape {shape}")
     axes = (*range(added), *(added + axis for axis, size in enumerate(shape) if size == 1))
-    if term.dtype == FLOAT16:
-        term = term.astype(FLOAT32)
-    return term.sum(axis=axes, keepdims=True).reshape(shape)
+    return dense_totals(xp, term, axes).reshape(shape)

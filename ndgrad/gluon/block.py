@@ -96,7 +96,7 @@ class Block:
             yield from child._walk()
 
     def collect_params(self, select: str | None = None) -> ParameterDict:
-        """Its parameters and its children's; with `select`, those whose names match from the start."""
+        """Its parameters and its children's, or those whose names `select` matches."""
         collected, blocks = ParameterDict(self._params.prefix), list(self._walk())
         for block in blocks:
             block._warn_of_orphans(blocks)

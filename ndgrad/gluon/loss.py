@@ -195,7 +195,7 @@ class KLDivLoss(Loss):
 
 
 class CTCLoss(Loss):
-    """Connectionist temporal classification. The blank is the last class; labels are padded with -1."""
+    """Connectionist temporal classification. The last class is the blank; -1 pads labels."""
 
     def __init__(
         self,
@@ -329,7 +329,7 @@ class PoissonNLLLoss(Loss):
 
 
 class CosineEmbeddingLoss(Loss):
-    """`1 - cos` for pairs labelled 1, and `max(0, cos - margin)` for those labelled -1; a column."""
+    """`1 - cos` for pairs labelled 1, and `max(0, cos - margin)` for -1, as a column."""
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ _MUST_MATCH = ("lr_mult", "wd_mult", "stype", "grad_stype", "dtype")
 
 
 class ParameterDict(Mapping[str, Parameter]):
-    """An ordered mapping from full names to parameters. `get` looks in `shared` before it creates."""
+    """Parameters by full name, in order. `get` looks in `shared` before it creates."""
 
     def __init__(self, prefix: str = "", shared: ParameterDict | None = None) -> None:
         self._prefix, self._shared = prefix, shared

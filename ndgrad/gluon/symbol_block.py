@@ -17,7 +17,7 @@ from ndgrad.gluon.parameter import Contexts, Parameter
 
 
 class SymbolBlock(HybridBlock):
-    """An exported graph, run eagerly, which predicts and can be fine-tuned. Make one with `imports`."""
+    """An exported graph from `imports`, run eagerly. It predicts, and can be fine-tuned."""
 
     def __init__(self, outputs: Any, inputs: Sequence[str]) -> None:
         if not isinstance(outputs, Graph):
@@ -67,9 +67,12 @@ class SymbolBlock(HybridBlock):
         ndgrad cannot run are listed in one error.
         """
         names = [input_names] if isinstance(input_names, str) else input_names
-        with accessing("imports", symbol_file) as path, naming(f"imports: {path}"):
-            with open(path, "rb") as stream:
-                block = cls(graph.parse(stream.read(graph.MAX_BYTES + 1)), names)
+        with (
+            accessing("imports", symbol_file) as path,
+            naming(f"imports: {path}"),
+            open(path, "rb") as stream,
+        ):
+            block = cls(graph.parse(stream.read(graph.MAX_BYTES + 1)), names)
         if param_file is not None:
             with naming(f"imports: {param_file}"):
                 arrays = read_named(param_file)

@@ -31,15 +31,14 @@ from ndgrad.optimizer.clipping import shrink
 
 
 class StaleGradientError(MXNetError, UserWarning):
-    """No backward pass has reached a parameter since its last update. MXNet raises a UserWarning."""
+    """A gradient is left from an earlier step. For this, MXNet raises a UserWarning."""
 
 
 def _listed(params: Any) -> list[Parameter]:
     if isinstance(params, Mapping):
         params = [params[name] for name in sorted(params)]
-    if not isinstance(params, Iterable) or not all(
-        isinstance(p, Parameter) for p in (params := list(params))
-    ):
+    params = list(params) if isinstance(params, Iterable) else [None]
+    if not all(isinstance(param, Parameter) for param in params):
         raise InvalidTypeError("Trainer: params must be a list or a dict of Parameters")
     return list(dict.fromkeys(params))
 
@@ -235,7 +234,7 @@ class Trainer:
             raise UnsupportedError(f"{caller}: a table's state is sharded; use save_checkpoint")
 
     def save_states(self, fname: Path) -> None:
-        """Save the optimizer's state, settings and schedule, from which training resumes exactly."""
+        """Save the optimizer's state, settings and schedule, for an exact resume."""
         self._refuse_shards("save_states")
         self._optimizer.rescale_grad = self._scale
         states = self._updaters[0].get_states(dump_optimizer=True)
@@ -255,7 +254,7 @@ class Trainer:
 
     @autograd.pause()
     def save_checkpoint(self, folder: Path) -> None:
-        """Save the parameters and the optimizer in a folder, whole or not at all. All ranks call it."""
+        """Save parameters and optimizer in a folder, whole or not at all. All ranks call it."""
         self._optimizer.rescale_grad = self._scale
         checkpoint.save(self._world, folder, *self._contents())
 

@@ -61,7 +61,7 @@ class MpiWorld(World):
             self._comm.Abort(1)
 
         def announce_exit() -> None:
-            # Ranks that are still working meet this in their next step, and fail instead of hanging.
+            # Ranks still at work meet this in their next step, and fail instead of hanging.
             if not MPI.Is_finalized():
                 with contextlib.suppress(MXNetError):
                     self.agree(_EXIT)

@@ -253,7 +253,7 @@ class KVStore:
         self._updater = Updater(optimizer)
 
     def _set_updater(self, updater: Callable[[Any, NDArray, NDArray], Any]) -> None:
-        """From now on, `push` calls `updater(key, sum, stored)`. MXNet's tutorials use this name."""
+        """From now on, `push` calls `updater(key, sum, stored)`. MXNet documents this name."""
         self._updater = updater
 
     def set_gradient_compression(self, compression_params: Any) -> None:

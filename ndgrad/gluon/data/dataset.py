@@ -44,12 +44,12 @@ class Dataset:
         return self.sample(range(start, start + least + (index < longer)))
 
     def transform(self, fn: Callable[..., Any], lazy: bool = True) -> Dataset:
-        """`fn` of each sample, whose parts are its arguments: at each access if `lazy`, else now."""
+        """`fn(*sample)` for each sample: at each access if `lazy`, or else now."""
         transformed = _Transformed(self, fn)
         return transformed if lazy else SimpleDataset(list(transformed))
 
     def transform_first(self, fn: Callable[[Any], Any], lazy: bool = True) -> Dataset:
-        """`transform` of only the first part of each sample, such as the image but not the label."""
+        """`transform` of each sample's first part alone, such as its image."""
         return self.transform(functools.partial(_on_first, fn), lazy)
 
 

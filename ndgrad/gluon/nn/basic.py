@@ -18,7 +18,7 @@ __all__ = ["Dense", "Dropout", "Embedding", "Flatten", "ReflectionPad2D", "Shard
 
 
 class Dense(Layer):
-    """`activation(x @ weight.T + bias)`, on all axes after the first if `flatten`, else the last."""
+    """`activation(x @ weight.T + bias)`, on the last axis, or all but one if `flatten`."""
 
     def __init__(
         self,
@@ -128,7 +128,7 @@ class ShardedEmbedding(SparseEmbedding):
 
 
 class Dropout(Layer):
-    """In training, zeroes a share `rate` of the entries and scales up the rest, alike along `axes`."""
+    """In training, zeroes a share `rate` of entries, alike along `axes`, and scales the rest."""
 
     def __init__(self, rate: float, axes: Sequence[int] = (), **naming: Unpack[Naming]) -> None:
         super().__init__(**naming)

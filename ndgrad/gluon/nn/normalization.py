@@ -82,7 +82,7 @@ class BatchNormReLU(BatchNorm):
 
 
 class InstanceNorm(_Normalization):
-    """Standardises each channel of each example. `gamma` is learned if `scale`, `beta` if `center`."""
+    """Standardises each example's channels. `gamma` is learned if `scale`, `beta` if `center`."""
 
     def __init__(
         self,

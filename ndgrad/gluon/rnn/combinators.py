@@ -128,7 +128,7 @@ class ModifierCell(_Composite, HybridRecurrentCell):
 
 
 class ZoneoutCell(ModifierCell):
-    """In training, each entry of the output and the states keeps its last value with some chance."""
+    """In training, entries of the output and states keep their last values by chance."""
 
     def __init__(
         self, base_cell: RecurrentCell, zoneout_outputs: float = 0.0, zoneout_states: float = 0.0

@@ -78,7 +78,7 @@ class _ImageDataset(Dataset):
 
 
 class MNIST(_ImageDataset):
-    """Handwritten digits, from `train-images-idx3-ubyte.gz` and its three siblings, zipped or not."""
+    """Digits, from `train-images-idx3-ubyte.gz` and its three siblings, zipped or not."""
 
     _folder = "mnist"
 
@@ -102,7 +102,7 @@ class FashionMNIST(MNIST):
 
 
 class CIFAR10(_ImageDataset):
-    """Photographs in 10 classes, from the binary `data_batch_1.bin` to `_5` and `test_batch.bin`."""
+    """Photographs in 10 classes, from `data_batch_1.bin` to `_5` and `test_batch.bin`."""
 
     _folder = "cifar10"
 

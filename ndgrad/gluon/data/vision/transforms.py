@@ -1,6 +1,6 @@
-"""Transforms of an image (height, width, channel), or of a batch of them. Sizes are (width, height).
+"""Transforms of an image (height, width, channel), or of a batch of them.
 
-Random ones draw from the generator that `mx.random.seed` seeds.
+Sizes are (width, height). `mx.random.seed` seeds the random ones.
 """
 
 from __future__ import annotations
@@ -230,7 +230,7 @@ class CropResize(_Resizing):
 
 
 class RandomResizedCrop(CenterCrop):
-    """A random rectangle, with a share of the area in `scale` and an aspect in `ratio`, at `size`."""
+    """A random rectangle at `size`: `scale` bounds its share of the area, `ratio` its aspect."""
 
     def __init__(
         self,
