@@ -249,8 +249,8 @@ def _by_slices(
 
 
 @widened
-def normalized_exp(xp: Xp, x: Buffer, *settings: Any) -> Any:
-    return _by_slices((_rows, _columns), [x], *settings, None)
+def normalized_exp(xp: Xp, x: Buffer, lengths: Any, axis: int, scale: float, log: bool) -> Any:
+    return _by_slices((_rows, _columns), [x], lengths, axis, scale, log, None)
 
 
 @widened
