@@ -9,9 +9,11 @@ from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt, mode
-from ndgrad.operator import elementwise
 from ndgrad.operator.arguments import as_float, one_of
 from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.elementwise import relu, sigmoid, softsign, tanh
+from ndgrad.operator.elementwise.formula import Formula
+from ndgrad.operator.reduction.totals import dense_totals
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.tiers import tunable, widened
 
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 SELU_ALPHA = 1.6732632423543772
 SELU_SCALE = 1.0507009873554805
-_ELEMENTWISE = ("relu", "sigmoid", "tanh", "softsign")
+_ELEMENTWISE = {"relu": relu, "sigmoid": sigmoid, "tanh": tanh, "softsign": softsign}
 _GELU_FLAT = 40  # beyond this the normal density is 0 in every dtype
 
 
@@ -33,8 +35,8 @@ def Activation(
     >>> mx.nd.Activation(mx.nd.array([-200, 200]), act_type="softrelu").asnumpy()
     array([  0., 200.], dtype=float32)
     """
-    if act_type in _ELEMENTWISE:
-        return getattr(elementwise, act_type)(data, out=out)  # type: ignore[no-any-return]
+    if isinstance(act_type, str) and act_type in _ELEMENTWISE:
+        return _ELEMENTWISE[act_type](data, out=out)
     return _softrelu(data, params=(act_type,), out=out)
 
 
@@ -119,9 +121,15 @@ def _check_leaky(x: Storage, act_type: str, slope: float) -> tuple[str, float]:
     return act_type, SELU_ALPHA if act_type == "selu" else as_float(slope, "slope")
 
 
+# Without `where`, whose branches on the host cost more than the arithmetic.
+_sloped = Formula(lambda xp, x, slopes: xp.maximum(x, 0) + slopes * xp.minimum(x, 0))
+_sloped_gradient = Formula(lambda xp, dy, x, slopes: dy * ((x > 0) + (x <= 0) * slopes))
+_slope_terms = Formula(lambda xp, dy, x: dy * xp.minimum(x, 0))
+
+
 @register("LeakyReLU_prelu", dtypes="float")
 def _prelu(xp: Xp, x: Buffer, gamma: Buffer, aligned: Shape) -> Buffer:
-    return xp.where(x > 0, x, gamma.reshape(aligned) * x)
+    return _sloped(xp, x, gamma.reshape(aligned))
 
 
 @_prelu.parameter_shapes
@@ -141,12 +149,11 @@ def _check_prelu(x: Storage, gamma: Storage, act_type: str) -> tuple[Shape]:
 
 
 @_prelu.backward(saves=(0, 1))
-@widened
 def _backward_prelu(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, gamma: Buffer, aligned: Shape) -> Any:
     shared = tuple(axis for axis, size in enumerate(aligned) if size == 1)
     return (
-        wrt[0] and xp.where(x > 0, dy, gamma.reshape(aligned) * dy),
-        wrt[1] and xp.where(x > 0, 0, x * dy).sum(axis=shared).reshape(gamma.shape),
+        wrt[0] and _sloped_gradient(xp, dy, x, gamma.reshape(aligned), out=wrt[0].out),
+        wrt[1] and dense_totals(xp, _slope_terms(xp, dy, x), shared).reshape(gamma.shape),
     )
 
 
@@ -154,7 +161,7 @@ def _backward_prelu(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, gamma: Buffer, alig
 def _rrelu(xp: Xp, x: Buffer, lower: float, upper: float, training: bool) -> Kept:
     share = backend_of(xp).generator.random(x.shape).astype(x.dtype) if training else 0.5
     slopes = lower + (upper - lower) * share
-    return Kept(xp.where(x > 0, x, slopes * x), slopes)
+    return Kept(_sloped(xp, x, slopes), slopes)
 
 
 @_rrelu.check

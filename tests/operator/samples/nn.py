@@ -49,6 +49,7 @@ SAMPLES = [
     *(Sample(nd.LeakyReLU, normal(3, 4), act_type=k) for k in ("leaky", "elu", "selu", "gelu")),
     Sample(nd.LeakyReLU, normal(2, 3, 2), normal(3), act_type="prelu"),
     Sample(nd.LeakyReLU, normal(2, 3), normal(1), act_type="prelu"),
+    Sample(nd.LeakyReLU, normal(3), normal(3), act_type="prelu"),
     Sample(seeded(nd.LeakyReLU), normal(3, 4), act_type="rrelu", random=True),
     *(
         Sample(function, normal(2, 3, 4), axis=axis, temperature=temperature)
