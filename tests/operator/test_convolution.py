@@ -8,6 +8,7 @@ import pytest
 import ndgrad as mx
 from ndgrad import autograd, nd
 from ndgrad.operator.spatial import correlation
+from ndgrad.operator.tiers import tally
 from tests.support import references
 from tests.support.devices import on_device
 
@@ -71,6 +72,7 @@ def test_random_settings_agree_with_the_reference(seed, transposed, device):
         ((2, 2, 2500), 5, 1, (5,), 3, 0),
         ((5, 12, 33, 35), 12, 12, (3, 3), 2, 1),  # depthwise
         ((5, 12, 15, 15), 24, 12, (5, 5), 1, 2),
+        ((3, 33, 70, 45), 33, 33, (3, 3), 1, 1),  # depthwise, in several boxes
         ((2, 530, 9, 9), 17, 1, (1, 1), 2, 0),
         ((2, 6, 7, 9, 20), 18, 2, (3, 2, 3), (2, 1, 1), 1),
     ],
@@ -96,11 +98,13 @@ def test_tuned_agrees_with_portable_on_any_number_of_threads(
         finally:
             mx.set_num_threads(before)
 
+    calls = tally.tuned_calls
     for wanted, alone, shared in zip(
         run("portable", 1), run("tuned", 1), run("tuned", 3), strict=True
     ):
         assert_close(alone, wanted)
         np.testing.assert_array_equal(shared, alone)
+    assert tally.tuned_calls - calls >= 2 * 4  # the result and three gradients, twice
 
 
 @pytest.mark.parametrize("groups", [1, 8])

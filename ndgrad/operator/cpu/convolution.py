@@ -45,6 +45,7 @@ from ndgrad.operator.cpu.tiles import ROWS, multiply, transpose, transpose_stack
 from ndgrad.operator.spatial.windows import Windows
 
 _STAGED = 1 << 16  # entries of a stage that sits well in the second-level cache
+_LARGEST = 1 << 21  # entries of any stage, unless one vector of windows needs more
 _FEWEST, _MOST = 112, 1024  # windows in a box
 _MOST_PHASES = 64  # beyond this, the remainders of a stride make too many small calls
 _TAPS_AT_ONCE = 512  # rows of a weight gradient that one item of work sums
@@ -77,7 +78,8 @@ def _axes(windows: Windows) -> tuple[Axis, ...]:
 def _boxes(batch: int, axes: tuple[Axis, ...], channels: int) -> Boxes:
     depth, height, width = (len(axis.shifts) for axis in axes)
     copies = channels * depth * min(height, axes[1].step) * width
-    return cut(batch, axes, min(_MOST, max(_FEWEST, _STAGED // max(1, copies))))
+    snug, most = _STAGED // max(1, copies), _LARGEST // max(1, copies)
+    return cut(batch, axes, max(LANES, min(_MOST, most, max(_FEWEST, snug))))
 
 
 @functools.lru_cache(maxsize=256)
@@ -163,7 +165,7 @@ def _correlate(
         for i in range(height):
             rows[i] = min(first + i, filters - 1) * plan.filter_pitch
         length = locate(boxes, box)[3] * boxes.size[0] * boxes.size[2]
-        depth, adds = len(plan.starts), np.bool_(False)
+        depth, adds = len(plan.starts), np.bool_(False)  # a literal would compile it again
         multiply(
             weight[group],
             rows,

@@ -19,7 +19,9 @@ from ndgrad.operator.cpu.simd import (
     LANES,
     between,
     converted,
+    keep_rolled,
     lane_numbers,
+    load_all,
     load_spaced,
     splat,
     store_first,
@@ -167,28 +169,57 @@ def _scatter(start: int, stop: int, dy: Any, places: Any, dx: Any) -> None:
                     ]
 
 
+@helper
+def _add(target: Any, at: int, source: Any, length: int) -> None:
+    for k in range(0, length, LANES):
+        inside = between(0, length - k)
+        total = load_spaced(target, at + k, 1, inside) + load_all(source, k)
+        store_first(target, at + k, total, length - k)
+
+
 @ordered_kernel
-def _share_out(start: int, stop: int, dy: Any, fields: Any, divisors: Any, dx: Any) -> None:
+def _share_out(
+    start: int, stop: int, dy: Any, fields: Any, served: Any, divisors: Any, dx: Any
+) -> None:
     """Each row of windows is spread over one row, which is then added to all rows under it."""
     _, deep, down, across, inner = dy.shape
-    line = np.empty(dx.shape[3], dx.dtype)
+    _, depth, height, length = dx.shape
+    stride, before, flat = fields[2, 2], fields[4, 2], dx.reshape(-1)
+    line, shares = (
+        np.empty(length + LANES, dx.dtype),
+        np.zeros(max(across, inner) + LANES, dx.dtype),
+    )
     for outer in range(start, stop):
-        dx[outer] = 0
+        volume = flat[outer * depth * height * length : (outer + 1) * depth * height * length]
+        for k in range(len(volume)):
+            volume[k] = 0
         for i in range(deep):
             front, back = _span(fields, 0, i)
             for j in range(down):
-                line[:] = 0
-                for window in range(across):
-                    left, right = _span(fields, 2, window)
-                    for channel in range(inner):
-                        share = dy[outer, i, j, window, channel] / divisors[i, j, window]
+                for k in range(len(line)):
+                    line[k] = 0
+                if inner == 1:
+                    for window in range(across):
+                        shares[window] = dy[outer, i, j, window, 0] / divisors[i, j, window]
+                    for tap in range(len(served)):
+                        for window in range(served[tap, 0], served[tap, 1]):
+                            keep_rolled()
+                            line[np.uint64(window * stride - before + tap)] += shares[
+                                np.uint64(window)
+                            ]
+                else:
+                    for window in range(across):
+                        for channel in range(inner):
+                            shares[channel] = (
+                                dy[outer, i, j, window, channel] / divisors[i, j, window]
+                            )
+                        left, right = _span(fields, 2, window)
                         for column in range(left, right):
-                            line[np.uint64(column * inner + channel)] += share
+                            _add(line, column * inner, shares, inner)
                 top, bottom = _span(fields, 1, j)
                 for z in range(front, back):
                     for r in range(top, bottom):
-                        for k in range(len(line)):
-                            dx[outer, z, r, k] += line[k]
+                        _add(volume, (z * height + r) * length, line, length)
 
 
 def _suits(x: Buffer, windows: Windows) -> bool:
@@ -246,5 +277,5 @@ def sum_pool_gradient(
         return NotImplemented
     dx = _volumes_for(dy, windows, out)
     rows = dx.reshape(*dx.shape[:3], dx.shape[3] * dx.shape[4])
-    parallel(_share_out, len(dy), 2 * dx.size, dy, _tables(windows)[0], divisors, rows)
+    parallel(_share_out, len(dy), 2 * dx.size, dy, *_tables(windows), divisors, rows)
     return dx

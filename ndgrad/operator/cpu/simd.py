@@ -24,6 +24,7 @@ _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 REGISTERS = 16 if _TRIPLE.startswith("x86") and LANES < 16 else 32
 
+_AHEAD = 1024  # entries; windows jump between rows, which hides the stream from the processor
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -147,6 +148,14 @@ def store_all(builder: Any, array: Any, at: Any, values: Any) -> None:
     builder.store(values, emit_pointer(builder, array, at), align=4)
 
 
+@primitive(lambda array, at: types.none)
+def _prefetch(builder: Any, array: Any, at: Any) -> None:
+    """Ask for an entry, which need not exist, to be read into all levels of data cache."""
+    values = builder.bitcast(builder.gep(array, [at]), cgutils.voidptr_t), *map(_INT32, (0, 3, 1))
+    kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values)
+
+
 @primitive(lambda mask, a, b: a)
 def where(builder: Any, mask: Any, a: Any, b: Any) -> Any:
     return builder.select(mask, a, b)
@@ -234,8 +243,10 @@ def load_spaced(array: Any, at: int, step: int, mask: Any) -> Any:
     keep_rolled()
     if step > 2 or np.uint64(at) >= np.uint64(max(0, array.size - 2 * LANES)):
         return _gather(array, at, step, mask)
+    _prefetch(array, at + _AHEAD)
     values = load_all(array, at)
     if step == 2:
+        _prefetch(array, at + _AHEAD + LANES)
         values = _evens(values, load_all(array, at + LANES))
     return where(mask, values, splat(array.dtype.type(0)))
 

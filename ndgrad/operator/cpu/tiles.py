@@ -94,7 +94,7 @@ def multiply(
     c: Any,
     depth: int,
     pitch: int,
-    adds: bool,
+    adds: Any,
     columns: int,
 ) -> None:
     """Set `c[i * pitch + j]` to the sum of `a[rows[i] + a_steps[k]] * b[b_steps[k] + j]`.

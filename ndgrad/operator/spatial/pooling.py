@@ -241,7 +241,8 @@ def _check_3d(
         _three(size, "pool_size", channels_last),
         _three(stride, "strides", channels_last),
     )
-    before = after = zeros = (0,) * 3
+    zeros: Shape = (0, 0, 0)
+    before = after = zeros
     if isinstance(padding, str):
         one_of(padding.upper(), ("VALID", "SAME"), "padding")
         if padding.upper() == "SAME":

@@ -17,7 +17,7 @@ from ndgrad.operator.arguments import as_float, as_int, one_of
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.spatial import convolution, correlation, pools
 from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, slide
-from ndgrad.operator.tiers import widened
+from ndgrad.operator.tiers import tunable, widened
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
@@ -213,17 +213,20 @@ def _tables(mixing: Mixing, old: int, new: int, transposed: bool) -> tuple[Any, 
     return source_table, weight_table
 
 
+@tunable("resampling")
 @widened
-def _mixed(xp: Xp, x: Buffer, mixing: Mixing, old: Shape, new: Shape, transposed: bool) -> Buffer:
-    # Whole rows are the cheaper to take, so they are mixed while the image is at its larger.
-    grows = (new[0] > old[0]) != transposed
-    for axis in (3, 2) if grows else (2, 3):
-        tables = _tables(mixing, old[axis - 2], new[axis - 2], transposed)
+def _mix(xp: Xp, x: Buffer, rows: tuple[Any, Any], columns: tuple[Any, Any]) -> Buffer:
+    """Mix the rows and the columns of images by two pairs of host tables."""
+    for axis, tables in ((2, rows), (3, columns)):
         sources, weights = map(backend_of(xp).upload, tables)
         weights = weights.astype(x.dtype).reshape(*weights.shape, *[1] * (3 - axis))
         terms = xp.take(x, sources, axis) * weights
         x = (terms if tables[1].all() else xp.where(weights > 0, terms, 0)).sum(axis=axis)
     return x
+
+
+def _mixed(xp: Xp, x: Buffer, mixing: Mixing, old: Shape, new: Shape, transposed: bool) -> Buffer:
+    return _mix(xp, x, *(_tables(mixing, old[axis], new[axis], transposed) for axis in (0, 1)))
 
 
 @register("AdaptiveAvgPooling2D", dtypes="float")

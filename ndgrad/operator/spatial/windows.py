@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -28,7 +29,7 @@ class Windows(NamedTuple):
     stride: Shape
     dilate: Shape
     before: Shape
-    count: Shape
+    count: Shape  # type: ignore[assignment]
 
     def in_3d(self) -> Windows:
         """The same windows with leading axes of size 1, to make three."""
@@ -97,8 +98,6 @@ def slide(
 
 def unfold(xp: Xp, x: Buffer, windows: Windows) -> Buffer:
     """(a, b, *extent) as (a, b, *size, *count): each tap of each window, or 0 in the padding."""
-    if windows.is_global():
-        return x.reshape(*x.shape, *windows.count)
     taps = xp.zeros((*x.shape[:2], *windows.size, *windows.count), x.dtype)
     for held, met in _overlaps(windows):
         taps[held] = x[met]
@@ -107,9 +106,6 @@ def unfold(xp: Xp, x: Buffer, windows: Windows) -> Buffer:
 
 def fold(taps: Buffer, windows: Windows, sums: Buffer) -> None:
     """Add each tap to the entry of `sums` that `unfold` would take it from."""
-    if windows.is_global():
-        sums += taps.reshape(sums.shape)
-        return
     for held, met in _overlaps(windows):
         sums[met] += taps[held]
 
@@ -117,9 +113,14 @@ def fold(taps: Buffer, windows: Windows, sums: Buffer) -> None:
 @functools.lru_cache(maxsize=64)
 def _overlaps(windows: Windows) -> list[tuple[Any, Any]]:
     """Keys into the unfolded and the plain array that pair off all taps outside the padding."""
+    # Taps and windows play alike parts, so the loop runs over whichever are fewer.
+    swap = math.prod(windows.count) < math.prod(windows.size)
+    if swap:
+        extent, size, stride, dilate, before, count = windows
+        windows = Windows(extent, count, dilate, stride, before, size)
     axes = [
-        [(tap, *windows.overlap(axis, tap)) for tap in range(size)]
-        for axis, size in enumerate(windows.size)
+        [(tap, *windows.overlap(axis, tap)) for tap in range(length)]
+        for axis, length in enumerate(windows.size)
     ]
     keys = (zip(*choice, strict=True) for choice in itertools.product(*axes))
-    return [((..., *taps, *held), (..., *met)) for taps, held, met in keys]
+    return [((..., *(runs + at if swap else at + runs)), (..., *met)) for at, runs, met in keys]
