@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad import autograd, nd
+from ndgrad import autograd, gluon, nd
+from ndgrad.gluon import nn
 from tests.support.devices import on_device, strict_cards
 
 VALUES = np.array([[1, 0, 2], [0, 0, 0]], "float32")
@@ -154,3 +155,20 @@ def test_a_sparse_step_waits_only_to_count_rows(double):
 
         assert waits(lambda w: nd.dot(matrix, w).sum(), (3, 2)) == ["flatnonzero"]
         assert waits(lambda w: nd.Embedding(ids, w, 9, 4).sum(), (9, 4)) == ["flatnonzero"]
+
+
+def test_a_gluon_step_never_waits(double):
+    with on_device("emulated"):
+        net = nn.Sequential()
+        net.add(nn.Conv2D(4, 3), nn.BatchNorm(scale=False), nn.Activation("relu"), nn.MaxPool2D())
+        net.add(nn.Dense(8), nn.BatchNorm(), nn.Dropout(0.5), nn.Dense(3))
+        net.initialize()
+        trainer = gluon.Trainer(net.collect_params(), "adam")
+        images, labels = nd.random.normal(shape=(2, 1, 6, 6)), nd.array([0, 2])
+        for _ in range(2):
+            with double.listing_waits() as waits:
+                with autograd.record():
+                    loss = gluon.loss.SoftmaxCrossEntropyLoss()(net(images), labels)
+                loss.backward()
+                trainer.step(2)
+        assert waits == []
