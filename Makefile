@@ -17,6 +17,7 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ROWS)
+	$(if $(ROWS),,$(BIN)/python -m benchmarks.extras)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

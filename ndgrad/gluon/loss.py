@@ -174,7 +174,7 @@ SigmoidBCELoss, SoftmaxCELoss = SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntro
 
 
 class KLDivLoss(Loss):
-    """The mean of `label * (log(label) - pred)`. Unless `from_logits`, `pred` holds raw scores."""
+    """The sum of `label * (log(label) - pred)`. Unless `from_logits`, `pred` holds raw scores."""
 
     def __init__(
         self,
@@ -191,7 +191,10 @@ class KLDivLoss(Loss):
         self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
         logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
-        return self._mean(label * (F.log(label + 1e-12) - logs), sample_weight)
+        terms = _apply_weighting(
+            F, label * (F.log(label + 1e-12) - logs), self._weight, sample_weight
+        )
+        return _over_examples(F.sum, terms, self._batch_axis)
 
 
 class CTCLoss(Loss):

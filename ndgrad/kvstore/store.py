@@ -206,6 +206,15 @@ class KVStore:
         self.push(key, value)
         self.pull(key, value if out is None else out, ignore_sparse=False)
 
+    @autograd.pause()
+    def allreduce(self, arrays: Sequence[NDArray]) -> None:
+        """Replace dense or row-sparse arrays, such as gradients, by their sums over the ranks."""
+        with naming("kv.allreduce"):
+            if not all(isinstance(x, NDArray) and x.stype != "csr" for x in arrays):
+                raise TypeError("needs a list of dense or row-sparse arrays")
+        self._agree("allreduce", dict(enumerate(arrays)))
+        self._world.sum(arrays)
+
     def broadcast(self, key: Keys, value: Any, out: Any, priority: int = 0) -> None:
         """`init`, then `pull`."""
         self.init(key, value)

@@ -2,4 +2,3 @@
 
 from ndgrad.sparse import *  # noqa: F403
 from ndgrad.sparse import __all__ as __all__
-from ndgrad.sparse import __getattr__ as __getattr__

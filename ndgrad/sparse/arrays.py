@@ -11,7 +11,7 @@ from ndgrad.core.array import wrap
 from ndgrad.core.backend import HOST, Buffer
 from ndgrad.core.errors import naming
 from ndgrad.ndarray.ndarray import NDArray
-from ndgrad.operator.registry import FUNCTIONS
+from ndgrad.operator.indexing import retain
 
 
 class BaseSparseNDArray(NDArray):
@@ -63,4 +63,4 @@ class RowSparseNDArray(BaseSparseNDArray, stype="row_sparse"):
 
     def retain(self, indices: NDArray, out: NDArray | None = None) -> NDArray:
         """`nd.sparse.retain` of this array."""
-        return FUNCTIONS["retain"].call(self, indices, out=out)  # type: ignore[no-any-return]
+        return retain(self, indices, out=out)

@@ -62,7 +62,7 @@ def attempt(call):
         ):
             if hasattr(item, "asnumpy"):
                 item.asnumpy()
-    except (mx.MXNetError, TypeError) as error:  # Python itself refuses an unknown keyword
+    except (mx.MXNetError, TypeError) as error:  # Python refuses an unknown keyword
         assert str(error).strip(), f"{type(error).__name__} has no message"
         return False, None
     return True, result

@@ -64,7 +64,7 @@ def test_load_truncated_file():
     close(mx.nd.load(path)["w"], [1, 2, 3])
     whole = contents(path)
     for size in range(len(whole)):
-        refused(lambda: mx.nd.load(temp_file(whole[:size])))
+        refused(lambda size=size: mx.nd.load(temp_file(whole[:size])))
 
 
 def test_load_something_else():

@@ -26,9 +26,12 @@ def test_max_pool_window_of_padding_only():
 def test_avg_pool_full_has_no_nan():
     """Rounding the output size up does not produce a 0/0 window."""
     x = mx.nd.ones((1, 1, 6, 6), dtype="float64")
-    options = dict(
-        kernel=(2, 2), pool_type="avg", pooling_convention="full", count_include_pad=False
-    )
+    options = {
+        "kernel": (2, 2),
+        "pool_type": "avg",
+        "pooling_convention": "full",
+        "count_include_pad": False,
+    }
     close(mx.nd.Pooling(x, stride=(2, 2), **options), np.ones((1, 1, 3, 3)))
     worked, y = attempt(lambda: mx.nd.Pooling(x, stride=(3, 3), **options))
     if worked:

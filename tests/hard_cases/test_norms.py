@@ -147,7 +147,7 @@ def test_l2normalization_accumulates_gradient():
 def test_lrn_gradient_with_strong_alpha():
     """With a large alpha the cross-channel term of the gradient matters."""
     x, head = noise(2, 5, 2, 2), noise(2, 5, 2, 2, seed=1)
-    options = dict(nsize=3, alpha=1.5, beta=0.6, knorm=1.0)
+    options = {"nsize": 3, "alpha": 1.5, "beta": 0.6, "knorm": 1.0}
 
     def f(a):
         return mx.nd.LRN(a, **options)
