@@ -1,0 +1,1 @@
+"""ndgrad beside PyTorch and MXNet: `python -m benchmarks`. See docs/performance.md."""

@@ -1,0 +1,140 @@
+"""Runs each row in each framework, in turn and for several rounds, and prints a table."""
+
+import argparse
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.extras import copy_bandwidth
+from benchmarks.rows import ROWS
+
+ROOT = Path(__file__).parent.parent
+PEERS = {"torch": ["torch==2.13.0", "numpy"], "mxnet": ["mxnet==1.9.1", "numpy==1.23.5"]}
+NAMES = {"ndgrad": "ndgrad", "torch": "PyTorch", "mxnet": "MXNet"}
+
+
+def peer_python(peer):
+    """The interpreter of a peer's own environment, which is made on first use."""
+    folder = ROOT / ".peers" / peer
+    python = folder / "bin/python"
+    if not (folder / "ready").exists():
+        print(f"installing {' '.join(PEERS[peer])} in {folder}", file=sys.stderr)
+        # MXNet's NumPy has no build for a later Python.
+        base = "python3.11" if peer == "mxnet" else sys.executable
+        subprocess.run([base, "-m", "venv", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *PEERS[peer]], check=True)
+        (folder / "ready").touch()
+    return python
+
+
+def start(python, framework, name, args):
+    options = framework, name, args.ctx, str(args.scale), str(args.odd)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    environment = os.environ | {"MXNET_STORAGE_FALLBACK_LOG_VERBOSE": "0"}
+    command = [python, "-m", "benchmarks.worker", *options]
+    return subprocess.Popen(command, cwd=ROOT, env=environment, **pipes)
+
+
+def measure(name, pythons, args):
+    """By framework: its samples, peak memory and median seconds. A peer that fails is left out."""
+    workers, found = {}, {}
+    if ROWS[name].trains and args.ctx == "cpu":
+        # Fill the kernel cache, so that compiling is not counted as memory.
+        start(sys.executable, "ndgrad", name, args).communicate()
+    with contextlib.ExitStack() as stack:
+        for framework, python in pythons.items():
+            worker = stack.enter_context(start(python, framework, name, args))
+            if report := worker.stdout.readline():
+                workers[framework], found[framework] = worker, json.loads(report) | {"times": []}
+        for _ in range(args.rounds):
+            for framework, worker in workers.items():
+                time.sleep(0.2)  # until the last one's threads have stopped spinning
+                print(args.seconds, file=worker.stdin)
+                found[framework]["times"].append(float(worker.stdout.readline()))
+    if "ndgrad" not in found or len(found) < 2:
+        sys.exit(f"{name}: ndgrad or all of its peers failed")
+    return {key: each | {"time": statistics.median(each["times"])} for key, each in found.items()}
+
+
+def agrees(ours, theirs):
+    pairs = zip(ours["samples"], theirs["samples"], strict=True)
+    return all(np.allclose(a, b, rtol=2e-3, atol=1e-4 * np.abs(b).max()) for a, b in pairs)
+
+
+def report(name, found, frameworks, bandwidth, has_target):
+    """The row's cells, and its speed-up over the faster peer."""
+    row, ours = ROWS[name], found["ndgrad"]
+    speedup = min(each["time"] for key, each in found.items() if key != "ndgrad") / ours["time"]
+    cells = [f"{found[key]['time'] * 1e3:.2f}" if key in found else "failed" for key in frameworks]
+    cells.append(f"{speedup:.2f}×")
+    cells.append(
+        f"{row.target}×{' missed' * (speedup < row.target)}" if row.target and has_target else ""
+    )
+    cells.append(
+        f"{row.passes * ours['bytes'] / ours['time'] / bandwidth:.0%}" if row.passes else ""
+    )
+    peaks = [found[key]["peak"] for key in ("ndgrad", "torch") if key in found]
+    cells.append(" / ".join(f"{peak:.0f}" for peak in peaks) if row.trains else "")
+    differing = [NAMES[key] for key, each in found.items() if not agrees(ours, each)]
+    return [name, *cells, f"differs from {', '.join(differing)}" if differing else "agree"], speedup
+
+
+def draw(speedups, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 0.26 * len(speedups) + 0.9), layout="constrained")
+    axes, names = figure.subplots(), list(speedups)[::-1]
+    axes.barh(names, [speedups[name] - 1 for name in names], left=1, color="#4878a8")
+    targets = [ROWS[name].target or np.nan for name in names]
+    axes.plot(targets, names, "k|", markersize=12, label="target")
+    axes.set(xscale="log", xlabel="speed-up over the faster peer (left of 1× is a loss)")
+    axes.set_xticks([0.5, 1, 2, 4, 8, 16], ["0.5×", "1×", "2×", "4×", "8×", "16×"])
+    axes.minorticks_off()
+    axes.legend()
+    figure.savefig(path, dpi=110)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("rows", nargs="*", help=f"any of: {' '.join(ROWS)}")
+    add("--ctx", choices=["cpu", "gpu"], default="cpu", help="gpu: beside this Python's PyTorch")
+    add("--scale", type=float, help="multiplies each row's size (default 1; on a GPU, 16)")
+    add("--odd", action="store_true", help="add 3 to each size")
+    add("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
+    add("--rounds", type=int, help="default 5; on a GPU, 3")
+    add("--seconds", type=float, default=0.3, help="for each framework in a round")
+    add("--chart", type=Path, metavar="FILE.png")
+    args = parser.parse_args()
+    if unknown := set(args.rows) - set(ROWS):
+        parser.error(f"no such row: {', '.join(unknown)}")
+    on_card = args.ctx == "gpu"
+    args.scale, args.rounds = (
+        args.scale or (16 if on_card else 1),
+        args.rounds or (3 if on_card else 5),
+    )
+    peers = {"torch": sys.executable} if on_card else {p: peer_python(p) for p in args.peers}
+    pythons, bandwidth = {"ndgrad": sys.executable, **peers}, copy_bandwidth(args.ctx)
+
+    print(f"Copy bandwidth, read plus written: {bandwidth / 1e9:.0f} GB/s\n")
+    titles = ["Row", *(f"{NAMES[key]}, ms" for key in pythons), "Speed-up", "Target"]
+    titles += ["Of copy bandwidth", "Peak host MB, ndgrad / PyTorch", "Results"]
+    print(f"| {' | '.join(titles)} |\n|---|{'--:|' * (len(titles) - 2)}---|")
+    speedups = {}
+    for name in args.rows or ROWS:
+        found = measure(name, pythons, args)
+        cells, speedups[name] = report(name, found, pythons, bandwidth, not on_card)
+        print(f"| {' | '.join(cells)} |", flush=True)
+    if args.chart:
+        draw(speedups, args.chart)
+
+
+if __name__ == "__main__":
+    main()

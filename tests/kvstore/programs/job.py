@@ -1,0 +1,184 @@
+"""What the ranks run: `job.py SCENARIO [ARGUMENT ...]`."""
+
+import os
+import signal
+import sys
+import tracemalloc
+from unittest import mock
+
+import numpy as np
+
+import ndgrad as mx
+from ndgrad import autograd, gluon, nd
+from ndgrad.gluon import nn
+from ndgrad.kvstore import checkpoint
+
+store = mx.kv.create("dist_sync")
+rank, size = store.rank, store.num_workers
+ROWS, BATCH = 41, 12
+
+
+class Model(gluon.Block):
+    """Dense layers, a replicated table with row-sparse gradients, and two sharded tables."""
+
+    def __init__(self):
+        super().__init__(prefix="")
+        self.replicated = nn.Embedding(ROWS, 3, sparse_grad=True)
+        self.sharded = nn.ShardedEmbedding(ROWS, 3)
+        self.sharded_by_trainer = gluon.contrib.nn.SparseEmbedding(ROWS, 3)
+        self.hidden, self.out = nn.Dense(4, "tanh", in_units=3), nn.Dense(1, in_units=4)
+
+    def forward(self, ids):
+        rows = self.replicated(ids) * self.sharded(ids) + self.sharded_by_trainer(ids)
+        return self.out(self.hidden(rows))
+
+
+def start():
+    net = Model()
+    net.initialize()
+    for seed, param in enumerate(net.collect_params().values()):
+        # Only rank 0 gets the right values, except for the table that is sharded already.
+        wrong = 0 if param is net.sharded.weight else rank
+        param.set_data(np.random.default_rng(seed).normal(size=param.shape) + wrong)
+    options = {"learning_rate": 0.05, "wd": 0.01}
+    return net, gluon.Trainer(net.collect_params(), "adam", options, kvstore="dist_sync")
+
+
+def train(net, trainer, steps):
+    norms = []
+    for step in steps:
+        ids = np.random.default_rng(step).integers(ROWS, size=BATCH)
+        # In some steps one rank has the whole batch, and the others have no rows.
+        mine = ids[rank::size] if step % 3 else ids[: BATCH * (rank == size - 1)]
+        with autograd.record():
+            loss = (net(nd.array(mine)) - 1).square().sum()
+        loss.backward()
+        trainer.allreduce_grads()
+        norms.append(trainer.clip_global_norm(5.0))
+        trainer.update(BATCH)
+    return norms
+
+
+def values(net):
+    everything = nd.arange(ROWS)
+    return {
+        name: (p.row_sparse_data(everything) if p._stype != "default" else p.data()).asnumpy()
+        for name, p in net.collect_params().items()
+    }
+
+
+def through_the_store():
+    store.init(
+        ["dense", "table"], [nd.ones(3) + rank, (nd.ones((ROWS, 2)) + rank).tostype("row_sparse")]
+    )
+    store.set_optimizer(mx.optimizer.SGD(learning_rate=0.5, momentum=0.9))
+    dense, rows = nd.zeros(3), nd.sparse.zeros("row_sparse", (ROWS, 2))
+    for _ in range(2):
+        mine = np.arange(6)[rank::size]
+        store.pushpull("dense", nd.ones(3) * mine.sum(), out=dense)
+        store.push(
+            "table",
+            nd.sparse.row_sparse_array((np.ones((len(mine), 2), "float32"), mine // 2), (ROWS, 2)),
+        )
+    store.row_sparse_pull("table", rows, row_ids=nd.array([40, 0, 2, 1, 2]))
+    halves = [
+        nd.ones(5, dtype="float16") * len(mine),
+        nd.ones(2 << 20) * len(mine),
+        nd.ones(3) * len(mine),
+    ]
+    store.allreduce(halves)
+    return {
+        "dense": dense.asnumpy(),
+        "table": rows.asnumpy(),
+        "sums": [float(x.min()) for x in halves],
+    }
+
+
+def trains(result, folder):
+    net, trainer = start()
+    norms = train(net, trainer, range(4))
+    trainer.save_checkpoint(folder)
+    norms += train(net, trainer, range(4, 8))
+    np.savez(f"{result}-{rank}", norms=norms, **values(net), **through_the_store())
+
+
+def resumes(result, folder):
+    net, trainer = start()
+    trainer.load_checkpoint(folder)
+    train(net, trainer, range(4, 8))
+    np.savez(f"{result}-{rank}", **values(net))
+
+
+def dies_while_saving(folder):
+    net, trainer = start()
+    train(net, trainer, range(4))
+    trainer.save_checkpoint(folder)
+    train(net, trainer, range(4, 6))
+    save = nd.save
+
+    def save_then_die(*args):
+        save(*args)
+        if rank == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with mock.patch.object(nd, "save", save_then_die):
+        trainer.save_checkpoint(folder)
+
+
+def keeps_to_its_share(folder):
+    rows, width = 600_000, 16
+    mx.random.seed(0)
+    tracemalloc.start()
+    table, deferred = nn.ShardedEmbedding(rows, width), nn.Dense(2)
+    table.initialize(mx.init.Xavier())
+    corner = table(nd.arange(size)).asnumpy()
+    assert tracemalloc.get_traced_memory()[0] < 1.05 * rows * width * 4 / size
+    tracemalloc.stop()
+    assert len(np.unique(corner)) == corner.size, "ranks that seed alike made the same rows"
+    assert np.abs(corner).max() <= (6 / (rows + width)) ** 0.5, "the fan is not the whole table's"
+
+    mx.random.seed(rank)
+    deferred.initialize()
+    params = [table.weight, *deferred.collect_params().values()]
+    trainer = gluon.Trainer(params, "sgd", kvstore=store)
+    before = store.bytes_sent
+    with autograd.record():
+        loss = deferred(table(nd.arange(100) * 7)).sum()
+    loss.backward()
+    trainer.step(100 * size)
+    assert store.bytes_sent - before < 100 * size * (width * 4 + 8) * 2
+    total = deferred.weight.data().copy()
+    store.allreduce([total])
+    np.testing.assert_allclose(total.asnumpy(), size * deferred.weight.data().asnumpy(), 1e-5)
+    assert mx.get_num_threads() <= max(1, len(os.sched_getaffinity(0)) // size)
+    with mock.patch.object(checkpoint, "_CHUNK_ENTRIES", 1_000_003):
+        trainer.save_checkpoint(folder)
+    saved = table(nd.arange(0, rows, 997)).asnumpy()
+    table.weight.table().shard[:] = 0
+    trainer.load_checkpoint(folder)
+    np.testing.assert_array_equal(table(nd.arange(0, rows, 997)).asnumpy(), saved)
+
+
+def raises():
+    net, trainer = start()
+    if rank == 1:
+        raise ZeroDivisionError("only this rank")
+    train(net, trainer, range(2))
+
+
+def leaves():
+    net, trainer = start()
+    if rank == 1:
+        sys.exit(0)
+    train(net, trainer, range(2))
+
+
+def disagrees():
+    for key, shape in ((f"key{rank}", 2), ("same", 2 + rank)):
+        try:
+            store.init(key, nd.ones(shape))
+        except mx.MXNetError as error:
+            print(error)
+
+
+globals()[sys.argv[1]](*sys.argv[2:])
