@@ -8,6 +8,7 @@ from tests.support.devices import DEVICES, on_device
 collect_ignore_glob = [
     "ndgrad/operator/cpu/*",
     "ndgrad/operator/cuda/*",
+    "ndgrad/kvstore/mpi.py",
     "tests/*/programs/*",
     "tests/*/fixtures/*",
 ]

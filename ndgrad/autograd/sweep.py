@@ -114,7 +114,7 @@ class Sweep:
         quiet_context().run(self._run, retain_graph, create_graph)
 
     def _run(self, retain_graph: bool, create_graph: bool) -> None:
-        gradients, find = self.gradients, self.wanted.get
+        gradients, owned, find = self.gradients, self._owned, self.wanted.get
         for node in self.nodes:
             dy = gradients.pop(node, None)
             parents: Any = node.parents
@@ -147,6 +147,8 @@ class Sweep:
                             fits = term.shape == parent.shape and term.dtype is parent.dtype
                             if fits and parent not in gradients:
                                 gradients[parent] = term
+                            elif fits and parent in owned and type(term) is np.ndarray:
+                                gradients[parent] += term
                             else:
                                 self.add(parent, term)
                         position += 1  # noqa: SIM113 (cheaper than enumerate, on a hot path)
@@ -231,7 +233,7 @@ def _route(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:
             dense[1 + node.rule.saves.index(CACHE)] = None  # a sparse route laid it out its own way
         return node.rule.kernel(xp, wrt, *dense, *node.params)
 
-    return observed(node.rule, node.ctx, inputs, route, compute)
+    return observed(node.rule, node.ctx, inputs, route, compute) if observers else compute()
 
 
 def _trace(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:

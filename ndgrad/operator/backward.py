@@ -82,8 +82,8 @@ def record(
         return
 
     several = type(result) is list
-    saved: list[Any] = []
-    stamps = []
+    saved: Any = [] if rule.saves else ()
+    stamps: Any = [] if rule.saves else ()
     for slot in rule.saves:
         if slot >= 0:
             saved.append(storages[slot])

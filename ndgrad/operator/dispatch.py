@@ -12,13 +12,13 @@ import numpy as np
 from ndgrad.core.array import CLASSES, Array, begin_write, wrap
 from ndgrad.core.backend import Xp, quiet_context
 from ndgrad.core.context import CPU, Context, as_context
-from ndgrad.core.dtypes import Shape
+from ndgrad.core.dtypes import FLOAT32, Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError, reworded
 from ndgrad.core.storage import Sparse, Storage, assign, stype_of
 from ndgrad.core.tape import mode
 from ndgrad.operator.backward import FLAT, Backward, Kept, record
 from ndgrad.operator.observation import observed, observers
-from ndgrad.operator.routes import K, Kernel, Routed, announce_fallback, densified, stypes_of
+from ndgrad.operator.routes import K, Kernel, Routed, announce_fallback, densified
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
@@ -62,7 +62,7 @@ class Operator(Routed):
         self.differentiable = False
         self._check: Kernel | None = None
         self._parameter_shapes: Callable[..., Mapping[int, Shape]] | None = None
-        self._unusual = bool(mutates or variadic or view)
+        self.needs_routing = variadic
 
     def check(self, function: K) -> K:
         """Register `function(*inputs, *params)`, which runs before any route is chosen.
@@ -99,42 +99,52 @@ class Operator(Routed):
 
     def __call__(self, *inputs: Any, params: Sequence[Any] = (), out: Out = None) -> NDArray:
         """Run the operator on arrays. For several results, use `several`."""
-        # The short cut serves plain dense host calls, and hands anything unusual to `_dispatch`.
+        # This serves dense calls on the host, and hands anything else to `_dispatch`.
+        if out is not None or observers or self.needs_routing:
+            return self._dispatch(inputs, params, out)  # type: ignore[no-any-return]
         dense = CLASSES["default"]
         storages = []
-        recorded = False
+        dtype = None
+        recorded = mixed = False
         for array in inputs:
-            if type(array) is not dense or array._ctx is not CPU:
+            if type(array) is dense and array._ctx is CPU:
+                data = array._data
+                if data.dtype is not dtype:
+                    mixed, dtype = dtype is not None, data.dtype
+                if array._source is not None:
+                    recorded = True
+            elif array is None and len(storages) in self.optional:
+                data = None
+            else:
                 return self._dispatch(inputs, params, out)  # type: ignore[no-any-return]
-            storages.append(array._data)
-            if array._source is not None:
-                recorded = True
-        if out is not None or observers or self._unusual or self.routes_dense or not storages:
-            return self._dispatch(inputs, params, out)  # type: ignore[no-any-return]
-        first, last = storages[0], storages[-1]
+            storages.append(data)
         try:
-            if first.dtype is not last.dtype or len(storages) > 2 or self.dtypes == "float":
+            if mixed or (self.dtypes == "float" and dtype is not FLOAT32):
                 self._check_dtypes(storages)
             if self._check is not None:
                 params = self._check(*storages, *params)
-            data = quiet_context().run(self.kernel, np, *storages, *params)
+            if self.mutates:
+                self._begin_mutation(inputs)
+            returned = data = quiet_context().run(self.kernel, np, *storages, *params)
         except INPUT_ERRORS as error:
             raise self._reworded(error, inputs) from error
-        if (
-            type(data) is not np.ndarray
-            or data.base is not None
-            or data is first
-            or data is last
-            or len(storages) > 2
-            or not data.ndim
-            or not data.flags.c_contiguous
-        ):
-            return self._finish(CPU, inputs, storages, params, data, None)  # type: ignore[no-any-return]
-        result = _new(dense)
-        result._data, result._ctx, result._version, result._source = data, CPU, [0], None
-        if recorded and mode.recording:
-            record(self.gradient, inputs, storages, params, result)
-        return result
+        extra = None
+        if type(data) is Kept:
+            data, extra = data
+        if type(data) is np.ndarray and data.ndim and data.flags.carray:
+            owner = data if data.base is None else data.base
+            for storage in storages:
+                if storage is owner or (owner is not data and getattr(storage, "base", 0) is owner):
+                    break
+            else:
+                if owner is data or getattr(owner, "base", 0) is None:  # so the memory is new
+                    result = _new(dense)
+                    result._data, result._ctx, result._version = data, CPU, [0]
+                    result._source = None
+                    if recorded and mode.recording:
+                        record(self.gradient, inputs, storages, params, result, extra)
+                    return result
+        return self._finish(CPU, inputs, storages, params, returned, None)  # type: ignore[no-any-return]
 
     def several(self, *inputs: Any, params: Sequence[Any] = (), out: Out = None) -> Any:
         """Run an operator whose kernel may return a list or tuple; that gives a list of arrays."""
@@ -156,8 +166,9 @@ class Operator(Routed):
             args = [storages] if self.variadic else storages
             if self._check is not None:
                 params = self._check(*args, *params)
-            if observers or self.routes_dense or any(isinstance(x, Sparse) for x in storages):
-                data = self._run_routed(ctx, inputs, storages, params)
+            stypes = tuple(["default" if x is None else x.stype for x in inputs])
+            if observers or self.needs_routing or stypes.count("default") < len(stypes):
+                data = self._run_routed(ctx, inputs, storages, stypes, params)
             else:
                 self._begin_mutation(inputs)
                 data = ctx._backend.run(self.kernel, *args, *params)
@@ -166,26 +177,31 @@ class Operator(Routed):
             raise self._reworded(error, inputs) from error
 
     def _run_routed(
-        self, ctx: Context, inputs: Sequence[Any], storages: list[Storage], params: Sequence[Any]
+        self,
+        ctx: Context,
+        inputs: Sequence[Any],
+        storages: list[Storage],
+        stypes: tuple[str, ...],
+        params: Sequence[Any],
     ) -> Any:
         """Run the route for these storage types. A fallback leaves dense copies in `storages`."""
-        args = [storages] if self.variadic else storages
-        sparse = any(isinstance(storage, Sparse) for storage in storages)
-        route = self.select(stypes_of(storages), [*args, *params])
+        args, backend = [storages] if self.variadic else storages, ctx._backend
+        route = self.select(stypes, [*args, *params])
 
         def compute() -> Any:
-            backend, originals = ctx._backend, list(storages)
-            if sparse and route is None:
-                announce_fallback(self.name, storages, self.describe(params))
-                storages[:] = backend.run(densified, storages)
+            if route is not None or stypes.count("default") == len(stypes):
+                self._begin_mutation(inputs)
+                return backend.run(self.kernel if route is None else route.kernel, *args, *params)
+            announce_fallback(self.name, storages, self.describe(params))
+            originals, storages[:] = list(storages), backend.run(densified, storages)
             self._begin_mutation(inputs)
-            data = backend.run(self.kernel if route is None else route.kernel, *args, *params)
+            data = backend.run(self.kernel, *args, *params)
             for position in self.mutates:
                 if storages[position] is not originals[position]:
                     backend.run(assign, originals[position], storages[position])
             return data
 
-        return observed(self, ctx, storages, route, compute)
+        return observed(self, ctx, storages, route, compute) if observers else compute()
 
     def _begin_mutation(self, inputs: Sequence[Any]) -> None:
         for position in self.mutates:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from ndgrad.core.backend import Xp
 from ndgrad.core.errors import InvalidValueError, MXNetError, StorageFallbackWarning, call_site
-from ndgrad.core.storage import STYPES, Sparse, Storage, stype_of, to_dense
+from ndgrad.core.storage import STYPES, Sparse, Storage, to_dense
 
 Kernel: TypeAlias = Callable[..., Any]
 K = TypeVar("K", bound=Kernel)
@@ -54,7 +54,7 @@ class Routed:
     def __init__(self, name: str, kernel: Kernel) -> None:
         self.name, self.kernel = name, kernel
         self.routes: list[Route] = []
-        self.routes_dense = False  # whether a route also serves inputs that are all dense
+        self.needs_routing = False  # even when all inputs are dense
         self._candidates: dict[tuple[str, ...], list[Route]] = {}
 
     def route(
@@ -75,7 +75,7 @@ class Routed:
 
         def add(kernel: K) -> K:
             self.routes.append(Route(patterns, stypes[-1] is ..., gives, when, kernel))
-            self.routes_dense |= set(patterns) <= {"default", "any"}
+            self.needs_routing |= set(patterns) <= {"default", "any"}
             self._candidates.clear()
             return kernel
 
@@ -98,7 +98,8 @@ class Routed:
 
 def stypes_of(args: Sequence[Any]) -> tuple[str, ...]:
     """The storage types of a kernel's inputs, with lists flattened. An absent input is dense."""
-    return tuple(stype_of(item) for arg in args for item in (arg if type(arg) is list else (arg,)))
+    items = [item for arg in args for item in (arg if type(arg) is list else (arg,))]
+    return tuple([item.stype if isinstance(item, Sparse) else "default" for item in items])
 
 
 _limit = 4 << 30

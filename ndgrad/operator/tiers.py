@@ -13,7 +13,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ndgrad.core.backend import Xp, backend_of
+from ndgrad.core.backend import backend_of
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, DType
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.operator.backward import Kept
@@ -65,9 +65,17 @@ def tunable(module: str, by: str = "x", least: int = 1 << 15) -> Callable[[K], K
             if size < least and xp is np and settings.kernels != "tuned":
                 return portable(*args)
             if size and settings.kernels != "portable":
-                tuned = _tuned_kernel(backend_of(xp).tier, module, name)
+                tuned = _tuned_kernel("cpu" if xp is np else backend_of(xp).tier, module, name)
                 if tuned is not None:
-                    result = tuned(*[_contiguous(xp, arg) for arg in args])
+                    dense = xp.ndarray
+                    result = tuned(
+                        *[
+                            xp.ascontiguousarray(arg)
+                            if isinstance(arg, dense) and not arg.flags.c_contiguous
+                            else arg
+                            for arg in args
+                        ]
+                    )
                     if result is not NotImplemented:
                         tally.tuned_calls += 1
                         return result
@@ -76,12 +84,6 @@ def tunable(module: str, by: str = "x", least: int = 1 << 15) -> Callable[[K], K
         return cast(K, choose)
 
     return decorate
-
-
-def _contiguous(xp: Xp, value: Any) -> Any:
-    if isinstance(value, xp.ndarray) and not value.flags.c_contiguous:
-        return xp.ascontiguousarray(value)
-    return value
 
 
 def widened(kernel: K) -> K:

@@ -203,7 +203,7 @@ def _resident():
 
 
 def within_memory(megabytes, work):
-    """work() grows neither the peak of Python and NumPy allocations nor resident memory by this much."""
+    """work() grows neither peak allocations nor resident memory by this much."""
     work()  # unmeasured: imports, compilation and caches are paid for once
     before = _resident()
     tracemalloc.start()

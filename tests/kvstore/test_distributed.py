@@ -39,7 +39,7 @@ def alone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("alone")
     run(1, JOB, "trains", folder / "result", folder / "saved")
     with np.load(folder / "result-0.npz") as found:
-        assert found["norms"].max() > 5 > found["norms"].min()  # some steps clip, and some do not
+        assert found["norms"].max() > 20 > found["norms"].min()  # some steps clip, and some do not
         return dict(found), folder / "saved"
 
 

@@ -188,7 +188,7 @@ def _route_products(operator: Any, is_dot: Callable[[Storage], bool]) -> None:
         "any", "any", "any", gives="row_sparse", when=sparse_operands_are_matrices
     )(_backward_dot.kernel)
     # The dense kernel honours `forward_stype` too, so dense calls need not look for a route.
-    operator.routes_dense = False
+    operator.needs_routing = False
 
 
 _route_products(_dot, lambda b: True)
