@@ -368,3 +368,9 @@ def test_a_row_sparse_gradient_stays_sparse_through_dense_operators():
     close(x.grad.indices, head.indices.asnumpy())
     close(x.grad, 2 * wanted)
     close(bias.grad, wanted.sum(0))
+
+
+def test_float_remainders_are_exact(device):
+    a, b = np.array([1e20, -1e20, 5, -5, 7.5, 6]), np.array([3, 3, np.inf, np.inf, -2, -3])
+    got = nd.array(a, dtype="float64") % nd.array(b, dtype="float64")
+    np.testing.assert_array_equal(got.asnumpy(), a % b)

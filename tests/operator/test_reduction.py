@@ -193,3 +193,9 @@ def test_all_finite_adds_up_over_calls(device):
 def test_sums_of_squares_of_mixed_arrays(device):
     arrays = array([300, 400], "float16"), array([[0, 0], [1, 2]], "float32", "row_sparse")
     close(nd.multi_sum_sq(*arrays, nd.zeros(0)), [250_000, 5, 0])
+
+
+@pytest.mark.parametrize("function", [nd.max, nd.min])
+def test_sparse_extremes_keep_nan(device, function):
+    x = nd.array([[np.nan, 1, -1], [1, np.nan, -1], [0, 0, 0]]).tostype("csr")
+    np.testing.assert_array_equal(function(x, axis=1).asnumpy(), [np.nan, np.nan, 0])

@@ -12,7 +12,7 @@ from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Scalar
 from ndgrad.operator.elementwise.binary import Binary
 from ndgrad.operator.elementwise.families import derivative_on, unchanged
-from ndgrad.operator.elementwise.formula import SMALL, Formula, broadcast_shape
+from ndgrad.operator.elementwise.formula import SMALL, Formula, broadcast_shape, refuse_bool
 from ndgrad.operator.elementwise.patterns import intersection, values_at
 from ndgrad.operator.reduction.totals import sum_to_shape
 from ndgrad.operator.registry import public
@@ -36,15 +36,19 @@ def _divide_integers(xp: Xp, a: Any, b: Any) -> Buffer:
     _integer_dtype(a, b)
     if _anywhere(b == 0):
         raise ValueError("integer division by zero")
-    return (a - xp.fmod(a, b)) // b  # towards zero, as in C
+    floor = a // b
+    return floor + ((floor < 0) & (floor * b != a))  # towards zero, as in C
 
 
 def _remainder(xp: Xp, a: Any, b: Any) -> Buffer:
-    return xp.where(xp.asarray(b == 0), 0, xp.mod(a, b))  # MXNet's x % 0 is 0
+    rest = xp.fmod(a, b)  # exact on a card too, which `mod` is not
+    rest = xp.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+    return xp.where(xp.asarray(b == 0), 0, rest)  # MXNet's x % 0 is 0
 
 
 def _remainder_of_integers(xp: Xp, a: Any, b: Any) -> Buffer:
-    return _remainder(xp, a, b).astype(_integer_dtype(a, b), copy=False)
+    dtype = _integer_dtype(a, b)
+    return xp.where(xp.asarray(b == 0), 0, xp.mod(a, b)).astype(dtype, copy=False)
 
 
 def _remainder_by_divisor(xp: Xp, dy: Buffer, a: Any, b: Any) -> Buffer:
@@ -114,10 +118,15 @@ _FITS = the_sparse_array_has_the_shape_of_the_result
 # Sums and differences
 
 
+def _add_in_place(xp: Xp, target: Buffer, addend: Storage) -> None:
+    refuse_bool(target.dtype)
+    add_into(xp, target, addend)
+
+
 def _add_to_dense(xp: Xp, a: Storage, b: Storage) -> Buffer:
     sparse, dense = (a, b) if isinstance(a, Sparse) else (b, a)
     total = xp.broadcast_to(dense, sparse.shape).copy()
-    add_into(xp, total, sparse)
+    _add_in_place(xp, total, sparse)
     return total
 
 
@@ -130,7 +139,7 @@ for _stypes in (("sparse", "default"), ("default", "sparse")):
     SUB.arrays.route(*_stypes, gives="default", when=_FITS)(
         lambda xp, a, b: _add_to_dense(xp, a, _negated(b))
     )
-ADD.allow_updates().route("default", "sparse", gives="default")(add_into)
+ADD.allow_updates().route("default", "sparse", gives="default")(_add_in_place)
 SUB.allow_updates().route("default", "sparse", gives="default")(
     lambda xp, a, b: add_into(xp, a, _negated(b))
 )

@@ -14,7 +14,7 @@ from ndgrad.core.storage import Sparse, Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.dispatch import Out
 from ndgrad.operator.elementwise.families import differentiate, entrywise, keep_sparse, unchanged
-from ndgrad.operator.elementwise.formula import Formula
+from ndgrad.operator.elementwise.formula import Formula, refuse_bool
 from ndgrad.operator.elementwise.patterns import union
 from ndgrad.operator.reduction.family import check_count, one_of_them_is_sparse
 from ndgrad.operator.registry import public, register
@@ -32,7 +32,7 @@ def add_n(
 
 
 ElementWiseSum = add_n
-_SUM = Formula(lambda xp, first, *rest: sum(rest, first), bools=False)
+_SUM = Formula(lambda xp, first, *rest: sum(rest, first))
 
 
 @register("add_n", variadic=True)
@@ -43,6 +43,7 @@ def _add_n(xp: Xp, arrays: list[Buffer]) -> Buffer:
 @_add_n.check
 def _check_add_n(arrays: list[Storage], num_args: int | None) -> tuple[()]:
     check_count(arrays, num_args, "num_args")
+    refuse_bool(arrays[0].dtype)
     if any(x.shape != arrays[0].shape for x in arrays):
         raise ValueError("the shapes differ")
     return ()

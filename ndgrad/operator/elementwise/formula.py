@@ -50,8 +50,8 @@ class Formula:
         """The result. It may be left in `out`, which is an operand or overlaps none of them."""
         arrays = [x for x in operands if isinstance(x, xp.ndarray)] or operands
         dtype = arrays[0].dtype
-        if dtype.kind == "b" and not self.bools:
-            raise TypeError("needs numbers, not bool; use the logical operators, or astype")
+        if not self.bools:
+            refuse_bool(dtype)
         if dtype.kind != "f" and self.integers is not None:
             return self.integers(xp, *operands)
         if self.fused and dtype != FLOAT16:
@@ -94,6 +94,11 @@ class Formula:
             result = self._whole(np, out.dtype, operands, block)
             if result is not block:
                 block[...] = result
+
+
+def refuse_bool(dtype: Any) -> None:
+    if dtype.kind == "b":
+        raise TypeError("needs numbers, not bool; use the logical operators, or astype")
 
 
 def as_formula(formula: Formula | str | Kernel) -> Formula:

@@ -80,14 +80,12 @@ def _extreme_operator(name: str, ufunc: str) -> Operator:
 
 def _by_group(xp: Xp, ufunc: str, values: Buffer, groups: Buffer, count: int) -> Buffer:
     """The extreme of each group's values, or zero for a group that has none."""
-    if values.dtype == np.int64:  # which CuPy's `at` lacks; flipping a bit keeps the order
-        sign = np.uint64(1 << 63)
-        found = _by_group(xp, ufunc, values.view(np.uint64) ^ sign, groups, count)
-        return xp.where(xp.bincount(groups, minlength=count) > 0, (found ^ sign).view(np.int64), 0)
     wide = values if values.dtype.itemsize >= 4 else values.astype(np.float32)
     found = xp.zeros(count, wide.dtype)
     found[groups] = wide
     getattr(xp, ufunc).at(found, groups, wide)
+    if xp is not np and values.dtype.kind == "f":  # a card's atomic extremes ignore NaN
+        xp.add.at(found, groups, xp.where(xp.isnan(wide), wide, 0))
     return found.astype(values.dtype, copy=False)
 
 
