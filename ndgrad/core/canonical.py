@@ -18,6 +18,8 @@ def as_indices(xp: Xp, values: Buffer, what: str) -> Buffer:
     """A vector of whole numbers, as int64."""
     if values.ndim != 1:
         raise ValueError(f"{what} must have one axis, but has shape {values.shape}")
+    if values.dtype.kind == "b":
+        raise TypeError(f"{what} must be integers, not bool")
     indices = xp.ascontiguousarray(values, dtype=np.int64)
     if values.dtype.kind == "f" and (indices != values).any().item():
         raise ValueError(f"{what} must be whole numbers")

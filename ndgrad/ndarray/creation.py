@@ -49,7 +49,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None
     with naming("array"):
         ctx = as_context(ctx)
         if isinstance(source_array, NDArray):
-            copy = source_array.detach().copyto(ctx)
+            copy = source_array.copyto(ctx)
             return copy.astype(as_dtype(dtype, copy._data.dtype), copy=False)
         if is_scipy_sparse(source_array):
             return _from_scipy(source_array, ctx, dtype)

@@ -36,7 +36,9 @@ def from_numpy(ndarray: HostArray[Any], zero_copy: bool = True) -> NDArray:
     with naming("from_numpy"):
         if not isinstance(ndarray, np.ndarray):
             raise TypeError(f"needs a NumPy array, not {type(ndarray).__name__}")
-        return _shared(np.asarray(ndarray) if zero_copy else np.array(ndarray, order="C"), CPU)
+        if not zero_copy:
+            ndarray = np.array(ndarray, ndarray.dtype.newbyteorder("="), order="C")
+        return _shared(np.asarray(ndarray), CPU)
 
 
 class _HostCapsule:
@@ -63,7 +65,10 @@ def from_dlpack(dlpack: Any) -> NDArray:
             raise TypeError(f"{type(dlpack).__name__} does not support DLPack")
         kind, number = dlpack.__dlpack_device__()
         ctx = gpu(number) if kind == _DLPACK_CUDA else CPU
-        return ctx._backend.run(lambda xp: _shared(xp.from_dlpack(dlpack), ctx))  # type: ignore[no-any-return]
+        try:
+            return ctx._backend.run(lambda xp: _shared(xp.from_dlpack(dlpack), ctx))  # type: ignore[no-any-return]
+        except BufferError as refusal:
+            raise ValueError(str(refusal)) from refusal
 
 
 def to_dlpack_for_read(data: NDArray) -> Any:

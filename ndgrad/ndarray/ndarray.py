@@ -67,6 +67,11 @@ class NDArray(MathMethods, ShapeMethods, Array, stype="default"):
 
     ctx = context
 
+    @property
+    def writable(self) -> bool:
+        """False only for an array on read-only memory that it shares with another library."""
+        return getattr(getattr(self._data, "flags", None), "writeable", True)
+
     def __len__(self) -> int:
         return self.shape[0]
 

@@ -11,6 +11,7 @@ from ndgrad.operator.nn.outputs import (
     LogisticRegressionOutput,
     MAERegressionOutput,
     MakeLoss,
+    Softmax,
     SoftmaxOutput,
 )
 from ndgrad.operator.nn.probabilities import SoftmaxActivation, log_softmax, softmax, softmin
@@ -31,6 +32,7 @@ __all__ = [
     "LogisticRegressionOutput",
     "MAERegressionOutput",
     "MakeLoss",
+    "Softmax",
     "SoftmaxActivation",
     "SoftmaxOutput",
     "ctc_loss",

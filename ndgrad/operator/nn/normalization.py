@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ndgrad.core.array import CLASSES, begin_write
+from ndgrad.core.array import CLASSES, Array, begin_write
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.errors import naming
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.arguments import Axes, around, as_axis, as_float, as_int, reduced_shape
 from ndgrad.operator.backward import CHOICE, Kept
-from ndgrad.operator.dispatch import Operator, Out
+from ndgrad.operator.dispatch import Operator, Out, check_out
 from ndgrad.operator.nn.standardization import (
     per_channel,
     rescale,
@@ -59,6 +60,10 @@ def BatchNorm(
     >>> y.asnumpy().ravel(), mean.asnumpy(), var.asnumpy()
     (array([-1.,  1.], dtype=float32), array([1.5], dtype=float32), array([2.5], dtype=float32))
     """
+    if out is not None and isinstance(data, Array):
+        with naming("BatchNorm"):  # now, so that a refused call leaves the moving statistics alone
+            first = out[0] if isinstance(out, (list, tuple)) else out
+            check_out(first, data.shape, data._data.dtype, data._ctx)
     if fix_gamma and type(gamma) is CLASSES["default"]:
         gamma._ctx._backend.run(_reset, gamma)
     operator = _batch_training if mode.training and not use_global_stats else _batch

@@ -62,6 +62,9 @@ def SoftmaxOutput(
     return _softmax_output(data, label, params=(multi_output, preserve_shape, loss), out=out)
 
 
+Softmax = SoftmaxOutput  # its old name
+
+
 @public("LinearRegressionOutput")
 def LinearRegressionOutput(
     data: NDArray,

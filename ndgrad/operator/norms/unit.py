@@ -13,6 +13,7 @@ from ndgrad.core.storage import Csr, RowSparse, Storage, convert, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, as_float, one_of
 from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.elementwise.patterns import values_at
 from ndgrad.operator.norms.sums import Sums, csr_power_sums, power_sums
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.tiers import tunable
@@ -149,12 +150,7 @@ def _backward_unit_csr(xp: Xp, wrt: Wrt, dy: Storage, x: Csr, axis: Axes, *param
     dy_rows = dy.rows(xp)
     dy_groups = xp.zeros_like(dy_rows) if len(axis) == 2 else dy_rows if 1 in axis else dy.indices
     along = xp.zeros_like(length)
-    if dy.size:
-        # Both patterns are in row-major order, so the shared entries are found by bisection.
-        keys = dy_rows * x.shape[1] + dy.indices
-        wanted = x.rows(xp) * x.shape[1] + x.indices
-        slots = xp.minimum(xp.searchsorted(keys, wanted), dy.size - 1)
-        xp.add.at(along, groups, xp.where(keys[slots] == wanted, dy.data[slots] * y, 0))
+    xp.add.at(along, groups, values_at(xp, dy, x) * y)
     direct = dy.with_data(dy.data / length[dy_groups] / scale[dy_groups])
     radial = x.with_data(-y * (along * free / length / scale)[groups])
     return canonical.add(xp, direct, radial).astype(x.dtype)  # type: ignore[no-any-return]

@@ -103,6 +103,8 @@ class Rule:
         for position, state in enumerate(states):
             if state.shape != shape or state.dtype is not dtype:
                 _check_like(self.states[position], state, shape, dtype)
+        if states and len({id(weight), id(master), *map(id, states)}) < 2 + len(states):
+            raise ValueError("the weight and each state must be separate arrays")
         for number in numbers:
             if type(number) is not float:
                 numbers = tuple(map(as_float, numbers, self._numbers))
