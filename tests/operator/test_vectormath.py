@@ -6,7 +6,7 @@ from scipy import special
 
 numba = pytest.importorskip("numba")
 vectormath = pytest.importorskip("ndgrad.operator.cpu.vectormath")
-lanes = pytest.importorskip("ndgrad.operator.cpu.lanes")
+simd = pytest.importorskip("ndgrad.operator.cpu.simd")
 
 MAGNITUDES = np.concatenate([np.geomspace(1e-30, 3e38, 3000), np.linspace(0, 90, 30001), [np.inf]])
 EVERYWHERE = np.concatenate([MAGNITUDES, -MAGNITUDES, [np.nan]]).astype(np.float32)
@@ -54,11 +54,11 @@ def test_normal_distribution_keeps_its_relative_accuracy_in_the_tail():
 def test_vector_exp_is_accurate_and_stops_at_the_end():
     @numba.njit
     def loop(x, end, out):
-        for at in range(0, end, lanes.LANES):
-            lanes.store(out, at, end, vectormath.exp_lanes(lanes.load(x, at, end, np.float32(0))))
+        for at in range(0, end, simd.LANES):
+            simd.store(out, at, end, vectormath.exp_lanes(simd.load(x, at, end, np.float32(0))))
 
     x = EVERYWHERE[~(EVERYWHERE >= 88)]
-    for end in (0, 1, lanes.LANES - 1, lanes.LANES, lanes.LANES + 1, len(x)):
+    for end in (0, 1, simd.LANES - 1, simd.LANES, simd.LANES + 1, len(x)):
         out = np.full_like(x, 7)
         loop(x, end, out)
         assert_within(4, out[:end], np.exp(x[:end].astype(float)))

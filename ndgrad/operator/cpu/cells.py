@@ -12,8 +12,7 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
-from ndgrad.operator.cpu.compiling import helper
-from ndgrad.operator.cpu.lanes import row_kernel
+from ndgrad.operator.cpu.compiling import helper, row_kernel
 from ndgrad.operator.cpu.vectormath import sigmoid32, tanh32
 
 _ONE = np.float32(1)

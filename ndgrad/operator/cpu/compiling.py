@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -14,6 +16,9 @@ from ndgrad.core.dtypes import FLOAT32, FLOAT64
 F = TypeVar("F", bound=Callable[..., Any])
 
 COMPILED_DTYPES = (FLOAT32, FLOAT64)  # Numba has no float16
+# Numba's cache on disk watches a kernel's own file, but not those of the helpers compiled into it.
+# It is keyed by name too, so each name carries a checksum of them all.
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def _compiler(*flags: str, **options: Any) -> Callable[[F], F]:
@@ -21,6 +26,7 @@ def _compiler(*flags: str, **options: Any) -> Callable[[F], F]:
     settings = {"nogil": True, "error_model": "numpy", "fastmath": set(flags), **options}
 
     def compile_lazily(function: F) -> F:
+        function.__qualname__ += f"_{_SOURCES:08x}"
         try:
             return cast(F, numba.njit(cache=True, **settings)(function))
         except RuntimeError:  # no folder for the cache is writable
@@ -33,6 +39,9 @@ def _compiler(*flags: str, **options: Any) -> Callable[[F], F]:
 kernel = _compiler("reassoc", "contract")
 # Arithmetic runs in the order written.
 ordered_kernel = _compiler("contract")
+# An `ordered_kernel` that allocates nothing, and so need not count references to arrays. Counting
+# them is an atomic operation each time that one is sliced or passed to a helper.
+row_kernel = _compiler("contract", _nrt=False)
 # A scalar or row helper for kernels. It is compiled into its callers, in the order written.
 helper = _compiler("contract", forceinline=True)
 

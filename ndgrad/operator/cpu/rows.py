@@ -9,7 +9,7 @@ import numpy as np
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, ordered_kernel
-from ndgrad.operator.cpu.prefetching import prefetch
+from ndgrad.operator.cpu.simd import prefetch
 
 _AHEAD = 16  # rows that are on their way from memory while one is handled
 _LEAD = 128  # entries of a row to ask for; the processor then follows a longer row by itself

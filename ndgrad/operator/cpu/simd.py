@@ -2,6 +2,12 @@
 
 They are LLVM's portable vector types, as wide as one register of float32 on the host. Arrays are
 addressed by a flat index, whatever their shape, and a lane that is masked out touches no memory.
+A row is a range of positions, and its ragged end is one masked access:
+
+    for at in range(begin, end, LANES):
+        store(out, at, end, load(x, at, end, zero) * scale)
+
+A number beside a vector stands for itself in every lane. Nothing checks bounds.
 """
 
 from __future__ import annotations
@@ -121,6 +127,32 @@ def emit_between(builder: Any, first: Any, stop: Any) -> Any:
     )
 
 
+def emit_prefetch(builder: Any, array: Any, at: Any, writes: bool = False) -> None:
+    """Ask for an entry, which need not exist, to be brought into all levels of data cache."""
+    address = builder.bitcast(builder.gep(array, [at]), cgutils.voidptr_t)
+    values = address, *map(_INT32, (int(writes), 3, 1))
+    kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values)
+
+
+def _emit_as(builder: Any, values: Any, element: Any) -> Any:
+    """A vector or a number, as a vector of a floating-point `element`."""
+    if not isinstance(values.type, ir.VectorType):
+        values = emit_splat(builder, values)
+    vector = ir.VectorType(element, LANES)
+    if isinstance(values.type.element, ir.IntType):
+        return builder.sitofp(values, vector)
+    if values.type == vector:
+        return values
+    return (builder.fpext if element == ir.DoubleType() else builder.fptrunc)(values, vector)
+
+
+def _emit_extent(builder: Any, at: Any, end: Any) -> tuple[Any, Any]:
+    """Whether a whole vector lies between two positions, and if not, the lanes that do."""
+    left = builder.sub(end, at)
+    return builder.icmp_signed(">=", left, left.type(LANES)), emit_between(builder, _INT64(0), left)
+
+
 def emit_keep_rolled(builder: Any) -> None:
     nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
     builder.call(nothing, [], attrs=("convergent", "readnone", "nounwind"))
@@ -135,7 +167,7 @@ keep_rolled = primitive(lambda: types.none)(emit_keep_rolled)
 splat = primitive(Vector)(emit_splat)
 # The mask of the lanes from `first` up to `stop`. Both may be out of range, but must fit int32.
 between = primitive(lambda first, stop: MASK)(emit_between)
-_store = primitive(lambda array, at, values, mask: types.none)(emit_store)
+prefetch = primitive(lambda array, at: types.none)(emit_prefetch)
 
 
 @primitive(_entries)
@@ -148,12 +180,32 @@ def store_all(builder: Any, array: Any, at: Any, values: Any) -> None:
     builder.store(values, emit_pointer(builder, array, at), align=4)
 
 
-@primitive(lambda array, at: types.none)
-def _prefetch(builder: Any, array: Any, at: Any) -> None:
-    """Ask for an entry, which need not exist, to be read into all levels of data cache."""
-    values = builder.bitcast(builder.gep(array, [at]), cgutils.voidptr_t), *map(_INT32, (0, 3, 1))
-    kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values)
+@primitive(lambda array, at, end, fill: Vector(fill))
+def load(builder: Any, array: Any, at: Any, end: Any, fill: Any) -> Any:
+    """The entries from `at`, with `fill` from `end` on, in the type of `fill`."""
+    is_whole, mask = _emit_extent(builder, at, end)
+    result = cgutils.alloca_once(builder, ir.VectorType(fill.type, LANES))
+    with builder.if_else(is_whole, likely=True) as (plain, ragged):
+        with plain:
+            values = builder.load(emit_pointer(builder, array, at), align=4)
+            builder.store(_emit_as(builder, values, fill.type), result)
+        with ragged:
+            values = _emit_as(builder, emit_load(builder, array, at, mask), fill.type)
+            builder.store(builder.select(mask, values, emit_splat(builder, fill)), result)
+    return builder.load(result)
+
+
+@primitive(lambda array, at, end, values: types.none)
+def store(builder: Any, array: Any, at: Any, end: Any, values: Any) -> None:
+    """Write `values` from `at`, stopping at `end`. Floats take the array's dtype."""
+    is_whole, mask = _emit_extent(builder, at, end)
+    if not isinstance(array.type.pointee, ir.IntType):
+        values = _emit_as(builder, values, array.type.pointee)
+    with builder.if_else(is_whole, likely=True) as (plain, ragged):
+        with plain:
+            builder.store(values, emit_pointer(builder, array, at), align=4)
+        with ragged:
+            emit_store(builder, array, at, values, mask)
 
 
 @primitive(lambda mask, a, b: a)
@@ -171,23 +223,44 @@ def count_bits(builder: Any, values: Any) -> Any:
     return emit_call(builder, "ctpop", values.type, values)
 
 
-@primitive(lambda values: values.element)
-def sum_lanes(builder: Any, values: Any) -> Any:
-    for power in range(LANES.bit_length() - 1):
-        partners = (lane ^ 1 << power for lane in range(LANES))
-        values = builder.fadd(values, emit_shuffle(builder, values, values, partners))
-    return builder.extract_element(values, _INT32(0))
+def _emit_maximum(builder: Any, a: Any, b: Any) -> Any:
+    b = _emit_as(builder, b, a.type.element)
+    return builder.select(builder.fcmp_ordered(">", b, a), b, a)
+
+
+def _folded(combine: Callable[..., Any]) -> Any:
+    @primitive(lambda values: values.element)
+    def fold(builder: Any, values: Any) -> Any:
+        for power in reversed(range(LANES.bit_length() - 1)):
+            partners = (lane ^ 1 << power for lane in range(LANES))
+            values = combine(builder, values, emit_shuffle(builder, values, values, partners))
+        return builder.extract_element(values, _INT32(0))
+
+    return fold
+
+
+maximum = primitive(lambda a, b: a)(_emit_maximum)  # its first argument, if either is NaN
+max_lanes = _folded(_emit_maximum)
+sum_lanes = _folded(ir.IRBuilder.fadd)
 
 
 @primitive(lambda values, like: Vector(like.dtype))
 def converted(builder: Any, values: Any, like: Any) -> Any:
     """`values` in the floating-point dtype of the array `like`."""
-    vector = ir.VectorType(like.type.pointee, LANES)
-    if isinstance(values.type.element, ir.IntType):
-        return builder.sitofp(values, vector)
-    if values.type == vector:
-        return values
-    return (builder.fpext if vector.element == ir.DoubleType() else builder.fptrunc)(values, vector)
+    return _emit_as(builder, values, like.type.pointee)
+
+
+@primitive(lambda values: Vector(types.float64))
+def wide(builder: Any, values: Any) -> Any:
+    return _emit_as(builder, values, ir.DoubleType())
+
+
+@primitive(lambda values: values)
+def as_exponent(builder: Any, values: Any) -> Any:
+    """The powers of two whose exponent fields are the low bits of these float32s."""
+    integers = ir.VectorType(_INT32, LANES)
+    bits = builder.shl(builder.bitcast(values, integers), integers([23] * LANES))
+    return builder.bitcast(bits, values.type)
 
 
 @primitive(lambda a, b: a)
@@ -210,20 +283,42 @@ def _gather(builder: Any, array: Any, at: Any, step: Any, mask: Any) -> Any:
     )
 
 
+def _common(a: Any, b: Any) -> Any:
+    """The type of two vectors that agree, or of a vector beside a number; else None."""
+    vector, other = (a, b) if isinstance(a, Vector) else (b, a)
+    fits = isinstance(vector, Vector) and (other == vector or isinstance(other, types.Number))
+    return vector if fits else None
+
+
 def _define(function: Any, on_integers: Any, on_floats: Any = None, compares: bool = False) -> None:
     @type_callable(function)
     def typing(context: Any) -> Any:
-        return lambda a, b: (MASK if compares else a) if isinstance(a, Vector) and a == b else None
+        return lambda a, b: MASK if compares and _common(a, b) else _common(a, b)
 
     @lower_builtin(function, Vector, Vector)
+    @lower_builtin(function, Vector, types.Number)
+    @lower_builtin(function, types.Number, Vector)
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        is_float = isinstance(signature.args[0].element, types.Float)
-        return (on_floats if is_float else on_integers)(builder, *values)
+        element = _common(*signature.args).element
+        vectors = [
+            value
+            if isinstance(kind, Vector)
+            else emit_splat(builder, context.cast(builder, value, kind, element))
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        return (on_floats if isinstance(element, types.Float) else on_integers)(builder, *vectors)
+
+
+def _fusing(instruction: Any) -> Any:
+    return lambda builder, a, b: instruction(builder, a, b, flags=("contract",))
 
 
 _Builder = ir.IRBuilder
-_define(operator.add, _Builder.add, _Builder.fadd)
-_define(operator.mul, _Builder.mul, _Builder.fmul)
+_define(operator.add, _Builder.add, _fusing(_Builder.fadd))
+_define(operator.iadd, _Builder.add, _fusing(_Builder.fadd))
+_define(operator.sub, _Builder.sub, _fusing(_Builder.fsub))
+_define(operator.mul, _Builder.mul, _fusing(_Builder.fmul))
+_define(operator.imul, _Builder.mul, _fusing(_Builder.fmul))
 _define(operator.truediv, None, _Builder.fdiv)
 _define(operator.and_, _Builder.and_)
 _define(operator.or_, _Builder.or_)
@@ -243,10 +338,10 @@ def load_spaced(array: Any, at: int, step: int, mask: Any) -> Any:
     keep_rolled()
     if step > 2 or np.uint64(at) >= np.uint64(max(0, array.size - 2 * LANES)):
         return _gather(array, at, step, mask)
-    _prefetch(array, at + _AHEAD)
+    prefetch(array, at + _AHEAD)
     values = load_all(array, at)
     if step == 2:
-        _prefetch(array, at + _AHEAD + LANES)
+        prefetch(array, at + _AHEAD + LANES)
         values = _evens(values, load_all(array, at + LANES))
     return where(mask, values, splat(array.dtype.type(0)))
 
@@ -255,10 +350,7 @@ def load_spaced(array: Any, at: int, step: int, mask: Any) -> Any:
 def store_first(array: Any, at: int, values: Any, count: int) -> None:
     """Store the first `count` lanes, or all if there are fewer."""
     keep_rolled()
-    if count >= LANES:
-        store_all(array, at, values)
-    else:
-        _store(array, at, values, between(0, count))
+    store(array, at, at + count, values)
 
 
 def scratch(size: int) -> Any:

@@ -14,17 +14,16 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.threads import parallel
 from ndgrad.operator.arguments import around, reduced_shape
-from ndgrad.operator.cpu.compiling import destination, helper, ordered_kernel
-from ndgrad.operator.cpu.lanes import (
+from ndgrad.operator.cpu.compiling import destination, helper, ordered_kernel, row_kernel
+from ndgrad.operator.cpu.simd import (
     LANES,
-    full,
-    largest,
     load,
+    max_lanes,
     maximum,
     prefetch,
-    row_kernel,
+    splat,
     store,
-    total,
+    sum_lanes,
     wide,
 )
 from ndgrad.operator.cpu.vectormath import exp32, exp_lanes, expm1_32, log32
@@ -52,12 +51,12 @@ def _row_partitions(
     sign = _F(1) if scale > 0 else _F(-1)
     absent, ahead = -_INF * sign, (last - first) * x.shape[1]
     for row in range(first, last):
-        (begin, end), best = _extent(x, lengths, row), full(-_INF)
+        (begin, end), best = _extent(x, lengths, row), splat(-_INF)
         for at in range(begin, end, LANES):
             best = maximum(best, load(x, at, end, absent) * sign)
-        found[0, row] = largest(best) * sign
+        found[0, row] = max_lanes(best) * sign
     for row in range(first, last):
-        (begin, end), peak, sums = _extent(x, lengths, row), _F(found[0, row]), full(0.0)
+        (begin, end), peak, sums = _extent(x, lengths, row), _F(found[0, row]), splat(0.0)
         for at in range(begin, end, LANES):
             # This pass is the one that computes, so memory can work ahead meanwhile.
             prefetch(x, at + ahead)
@@ -66,7 +65,7 @@ def _row_partitions(
             sums += wide(values)
             if keep:
                 store(out, at, end, values)
-        found[1, row] = total(sums)
+        found[1, row] = sum_lanes(sums)
 
 
 @helper
@@ -165,11 +164,11 @@ def _gradient_rows(
     start: int, stop: int, dy: Any, y: Any, lengths: Any, scale: Any, log: bool, out: Any
 ) -> None:
     for row in range(start, stop):
-        (begin, end), sums = _extent(y, lengths, row), full(0.0)
+        (begin, end), sums = _extent(y, lengths, row), splat(0.0)
         for at in range(begin, end, LANES):
             head = load(dy, at, end, _ZERO)
             sums += wide(head if log else head * load(y, at, end, _ZERO))
-        pull = _F(total(sums))
+        pull = _F(sum_lanes(sums))
         for at in range(begin, end, LANES):
             prefetch(dy, at + y.shape[1])
             head, result = load(dy, at, end, _ZERO), load(y, at, end, _ZERO)

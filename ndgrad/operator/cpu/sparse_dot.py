@@ -14,6 +14,7 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr
 from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, helper, kernel, ordered_kernel
+from ndgrad.operator.cpu.simd import prefetch
 
 _LANES = 8
 _LINE_BYTES = 64
@@ -25,20 +26,6 @@ _DIGIT_BITS = 11  # the counts of one radix pass stay in the first-level cache
 
 def _address(context: Any, builder: Any, kind: Any, vector: Any, position: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, vector).data, [position])
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(typing_context: Any, vector: Any, position: Any) -> Any:
-    """Ask for `vector[position]` to be brought into the cache. It never faults."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, vector, *args), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading, keep, is_data = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(function, [address, for_reading, keep, is_data])
-
-    return types.void(vector, position), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -94,7 +81,7 @@ def _times_vector(
     for row in range(first, last):
         total = 0.0
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            _prefetch(b, indices[min(entry + ahead, final)])
+            prefetch(b, indices[min(entry + ahead, final)])
             total += np.float64(data[entry]) * b[np.uint64(indices[entry])]
         y[row] = total
 
@@ -117,9 +104,9 @@ def _times_matrix(
             later = np.uint64(indices[min(entry + np.uint64(_ENTRIES_AHEAD), final)]) * width
             offset = np.uint64(0)
             while offset < reach:
-                _prefetch(table, later + offset)
+                prefetch(table, later + offset)
                 offset += line
-            _prefetch(table, later + reach - np.uint64(1))  # a row may straddle one more line
+            prefetch(table, later + reach - np.uint64(1))  # a row may straddle one more line
             weight, source = data[entry], np.uint64(indices[entry]) * width
             whole = width - width % np.uint64(_LANES)
             for j in range(np.uint64(0), whole, np.uint64(_LANES)):

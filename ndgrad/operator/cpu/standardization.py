@@ -16,8 +16,15 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT16, Shape
 from ndgrad.core.threads import parallel
 from ndgrad.operator.arguments import Axes
-from ndgrad.operator.cpu.compiling import destination, helper
-from ndgrad.operator.cpu.lanes import LANES, full, load, prefetch, row_kernel, store, total
+from ndgrad.operator.cpu.compiling import destination, helper, row_kernel
+from ndgrad.operator.cpu.simd import (
+    LANES,
+    load,
+    prefetch,
+    splat,
+    store,
+    sum_lanes,
+)
 from ndgrad.operator.nn.standardization import first_entries
 
 _BLOCK = 1 << 16  # entries in one partial sum, fixed so that threads do not change the result
@@ -30,7 +37,7 @@ def _sums(dy: Any, x: Any, gamma: Any, row: int, pivot: float) -> tuple[float, f
     """A row's sums of `d`, `d²`, `g` and `g d`, where `d = x - pivot` and `g = dy * gamma`."""
     n = x.shape[1]
     begin, end = row * n, (row + 1) * n
-    first = second = level = tilt = full(0.0)
+    first = second = level = tilt = splat(0.0)
     for at in range(begin, end, LANES):
         d = load(x, at, end, pivot) - pivot
         first += d
@@ -41,7 +48,7 @@ def _sums(dy: Any, x: Any, gamma: Any, row: int, pivot: float) -> tuple[float, f
                 g *= load(gamma, at - begin, n, 0.0)
             level += g
             tilt += g * d
-    return total(first), total(second), total(level), total(tilt)
+    return sum_lanes(first), sum_lanes(second), sum_lanes(level), sum_lanes(tilt)
 
 
 @helper

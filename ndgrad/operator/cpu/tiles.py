@@ -6,6 +6,7 @@ nothing needs packing.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -33,6 +34,27 @@ _INDEX = ir.IntType(64)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
+def emit_sums(
+    builder: Any, starts: list[Any], b: Any, width: int, depth: Any, steps: Callable[[Any], Any]
+) -> list[Any]:
+    """Row by row, the variables that hold a tile's sums. `steps(k)` finds a term's two factors."""
+    sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(len(starts) * width)]
+    with cgutils.for_range(builder, depth) as loop:
+        emit_keep_rolled(builder)
+        a_step, b_step = steps(loop.index)
+        right = [builder.load(pointer, align=4) for pointer in _vectors(builder, b, b_step, width)]
+        for i, start in enumerate(starts):
+            left = emit_splat(builder, builder.load(builder.gep(start, [a_step])))
+            for factor, total in zip(right, sums[i * width :], strict=False):
+                terms = left, factor, builder.load(total)
+                builder.store(emit_call(builder, "fmuladd", _VECTOR, *terms), total)
+    return sums
+
+
+def _vectors(builder: Any, array: Any, at: Any, count: int) -> list[Any]:
+    return [emit_pointer(builder, array, builder.add(at, _INDEX(j * LANES))) for j in range(count)]
+
+
 def _tile(height: int, width: int) -> Any:
     """The product for `height` rows of `width` vectors, with the arguments of `multiply`."""
 
@@ -45,30 +67,14 @@ def _tile(height: int, width: int) -> Any:
         def entry(array: Any, at: Any) -> Any:
             return builder.load(builder.gep(array, [at]))
 
-        def vectors(array: Any, at: Any) -> list[Any]:
-            starts = (builder.add(at, _INDEX(j * LANES)) for j in range(width))
-            return [emit_pointer(builder, array, start) for start in starts]
+        def steps(k: Any) -> tuple[Any, Any]:
+            return entry(a_steps, k), entry(b_steps, k)
 
         b, c = builder.gep(b, [column]), builder.gep(c, [column])
         starts = [builder.gep(a, [entry(rows, _INDEX(i))]) for i in range(height)]
-        sums = [
-            [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(width)]
-            for _ in starts
-        ]
-        with cgutils.for_range(builder, depth) as loop:
-            emit_keep_rolled(builder)
-            a_step, b_step = entry(a_steps, loop.index), entry(b_steps, loop.index)
-            right = [builder.load(pointer, align=4) for pointer in vectors(b, b_step)]
-            for start, row in zip(starts, sums, strict=True):
-                left = emit_splat(builder, entry(start, a_step))
-                for factor, total in zip(right, row, strict=True):
-                    terms = left, factor, builder.load(total)
-                    builder.store(emit_call(builder, "fmuladd", _VECTOR, *terms), total)
-        pairs = [
-            pair
-            for i, row in enumerate(sums)
-            for pair in zip(row, vectors(c, builder.mul(pitch, _INDEX(i))), strict=True)
-        ]
+        sums = emit_sums(builder, starts, b, width, depth, steps)
+        lines = (_vectors(builder, c, builder.mul(pitch, _INDEX(i)), width) for i in range(height))
+        pairs = list(zip(sums, (target for line in lines for target in line), strict=True))
         with builder.if_then(adds):
             for total, target in pairs:
                 builder.store(
@@ -123,7 +129,7 @@ def multiply(
 
 
 @primitive(lambda *kinds: types.none)
-def _transpose_tile(
+def transpose_tile(
     builder: Any,
     source: Any,
     at: Any,
@@ -165,7 +171,7 @@ def transpose(
     for i in range(0, height, LANES):
         for j in range(0, width, LANES):
             at, to = i * pitch + j, j * target_pitch + i
-            _transpose_tile(source, at, pitch, target, to, target_pitch, height - i, width - j)
+            transpose_tile(source, at, pitch, target, to, target_pitch, height - i, width - j)
 
 
 @ordered_kernel

@@ -14,65 +14,42 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.threads import get_num_threads, parallel
 from ndgrad.operator.cpu.cells import gru, gru_gradient, lstm, lstm_gradient
-from ndgrad.operator.cpu.compiling import helper
-from ndgrad.operator.cpu.lanes import LANES, full, load, row_kernel, store, whole
+from ndgrad.operator.cpu.compiling import helper, row_kernel
+from ndgrad.operator.cpu.products import PANEL, flattened, pack, times_panels
+from ndgrad.operator.cpu.simd import LANES, load, store
+from ndgrad.operator.cpu.tiles import ROWS
 from ndgrad.operator.nn.unrolling import STEPS_TO_REARRANGE, History, Weights
 
 _ZERO = np.float32(0)
-# A tile of a product. Its twelve vectors of sums stay in registers.
-_ROWS, _COLUMNS = 4, 3 * LANES
+_LEAST_BATCH = 4
 _MOST_WEIGHTS = 1 << 21  # beyond this, it is better that threads share out the weights, as in BLAS
 _LINE = 16  # float32s in a cache line
 
 
-@helper
-def _add_terms(sums: Any, a: Any, b: Any) -> Any:
-    return sums[0] + b[0] * a, sums[1] + b[1] * a, sums[2] + b[2] * a
-
-
-@helper
-def _store_row(out: Any, row: int, left: int, sums: Any) -> None:
-    at, end = row * out.shape[1] + left, (row + 1) * out.shape[1]
-    for i in range(3):
-        store(out, at + i * LANES, end, sums[i])
-
-
 @row_kernel
 def _product(a: Any, panels: Any, out: Any) -> None:
-    """`out = a @ b`, where `panels` holds `b` in strips of `_COLUMNS` columns."""
-    last, zero = len(a) - 1, full(_ZERO)
-    for panel in range(len(panels)):
-        b = panels[panel]
-        for top in range(0, len(a), _ROWS):
-            rows = top, min(top + 1, last), min(top + 2, last), min(top + 3, last)
-            a0, a1, a2, a3 = a[rows[0]], a[rows[1]], a[rows[2]], a[rows[3]]
-            s0 = s1 = s2 = s3 = zero, zero, zero
-            for k in range(len(b)):
-                at = k * _COLUMNS
-                line = whole(b, at), whole(b, at + LANES), whole(b, at + 2 * LANES)
-                s0, s1 = _add_terms(s0, a0[k], line), _add_terms(s1, a1[k], line)
-                s2, s3 = _add_terms(s2, a2[k], line), _add_terms(s3, a3[k], line)
-            for i, sums in enumerate((s0, s1, s2, s3)):
-                _store_row(out, rows[i], panel * _COLUMNS, sums)
+    """`out = a @ b`, where `panels` holds `b`. All rows use a panel while it is in the cache."""
+    (height, depth), width = a.shape, out.shape[1]
+    for j in range(0, width, PANEL):
+        for i in range(0, height, ROWS):
+            left, target = (i * depth, depth, 1), (i * width + j, width, np.bool_(False))
+            shape = min(ROWS, height - i), min(PANEL, width - j), depth
+            times_panels(a, left, panels, j * depth, out, target, out[:0], shape)
 
 
 @row_kernel
-def _pack(start: int, stop: int, b: Any, panels: Any) -> None:
-    for panel in range(start, stop):
-        source, target = b[:, panel * _COLUMNS : (panel + 1) * _COLUMNS], panels[panel]
-        for k in range(len(b)):
-            for j in range(source.shape[1]):
-                target[k, j] = source[k, j]
-            for j in range(source.shape[1], _COLUMNS):
-                target[k, j] = 0
+def _pack(start: int, stop: int, b: Any, layout: Any, panels: Any) -> None:
+    depth, width, pitch, step = layout
+    left, right = start * PANEL, min(stop * PANEL, width)
+    pack(b, left * step, pitch, step, depth, right - left, panels[left * depth :])
 
 
 def _packed(b: Buffer) -> Buffer:
-    count = -(-b.shape[1] // _COLUMNS)
-    spare = np.empty(count * len(b) * _COLUMNS + _LINE, np.float32)
-    first = -spare.ctypes.data // spare.itemsize % _LINE  # no vector straddles two cache lines
-    panels = spare[first : first - _LINE].reshape(count, len(b), _COLUMNS)
-    parallel(_pack, count, b.size, b, panels)
+    count = -(-b.shape[1] // PANEL)
+    spare = np.empty(count * len(b) * PANEL + _LINE, np.float32)
+    panels = spare[-spare.ctypes.data // spare.itemsize % _LINE :]  # on a cache line
+    entries, pitch, step = flattened(b)
+    parallel(_pack, count, b.size, entries, (*b.shape, pitch, step), panels)
     return panels
 
 
@@ -120,14 +97,14 @@ def _backward(start: int, stop: int, share: int, saved: Any, panels: Any, gradie
 
 def _suits(gates: Buffer, w: Weights, live: Any, mode: str, clip: Any) -> bool:
     plain = mode in ("lstm", "gru") and w.projection is None and live is None and clip is None
-    repays = len(gates) >= STEPS_TO_REARRANGE and gates.shape[1] >= _ROWS
+    repays = len(gates) >= STEPS_TO_REARRANGE and gates.shape[1] >= _LEAST_BATCH
     return plain and repays and gates.dtype == FLOAT32 and w.state.size <= _MOST_WEIGHTS
 
 
 def _share_examples(loop: Any, gates: Buffer, *args: Any) -> None:
     """One range for each thread, since each range reads all the weights at every step."""
     batch = gates.shape[1]
-    share = -(-batch // (get_num_threads() * _ROWS)) * _ROWS
+    share = -(-batch // (get_num_threads() * ROWS)) * ROWS
     parallel(loop, -(-batch // share), 8 * gates.size, share, *args)
 
 

@@ -16,6 +16,7 @@ from numba.core import cgutils
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, ordered_kernel
+from ndgrad.operator.cpu.simd import emit_prefetch
 from ndgrad.operator.routes import Kernel
 from ndgrad.operator.updates import formulas
 from ndgrad.operator.updates.step import Buffers, Numbers
@@ -92,11 +93,8 @@ def _flush_subnormals(typing: Any, wanted: Any) -> Any:
 @intrinsic
 def _prefetch(typing: Any, arrays: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer, word = cgutils.voidptr_t, ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for at in _addresses(context, builder, arrays, *args):  # to write, in every cache, data
-            builder.call(prefetch, [builder.bitcast(at, pointer), word(1), word(3), word(1)])
+        for address in _addresses(context, builder, arrays, *args):
+            emit_prefetch(builder, address, cgutils.intp_t(0), writes=True)
 
     return types.void(arrays, types.intp), generate
 

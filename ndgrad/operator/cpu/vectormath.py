@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ndgrad.operator.cpu.compiling import helper
-from ndgrad.operator.cpu.lanes import as_exponent, maximum
+from ndgrad.operator.cpu.simd import as_exponent, maximum
 
 _F = np.float32
 _LOG2_E = _F(1 / math.log(2))

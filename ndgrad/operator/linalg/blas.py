@@ -54,7 +54,7 @@ def _gemm2(
     xp: Xp, a: Buffer, b: Buffer, transpose_a: bool, transpose_b: bool, alpha: float, axis: int
 ) -> Buffer:
     a, b = a.swapaxes(axis, -2), b.swapaxes(axis, -2)
-    y = transposed(a, transpose_a) @ transposed(b, transpose_b)
+    y = multiply(xp, transposed(a, transpose_a), transposed(b, transpose_b))
     if alpha != 1:
         y *= alpha
     return y.swapaxes(axis, -2)

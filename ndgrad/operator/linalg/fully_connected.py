@@ -42,13 +42,8 @@ def FullyConnected(
 
 @register("FullyConnected", optional=(2,))
 def _fully_connected(xp: Xp, x: Buffer, weight: Buffer, bias: Buffer | None, split: int) -> Buffer:
-    return _add_bias(xp, multiply(xp, folded(x, split), weight.T), bias, x.shape[:split])
-
-
-def _add_bias(xp: Xp, y: Buffer, bias: Storage, leading: Shape) -> Buffer:
-    if bias is not None:
-        y += to_dense(xp, bias).reshape(-1)
-    return unfolded(xp, y, (*leading, y.shape[1]))
+    y = multiply(xp, folded(x, split), weight.T, bias=None if bias is None else bias.reshape(-1))
+    return unfolded(xp, y, (*x.shape[:split], y.shape[1]))
 
 
 def _split(shape: Shape, flatten: bool) -> int:
@@ -94,7 +89,9 @@ def _fully_connected_sparse(
     xp: Xp, x: Storage, weight: Storage, bias: Storage, split: int
 ) -> Buffer:
     y = blocks.product(xp, folded(x, split), weight, False, True, "default")
-    return _add_bias(xp, y, bias, x.shape[:split])
+    if bias is not None:
+        y += to_dense(xp, bias).reshape(-1)
+    return unfolded(xp, y, (*x.shape[:split], y.shape[1]))
 
 
 @_fully_connected.backward(saves=(0, 1))

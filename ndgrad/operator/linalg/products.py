@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
+from ndgrad.operator.tiers import tunable
 
 
 def transposed(x: Buffer, transpose: bool = True) -> Buffer:
@@ -15,13 +16,39 @@ def transposed(x: Buffer, transpose: bool = True) -> Buffer:
     return x.swapaxes(-1, -2) if transpose else x
 
 
-def multiply(xp: Xp, a: Buffer, b: Buffer, out: Buffer | None = None) -> Buffer:
-    """`a @ b`, written into `out` if that has the product's shape."""
+class Factors(NamedTuple):
+    """The arrays of a product. Held together, they reach a tuned kernel as the views they are."""
+
+    a: Buffer
+    b: Buffer
+    out: Buffer | None
+
+    @property
+    def size(self) -> int:
+        """The number of multiplications, unless `a` is broadcast."""
+        return int(self.a.size * self.b.shape[-1])
+
+
+@tunable("products", by="factors", least=1 << 21)
+def _product(xp: Xp, factors: Factors, bias: Buffer | None) -> Buffer:
+    a, b, out = factors
     if a.dtype == FLOAT16 and backend_of(xp).tier != "cuda":  # the host has no float16 BLAS
-        return (a.astype(FLOAT32) @ b.astype(FLOAT32)).astype(FLOAT16)
-    if out is None or out.shape != (*a.shape[:-1], b.shape[-1]) or a.shape[:-2] != b.shape[:-2]:
-        return a @ b
-    return xp.matmul(a, b, out=out)
+        return multiply(xp, a.astype(FLOAT32), b.astype(FLOAT32), bias=bias).astype(FLOAT16)
+    y = a @ b if out is None else xp.matmul(a, b, out=out)
+    if bias is not None:
+        y += bias
+    return y
+
+
+def multiply(
+    xp: Xp, a: Buffer, b: Buffer, out: Buffer | None = None, bias: Buffer | None = None
+) -> Buffer:
+    """`a @ b`, plus a vector `bias` in each row. It may be written into `out`, if that fits."""
+    if out is not None and (
+        out.shape != (*a.shape[:-1], b.shape[-1]) or a.shape[:-2] != b.shape[:-2]
+    ):
+        out = None
+    return _product(xp, Factors(a, b, out), bias)
 
 
 def product_gradients(

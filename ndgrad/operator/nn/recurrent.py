@@ -15,6 +15,7 @@ from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_axis, as_float, as_int, one_of
 from ndgrad.operator.backward import CHOICE, Kept
 from ndgrad.operator.dispatch import Out
+from ndgrad.operator.linalg.products import multiply
 from ndgrad.operator.nn.cells import CELLS, Clip
 from ndgrad.operator.nn.ctc import as_lengths, check_lengths
 from ndgrad.operator.nn.dropout import as_probability, drop, keep
@@ -247,7 +248,7 @@ def _backward_rnn(
             if dc is not None:
                 dc[i] = d_cell
             if layer or wrt[0]:
-                term = (rows(d_gates) @ weights[i].input).reshape(histories[i].x.shape)
+                term = multiply(xp, rows(d_gates), weights[i].input).reshape(histories[i].x.shape)
                 dx = term if dx is None else dx + term[::-1]
         dy = keep(xp, dx, masks[layer], p, None) if layer in masks else dx
     return dy, d_flat, dh, dc, None

@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp
+from ndgrad.operator.linalg.products import multiply
 from ndgrad.operator.nn.cells import CELLS, Clip
 from ndgrad.operator.tiers import tunable
 
@@ -107,7 +108,7 @@ def unroll(
 ) -> History:
     count, width, (times, batch, _) = CELLS[mode].gates, len(w.state), x.shape
     x = xp.ascontiguousarray(x) if live is None else xp.where(live, x, 0)
-    gates = (rows(x) @ w.input.T).reshape(times, batch, width)
+    gates = multiply(xp, rows(x), w.input.T).reshape(times, batch, width)
     h = xp.empty((times + 1, *h0.shape), x.dtype)
     c = xp.empty((times + 1, batch, width // count if count > 1 else 0), x.dtype)
     wide = h[1:] if w.projection is None else xp.empty_like(c[1:])
@@ -138,10 +139,10 @@ def unroll_gradient(
         xp, dy, dh, dc, history, w, live, mode, clip
     )
     if dw is not None:
-        xp.matmul(rows(d_gates).T, rows(x), out=dw.input)
-        xp.matmul(rows(d_recurrent).T, rows(h[:-1]), out=dw.state)
+        multiply(xp, rows(d_gates).T, rows(x), out=dw.input)
+        multiply(xp, rows(d_recurrent).T, rows(h[:-1]), out=dw.state)
         if dw.projection is not None:
-            xp.matmul(rows(d_h).T, rows(wide), out=dw.projection)
+            multiply(xp, rows(d_h).T, rows(wide), out=dw.projection)
         dw.bias[...] = rows(d_gates).sum(axis=0)
         if d_recurrent is not d_gates:
             dw.bias[1] = rows(d_recurrent).sum(axis=0)
