@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: run test lint wheel bench
 
 run: .venv/.run
 	$(BIN)/python -m ndgrad.examples.word_vectors
 
-test: lint
+test: lint wheel
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 lint: .venv/.dev
@@ -14,6 +14,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel: .venv/.dev
+	tools/check_wheel.sh $(BIN)/python
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ROWS)

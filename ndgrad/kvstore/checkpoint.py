@@ -162,7 +162,8 @@ def load(
             with open(os.path.join(folder, "optimizer.states"), "rb") as stream:
                 states = stream.read()
     if updater is not None:
-        updater.set_states(states)
+        with _reading(root):
+            updater.set_states(states)
     for array, found in zip(arrays.values(), loaded, strict=True):
         found.copyto(array)
     for (key, table), (shard, *rest) in zip(tables.items(), columns, strict=True):
