@@ -1,4 +1,4 @@
-"""Whole training runs: long, concurrent and repeated. `NDGRAD_TEST_STEPS` lengthens the long one."""
+"""Training runs: long, concurrent and repeated. `NDGRAD_TEST_STEPS` lengthens the long one."""
 
 import gc
 import os

@@ -8,8 +8,9 @@ ROOT = Path(__file__).parent.parent
 def test_a_short_script_on_small_arrays_loads_no_compiler_and_no_scipy():
     script = """
 import sys, ndgrad as mx
-net = mx.gluon.nn.Sequential()
-net.add(mx.gluon.nn.Conv2D(2, 3), mx.gluon.nn.MaxPool2D(), mx.gluon.nn.Dense(8, "relu"), mx.gluon.nn.Dense(3))
+from ndgrad.gluon import nn
+net = nn.Sequential()
+net.add(nn.Conv2D(2, 3), nn.MaxPool2D(), nn.Dense(8, "relu"), nn.Dense(3))
 net.initialize()
 with mx.autograd.record():
     loss = mx.gluon.loss.SoftmaxCELoss()(net(mx.nd.ones((4, 1, 6, 6))), mx.nd.zeros(4))

@@ -168,7 +168,8 @@ def operator_reference():
         if operator := operators.get(function):
             first = next((n for n in names if n.rpartition(".")[2] == function.__name__), names[0])
             others = ", ".join(f"`{name}`" for name in names if name != first)
-            call = f"`{first}{signature(function, ['out', 'name'])}`{f'<br>also {others}' * bool(others)}"
+            call = f"`{first}{signature(function, ['out', 'name'])}`"
+            call += f"<br>also {others}" if others else ""
             summary = " ".join(inspect.getdoc(function).split("\n\n")[0].split()).replace(
                 "|", "\\|"
             )

@@ -261,4 +261,4 @@ def _unbroadcast(xp: Xp, term: Any, shape: Shape) -> Buffer | Traced:
     ):
         raise ValueError(f"gave a gradient of shape {term.shape} for an input of shape {shape}")
     axes = (*range(added), *(added + axis for axis, size in enumerate(shape) if size == 1))
-    return dense_totals(xp, term, axes).reshape(shape)
+    return dense_totals(term.xp if isinstance(term, Traced) else xp, term, axes).reshape(shape)
