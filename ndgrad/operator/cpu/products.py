@@ -35,8 +35,9 @@ from ndgrad.operator.linalg.products import Factors
 PANEL = 3 * LANES  # columns
 _DEPTH, _PANELS = 320, 8  # the most in a packed block
 _LEAST_SIDE = 4  # a thinner product is bound by memory, and packing would double its traffic
-_TERMS_PER_ELEMENT = 16  # multiplied and added in the time that one element is streamed
+_TERMS_PER_ELEMENT = 32  # multiplied and added in the time that one element is streamed
 _BLOCKS_PER_THREAD = 3
+_ROWS_TO_REPAY = 128  # the packing of a block
 _LINE = 16  # float32s in a cache line
 _ZERO = np.float32(0)
 _NO_BIAS = np.empty(0, np.float32)
@@ -62,11 +63,15 @@ def _tile(vectors: int) -> Any:
             starts = [builder.add(at, builder.mul(row, pitch)) for row in rows]
             return [(j, builder.add(s, _INDEX(j * LANES))) for s in starts for j in range(vectors)]
 
+        below = builder.mul(builder.extract_value(target, 1), _INDEX(ROWS))
         for _, at in places(target):
-            emit_prefetch(builder, c, at)
+            emit_prefetch(builder, c, builder.add(at, below))
         starts = [builder.gep(a, [builder.add(a_at, builder.mul(row, a_pitch))]) for row in rows]
 
         def steps(k: Any) -> tuple[Any, Any]:
+            if vectors < 3:  # with so little to compute, the next rows would not arrive in time
+                row = builder.add(builder.and_(k, _INDEX(ROWS - 1)), _INDEX(ROWS))
+                emit_prefetch(builder, starts[0], builder.add(builder.mul(row, a_pitch), k))
             return builder.mul(k, a_step), builder.mul(k, _INDEX(PANEL))
 
         sums = emit_sums(builder, starts, builder.gep(panels, [panel_at]), vectors, depth, steps)
@@ -177,16 +182,18 @@ def _blocks(start: int, stop: int, a: Any, b: Any, bias: Any, c: Any, plan: Any)
 @functools.lru_cache(256)
 def _grid(count: int, m: int, n: int, threads: int) -> tuple[int, int]:
     """Into how many blocks to cut each result, down and across. Each block packs for itself."""
-    strips, panels = -(-m // LANES), -(-n // PANEL)
-    down, across = 1, -(-panels // _PANELS)
-    while threads > 1 and (down < strips or across < panels):
+    down, across, panels = 1, -(-n // (PANEL * _PANELS)), -(-n // PANEL)
+    while threads > 1:
         blocks = count * down * across
         if blocks >= threads * _BLOCKS_PER_THREAD * (1 if blocks % threads == 0 else 3):
             break
-        if across < panels and (down == strips or 2 * n * down > m * across):
+        may_cut_rows = (down + 1) * (LANES if blocks < threads else _ROWS_TO_REPAY) <= m
+        if across < panels and (not may_cut_rows or 2 * n * down > m * across):
             across += 1
-        else:
+        elif may_cut_rows:
             down += 1
+        else:
+            break
     return down, across
 
 
