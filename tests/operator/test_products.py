@@ -1,4 +1,4 @@
-"""The tuned matrix product, against float64."""
+"""The tuned matrix product and transpose, against NumPy."""
 
 import itertools
 
@@ -81,3 +81,11 @@ def test_other_products_are_declined_and_still_right(left, right, dtype):
     a, b = np.ones(left, dtype), np.ones(right, dtype)
     assert tuned(a, b) is NotImplemented
     np.testing.assert_array_equal(multiply(np, a, b), a @ b, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(1, 8, 8), (3, 65, 17), (2, 63, 129), (1, 700, 401)])
+def test_transposes_across_tiles_and_blocks(shape, dtype):
+    rearranging = pytest.importorskip("ndgrad.operator.cpu.rearranging")
+    x = np.random.default_rng(3).random(shape, dtype)
+    np.testing.assert_array_equal(rearranging.permuted(np, x, (0, 2, 1)), x.swapaxes(1, 2))

@@ -19,6 +19,7 @@ from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu import depthwise
 from ndgrad.operator.cpu.compiling import helper, ordered_kernel
 from ndgrad.operator.cpu.pooling import row_sums
+from ndgrad.operator.cpu.rearranging import permuted
 from ndgrad.operator.cpu.simd import (
     LANES,
     between,
@@ -41,7 +42,7 @@ from ndgrad.operator.cpu.staging import (
     locate,
     spread_pitch,
 )
-from ndgrad.operator.cpu.tiles import ROWS, multiply, transpose, transpose_stack
+from ndgrad.operator.cpu.tiles import ROWS, multiply, transpose
 from ndgrad.operator.spatial.windows import Windows
 
 _STAGED = 1 << 16  # entries of a stage that sits well in the second-level cache
@@ -396,8 +397,4 @@ def channel_sums(xp: Xp, dy: Buffer) -> Any:
 
 
 def transposed(xp: Xp, x: Buffer) -> Any:
-    if x.dtype != FLOAT32:
-        return NotImplemented
-    y = np.empty((len(x), x.shape[2], x.shape[1]), FLOAT32)
-    parallel(transpose_stack, len(x), x.size, x, y)
-    return y
+    return permuted(xp, x, (0, 2, 1))

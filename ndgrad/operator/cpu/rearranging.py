@@ -10,22 +10,22 @@ import numpy as np
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, ordered_kernel
+from ndgrad.operator.cpu.simd import LANES
+from ndgrad.operator.cpu.tiles import transpose
 
-_TILE = 32  # a tile's source and target both stay in the first-level cache
+_SIDE = 64  # of a block, whose source and target both stay in the first-level cache
 
 
 @ordered_kernel
-def _transpose(start: int, stop: int, x: Buffer, out: Buffer) -> None:
-    """Transpose a stack of matrices. An item is a band of `_TILE` rows of one result."""
-    _, height, width = x.shape
-    bands = (width + _TILE - 1) // _TILE
+def _transpose(start: int, stop: int, x: Buffer, out: Buffer, height: int, width: int) -> None:
+    """Transpose a flat stack of matrices. An item is a block."""
+    down, across = -(-height // _SIDE), -(-width // _SIDE)
     for item in range(start, stop):
-        source, target, left = x[item // bands], out[item // bands], item % bands * _TILE
-        for top in range(0, height, _TILE):
-            for column in range(left, min(left + _TILE, width)):
-                run = target[column, top : top + _TILE]
-                for i in range(len(run)):
-                    run[i] = source[np.uint64(top + i), np.uint64(column)]
+        first = item // (down * across) * height * width
+        top, left = item // across % down * _SIDE, item % across * _SIDE
+        source, target = x[first + top * width + left :], out[first + left * height + top :]
+        rows, columns = min(_SIDE, height - top), min(_SIDE, width - left)
+        transpose(source, width, target, height, rows, columns)
 
 
 def permuted(xp: Xp, x: Buffer, order: tuple[int, ...]) -> Any:
@@ -36,13 +36,12 @@ def permuted(xp: Xp, x: Buffer, order: tuple[int, ...]) -> Any:
     cut = order[first]
     if order[first:] != (*range(cut, x.ndim), *range(first, cut)):
         return NotImplemented
-    stack = x.reshape(-1, math.prod(x.shape[first:cut]), math.prod(x.shape[cut:]))
-    count, height, width = stack.shape
-    if min(height, width) < _TILE // 4:
+    height, width = math.prod(x.shape[first:cut]), math.prod(x.shape[cut:])
+    if min(height, width) < LANES // 2:
         return NotImplemented
     out = np.empty([x.shape[axis] for axis in order], x.dtype)
-    bands = count * math.ceil(width / _TILE)
-    parallel(_transpose, bands, x.size, stack, out.reshape(count, width, height))
+    blocks = math.prod(x.shape[:first]) * -(-height // _SIDE) * -(-width // _SIDE)
+    parallel(_transpose, blocks, x.size, x.ravel(), out.ravel(), height, width)
     return out
 
 

@@ -22,6 +22,7 @@ from ndgrad.operator.cpu.simd import (
     emit_keep_rolled,
     emit_load,
     emit_pointer,
+    emit_prefetch,
     emit_shuffle,
     emit_splat,
     emit_store,
@@ -30,6 +31,7 @@ from ndgrad.operator.cpu.simd import (
 
 ROWS = REGISTERS // 4  # with three vectors to a row, the sums fill three quarters of the registers
 
+_AHEAD = 32  # entries; a transpose has too many streams for the processor to follow
 _INDEX = ir.IntType(64)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
@@ -145,7 +147,11 @@ def transpose_tile(
         mask = emit_between(builder, _INDEX(0), builder.select(exists, length, _INDEX(0)))
         return builder.add(start, builder.mul(step, _INDEX(i))), mask
 
-    rows = [emit_load(builder, source, *line(at, pitch, i, height, width)) for i in range(LANES)]
+    rows = []
+    for i in range(LANES):
+        start, mask = line(at, pitch, i, height, width)
+        emit_prefetch(builder, source, builder.add(start, _INDEX(_AHEAD)))
+        rows.append(emit_load(builder, source, start, mask))
     half = LANES // 2
     for _ in range(LANES.bit_length() - 1):  # so many perfect shuffles make a transpose
         rows = [
@@ -160,6 +166,7 @@ def transpose_tile(
         ]
     for i, row in enumerate(rows):
         start, mask = line(to, target_pitch, i, width, height)
+        emit_prefetch(builder, target, builder.add(start, _INDEX(_AHEAD)))
         emit_store(builder, target, start, row, mask)
 
 
@@ -172,10 +179,3 @@ def transpose(
         for j in range(0, width, LANES):
             at, to = i * pitch + j, j * target_pitch + i
             transpose_tile(source, at, pitch, target, to, target_pitch, height - i, width - j)
-
-
-@ordered_kernel
-def transpose_stack(start: int, stop: int, sources: Any, targets: Any) -> None:
-    _, height, width = sources.shape
-    for i in range(start, stop):
-        transpose(sources[i].reshape(-1), width, targets[i].reshape(-1), height, height, width)
