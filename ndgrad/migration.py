@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -12,6 +13,12 @@ from ndgrad.core.errors import MXNetError
 
 _GUIDE = "docs/migration.md in ndgrad's repository lists what is absent and what to use instead"
 _SHORT_NAMES = {"nd": "ndarray", "init": "initializer", "kv": "kvstore"}
+# Files of MXNet whose names scripts import, and whose contents the package around them exports.
+_MERGED = re.compile(
+    r"(?<=\.nn)\.(basic_layers|conv_layers)$|(?<=\.rnn)\.rnn_(cell|layer)$|(?<=\.io)\.io$"
+)
+# The packages whose unknown members are taken for parts of MXNet.
+_PACKAGES = re.compile(r"ndgrad(\.io|\.gluon(\.(contrib|nn|rnn|data|data\.vision))?)?")
 
 
 class AbsentAttributeError(MXNetError, AttributeError):
@@ -24,6 +31,31 @@ class AbsentModuleError(MXNetError, ImportError):
 
 def absent_part(name: str) -> AbsentAttributeError:
     return AbsentAttributeError(f"ndgrad has no {name!r}. {_GUIDE}")
+
+
+def explain_absent_parts(module: str) -> None:
+    """Make a module's unknown attributes point to the migration page."""
+
+    def refuse(name: str) -> None:
+        raise absent_part(f"{module.removeprefix('ndgrad.')}.{name}")
+
+    vars(sys.modules[module])["__getattr__"] = refuse
+
+
+class _AbsentModules:
+    """The last finder to be asked, which explains what no other has found in ndgrad."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> None:
+        parent = name.rpartition(".")[0]
+        # Tools such as pytest probe other folders under the same name, and expect no error.
+        if _PACKAGES.fullmatch(parent) and path is getattr(sys.modules.get(parent), "__path__", ()):
+            # Not a ModuleNotFoundError, which `from mxnet import sym` would swallow and reword.
+            raise AbsentModuleError(str(absent_part(name.removeprefix("ndgrad."))))
+
+
+sys.meta_path.append(_AbsentModules())
 
 
 class _MxnetAlias:
@@ -40,16 +72,14 @@ class _MxnetAlias:
     def exec_module(self, placeholder: ModuleType) -> None:
         name = placeholder.__name__
         parts = name.split(".")[1:]
-        own = ".".join(
-            ["ndgrad", *(_SHORT_NAMES.get(part, part) for part in parts[:1]), *parts[1:]]
-        )
+        parts[:1] = [_SHORT_NAMES.get(part, part) for part in parts[:1]]
+        own = _MERGED.sub("", ".".join(["ndgrad", *parts]))
         try:
             sys.modules[name] = importlib.import_module(own)
         except ModuleNotFoundError as error:
             if error.name != own:
                 raise
-            # Not a ModuleNotFoundError, which `from mxnet import sym` would swallow and reword.
-            raise AbsentModuleError(f"ndgrad has no counterpart of {name}. {_GUIDE}") from None
+            raise AbsentModuleError(str(absent_part(own.removeprefix("ndgrad.")))) from None
 
 
 def alias_as_mxnet() -> None:

@@ -1,12 +1,13 @@
 """Parameters, blocks, layers, losses, data loading and the Trainer. Execution is always eager."""
 
-from ndgrad.gluon import contrib, data, loss, nn, rnn, utils
+from ndgrad.gluon import block, contrib, data, loss, nn, parameter, rnn, utils
 from ndgrad.gluon.block import Block
 from ndgrad.gluon.hybrid import HybridBlock
 from ndgrad.gluon.parameter import Constant, DeferredInitializationError, Parameter
 from ndgrad.gluon.parameter_dict import ParameterDict
 from ndgrad.gluon.symbol_block import SymbolBlock
 from ndgrad.gluon.trainer import Trainer
+from ndgrad.migration import explain_absent_parts
 
 __all__ = [
     "Block",
@@ -24,3 +25,9 @@ __all__ = [
     "rnn",
     "utils",
 ]
+
+explain_absent_parts(__name__)
+
+# Scripts also import these from the files in which MXNet defines them.
+vars(block).update(HybridBlock=HybridBlock, SymbolBlock=SymbolBlock)
+vars(parameter).update(ParameterDict=ParameterDict)

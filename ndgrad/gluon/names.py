@@ -24,7 +24,7 @@ class NameScope:
 
     def __init__(self, prefix: str | None, shared: ParameterDict | None, kind: str) -> None:
         parent = next((scope for scope in reversed(_open.scopes) if not scope.transparent), None)
-        self.transparent = prefix == ""  # its children are numbered along with its siblings
+        self.transparent: bool = prefix == ""  # its children are numbered with its siblings
         self.counts: Counter[str] = Counter()
         if prefix is None:
             prefix = f"{kind}{parent.number(kind) if parent else next(_top_level_counts[kind])}_"

@@ -28,7 +28,7 @@ class DeferredInitializationError(MXNetError):
 
 
 def as_contexts(ctx: Contexts) -> list[Context]:
-    listed = list(map(as_context, ctx)) if isinstance(ctx, (list, tuple)) else [as_context(ctx)]  # type: ignore[arg-type]
+    listed = list(map(as_context, ctx)) if isinstance(ctx, Sequence) else [as_context(ctx)]
     if not listed or len(set(listed)) != len(listed):
         raise InvalidValueError(f"ctx must name each device once, not {listed}")
     return listed
@@ -51,7 +51,7 @@ class Parameter:
         if cls is Parameter and "row_sparse" in (options.get("stype"), *args[9:10]):
             from ndgrad.gluon.table_parameter import TableParameter
 
-            return super().__new__(TableParameter)  # type: ignore[arg-type, return-value]
+            return super().__new__(TableParameter)  # type: ignore[return-value]
         return super().__new__(cls)
 
     def __init__(
@@ -72,9 +72,7 @@ class Parameter:
         self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
         self._stype, self._grad_stype = stype, grad_stype
         self._arrays: dict[Context, NDArray] = {}
-        self._deferred: tuple[Any, list[Context]] | None = (
-            None  # an initializer, and where to run it
-        )
+        self._deferred: tuple[Any, list[Context]] | None = None  # an initializer, and its devices
         self._shape: Shape | None = None
         self._world = ALONE
         self._grad_req = "null"

@@ -10,10 +10,13 @@ from ndgrad import ndarray as nd
 from ndgrad.core.context import Context
 from ndgrad.core.disk import Path, accessing
 from ndgrad.core.errors import InvalidValueError
+from ndgrad.migration import explain_absent_parts
 from ndgrad.ndarray import NDArray
 from ndgrad.optimizer import clip_global_norm
 
 __all__ = ["HookHandle", "check_sha1", "clip_global_norm", "split_and_load", "split_data"]
+
+explain_absent_parts(__name__)
 
 
 def split_data(

@@ -4,6 +4,7 @@ from ndgrad.io.arrays import NDArrayIter
 from ndgrad.io.batches import DataBatch, DataDesc, DataIter, ResizeIter
 from ndgrad.io.delimited import CSVIter
 from ndgrad.io.libsvm import LibSVMIter
+from ndgrad.migration import explain_absent_parts
 
 __all__ = [
     "CSVIter",
@@ -14,3 +15,5 @@ __all__ = [
     "NDArrayIter",
     "ResizeIter",
 ]
+
+explain_absent_parts(__name__)

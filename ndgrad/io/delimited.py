@@ -29,6 +29,8 @@ class _CsvFile(TextFile[HostArray[Any]]):
     ) -> None:
         super().__init__("CSVIter", path, encoding, skip_rows)
         self.width, self.dtype, self.decimal = math.prod(shape), dtype, decimal
+        if not self.width:
+            raise ValueError(f"a row cannot have the shape {shape}")
 
     def cells(self, line: str) -> list[str]:
         line = line.rstrip()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TextIO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray as HostArray
@@ -77,13 +78,18 @@ class TextFile(Generic[Row]):
     def refusal(self, number: int, cause: object) -> InvalidValueError:
         return InvalidValueError(f"{self.reader}: {self.path}, line {number}: {cause}")
 
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[TextIO]:
+        try:
+            with open(self.path, encoding=self.encoding, errors="replace") as stream:
+                yield stream
+        except (LookupError, UnicodeError) as error:
+            raise InvalidValueError(f"{self.reader}: {self.path}: {error}") from None
+
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each line of data, with its number."""
         headings, started = [], False
-        with (
-            accessing(self.reader, self.path),
-            open(self.path, encoding=self.encoding, errors="replace") as stream,
-        ):
+        with accessing(self.reader, self.path), self._open() as stream:
             for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE + 1), ""), 1):
                 if len(line) > MAX_LINE:
                     raise self.refusal(number, f"it is longer than {MAX_LINE:,} characters")
@@ -103,6 +109,8 @@ class TextFile(Generic[Row]):
         if headings and not started:
             number, line = headings[-1]
             raise self.refusal(number, f"found only text such as {line.strip()[:60]!r}, no rows")
+        if not started:
+            raise InvalidValueError(f"{self.reader}: {self.path} has no rows")
 
     def rows(self, start: int, stop: int | None) -> Iterator[Row]:
         for number, line in itertools.islice(self.lines(), start, stop):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from numpy import asarray
 from numpy.typing import NDArray as HostArray
 
 from ndgrad.core.errors import InvalidValueError, UnsupportedError, naming
@@ -59,7 +60,7 @@ def listed(arrays: Any) -> list[Any]:
 
 
 def on_host(array: Any) -> Values:
-    return array.asnumpy() if isinstance(array, NDArray) else array  # type: ignore[no-any-return]
+    return array.asnumpy() if isinstance(array, NDArray) else asarray(array)
 
 
 class EvalMetric:

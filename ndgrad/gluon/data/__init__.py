@@ -10,6 +10,7 @@ from ndgrad.gluon.data.sampler import (
     Sampler,
     SequentialSampler,
 )
+from ndgrad.migration import explain_absent_parts
 
 __all__ = [
     "ArrayDataset",
@@ -23,3 +24,5 @@ __all__ = [
     "SimpleDataset",
     "vision",
 ]
+
+explain_absent_parts(__name__)

@@ -6,8 +6,9 @@ import collections
 import itertools
 import multiprocessing
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 import numpy as np
@@ -155,18 +156,32 @@ class DataLoader:
     def _from_workers(self) -> Iterator[Any]:
         pool, submit = self._workers()
         requests = map(submit, self._batch_sampler)
+        pending: collections.deque[Future[Any]] = collections.deque()
+        patience = self._timeout
         try:
-            pending = collections.deque(itertools.islice(requests, self._prefetch))
+            pending.extend(itertools.islice(requests, self._prefetch))
             while True:
                 pending.extend(itertools.islice(requests, 1))
                 if not pending:
                     return
                 if not wait([pending[0]], self._timeout).done:
-                    for process in getattr(pool, "_processes", {}).values():
-                        process.kill()
+                    patience = 0
                     raise WorkerTimeoutError(
                         f"DataLoader: no batch came within timeout={self._timeout} seconds"
                     )
                 yield _placed(pending.popleft().result(), current_context())
+        except BrokenProcessPool as error:
+            raise MXNetError(
+                "DataLoader: a worker died, perhaps for lack of memory; "
+                "num_workers=0 loads in this process, where the cause will show"
+            ) from error
         finally:
-            pool.shutdown(wait=not self._thread_pool, cancel_futures=True)
+            _dismiss(pool, pending, patience)
+
+
+def _dismiss(pool: Executor, pending: Iterable[Future[Any]], patience: float) -> None:
+    """End the workers. Processes are killed if they need over `patience` seconds to finish."""
+    if isinstance(pool, ProcessPoolExecutor) and wait(pending, patience).not_done:
+        for process in list(pool._processes.values()):
+            process.kill()
+    pool.shutdown(wait=isinstance(pool, ProcessPoolExecutor), cancel_futures=True)

@@ -37,7 +37,8 @@ class RandomSampler(Sampler):
         self._indices = range(length)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(np.random.permutation(len(self)).tolist())
+        order: list[int] = np.random.permutation(len(self)).tolist()
+        return iter(order)
 
 
 class FilterSampler(Sampler):

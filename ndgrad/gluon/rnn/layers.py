@@ -109,14 +109,8 @@ class _Recurrent(Stateful, Layer):
         packed = rnn_param_concat(
             *(params[name] for name in sorted(params, key=lambda n: n.endswith("bias")))
         )
-        outputs, *last = nd.RNN(
-            steps,
-            packed,
-            *first,
-            sequence_length=sequence_length,
-            state_outputs=True,
-            **self._options,
-        )
+        options = {**self._options, "sequence_length": sequence_length, "state_outputs": True}
+        outputs, *last = F.RNN(steps, packed, *first, **options)
         outputs = outputs.swapaxes(0, 1) if self._layout == "NTC" else outputs
         return outputs if states is None else (outputs, last)
 

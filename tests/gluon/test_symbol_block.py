@@ -1,0 +1,129 @@
+"""Models and checkpoints that MXNet wrote; see fixtures/make.py."""
+
+import copy
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ndgrad as mx
+from ndgrad import autograd, gluon, nd
+from ndgrad.gluon import nn, rnn
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+class Net(gluon.HybridBlock):
+    def __init__(self):
+        super().__init__()
+        with self.name_scope():
+            self.conv, self.norm = nn.Conv2D(4, 3, padding=1), nn.BatchNorm()
+            self.rnn = rnn.LSTM(3, bidirectional=True, layout="NTC", input_size=4)
+            self.out = nn.Dense(2)
+
+    def hybrid_forward(self, F, x):
+        y = F.clip(self.norm(self.conv(x)), 0, 6)
+        left, right = F.split(F.Pooling(y, kernel=(2, 2), stride=(2, 2)), num_outputs=2, axis=1)
+        y = F.concat(1 - left, right * left / 2, dim=1).reshape((0, 0, -1)).swapaxes(1, 2)
+        return self.out(self.rnn(y)), y.mean(axis=(1, 2))
+
+
+def exported(symbol=FIXTURES / "net-symbol.json", ctx=None):
+    return gluon.SymbolBlock.imports(symbol, ["data"], FIXTURES / "net-0000.params", ctx)
+
+
+def assert_predicts_like_mxnet(net, ctx=None):
+    x, *wanted = nd.load(FIXTURES / "example.params", ctx)
+    for got, expected in zip(net(x), wanted, strict=True):
+        np.testing.assert_allclose(got.asnumpy(), expected.asnumpy(), rtol=1e-4, atol=1e-5)
+
+
+def graph_file(folder, *nodes):
+    listed = [{"name": f"n{i}", "inputs": [], **node} for i, node in enumerate(nodes)]
+    path = folder / "own-symbol.json"
+    path.write_text(json.dumps({"nodes": listed, "heads": [[len(nodes) - 1, 0]]}))
+    return path
+
+
+def test_prediction(device):
+    assert_predicts_like_mxnet(exported(ctx=device), device)
+
+
+def test_copies_predict():
+    assert_predicts_like_mxnet(copy.deepcopy(exported()))
+    assert_predicts_like_mxnet(pickle.loads(pickle.dumps(exported())))
+
+
+@pytest.mark.parametrize("name", ["by-path", "by-name", "net-0000"])
+def test_each_kind_of_parameter_file(name):
+    for net in (Net(), Net()):  # the second is not "net0_"
+        net.load_parameters(FIXTURES / f"{name}.params")
+        assert_predicts_like_mxnet(net)
+
+
+def test_fine_tuning(tmp_path):
+    mx.random.seed(0)
+    net, x = exported(), nd.load(FIXTURES / "example.params")[0]
+    mean = net.params["net0_batchnorm0_running_mean"]
+    before, error = mean.data().asnumpy(), float(net(x)[0].norm())
+    trainer = gluon.Trainer(net.collect_params(), "adam", {"learning_rate": 0.02})
+    for _ in range(30):
+        with autograd.record():
+            loss = net(x)[0].square().sum()
+        loss.backward()
+        trainer.step(2)
+    assert float(net(x)[0].norm()) < error / 2
+    assert mean.grad_req == "null" and (mean.data().asnumpy() != before).all()
+    net.save_parameters(tmp_path / "tuned.params")
+    again = gluon.SymbolBlock.imports(FIXTURES / "net-symbol.json", "data", tmp_path / "tuned.params")
+    assert mx.test_utils.same(again(x)[0], net(x)[0])
+
+
+@pytest.mark.parametrize("key", ["attr", "param"])
+def test_old_json(tmp_path, key):
+    document = json.loads((FIXTURES / "net-symbol.json").read_text())
+    for node in document["nodes"]:
+        attributes = node.pop("attrs", {})
+        node["attr" if node["op"] == "null" else key] = attributes
+        node["inputs"] = [edge[:2] for edge in node["inputs"]]
+    (path := tmp_path / "old-symbol.json").write_text(json.dumps(document))
+    assert_predicts_like_mxnet(exported(path))
+
+
+def test_omitted_statistics_and_unneeded_label(tmp_path):
+    variables = [{"op": "null", "name": n} for n in ("data", "bn_gamma", "bn_beta", "label")]
+    norm = {"op": "BatchNorm", "name": "bn", "inputs": [[0, 0], [1, 0], [2, 0]], "param": {}}
+    path = graph_file(tmp_path, *variables, norm, {"op": "SoftmaxOutput", "inputs": [[4, 0], [3, 0]]})
+    net = gluon.SymbolBlock.imports(path, "data")
+    net.initialize()
+    assert list(net.params) == ["bn_gamma", "bn_beta", "bn_moving_mean", "bn_moving_var"]
+    assert net(nd.ones((1, 2))).asnumpy().tolist() == [[0.5, 0.5]]
+
+
+def test_all_unsupported_operators_are_listed(tmp_path):
+    calls = [{"op": op, "inputs": [[0, 0]]} for op in ("Warp", "Blend", "Warp")]
+    odd = {"op": "relu", "inputs": [[0, 0]], "attrs": {"colour": "red"}}
+    with pytest.raises(mx.MXNetError, match=r"own-symbol\.json.*Blend, Warp, relu .*colour"):
+        gluon.SymbolBlock.imports(graph_file(tmp_path, {"op": "null"}, *calls, odd), "n0")
+
+
+@pytest.mark.parametrize("form", ["open({!r}, 'w')", "(open({!r}, 'w'),)"])
+def test_attributes_are_never_code(tmp_path, form):
+    attrs = {"shape": form.format(str(tmp_path / "ran"))}
+    path = graph_file(tmp_path, {"op": "null"}, {"op": "Reshape", "inputs": [[0, 0]], "attrs": attrs})
+    with pytest.raises(mx.MXNetError):
+        gluon.SymbolBlock.imports(path, "n0")(nd.ones(2))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_wrong_input_name():
+    with pytest.raises(mx.MXNetError, match=r"no input 'image'.*'data'"):
+        gluon.SymbolBlock.imports(FIXTURES / "net-symbol.json", "image")
+
+
+def test_pickled_states_are_refused():
+    trainer = gluon.Trainer(exported().collect_params(), "adam")
+    with pytest.raises(mx.MXNetError, match=r"pickled\.states.* pickle"):
+        trainer.load_states(FIXTURES / "pickled.states")

@@ -1,0 +1,164 @@
+"""Damaged files give data or an MXNetError that names them. NDGRAD_FUZZ sets the number of tries."""
+
+import json
+import os
+import random
+import struct
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ndgrad as mx
+from ndgrad import nd
+
+TRIES = int(os.environ.get("NDGRAD_FUZZ", "150"))
+MODEL = Path(__file__).parent.parent / "gluon/fixtures"
+WORDS = [struct.pack("<q", n) for n in (0, 1, 2, -1, -2, 33, 2**31, 2**40, 2**62, -(2**63))]
+TOKENS = [
+    *(bytes([byte]) for byte in b'\n\r\t ,;|:#"-+.e_0\0\xff'),
+    *(b"nan", b"1e999", b"9" * 30, b"9" * 5000, b"qid:3", b"\xef\xbb\xbf", "²٣\u2028".encode()),
+]
+
+
+def damaged(content, pieces):
+    rng = random.Random(0)
+    for _ in range(TRIES):
+        data = bytearray(content)
+        for _ in range(rng.choice([1, 1, 2, 4])):
+            at, piece = rng.randrange(len(data) + 1), rng.choice([*pieces, rng.randbytes(1), b""])
+            piece = piece[: rng.choice([1, 4, None, None])]
+            data[at : at + rng.choice([len(piece)] * 4 + [0, 0, 1, len(data)])] = piece
+        yield bytes(data)
+
+
+def outcomes(path, contents, read):
+    """The contents that were accepted, each with what was read from it."""
+    accepted, refused = [], 0
+    for content in contents:
+        path.write_bytes(content)
+        try:
+            accepted.append((content, read(path)))
+        except mx.MXNetError as error:
+            assert path.name in str(error), content
+            refused += 1
+    assert accepted and refused
+    return accepted
+
+
+def load_and_use(path):
+    arrays = nd.load(path)
+    for array in arrays.values() if isinstance(arrays, dict) else arrays:
+        if array.stype != "default":
+            array.check_format()
+        if array.size < 1000 and max(array.shape) < 1000:
+            assert array.asnumpy().shape == array.shape
+
+
+def old_layout(header):
+    body = header + struct.pack("<iii6f", 1, 0, 0, *range(6))
+    return struct.pack("<QQQ", 0x112, 0, 1) + body + struct.pack("<QQ", 1, 1) + b"w"
+
+
+LAYOUTS = {
+    "no magic": old_layout(struct.pack("<III", 2, 2, 3)),
+    "dense only": old_layout(struct.pack("<IIqq", 0xF993FAC8, 2, 2, 3)),
+    "with stype": old_layout(struct.pack("<IiIqq", 0xF993FAC9, 0, 2, 2, 3)),
+    "with scalars": old_layout(struct.pack("<IiIqq", 0xF993FACA, 0, 2, 2, 3)),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_dense_layouts(tmp_path, layout):
+    assert nd.load_frombuffer(LAYOUTS[layout])["w"].asnumpy().tolist() == [[0, 1, 2], [3, 4, 5]]
+    tracemalloc.start()
+    try:
+        outcomes(tmp_path / "a.params", damaged(LAYOUTS[layout], WORDS), load_and_use)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 24
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("stype", ["csr", "row_sparse"])
+@pytest.mark.parametrize("scale", [0, 1])
+def test_sparse_arrays(tmp_path, stype, scale):
+    path = tmp_path / "a.params"
+    nd.save(path, (nd.array([[0, 1, 2], [0, 0, 0], [3, 0, 4]]) * scale).tostype(stype))
+    outcomes(path, damaged(path.read_bytes(), WORDS), load_and_use)
+
+
+def test_safetensors(tmp_path):
+    pytest.importorskip("safetensors")
+    path = tmp_path / "a.safetensors"
+    nd.save(path, {"a": nd.ones((2, 2)), "b": nd.arange(3, dtype="int8")})
+    contents = list(damaged(path.read_bytes(), WORDS + TOKENS))
+    for kind, size in {"BF16": 2, "F8_E4M3": 1, "F8_E5M2": 1, "U16": 2, "C64": 8}.items():
+        header = json.dumps({"a": {"dtype": kind, "shape": [1], "data_offsets": [0, size]}})
+        contents.append(struct.pack("<Q", len(header)) + header.encode() + bytes(size))
+    outcomes(path, contents, load_and_use)
+
+
+def rewired(text):
+    """The graph, with one value replaced."""
+    rng = random.Random(0)
+    values = [None, True, -1, 0, 3, 10**30, 0.5, [], {}, [[0, 9]], [[]], {"a": 1}, "", "null"]
+    values += ["-1", "1e999", "nan", "(1,", "()", "(2, -3)", "(a,)", "(1.5,)", "None", "Concat"]
+
+    def places(value):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            if isinstance(value[key], (dict, list)):
+                yield from places(value[key])
+
+    document = json.loads(text)
+    for holder, key in rng.choices(list(places(document)), k=TRIES):
+        kept, holder[key] = holder[key], rng.choice(values)
+        yield json.dumps(document).encode()
+        holder[key] = kept
+
+
+def test_model_graphs(tmp_path):
+    text, x = (MODEL / "net-symbol.json").read_bytes(), nd.ones((2, 3, 4, 4))
+    contents = [*rewired(text), *damaged(text, TOKENS), b"[" * 100_000]
+    path = tmp_path / "net-symbol.json"
+    for _, net in outcomes(path, contents, lambda p: mx.gluon.SymbolBlock.imports(p, "data")):
+        try:
+            net.collect_params().load(MODEL / "net-0000.params")
+            assert net(x) is not None
+        except mx.MXNetError:
+            pass
+
+
+def rows(reader):
+    return [batch.data[0].asnumpy()[0].tolist() for batch in reader]
+
+
+def test_csv(tmp_path):
+    def read(path):
+        return rows(mx.io.CSVIter(data_csv=path, data_shape=3, batch_size=1))
+
+    contents = damaged(b"1,2.5,3\n-4,5,6e1\n7,8,9\n", TOKENS)
+    for content, got in outcomes(tmp_path / "a.csv", contents, read):
+        try:
+            lines = content.decode("ascii").splitlines()
+            wanted = np.loadtxt(lines, np.float32, delimiter=",", ndmin=2)
+        except ValueError:
+            continue
+        if wanted.shape[1] == 3:
+            np.testing.assert_array_equal(got, wanted, str(content))
+
+
+def test_libsvm(tmp_path):
+    reference = pytest.importorskip("sklearn.datasets").load_svmlight_file
+
+    def read(path):
+        got = rows(mx.io.LibSVMIter(data_libsvm=path, data_shape=5, batch_size=1))
+        try:
+            wanted = reference(str(path), n_features=5, dtype=np.float32, zero_based=True)[0]
+        except (ValueError, OverflowError):
+            return
+        if not set(b"\r;") & set(path.read_bytes()):  # separators that scikit-learn lacks
+            np.testing.assert_array_equal(got, wanted.toarray(), str(path.read_bytes()))
+
+    outcomes(tmp_path / "a.libsvm", damaged(b"1 0:1.5 3:2\n0 1:-4\n1 2:1 4:3e1\n", TOKENS), read)

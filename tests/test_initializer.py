@@ -1,0 +1,54 @@
+"""Initializers."""
+
+import numpy as np
+import pytest
+
+import ndgrad as mx
+from ndgrad import init, nd
+
+
+def filled(initializer, shape, name="weight"):
+    parameter = mx.gluon.Parameter(name, shape=shape, init=initializer)
+    parameter.initialize()
+    return parameter.data().asnumpy()
+
+
+@pytest.mark.parametrize(
+    ("initializer", "variance"),
+    [
+        (init.Uniform(0.3), 0.03),
+        (init.Normal(2), 4),
+        (init.Xavier(), 1 / 270),
+        (init.Xavier("gaussian", "in", 2), 2 / 180),
+        (init.MSRAPrelu("out", 0), 2 / 360),
+    ],
+)
+def test_variance(device, initializer, variance):
+    mx.random.seed(0)
+    assert filled(initializer.dumps(), (40, 20, 3, 3)).var() == pytest.approx(variance, rel=0.06)
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (5, 3)])
+def test_orthogonal(shape):
+    values = filled(init.Orthogonal(2), shape)
+    np.testing.assert_allclose(np.linalg.svd(values, compute_uv=False), 2, rtol=1e-5)
+
+
+def test_fixed_patterns():
+    tent = np.array([1, 3, 3, 1]) / 4
+    np.testing.assert_array_equal(filled("bilinear", (1, 1, 4, 4))[0, 0], np.outer(tent, tent))
+    assert filled(init.LSTMBias(2), 4, "bias").tolist() == [0, 2, 0, 0]
+
+
+def test_choice_by_name():
+    mixed = init.Mixed(["a_", "b_"], [init.One(), init.Load({"arg:b_weight": nd.array([5])})])
+    assert [filled(mixed, 1, name).item() for name in ("a_weight", "b_weight")] == [1, 5]
+    for name in ("c_weight", "b_bias"):
+        with pytest.raises(mx.MXNetError, match=name):
+            filled(mixed, 1, name)
+
+
+def test_direct_call_goes_by_the_names_ending():
+    for name, value in {"weight": 3, "bias": 0, "gamma": 1}.items():
+        init.Constant(3)(init.InitDesc(f"layer_{name}"), array := nd.full(1, 9))
+        assert float(array) == value
