@@ -68,7 +68,10 @@ def assert_almost_equal(
     A failure lists up to `mismatches[0]` entries that differ, the worst first.
     """
     a, b = _on_host(a), _on_host(b)
-    if not use_broadcast and a.shape != b.shape:
+    stretches = all(
+        m == n or 1 in (m, n) for m, n in zip(a.shape[::-1], b.shape[::-1], strict=False)
+    )
+    if a.shape != b.shape and not (use_broadcast and stretches):
         raise AssertionError(f"{names[0]} has shape {a.shape}, but {names[1]} has {b.shape}")
     widths = [x.dtype.itemsize for x in (a, b) if x.dtype.kind == "f"]
     defaults = _TOLERANCES[min(*widths, 8)] if widths else (0, 0)

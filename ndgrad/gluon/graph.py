@@ -6,11 +6,10 @@ import ast
 import inspect
 import json
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ndgrad.operator.registry import FUNCTIONS
+from ndgrad.gluon.graph_operators import function_named
 
 MAX_BYTES = 1 << 28
 MAX_ATTRIBUTE = 4096  # characters
@@ -29,10 +28,10 @@ _OUTPUT_LAYERS = re.compile(r"Softmax|SoftmaxOutput|\w+RegressionOutput")
 
 @dataclass
 class GraphNode:
-    """A variable, or else a call of `function`."""
+    """A variable, or else a call of `operator`."""
 
     name: str
-    function: Callable[..., Any] | None = None
+    operator: str | None = None
     inputs: list[Edge] = field(default_factory=list)
     keywords: list[str] = field(default_factory=list)  # the names of the last inputs, if needed
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -93,7 +92,9 @@ def _attributes(entry: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _bind(node: GraphNode, operator: str) -> list[str]:
     """Fit a node to its function's signature; list what does not fit."""
-    function = node.function = FUNCTIONS[operator].call
+    if (function := function_named(operator)) is None:
+        return [operator]
+    node.operator = operator
     signature = inspect.signature(function)
     if "num_args" not in signature.parameters:
         node.arguments.pop("num_args", None)  # it only repeats the number of inputs
@@ -140,10 +141,10 @@ def parse(text: bytes) -> Graph:
             for role in ("moving_mean", "moving_var"):
                 node.inputs.append((len(graph.nodes), 0))
                 graph.nodes.append(GraphNode(f"{node.name}_{role}"))
-        if operator == "null" or operator in FUNCTIONS:
+        if operator == "null" or function_named(operator):
             node.arguments, node.annotations = _attributes(entry)
         if operator != "null":
-            unsupported += _bind(node, operator) if operator in FUNCTIONS else [operator]
+            unsupported += _bind(node, operator)
         sources = [source for source, _ in node.inputs]
         graph.auxiliary.update(sources[3:] if operator in _BATCH_NORMS else ())
         graph.labels.update(sources[1:] if _OUTPUT_LAYERS.fullmatch(operator) else ())

@@ -11,6 +11,7 @@ from ndgrad.core.dtypes import DTYPES
 from ndgrad.core.errors import InvalidTypeError, UnsupportedError, naming
 from ndgrad.gluon import graph
 from ndgrad.gluon.graph import Edge, Graph, GraphNode
+from ndgrad.gluon.graph_operators import run
 from ndgrad.gluon.hybrid import HybridBlock, context_of, value_of
 from ndgrad.gluon.loading import load_into, read_named, some
 from ndgrad.gluon.parameter import Contexts, Parameter
@@ -24,7 +25,7 @@ class SymbolBlock(HybridBlock):
             raise UnsupportedError("SymbolBlock: ndgrad has no symbols; use SymbolBlock.imports")
         super().__init__(prefix="")
         self._graph, self._input_names = outputs, list(inputs)
-        variables = {i: node for i, node in enumerate(outputs.nodes) if node.function is None}
+        variables = {i: node for i, node in enumerate(outputs.nodes) if node.operator is None}
         names = dict.fromkeys(node.name for node in variables.values())
         if unknown := [name for name in inputs if name not in names]:
             raise ValueError(f"it has no input {some(unknown)}; its variables are {some(names)}")
@@ -98,11 +99,11 @@ class SymbolBlock(HybridBlock):
 
         with context_of(inputs) or current_context() as ctx:
             for index, node in enumerate(self._graph.nodes):
-                if node.function is not None:
+                if node.operator is not None:
                     with naming(node.name):
                         arrays = list(map(result, node.inputs))
                         named = {keyword: arrays.pop() for keyword in node.keywords}
-                        values[index] = node.function(*arrays, **named, **node.arguments)
+                        values[index] = run(node.operator, *arrays, **named, **node.arguments)
                 elif node.name in self._reg_params:
                     values[index] = value_of(self._reg_params[node.name], ctx)
                 else:

@@ -71,6 +71,9 @@ class TopKAccuracy(PairMetric):
             self.top_k = as_int(top_k, "top_k", least=1)
         super().__init__(f"{name}_{top_k}", output_names, label_names, top_k=top_k)
 
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "name": self.name.removesuffix(f"_{self.top_k}")}
+
     def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
         best = pred[:, None]
         if pred.ndim > 1:

@@ -22,6 +22,7 @@ __all__ = ["load", "load_frombuffer", "save"]
 Saveable: TypeAlias = NDArray | Sequence[NDArray] | Mapping[str, NDArray]
 
 _SAFETENSORS = ".safetensors"
+_SAFETENSORS_DTYPES = "F16", "F32", "F64", "U8", "I8", "I32", "I64", "BOOL"
 _LIST_MARK = {"ndgrad": "list"}  # the metadata of a safetensors file that was saved from a list
 
 
@@ -115,6 +116,9 @@ def _from_safetensors(path: str) -> tuple[list[Storage], list[str]]:
             names = list(file.keys())
             listed = file.metadata() == _LIST_MARK
             keys = list(map(str, range(len(names)))) if listed else names
+            for key in keys:
+                if (kind := file.get_slice(key).get_dtype()) not in _SAFETENSORS_DTYPES:
+                    raise TypeError(f"{key!r} has the dtype {kind}, which ndgrad lacks")
             tensors = [file.get_tensor(key) for key in keys]
     except library.SafetensorError as error:
         raise ValueError(f"it is not a whole safetensors file: {error}") from error

@@ -77,7 +77,9 @@ def test_fine_tuning(tmp_path):
     assert float(net(x)[0].norm()) < error / 2
     assert mean.grad_req == "null" and (mean.data().asnumpy() != before).all()
     net.save_parameters(tmp_path / "tuned.params")
-    again = gluon.SymbolBlock.imports(FIXTURES / "net-symbol.json", "data", tmp_path / "tuned.params")
+    again = gluon.SymbolBlock.imports(
+        FIXTURES / "net-symbol.json", "data", tmp_path / "tuned.params"
+    )
     assert mx.test_utils.same(again(x)[0], net(x)[0])
 
 
@@ -95,7 +97,9 @@ def test_old_json(tmp_path, key):
 def test_omitted_statistics_and_unneeded_label(tmp_path):
     variables = [{"op": "null", "name": n} for n in ("data", "bn_gamma", "bn_beta", "label")]
     norm = {"op": "BatchNorm", "name": "bn", "inputs": [[0, 0], [1, 0], [2, 0]], "param": {}}
-    path = graph_file(tmp_path, *variables, norm, {"op": "SoftmaxOutput", "inputs": [[4, 0], [3, 0]]})
+    path = graph_file(
+        tmp_path, *variables, norm, {"op": "SoftmaxOutput", "inputs": [[4, 0], [3, 0]]}
+    )
     net = gluon.SymbolBlock.imports(path, "data")
     net.initialize()
     assert list(net.params) == ["bn_gamma", "bn_beta", "bn_moving_mean", "bn_moving_var"]
@@ -112,7 +116,9 @@ def test_all_unsupported_operators_are_listed(tmp_path):
 @pytest.mark.parametrize("form", ["open({!r}, 'w')", "(open({!r}, 'w'),)"])
 def test_attributes_are_never_code(tmp_path, form):
     attrs = {"shape": form.format(str(tmp_path / "ran"))}
-    path = graph_file(tmp_path, {"op": "null"}, {"op": "Reshape", "inputs": [[0, 0]], "attrs": attrs})
+    path = graph_file(
+        tmp_path, {"op": "null"}, {"op": "Reshape", "inputs": [[0, 0]], "attrs": attrs}
+    )
     with pytest.raises(mx.MXNetError):
         gluon.SymbolBlock.imports(path, "n0")(nd.ones(2))
     assert not (tmp_path / "ran").exists()
@@ -127,3 +133,9 @@ def test_pickled_states_are_refused():
     trainer = gluon.Trainer(exported().collect_params(), "adam")
     with pytest.raises(mx.MXNetError, match=r"pickled\.states.* pickle"):
         trainer.load_states(FIXTURES / "pickled.states")
+
+
+def test_open_batch_size_of_an_unrolled_cells_state(tmp_path):
+    state = {"op": "_full", "attrs": {"shape": "(0, 2)", "value": "3"}}
+    path = graph_file(tmp_path, {"op": "null"}, state, {"op": "_mul", "inputs": [[0, 0], [1, 0]]})
+    assert gluon.SymbolBlock.imports(path, "n0")(nd.ones((4, 2))).asnumpy().tolist() == [[3, 3]] * 4

@@ -1,4 +1,4 @@
-"""Damaged files give data or an MXNetError that names them. NDGRAD_FUZZ sets the number of tries."""
+"""Damaged files give data or an MXNetError that names them. NDGRAD_FUZZ says how many to try."""
 
 import json
 import os

@@ -6,7 +6,6 @@ from typing import Any, Unpack
 
 from numpy.typing import DTypeLike
 
-from ndgrad import ndarray as nd
 from ndgrad.core.errors import InvalidValueError, naming
 from ndgrad.gluon.nn.layer import Layer, Naming
 from ndgrad.gluon.parameter import Parameter

@@ -20,7 +20,7 @@ from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.loss import Loss, _apply_weighting, _reshape_like
 from mxnet.gluon.parameter import DeferredInitializationError, Parameter, ParameterDict
 
-CASES = {}
+CASES, CPU = {}, [mx.cpu()]
 
 
 def case(function):
@@ -41,7 +41,7 @@ def ready(net, *inputs, ctx=None):
     return net
 
 
-def trained(net, optimizer="sgd", contexts=(mx.cpu(),), dtype="float32", store="device", **options):
+def trained(net, optimizer="sgd", contexts=CPU, dtype="float32", store="device", **options):
     trainer = gluon.Trainer(net.collect_params(), optimizer, options, kvstore=store)
     loss, seen = gloss.SoftmaxCrossEntropyLoss(), []
     for step in range(3):
