@@ -16,6 +16,24 @@ from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
 from ndgrad.operator.nn import picked_log_softmax
 
+__all__ = [
+    "CTCLoss",
+    "CosineEmbeddingLoss",
+    "HingeLoss",
+    "HuberLoss",
+    "KLDivLoss",
+    "L1Loss",
+    "L2Loss",
+    "LogisticLoss",
+    "Loss",
+    "PoissonNLLLoss",
+    "SDMLLoss",
+    "SigmoidBinaryCrossEntropyLoss",
+    "SoftmaxCrossEntropyLoss",
+    "SquaredHingeLoss",
+    "TripletLoss",
+]
+
 Weights = NDArray | None
 
 

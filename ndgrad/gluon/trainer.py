@@ -290,4 +290,4 @@ def _summed_over_devices(param: Parameter) -> NDArray:
     if not current:
         param.zero_grad()
     home: Context = arrays[0].ctx
-    return summed(current, home) if current and len(arrays) > 1 else arrays[0].grad  # type: ignore[no-any-return]
+    return summed(current, home) if current and len(arrays) > 1 else arrays[0].grad

@@ -103,7 +103,7 @@ class Operator(Routed):
         if out is not None or observers or self.needs_routing:
             return self._dispatch(inputs, params, out)  # type: ignore[no-any-return]
         dense = CLASSES["default"]
-        storages = []
+        storages: list[Storage] = []
         dtype = None
         recorded = mixed = False
         for array in inputs:

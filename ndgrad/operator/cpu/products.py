@@ -38,6 +38,7 @@ _LEAST_SIDE = 4  # a thinner product is bound by memory, and packing would doubl
 _TERMS_PER_ELEMENT = 32  # multiplied and added in the time that one element is streamed
 _BLOCKS_PER_THREAD = 3
 _ROWS_TO_REPAY = 128  # the packing of a block
+_FIRST: Any = np.intp(0)  # a literal 0 would compile a second specialisation
 _LINE = 16  # float32s in a cache line
 _ZERO = np.float32(0)
 _NO_BIAS = np.empty(0, np.float32)
@@ -168,7 +169,7 @@ def _block(
                     store_all(strip, k * LANES, load(a, start, start + bottom - i, _ZERO))
             target = (matrix * m + i) * n + left, n, layer > 0
             shape = min(ROWS, bottom - i), right - left, far - near
-            times_panels(source, rows, panels, np.intp(0), c, target, own_bias, shape)
+            times_panels(source, rows, panels, _FIRST, c, target, own_bias, shape)
 
 
 @ordered_kernel

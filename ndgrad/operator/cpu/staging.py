@@ -22,7 +22,7 @@ class Axis(NamedTuple):
     """On one axis, window `i` of `count` meets the entries `i * step + shift` of `extent`."""
 
     extent: int
-    count: int
+    count: int  # type: ignore[assignment]
     step: int
     shifts: tuple[int, ...]
 
@@ -32,7 +32,7 @@ class Boxes(NamedTuple):
 
     total: tuple[int, int, int]
     size: tuple[int, int, int]
-    count: tuple[int, int, int]
+    count: tuple[int, int, int]  # type: ignore[assignment]
 
 
 class Stage(NamedTuple):
