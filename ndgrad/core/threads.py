@@ -1,4 +1,4 @@
-"""One pool of sleeping threads, on which tuned kernels run over ranges without the GIL."""
+"""The one pool of threads, and how NumPy's work is shared out on it."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
+
+import numpy as np
 
 from ndgrad.core.backend import quiet_context
 from ndgrad.core.errors import InvalidValueError
@@ -70,42 +72,64 @@ class _Job:
 class _Pool:
     def __init__(self) -> None:
         self.size = default_num_threads()
+        self.summons = np.zeros(1, np.int64)  # counts the jobs offered
+        # `linger(seat, summons, heard)` serves compiled kernels until they stop or a job comes.
+        self.linger: Callable[..., None] | None = None
         self.forget_workers()
 
     def forget_workers(self) -> None:
-        self.jobs: SimpleQueue[_Job] = SimpleQueue()
+        self.jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self.workers = 0
+        self.awake: set[int] = set()
         self.growing = threading.Lock()
 
+    def grow(self, helpers: int) -> None:
+        with self.growing:
+            while self.workers < helpers:
+                seat = self.workers + 1
+                threading.Thread(target=self.serve, args=[seat], name="ndgrad", daemon=True).start()
+                self.workers = seat
+
     def offer(self, job: _Job, helpers: int) -> None:
-        if self.workers < helpers:
-            with self.growing:
-                while self.workers < helpers:
-                    threading.Thread(target=self.serve, name="ndgrad", daemon=True).start()
-                    self.workers += 1
+        self.grow(helpers)
         for _ in range(helpers):
             self.jobs.put(job)
+        self.summons[0] += 1
 
-    def serve(self) -> None:
+    def rouse(self, helpers: int) -> None:
+        """Have so many workers linger."""
+        if len(self.awake) < helpers and self.jobs.empty():
+            self.grow(helpers)
+            for _ in range(helpers - len(self.awake)):
+                self.jobs.put(None)
+
+    def serve(self, seat: int) -> None:
         while True:
-            self.jobs.get().help()
+            job = self.jobs.get()
+            self.awake.add(seat)
+            if job is not None:
+                job.help()
+            heard = int(self.summons[0])
+            if self.linger is not None and self.jobs.empty():
+                self.linger(seat, self.summons, heard)
+            self.awake.discard(seat)
 
 
-_pool = _Pool()
+pool = _Pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.forget_workers)
+    os.register_at_fork(after_in_child=pool.forget_workers)
 
 
 def set_num_threads(count: int) -> None:
     """Set how many threads ndgrad's own CPU kernels use. Results do not depend on it."""
     if operator.index(count) < 1:
         raise InvalidValueError(f"set_num_threads: count must be at least 1, not {count}")
-    _pool.size = operator.index(count)
+    pool.size = operator.index(count)
 
 
 def get_num_threads() -> int:
     """How many threads ndgrad's own CPU kernels use."""
-    return _pool.size
+    return pool.size
 
 
 def parallel(kernel: Callable[..., Any], count: int, work: int, *args: Any) -> list[Any]:
@@ -114,13 +138,13 @@ def parallel(kernel: Callable[..., Any], count: int, work: int, *args: Any) -> l
     `work` is the whole cost, in streamed elements. The ranges depend on the number of threads, so
     a reduction must make each of the `count` items a fixed block with a result of its own.
     """
-    threads = min(_pool.size, count, work // _WORK_PER_THREAD)
+    threads = min(pool.size, count, work // _WORK_PER_THREAD)
     if threads <= 1:
         return [kernel(0, count, *args)]
     ranges = min(count, threads * _RANGES_PER_THREAD)
     job = _Job(kernel, args, [count * i // ranges for i in range(ranges + 1)])
     try:
-        _pool.offer(job, threads - 1)
+        pool.offer(job, threads - 1)
         job.work()
     finally:
         job.finish()

@@ -37,7 +37,7 @@ def compare(monkeypatch):
         call = function, shapes, range(len(shapes)) if wanted is None else wanted
         results, before = [], tiers.tally.tuned_calls
         for count in (1, 3):
-            monkeypatch.setattr(threads._pool, "size", count)
+            monkeypatch.setattr(threads.pool, "size", count)
             with on_device("tuned"):
                 results.append(both_ways(*call, "float32"))
         assert tiers.tally.tuned_calls >= before + 4

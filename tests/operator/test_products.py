@@ -44,7 +44,7 @@ def test_threads_do_not_change_the_result(turned, monkeypatch):
     a, b = factor(rng, (), 203, 700, turned), factor(rng, (), 700, 417, turned)
     results = []
     for count in (1, 2, 7):
-        monkeypatch.setattr(threads._pool, "size", count)
+        monkeypatch.setattr(threads.pool, "size", count)
         results.append(tuned(a, b).tobytes())
     assert len(set(results)) == 1
 

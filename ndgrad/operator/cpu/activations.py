@@ -8,40 +8,50 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.threads import parallel
-from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, destination, ordered_kernel
+from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, destination, helper, ordered_kernel
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.vectormath import exp32
 
 _ZERO, _ONE = np.float32(0), np.float32(1)  # these widen with a float64 array, and only then
 _RUN = 1 << 10  # ranges start at multiples of this, so that threads do not move a loop's remainder
 
 
+@helper
+def _part(x: Any, start: int, stop: int) -> Any:
+    return x[start * _RUN : stop * _RUN]
+
+
 @ordered_kernel
-def _relu(y: Any, x: Any) -> None:
+def _relu(start: int, stop: int, y: Any, x: Any) -> None:
+    y, x = _part(y, start, stop), _part(x, start, stop)
     for i in range(len(y)):
         y[i] = _ZERO if x[i] <= _ZERO else x[i]
 
 
 @ordered_kernel
-def _relu_gradient(dx: Any, dy: Any, y: Any) -> None:
+def _relu_gradient(start: int, stop: int, dx: Any, dy: Any, y: Any) -> None:
+    dx, dy, y = _part(dx, start, stop), _part(dy, start, stop), _part(y, start, stop)
     for i in range(len(dx)):
         dx[i] = dy[i] * (_ONE if y[i] > _ZERO else _ZERO)
 
 
 @ordered_kernel
-def _sigmoid(y: Any, x: Any) -> None:
+def _sigmoid(start: int, stop: int, y: Any, x: Any) -> None:
+    y, x = _part(y, start, stop), _part(x, start, stop)
     for i in range(len(y)):
         y[i] = _ONE / (_ONE + exp32(-x[i]))
 
 
 @ordered_kernel
-def _sigmoid_gradient(dx: Any, dy: Any, y: Any) -> None:
+def _sigmoid_gradient(start: int, stop: int, dx: Any, dy: Any, y: Any) -> None:
+    dx, dy, y = _part(dx, start, stop), _part(dy, start, stop), _part(y, start, stop)
     for i in range(len(dx)):
         dx[i] = dy[i] * y[i] * (_ONE - y[i])
 
 
 @ordered_kernel
-def _tanh_gradient(dx: Any, dy: Any, y: Any) -> None:
+def _tanh_gradient(start: int, stop: int, dx: Any, dy: Any, y: Any) -> None:
+    dx, dy, y = _part(dx, start, stop), _part(dy, start, stop), _part(y, start, stop)
     for i in range(len(dx)):
         dx[i] = dy[i] * (_ONE - y[i] * y[i])
 
@@ -54,11 +64,7 @@ def _run(loop: Callable[..., None], out: Buffer | None, *operands: Buffer) -> An
         return NotImplemented
     result = destination(out, first)
     vectors = [x.reshape(-1) for x in (result, *operands)]
-    parallel(
-        lambda start, stop: loop(*[x[start * _RUN : stop * _RUN] for x in vectors]),
-        -(-first.size // _RUN),
-        first.size * len(operands),
-    )
+    parallel(loop, -(-first.size // _RUN), first.size * len(vectors), *vectors)
     return result
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import ordered_kernel
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.simd import LANES, converted, count_bits, load_all, splat, store_first
 from ndgrad.operator.cpu.tiles import transpose
 

@@ -15,11 +15,11 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32, Shape
-from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu import depthwise
 from ndgrad.operator.cpu.compiling import helper, ordered_kernel
 from ndgrad.operator.cpu.pooling import row_sums
 from ndgrad.operator.cpu.rearranging import permuted
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.simd import (
     LANES,
     between,
@@ -151,13 +151,13 @@ def _correlate(
     y: Any,
     plan: _Plan,
     height: int,
-    staged: Any,
-    sums: Any,
+    pitch: int,
 ) -> None:
     """An item is `height` filters of one box of one group. `weight` has a row for each group."""
     boxes, groups = plan.boxes, len(weight)
     channels, filters = x.shape[1] // groups, y.shape[1] // groups
-    tiles, rows, pitch = -(-filters // height), np.empty(height, np.int64), len(sums) // height
+    tiles, rows = -(-filters // height), np.empty(height, np.int64)
+    staged, sums = scratch(channels * plan.stage.pitch), scratch(height * pitch)
     for item in range(start, stop):
         group, box = divmod(item // tiles, boxes.count[0] * boxes.count[1] * boxes.count[2])
         first = item % tiles * height
@@ -184,25 +184,6 @@ def _correlate(
         )
 
 
-def _correlate_range(
-    start: int, stop: int, x: Any, weight: Any, bias: Any, y: Any, plan: _Plan, height: int
-) -> None:
-    staged = scratch(x.shape[1] // len(weight) * plan.stage.pitch)
-    pitch = spread_pitch(math.prod(plan.boxes.size))
-    _correlate(
-        start,
-        stop,
-        x,
-        weight,
-        bias,
-        y,
-        plan,
-        height,
-        staged,
-        scratch(height * pitch)[: height * pitch],
-    )
-
-
 def _depthwise_plan(
     x: Buffer, filters: int, groups: int, axes: tuple[Axis, ...]
 ) -> depthwise.Plan | None:
@@ -227,7 +208,8 @@ def _run(
     for plan in plans:
         count = math.prod(plan.boxes.count) * groups * -(-filters // height)
         work = y.size // len(plans) * (2 + len(plan.starts) // _PRODUCTS_PER_ENTRY)
-        parallel(_correlate_range, count, work + weight.size, *arrays, plan, height)
+        pitch = spread_pitch(math.prod(plan.boxes.size))
+        parallel(_correlate, count, work + weight.size, *arrays, plan, height, pitch)
     return y
 
 
@@ -305,18 +287,7 @@ def _dot(a: Any, a_start: int, b: Any, b_start: int, length: int) -> Any:
 
 
 @ordered_kernel
-def _sum_products(
-    start: int,
-    stop: int,
-    x: Any,
-    y: Any,
-    parts: Any,
-    plan: _GradientPlan,
-    staged: Any,
-    heads: Any,
-    turned: Any,
-    sums: Any,
-) -> None:
+def _sum_products(start: int, stop: int, x: Any, y: Any, parts: Any, plan: _GradientPlan) -> None:
     """An item is one block of channels of one group, summed over one part of the boxes.
 
     `parts` is (parts, groups, filters, taps of all channels).
@@ -325,6 +296,8 @@ def _sum_products(
     boxes, channels, head_pitch = plan.boxes, all_taps // plan.taps, plan.head_stage.pitch
     blocks, pitch = -(-channels // plan.block), plan.pitch
     total, flat = boxes.count[0] * boxes.count[1] * boxes.count[2], parts.reshape(-1)
+    staged, heads = scratch(plan.block * plan.stage.pitch), scratch(filters * head_pitch)
+    turned, sums = scratch(len(plan.positions) * pitch), scratch(len(plan.starts) * pitch)
     few = filters < LANES // 4  # too few to fill a vector, so the lanes run over windows
     for item in range(start, stop):
         part, group = divmod(item // blocks, groups)
@@ -363,12 +336,6 @@ def _sum_products(
             transpose(sums, pitch, target, all_taps, taps, filters)
 
 
-def _sum_range(start: int, stop: int, x: Any, y: Any, parts: Any, plan: _GradientPlan) -> None:
-    stages = plan.block * plan.stage.pitch, parts.shape[2] * plan.head_stage.pitch
-    sizes = *stages, len(plan.positions) * plan.pitch, len(plan.starts) * plan.pitch
-    _sum_products(start, stop, x, y, parts, plan, *map(scratch, sizes))
-
-
 def weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Any:
     if not _suits(x, y, windows):
         return NotImplemented
@@ -381,7 +348,7 @@ def weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Any:
     count = max(1, min(_PARTS // items, math.prod(plan.boxes.count)))
     parts = np.zeros((count, groups, filters, taps), FLOAT32)
     work = y.size * (2 + taps // _PRODUCTS_PER_ENTRY)
-    parallel(_sum_range, count * items, work, _volumes(x), _volumes(y), parts, plan)
+    parallel(_sum_products, count * items, work, _volumes(x), _volumes(y), parts, plan)
     return (parts.sum(axis=0) if count > 1 else parts).reshape(shape)
 
 

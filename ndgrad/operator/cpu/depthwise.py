@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndgrad.core.backend import Buffer
-from ndgrad.core.threads import parallel
-from ndgrad.operator.cpu.compiling import ordered_kernel
+from ndgrad.operator.cpu.compiling import helper, ordered_kernel
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.simd import (
     LANES,
     between,
@@ -65,16 +65,16 @@ def plan_for(batch: int, channels: int, axes: tuple[Axis, ...]) -> Plan | None:
     return Plan(boxes, stage, np.ravel(starts + skips), block)
 
 
+@helper
 def _stage_for(plan: Plan) -> Buffer:
     """With room for the rows and lanes that the last sums read and then drop."""
     return scratch(plan.block * plan.stage.pitch + _ROWS * plan.boxes.size[2])
 
 
 @ordered_kernel
-def _correlate(
-    start: int, stop: int, x: Any, weight: Any, bias: Any, y: Any, plan: Plan, staged: Any
-) -> None:
+def _correlate(start: int, stop: int, x: Any, weight: Any, bias: Any, y: Any, plan: Plan) -> None:
     """An item is one block of channels of one slice."""
+    staged = _stage_for(plan)
     _, channels, depth, height, width = y.shape
     boxes, starts, line = plan.boxes, plan.starts, plan.boxes.size[2]
     blocks, down = -(-channels // plan.block), boxes.count[1]
@@ -110,18 +110,14 @@ def _correlate(
 
 def correlate(plan: Plan, x: Buffer, weight: Buffer, bias: Buffer, y: Buffer) -> None:
     """Fill `y`. It and `x` have five axes, and `weight` has a row for each channel."""
-
-    def run(start: int, stop: int) -> None:
-        _correlate(start, stop, x, weight, bias, y, plan, _stage_for(plan))
-
-    parallel(run, plan.boxes.total[0] * -(-len(weight) // plan.block), x.size + y.size)
+    count = plan.boxes.total[0] * -(-len(weight) // plan.block)
+    parallel(_correlate, count, x.size + y.size, x, weight, bias, y, plan)
 
 
 @ordered_kernel
-def _sum_products(
-    start: int, stop: int, x: Any, y: Any, sums: Any, plan: Plan, staged: Any
-) -> None:
+def _sum_products(start: int, stop: int, x: Any, y: Any, sums: Any, plan: Plan) -> None:
     """An item is one block of channels. `sums` has spare columns for the last taps."""
+    staged = _stage_for(plan)
     _, channels, depth, height, width = y.shape
     boxes, starts, line = plan.boxes, plan.starts, plan.boxes.size[2]
     zero, last = splat(np.float32(0)), len(starts) - 1
@@ -153,9 +149,5 @@ def sum_products(plan: Plan, x: Buffer, y: Buffer) -> Buffer:
     """The weight's gradient, with a row for each channel."""
     channels, taps = x.shape[1], len(plan.starts)
     sums = np.zeros((channels, taps + _TAPS - 1))
-
-    def run(start: int, stop: int) -> None:
-        _sum_products(start, stop, x, y, sums, plan, _stage_for(plan))
-
-    parallel(run, -(-channels // plan.block), x.size + y.size)
+    parallel(_sum_products, -(-channels // plan.block), x.size + y.size, x, y, sums, plan)
     return sums[:, :taps].astype(np.float32)

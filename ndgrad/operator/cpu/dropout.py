@@ -12,8 +12,8 @@ import numpy as np
 
 from ndgrad.core.backend import HOST, Buffer, Xp
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import destination, helper, ordered_kernel
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.nn.dropout import boost
 from ndgrad.operator.tiers import widened
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
-from ndgrad.core.threads import parallel
 from ndgrad.operator.arguments import around
 from ndgrad.operator.cpu.compiling import destination, helper, ordered_kernel
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.vectormath import exp32, log32
 
 _TILE = 1 << 15  # entries in a tile
@@ -152,7 +152,7 @@ def _by_tiles(
     views = [array.reshape(shape) for array in arrays]
     count = -(-outer // slabs) * -(-inner // width)
     done = parallel(kernel, count, 8 * x.size, *views, layout, constants, out.reshape(shape))
-    return out if all(done) else NotImplemented
+    return out if done else NotImplemented
 
 
 def lrn(xp: Xp, x: Buffer, *params: Any) -> Any:

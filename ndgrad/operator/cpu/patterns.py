@@ -8,8 +8,8 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr, Sparse
-from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import kernel
+from ndgrad.operator.cpu.sharing import parallel
 
 _END = np.iinfo(np.int64).max  # beyond every column
 _STEP_COST = 8  # of one step of a merge, in streamed elements

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, helper, kernel, ordered_kernel
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.simd import (
     LANES,
     between,

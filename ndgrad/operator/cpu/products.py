@@ -16,8 +16,9 @@ from numba import types
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
-from ndgrad.core.threads import get_num_threads, parallel
+from ndgrad.core.threads import get_num_threads
 from ndgrad.operator.cpu.compiling import helper, ordered_kernel, row_kernel
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.simd import (
     LANES,
     emit_between,

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.threads import parallel
 from ndgrad.operator.arguments import Axes, around, reduced_shape
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, helper, ordered_kernel
+from ndgrad.operator.cpu.sharing import parallel
 
 _TILE = 1 << 9  # inner positions handled together
 _LONG_ROW = 256  # from here on NumPy's vector loops repay what each of their calls costs

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, ordered_kernel
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.simd import LANES
 from ndgrad.operator.cpu.tiles import transpose
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
-from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import destination, ordered_kernel
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.vectormath import exp32, expm1_32, log1p32, normal32, sigmoid32
 from ndgrad.operator.nn.activations import SELU_SCALE
 from ndgrad.operator.tiers import widened

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, ordered_kernel
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.simd import prefetch
 
 _AHEAD = 16  # rows that are on their way from memory while one is handled

@@ -28,7 +28,8 @@ from ndgrad.operator.cpu.compiling import helper
 
 _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
-REGISTERS = 16 if _TRIPLE.startswith("x86") and LANES < 16 else 32
+IS_X86 = _TRIPLE.startswith("x86_64")
+REGISTERS = 16 if IS_X86 and LANES < 16 else 32
 
 _AHEAD = 1024  # entries; windows jump between rows, which hides the stream from the processor
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
@@ -195,17 +196,30 @@ def load(builder: Any, array: Any, at: Any, end: Any, fill: Any) -> Any:
     return builder.load(result)
 
 
-@primitive(lambda array, at, end, values: types.none)
-def store(builder: Any, array: Any, at: Any, end: Any, values: Any) -> None:
-    """Write `values` from `at`, stopping at `end`. Floats take the array's dtype."""
+def emit_write(
+    builder: Any, array: Any, at: Any, end: Any, values: Any, uncached: bool = False
+) -> None:
     is_whole, mask = _emit_extent(builder, at, end)
     if not isinstance(array.type.pointee, ir.IntType):
         values = _emit_as(builder, values, array.type.pointee)
     with builder.if_else(is_whole, likely=True) as (plain, ragged):
         with plain:
-            builder.store(values, emit_pointer(builder, array, at), align=4)
+            pointer = emit_pointer(builder, array, at)
+            written = builder.store(values, pointer, align=4 * LANES if uncached else 4)
+            if uncached:
+                written.set_metadata("nontemporal", builder.module.add_metadata([_INT32(1)]))
         with ragged:
             emit_store(builder, array, at, values, mask)
+
+
+# Writes `values` from `at`, stopping at `end`. Floats take the array's dtype.
+store = primitive(lambda array, at, end, values: types.none)(emit_write)
+
+
+@primitive(lambda array: types.boolean)
+def is_double(builder: Any, array: Any) -> Any:
+    """Whether an array holds float64, as a constant."""
+    return ir.IntType(1)(array.type.pointee == ir.DoubleType())
 
 
 @primitive(lambda mask, a, b: a)
@@ -353,10 +367,11 @@ def store_first(array: Any, at: int, values: Any, count: int) -> None:
     store(array, at, at + count, values)
 
 
+@helper
 def scratch(size: int) -> Any:
     """Float32 that starts on a cache line, with room for a vector to overrun it.
 
     It is zeroed because spare lanes are computed on too, and stray subnormals would be slow.
     """
     spare = np.zeros(size + 2 * 16, np.float32)
-    return spare[-spare.__array_interface__["data"][0] % 64 // 4 :]
+    return spare[-np.intp(spare.ctypes.data) % 64 // 4 :]

@@ -12,9 +12,9 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
-from ndgrad.core.threads import parallel
 from ndgrad.operator.arguments import around, reduced_shape
 from ndgrad.operator.cpu.compiling import destination, helper, ordered_kernel, row_kernel
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.simd import (
     LANES,
     load,

@@ -5,49 +5,32 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr
-from ndgrad.core.threads import parallel
-from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, helper, kernel, ordered_kernel
-from ndgrad.operator.cpu.simd import prefetch
+from ndgrad.operator.cpu.compiling import (
+    COMPILED_DTYPES,
+    helper,
+    kernel,
+    ordered_kernel,
+    row_kernel,
+)
+from ndgrad.operator.cpu.sharing import parallel
+from ndgrad.operator.cpu.simd import (
+    LANES,
+    is_double,
+    load,
+    load_all,
+    prefetch,
+    splat,
+    store,
+    store_all,
+)
 
-_LANES = 8
 _LINE_BYTES = 64
 _ENTRIES_AHEAD = 16  # how early a gathered row is asked for
-_LINES_AHEAD = 8  # beyond these, the hardware notices that a row is being read in order
 _GATHER_COST = 4  # of fetching a row, in streamed elements
 _DIGIT_BITS = 11  # the counts of one radix pass stay in the first-level cache
-
-
-def _address(context: Any, builder: Any, kind: Any, vector: Any, position: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, vector).data, [position])
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _add_lanes(typing_context: Any, y: Any, i: Any, weight: Any, x: Any, j: Any) -> Any:
-    """`y[i : i + _LANES] += weight * x[j : j + _LANES]`, as one vector operation.
-
-    The compiler's own vector loops start only at several times this length.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        lanes = ir.VectorType(args[2].type, _LANES)
-        target, source = (
-            builder.bitcast(_address(context, builder, kind, *place), lanes.as_pointer())
-            for kind, place in ((y, args[:2]), (x, args[3:]))
-        )
-        weights = lanes(ir.Undefined)
-        for lane in range(_LANES):
-            weights = builder.insert_element(weights, args[2], cgutils.int32_t(lane))
-        terms = builder.fmul(weights, builder.load(source, align=1))
-        builder.store(builder.fadd(builder.load(target, align=1), terms), target, align=1)
-
-    return types.void(y, i, weight, x, j), generate
 
 
 def csr_times_dense(xp: Xp, a: Csr, b: Buffer) -> Buffer:
@@ -86,33 +69,46 @@ def _times_vector(
         y[row] = total
 
 
-@ordered_kernel
+@helper
+def _ask_for_row(b: Buffer, indices: Buffer, entry: int, left: int, count: int) -> None:
+    """Ask for `count` entries of the row of `b` that a later entry will need."""
+    at = indices[np.uint64(min(entry + _ENTRIES_AHEAD, len(indices) - 1))] * b.shape[1] + left
+    step = _LINE_BYTES // (8 if is_double(b) else 4)
+    for offset in range(0, count, step):
+        prefetch(b, at + offset)
+    prefetch(b, at + min(count, b.shape[1] - left) - 1)  # a row may straddle one more line
+
+
+@row_kernel
 def _times_matrix(
     start: int, stop: int, data: Buffer, indices: Buffer, indptr: Buffer, b: Buffer, y: Buffer
 ) -> None:
+    """A row's sums stay in registers: four vectors of them at a time, and then one."""
     first, last = _rows_starting_in(start, stop, indptr)
-    # Unsigned positions in flat vectors: a view per entry would cost more than a narrow row does.
-    width, final = np.uint64(b.shape[1]), np.uint64(len(indices) - 1)
-    table, sums = b.reshape(-1), y.reshape(-1)
-    line = np.uint64(_LINE_BYTES // b.itemsize)
-    reach = min(width, np.uint64(_LINES_AHEAD) * line)
-    for row in range(np.uint64(first), np.uint64(last)):
-        total = row * width
-        for j in range(width):
-            sums[total + j] = 0
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + np.uint64(1)])):
-            later = np.uint64(indices[min(entry + np.uint64(_ENTRIES_AHEAD), final)]) * width
-            offset = np.uint64(0)
-            while offset < reach:
-                prefetch(table, later + offset)
-                offset += line
-            prefetch(table, later + reach - np.uint64(1))  # a row may straddle one more line
-            weight, source = data[entry], np.uint64(indices[entry]) * width
-            whole = width - width % np.uint64(_LANES)
-            for j in range(np.uint64(0), whole, np.uint64(_LANES)):
-                _add_lanes(sums, total + j, weight, table, source + j)
-            for j in range(whole, width):
-                sums[total + j] += weight * table[source + j]
+    width, zero = b.shape[1], b.dtype.type(0)
+    for row in range(first, last):
+        entries, left, to = range(indptr[row], indptr[row + 1]), 0, row * width
+        while width - left > 3 * LANES:
+            p = q = r = s = splat(zero)
+            for entry in entries:
+                _ask_for_row(b, indices, entry, left, 4 * LANES)
+                weight, at = data[np.uint64(entry)], indices[np.uint64(entry)] * width + left
+                p += weight * load_all(b, at)
+                q += weight * load_all(b, at + LANES)
+                r += weight * load_all(b, at + 2 * LANES)
+                s += weight * load(b, at + 3 * LANES, at + width - left, zero)
+            store_all(y, to + left, p)
+            store_all(y, to + left + LANES, q)
+            store_all(y, to + left + 2 * LANES, r)
+            store(y, to + left + 3 * LANES, to + width, s)
+            left += 4 * LANES
+        for column in range(left, width, LANES):
+            p = splat(zero)
+            for entry in entries:
+                _ask_for_row(b, indices, entry, column, LANES)
+                at = indices[np.uint64(entry)] * width
+                p += data[np.uint64(entry)] * load(b, at + column, at + width, zero)
+            store(y, to + column, to + width, p)
 
 
 def transposed_columns(xp: Xp, a: Csr) -> Any:

@@ -14,9 +14,9 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT16, Shape
-from ndgrad.core.threads import parallel
 from ndgrad.operator.arguments import Axes
 from ndgrad.operator.cpu.compiling import destination, helper, row_kernel
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.simd import (
     LANES,
     load,
@@ -76,6 +76,7 @@ def _layer(
         inverse, end = 1 / math.sqrt(variance + eps), (row + 1) * n
         for i in range(0, n, LANES):
             prefetch(x, end + i)
+            prefetch(out, end + i)
             score = (load(x, row * n + i, end, 0.0) - pivot) * inverse - offset * inverse
             store(out, row * n + i, end, score * load(gamma, i, n, 0.0) + load(beta, i, n, 0.0))
     return True
@@ -98,6 +99,7 @@ def _layer_gradient(
             head = load(dy, row * n + i, end, 0.0)
             score = (load(x, row * n + i, end, 0.0) - pivot) * inverse - offset * inverse
             if len(out):
+                prefetch(out, end + i)
                 slope = head * load(gamma, i, n, 0.0) - level - score * (tilt * inverse)
                 store(out, row * n + i, end, slope * inverse)
             if len(sums):
@@ -239,9 +241,7 @@ def standardize(
     if axes == (1,):
         rows = _as_rows(x, shape)
         statistics, target = np.empty((2, len(rows))), y.reshape(rows.shape)
-        if not all(
-            parallel(_layer, len(rows), 3 * x.size, rows, gamma, beta, eps, statistics, target)
-        ):
+        if not parallel(_layer, len(rows), 3 * x.size, rows, gamma, beta, eps, statistics, target):
             return NotImplemented
         y = y if shape[2] == 1 else _from_rows(y, shape, x)
         return y.astype(dtype, copy=False), *statistics.reshape(2, shape[0], 1, shape[2])
@@ -274,7 +274,7 @@ def standardize_gradient(
         sums = np.zeros((blocks if for_parameters else 0, 2, shape[1]))
         target = np.empty((0, 0), x.dtype) if dx is None else dx.reshape(rows.shape)
         arguments = heads, rows, gamma, eps, depth, sums, target
-        if not all(parallel(_layer_gradient, blocks, 4 * x.size, *arguments)):
+        if not parallel(_layer_gradient, blocks, 4 * x.size, *arguments):
             return NotImplemented
         return dx if dx is None or shape[2] == 1 else _from_rows(dx, shape, x), *sums.sum(axis=0)
     if (moments := _channel_moments(dy, x, shape, axes, eps)) is None:

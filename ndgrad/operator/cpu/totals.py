@@ -8,9 +8,9 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr
-from ndgrad.core.threads import parallel
 from ndgrad.operator.arguments import Axes, around, reduced_shape
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, kernel
+from ndgrad.operator.cpu.sharing import parallel
 
 _BLOCK = 1 << 14  # entries in one partial sum, fixed so that threads do not change the result
 _TILE = 1 << 11  # inner positions handled together

@@ -12,10 +12,11 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
-from ndgrad.core.threads import get_num_threads, parallel
+from ndgrad.core.threads import get_num_threads
 from ndgrad.operator.cpu.cells import gru, gru_gradient, lstm, lstm_gradient
 from ndgrad.operator.cpu.compiling import helper, row_kernel
 from ndgrad.operator.cpu.products import PANEL, flattened, pack, times_panels
+from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.simd import LANES, load, store
 from ndgrad.operator.cpu.tiles import ROWS
 from ndgrad.operator.nn.unrolling import STEPS_TO_REARRANGE, History, Weights

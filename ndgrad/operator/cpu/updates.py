@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import zlib
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,19 +13,20 @@ from numba import extending, types
 from numba.core import cgutils
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.threads import parallel
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, ordered_kernel
-from ndgrad.operator.cpu.simd import emit_prefetch
+from ndgrad.operator.cpu.handoff import intrinsic
+from ndgrad.operator.cpu.sharing import parallel
+from ndgrad.operator.cpu.simd import IS_X86, emit_prefetch
 from ndgrad.operator.routes import Kernel
 from ndgrad.operator.updates import formulas
 from ndgrad.operator.updates.step import Buffers, Numbers
 
-_BLOCK = 1 << 12  # entries of a dense array that are handled as one row
+_BLOCK = 1 << 7  # entries of a dense array that are handled as one row
 _LINE = 64  # bytes in a cache line
 _LINES_AHEAD = 16  # of each array, asked for before they are needed
+_DENSE_AHEAD = 512  # entries
 _IN_ORDER = np.empty(0, np.int64)  # in place of slots
 
-intrinsic: Callable[[Kernel], Kernel] = extending.intrinsic
 _inlined = extending.register_jitable(error_model="numpy", fastmath={"contract"}, forceinline=True)
 _inlined(formulas.clipped)
 
@@ -69,7 +69,7 @@ def _flush_subnormals(typing: Any, wanted: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if not context.codegen().magic_tuple()[0].startswith("x86_64"):
+        if not IS_X86:
             return args[0]
         word, bit = ir.IntType(32), 1 << 15
         slot = cgutils.alloca_once(builder, word)
@@ -140,6 +140,10 @@ def _kernel(formula: Kernel) -> Kernel:
                 for i in range(0, reach, per_line):
                     _prefetch(arrays, coming + i)
                 _prefetch(arrays, coming + reach - 1)  # a row need not start on a line
+            if not len(slots):
+                for i in range(_DENSE_AHEAD, _DENSE_AHEAD + width, per_line):
+                    _prefetch(arrays, first + i)
+                    _prefetch((grad,), row * stride + i)
             for i in range(min(width, len(arrays[0]) - first)):
                 entries = _load((grad,), row * stride + i) + _load(arrays, first + i)
                 _store(arrays, first + i, formula(np, *(entries + constants)))

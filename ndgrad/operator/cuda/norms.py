@@ -70,21 +70,3 @@ def spread_slopes(xp: Xp, x: Buffer, scale: Any, slopes: Buffer, ord: int, out: 
     out, scale = destination(xp, out, x), None if isinstance(scale, float) else scale
     for_slices(xp, _FILE, "spread_slopes", layout, x, ord, scale, slopes, out, measures=False)
     return out
-
-
-def unit(xp: Xp, x: Buffer, axes: Axes, eps: float, clamp: bool) -> Any:
-    if (layout := layout_of(x, axes)) is None:
-        return NotImplemented
-    out = xp.empty_like(x)
-    for_slices(xp, _FILE, "unit", layout, x, math.sqrt(eps), clamp, out)
-    return out
-
-
-def unit_gradient(
-    xp: Xp, dy: Buffer, x: Buffer, axes: Axes, eps: float, clamp: bool, out: Buffer | None
-) -> Any:
-    if (layout := layout_of(x, axes)) is None:
-        return NotImplemented
-    out = destination(xp, out, x)
-    for_slices(xp, _FILE, "unit_gradient", layout, dy, x, math.sqrt(eps), clamp, out)
-    return out

@@ -81,13 +81,13 @@ def _lengths(xp: Xp, sums: Sums, eps: float, clamp: bool) -> tuple[Buffer, Any]:
     return xp.sqrt(total + least), True
 
 
-@tunable("norms")
+@tunable("unit")
 def _unit(xp: Xp, x: Buffer, axis: Axes, eps: float, clamp: bool) -> Buffer:
     sums = power_sums(xp, x, axis, 2, math.sqrt(eps))
     return (x / sums[0] / _lengths(xp, sums, eps, clamp)[0]).astype(x.dtype, copy=False)
 
 
-@tunable("norms")
+@tunable("unit")
 def _unit_gradient(
     xp: Xp, dy: Buffer, x: Buffer, axis: Axes, eps: float, clamp: bool, out: Buffer | None
 ) -> Buffer:
