@@ -78,7 +78,9 @@ def test_any_range_may_decline_or_raise():
 def test_concurrent_callers_each_get_their_own_work_done():
     counts = list(range(2, 3000))
     with ThreadPoolExecutor(4) as callers:
-        assert all(seen == [1] * n for n, seen in zip(counts, callers.map(visits, counts), strict=True))
+        assert all(
+            seen == [1] * n for n, seen in zip(counts, callers.map(visits, counts), strict=True)
+        )
 
 
 def test_idle_workers_go_to_sleep():

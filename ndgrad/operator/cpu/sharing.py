@@ -47,7 +47,7 @@ if sys.platform == "win32":
     _yield = ctypes.windll.kernel32.SwitchToThread
 else:
     _yield = ctypes.CDLL(None).sched_yield
-_board[_YIELD] = ctypes.cast(_yield, ctypes.c_void_p).value
+_board[_YIELD] = ctypes.c_int64.from_buffer(_yield).value
 
 
 @helper

@@ -30,8 +30,8 @@ def _address(builder: Any, array: Any, at: Any) -> Any:
 
 
 @primitive(lambda array, at, end, values: types.none)
-def _store_uncached(builder: Any, *arguments: Any) -> None:
-    emit_write(builder, *arguments, uncached=True)
+def _store_uncached(builder: Any, array: Any, at: Any, end: Any, values: Any) -> None:
+    emit_write(builder, array, at, end, values, uncached=True)
 
 
 @helper
