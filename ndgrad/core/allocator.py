@@ -1,14 +1,42 @@
-"""Keeping freed memory for reuse, so that a training step does not fault in fresh pages."""
+"""Host memory for large arrays: aligned to cache lines, and kept for reuse once it is freed."""
 
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 import platform
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings
 _LARGEST_REUSED = 32 << 20  # the most that every glibc accepts
 _MOST_KEPT = 512 << 20
+_LINE = 64  # bytes in a cache line
+_LEAST_ALIGNED = 1 << 15  # entries; for fewer, aligning costs more than it saves
+
+
+def _aligned(allocate: Callable[..., Any], shape: Sequence[int], dtype: DTypeLike) -> Any:
+    """NumPy aligns to 16 bytes, so a wide vector would straddle two lines, and a row one extra."""
+    count = math.prod(shape)
+    if count < _LEAST_ALIGNED:
+        return allocate(shape, dtype)
+    memory = allocate(count + _LINE, dtype)
+    first = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % _LINE // memory.itemsize
+    return memory[first : first + count].reshape(shape)
+
+
+def empty(shape: Sequence[int], dtype: DTypeLike) -> Any:
+    """`np.empty`, starting on a cache line if it is large."""
+    return _aligned(np.empty, shape, dtype)
+
+
+def zeros(shape: Sequence[int], dtype: DTypeLike) -> Any:
+    """`np.zeros`, starting on a cache line if it is large."""
+    return _aligned(np.zeros, shape, dtype)
 
 
 def keep_freed_memory() -> None:

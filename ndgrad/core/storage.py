@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
+from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import DType, Shape
 
@@ -145,7 +146,7 @@ def check_stype(stype: str, shape: Shape) -> None:
 def zeros(xp: Xp, shape: Shape, dtype: DType, stype: str = "default") -> Storage:
     check_stype(stype, shape)
     if stype == "default":
-        return xp.zeros(shape, dtype)
+        return (allocator if xp is np else xp).zeros(shape, dtype)
     nothing = xp.zeros(0, np.int64)
     if stype == "csr":
         return Csr(xp.zeros(0, dtype), nothing, xp.zeros(shape[0] + 1, np.int64), shape)

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray as HostArray
 
-from ndgrad.core import canonical, storage
+from ndgrad.core import allocator, canonical, storage
 from ndgrad.core.dtypes import DTYPES, FLOAT32, DType, Shape
 from ndgrad.core.storage import STYPES, Csr, Sparse, Storage
 
@@ -71,7 +71,7 @@ class _Reader:
 
     def values(self, shape: Shape, dtype: DType, what: str) -> HostArray[Any]:
         self.expect(math.prod(shape) * dtype.itemsize, what)
-        values = np.empty(shape, dtype.newbyteorder("<"))
+        values: HostArray[Any] = allocator.empty(shape, dtype.newbyteorder("<"))
         target = values.reshape(-1).view(np.uint8)
         if self.stream.readinto(target) != values.nbytes:  # type: ignore[attr-defined]
             raise ValueError("it shrank while it was being read")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from numpy.typing import NDArray as HostArray
 
-from ndgrad.core import canonical, storage
+from ndgrad.core import allocator, canonical, storage
 from ndgrad.core.array import wrap
 from ndgrad.core.backend import Buffer, Xp, quiet_context
 from ndgrad.core.context import Context, as_context
@@ -35,6 +35,10 @@ def host_values(source: Any, dtype: DType) -> HostArray[Any]:
         raise TypeError("complex values are not supported")
     if source is None or isinstance(source, (str, bytes)):
         raise TypeError(f"needs numbers, not {type(source).__name__}")
+    if type(source) is np.ndarray and source.ndim:
+        values: HostArray[Any] = allocator.empty(source.shape, dtype)
+        quiet_context().run(np.copyto, values, source, "unsafe")
+        return values
     return quiet_context().run(np.array, source, dtype, order="C", ndmin=1)
 
 
@@ -140,7 +144,9 @@ def empty(
 def _full(xp: Xp, shape: tuple[int, ...], val: float, dtype: DType, stype: str) -> Any:
     if val == 0 and not np.signbit(val):
         return storage.zeros(xp, shape, dtype, stype)
-    return xp.full(shape, val, dtype)
+    values = (allocator if xp is np else xp).empty(shape, dtype)
+    values.fill(val)
+    return values
 
 
 @_full.check

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 
+from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer
 from ndgrad.core.dtypes import FLOAT32, FLOAT64
 
@@ -48,4 +48,4 @@ helper = _compiler("contract", forceinline=True)
 
 def destination(out: Buffer | None, like: Buffer) -> Buffer:
     """`out`, or a new buffer like `like`."""
-    return np.empty(like.shape, like.dtype) if out is None else out
+    return allocator.empty(like.shape, like.dtype) if out is None else out

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32, Shape
 from ndgrad.operator.cpu import depthwise
@@ -198,7 +199,7 @@ def _run(
     bias: Buffer | None,
     shape: Shape,
 ) -> Buffer:
-    y, filters = np.empty(shape, FLOAT32), shape[1] // groups
+    y, filters = allocator.empty(shape, FLOAT32), shape[1] // groups
     bias = np.zeros(shape[1], FLOAT32) if bias is None else bias
     arrays = _volumes(x), weight.reshape(groups, -1), bias, _volumes(y)
     if isinstance(plans, depthwise.Plan):

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, helper, kernel, ordered_kernel
 from ndgrad.operator.cpu.sharing import parallel
@@ -234,7 +235,7 @@ def _is_global(x: Buffer, windows: Windows) -> bool:
 
 
 def _by_rows(rows: Any, x: Buffer, windows: Windows, extra: Buffer) -> Buffer:
-    y = np.empty((len(x), *windows.count, x.shape[4]), x.dtype)
+    y = allocator.empty((len(x), *windows.count, x.shape[4]), x.dtype)
     work = y.size * math.prod(windows.size)
     parallel(rows, math.prod(y.shape[:3]), work, x, *_tables(windows), y, extra)
     return y
@@ -256,7 +257,8 @@ def sum_pool(xp: Xp, x: Buffer, windows: Windows, divisors: Buffer) -> Any:
 
 
 def _volumes_for(dy: Buffer, windows: Windows, out: Buffer | None) -> Buffer:
-    return np.empty((len(dy), *windows.extent, dy.shape[4]), dy.dtype) if out is None else out
+    shape = len(dy), *windows.extent, dy.shape[4]
+    return allocator.empty(shape, dy.dtype) if out is None else out
 
 
 def max_pool_gradient(

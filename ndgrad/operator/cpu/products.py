@@ -14,6 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
+from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.threads import get_num_threads
@@ -220,7 +221,7 @@ def product(xp: Xp, factors: Factors, bias: Buffer | None) -> Any:
         or np.may_share_memory(out, a)
         or np.may_share_memory(out, b)
     ):
-        result = np.empty((*stack, m, n), FLOAT32)
+        result = allocator.empty((*stack, m, n), FLOAT32)
     else:
         result = out
     count, work = result.size // (m * n), result.size * (1 + depth // _TERMS_PER_ELEMENT)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, ordered_kernel
 from ndgrad.operator.cpu.sharing import parallel
@@ -39,7 +40,7 @@ def permuted(xp: Xp, x: Buffer, order: tuple[int, ...]) -> Any:
     height, width = math.prod(x.shape[first:cut]), math.prod(x.shape[cut:])
     if min(height, width) < LANES // 2:
         return NotImplemented
-    out = np.empty([x.shape[axis] for axis in order], x.dtype)
+    out = allocator.empty([x.shape[axis] for axis in order], x.dtype)
     blocks = math.prod(x.shape[:first]) * -(-height // _SIDE) * -(-width // _SIDE)
     parallel(_transpose, blocks, x.size, x.ravel(), out.ravel(), height, width)
     return out

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, ordered_kernel
 from ndgrad.operator.cpu.sharing import parallel
@@ -35,7 +36,7 @@ def _gather(start: int, stop: int, table: Buffer, ids: Buffer, out: Buffer) -> N
 def gather_rows(xp: Xp, table: Buffer, ids: Buffer) -> Any:
     if table.dtype not in COMPILED_DTYPES:
         return NotImplemented
-    out = np.empty((len(ids), table.shape[1]), table.dtype)
+    out = allocator.empty((len(ids), table.shape[1]), table.dtype)
     parallel(_gather, len(ids), out.size, table, ids, out)
     return out
 
@@ -58,7 +59,7 @@ def sum_rows(xp: Xp, rows: Buffer, ids: Buffer, count: int, out: Buffer | None) 
         return NotImplemented
     width = rows.shape[1]
     if out is None:
-        out = np.empty((count, width), rows.dtype)
+        out = allocator.empty((count, width), rows.dtype)
     parallel(_sum, count, (rows.size + out.size) // 4 if width >= _NARROW else 0, rows, ids, out)
     return out
 

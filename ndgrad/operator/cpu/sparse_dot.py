@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr
 from ndgrad.operator.cpu.compiling import (
@@ -19,6 +20,7 @@ from ndgrad.operator.cpu.sharing import parallel
 from ndgrad.operator.cpu.simd import (
     LANES,
     is_double,
+    keep_rolled,
     load,
     load_all,
     prefetch,
@@ -28,7 +30,7 @@ from ndgrad.operator.cpu.simd import (
 )
 
 _LINE_BYTES = 64
-_ENTRIES_AHEAD = 16  # how early a gathered row is asked for
+_ENTRIES_AHEAD: Any = np.uint64(64)  # how early a gathered row is asked for
 _GATHER_COST = 4  # of fetching a row, in streamed elements
 _DIGIT_BITS = 11  # the counts of one radix pass stay in the first-level cache
 
@@ -37,7 +39,7 @@ def csr_times_dense(xp: Xp, a: Csr, b: Buffer) -> Buffer:
     if b.dtype not in COMPILED_DTYPES:
         return NotImplemented
     width = b.shape[1]
-    y = np.empty((a.shape[0], width), b.dtype)
+    y = allocator.empty((a.shape[0], width), b.dtype)
     # Threads share out entries and not rows, since a few rows may hold most of them.
     work = a.size * (width + _GATHER_COST)
     if width == 1:
@@ -60,55 +62,71 @@ def _times_vector(
 ) -> None:
     first, last = _rows_starting_in(start, stop, indptr)
     final: Any = np.uint64(len(indices) - 1)
-    ahead: Any = np.uint64(4 * _ENTRIES_AHEAD)  # an entry takes less time than in a matrix
     for row in range(first, last):
         total = 0.0
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            prefetch(b, indices[min(entry + ahead, final)])
+            prefetch(b, indices[min(entry + _ENTRIES_AHEAD, final)])
             total += np.float64(data[entry]) * b[np.uint64(indices[entry])]
         y[row] = total
 
 
 @helper
-def _ask_for_row(b: Buffer, indices: Buffer, entry: int, left: int, count: int) -> None:
-    """Ask for `count` entries of the row of `b` that a later entry will need."""
-    at = indices[np.uint64(min(entry + _ENTRIES_AHEAD, len(indices) - 1))] * b.shape[1] + left
-    step = _LINE_BYTES // (8 if is_double(b) else 4)
-    for offset in range(0, count, step):
-        prefetch(b, at + offset)
-    prefetch(b, at + min(count, b.shape[1] - left) - 1)  # a row may straddle one more line
+def _ask_for_vector(b: Buffer, at: int) -> None:
+    prefetch(b, at)
+    if is_double(b):
+        prefetch(b, at + LANES // 2)
 
 
 @row_kernel
 def _times_matrix(
     start: int, stop: int, data: Buffer, indices: Buffer, indptr: Buffer, b: Buffer, y: Buffer
 ) -> None:
-    """A row's sums stay in registers: four vectors of them at a time, and then one."""
+    """A row's sums stay in registers: five vectors of them at a time, and then one."""
     first, last = _rows_starting_in(start, stop, indptr)
     width, zero = b.shape[1], b.dtype.type(0)
+    final: Any = np.uint64(len(indices) - 1)
+    straddles = (np.int64(b.ctypes.data) | b.strides[0]) % _LINE_BYTES != 0
     for row in range(first, last):
-        entries, left, to = range(indptr[row], indptr[row + 1]), 0, row * width
-        while width - left > 3 * LANES:
-            p = q = r = s = splat(zero)
+        entries = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
+        left, to = 0, row * width
+        while width - left > LANES:
+            # At a ragged end the vectors overlap, which is cheaper than masking them.
+            fifth = min(left + 4 * LANES, width - LANES)
+            second, third = min(left + LANES, fifth), min(left + 2 * LANES, fifth)
+            fourth, end = min(left + 3 * LANES, fifth), fifth + LANES
+            irregular = fifth > fourth or straddles
+            p = q = r = s = t = splat(zero)
             for entry in entries:
-                _ask_for_row(b, indices, entry, left, 4 * LANES)
-                weight, at = data[np.uint64(entry)], indices[np.uint64(entry)] * width + left
-                p += weight * load_all(b, at)
-                q += weight * load_all(b, at + LANES)
-                r += weight * load_all(b, at + 2 * LANES)
-                s += weight * load(b, at + 3 * LANES, at + width - left, zero)
+                keep_rolled()
+                coming = indices[min(entry + _ENTRIES_AHEAD, final)] * width
+                for column in (left, second, third, fourth):
+                    _ask_for_vector(b, coming + column)
+                weight, at = data[entry], indices[entry] * width
+                p += weight * load_all(b, at + left)
+                q += weight * load_all(b, at + second)
+                r += weight * load_all(b, at + third)
+                s += weight * load_all(b, at + fourth)
+                if irregular:
+                    _ask_for_vector(b, coming + fifth)
+                    prefetch(b, coming + end - 1)
+                    t += weight * load_all(b, at + fifth)
             store_all(y, to + left, p)
-            store_all(y, to + left + LANES, q)
-            store_all(y, to + left + 2 * LANES, r)
-            store(y, to + left + 3 * LANES, to + width, s)
-            left += 4 * LANES
-        for column in range(left, width, LANES):
+            store_all(y, to + second, q)
+            store_all(y, to + third, r)
+            store_all(y, to + fourth, s)
+            if irregular:
+                store_all(y, to + fifth, t)
+            left = end
+        if left < width:
             p = splat(zero)
             for entry in entries:
-                _ask_for_row(b, indices, entry, column, LANES)
-                at = indices[np.uint64(entry)] * width
-                p += data[np.uint64(entry)] * load(b, at + column, at + width, zero)
-            store(y, to + column, to + width, p)
+                keep_rolled()
+                coming = indices[min(entry + _ENTRIES_AHEAD, final)] * width
+                _ask_for_vector(b, coming + left)
+                prefetch(b, coming + width - 1)
+                at = indices[entry] * width
+                p += data[entry] * load(b, at + left, at + width, zero)
+            store(y, to + left, to + width, p)
 
 
 def transposed_columns(xp: Xp, a: Csr) -> Any:

@@ -237,7 +237,7 @@ def standardize(
     xp: Xp, x: Buffer, gamma: Buffer, beta: Buffer, shape: Shape, axes: Axes, eps: float
 ) -> Any:
     dtype, x = x.dtype, _computable(x)
-    gamma, beta, y = gamma.astype(np.float64), beta.astype(np.float64), np.empty_like(x)
+    gamma, beta, y = gamma.astype(np.float64), beta.astype(np.float64), destination(None, x)
     if axes == (1,):
         rows = _as_rows(x, shape)
         statistics, target = np.empty((2, len(rows))), y.reshape(rows.shape)
@@ -289,5 +289,5 @@ def standardize_gradient(
 
 def rescale(xp: Xp, x: Buffer, mean: Buffer, scale: Buffer, beta: Buffer, shape: Shape) -> Any:
     source = _computable(x)
-    y = _combine(None, source, shape, (0, 2), (mean, scale, beta), np.empty_like(source))
+    y = _combine(None, source, shape, (0, 2), (mean, scale, beta), destination(None, source))
     return y.astype(x.dtype, copy=False)

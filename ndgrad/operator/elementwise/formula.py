@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
 from ndgrad.core.threads import parallel
@@ -71,7 +72,7 @@ class Formula:
             once = [x[core] if isinstance(x, np.ndarray) else x for x in views]
             return np.broadcast_to(self(np, *once), shape)
         if out is None:
-            out = np.empty(shape, dtype)
+            out = allocator.empty(shape, dtype)
         single_pass = isinstance(self.floats, str) and dtype != FLOAT16
         keys = _blocks(shape, max(_BLOCK, out.size // _MOST_UFUNC_BLOCKS * single_pass))
         parallel(self._fill, len(keys), out.size * len(arrays), keys, views, out)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import FLOAT32, FLOAT64, DType, Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.storage import Storage
@@ -97,13 +98,15 @@ def _distribution(
     return lambda draw: Distribution(draw, rule, holds)
 
 
-def _drawn_as(dtype: DType) -> DType:
-    return FLOAT64 if dtype == FLOAT64 else FLOAT32  # no generator draws float16
+def _drawn(xp: Xp, method: str, shape: Shape, dtype: DType) -> Buffer:
+    drawn = FLOAT64 if dtype == FLOAT64 else FLOAT32  # no generator draws float16
+    out = allocator.empty(shape, drawn) if xp is np else None
+    return getattr(backend_of(xp).generator, method)(shape, dtype=drawn, out=out)
 
 
 @_distribution("low <= high", lambda low, high: low <= high)
 def uniform(xp: Xp, shape: Shape, dtype: DType, low: Any, high: Any) -> Buffer:
-    values = backend_of(xp).generator.random(shape, dtype=_drawn_as(dtype))
+    values = _drawn(xp, "random", shape, dtype)
     values *= high / 2 - low / 2  # in halves, because the whole span may overflow
     values += low / 2
     values *= 2
@@ -117,7 +120,7 @@ def uniform(xp: Xp, shape: Shape, dtype: DType, low: Any, high: Any) -> Buffer:
 
 @_distribution("scale >= 0", lambda loc, scale: scale >= 0)
 def normal(xp: Xp, shape: Shape, dtype: DType, loc: Any, scale: Any) -> Buffer:
-    values = backend_of(xp).generator.standard_normal(shape, dtype=_drawn_as(dtype))
+    values = _drawn(xp, "standard_normal", shape, dtype)
     values *= scale
     values += loc
     return values
@@ -125,7 +128,7 @@ def normal(xp: Xp, shape: Shape, dtype: DType, loc: Any, scale: Any) -> Buffer:
 
 @_distribution("lam > 0 (the scale is 1 / lam)", lambda lam: lam > 0)
 def exponential(xp: Xp, shape: Shape, dtype: DType, lam: Any) -> Buffer:
-    values = backend_of(xp).generator.standard_exponential(shape, dtype=_drawn_as(dtype))
+    values = _drawn(xp, "standard_exponential", shape, dtype)
     values /= lam
     return values
 
