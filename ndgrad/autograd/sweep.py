@@ -44,7 +44,6 @@ class Sweep:
         self.wanted: dict[Source | None, Source] = {}
         self.gradients: dict[Source, Any] = {}
         self._owned: set[Source] = set()  # whose gradient is a buffer that the sweep made
-        self._saved_versions: set[int] = set()
         self._collect(heads)
         self.nodes.sort(key=attrgetter("order"), reverse=True)
         if only is not None:
@@ -55,14 +54,13 @@ class Sweep:
         self._check_versions()
 
     def _collect(self, heads: Sequence[Source]) -> None:
-        wanted, uses = self.wanted, self.uses
+        wanted, uses, nodes = self.wanted, self.uses, self.nodes
         stack: list[Any] = list(heads)
         behind_flat: list[Any] = []
         while stack:
             source = stack.pop()
             if type(source) is Variable:
                 uses[source] = uses.get(source, 0) + 1
-                wanted[source] = source
             elif source is not None and source not in wanted:
                 if source.parents is None:
                     raise MXNetError(
@@ -70,8 +68,12 @@ class Sweep:
                         "Pass retain_graph=True to that one, or record again"
                     )
                 wanted[source] = source
-                self.nodes.append(source)
-                (behind_flat if source.rule is FLAT else stack).extend(source.parents)
+                nodes.append(source)
+                if source.rule is FLAT:
+                    behind_flat += source.parents
+                else:
+                    stack += source.parents
+        wanted.update(zip(uses, uses, strict=True))
         # Variables that only flat operators lead to have a gradient too: zero.
         seen: set[Source] = set()
         while behind_flat:
@@ -98,11 +100,13 @@ class Sweep:
                         "was written to after it was recorded, so its gradient would be wrong. "
                         "Call backward before the write, or write to a copy"
                     )
-                self._saved_versions.add(id(version))
 
     def offer_buffers(self, being_read: Sequence[Version]) -> None:
         """Let kernels write into those gradient buffers that get one term and that nobody reads."""
-        busy = self._saved_versions.union(map(id, being_read))
+        if 1 not in self.uses.values():
+            return
+        busy = {id(version) for node in self.nodes for _, version, _ in node.stamps}
+        busy.update(map(id, being_read))
         for variable, count in self.uses.items():
             version = id(variable.grad._version)
             plain = variable.grad_req == "write" and variable.stype == "default"
@@ -115,27 +119,27 @@ class Sweep:
 
     def _run(self, retain_graph: bool, create_graph: bool) -> None:
         gradients, owned, find = self.gradients, self._owned, self.wanted.get
+        plain, ndarray = not create_graph and not observers, np.ndarray
         for node in self.nodes:
-            dy = gradients.pop(node, None)
+            dy, rule = gradients.pop(node, None), node.rule
             parents: Any = node.parents
-            if dy is None or node.rule is FLAT:
+            if dy is None or rule is FLAT:
                 pass
-            elif node.rule is PART:
+            elif rule is PART:
                 self._gather(parents[0], node.params[0], dy)
             else:
-                wrt = list(map(find, parents))
+                wrt = [*map(find, parents)]
                 try:
-                    if create_graph:
-                        terms = node.ctx._backend.run(_trace, node, wrt, dy)
-                    elif node.ctx is CPU and type(dy) is np.ndarray and not observers:
+                    if plain and type(dy) is ndarray and node.ctx is CPU:
                         for value in node.saved:
-                            if type(value) is not np.ndarray and _holds_sparse(value):
+                            if type(value) is not ndarray and _holds_sparse(value):
                                 terms = _route(np, node, wrt, dy)
                                 break
                         else:
-                            terms = node.rule.kernel(np, wrt, dy, *node.saved, *node.params)
+                            terms = rule.kernel(np, wrt, dy, *node.saved, *node.params)
                     else:
-                        terms = node.ctx._backend.run(_route, node, wrt, dy)
+                        step = _trace if create_graph else _route
+                        terms = node.ctx._backend.run(step, node, wrt, dy)
                     if type(terms) is not tuple and type(terms) is not list:
                         terms = (terms,)
                     if len(terms) != len(parents):
@@ -144,16 +148,17 @@ class Sweep:
                     for term in terms:
                         if term is not None and wrt[position] is not None:
                             parent = parents[position]
-                            fits = term.shape == parent.shape and term.dtype is parent.dtype
-                            if fits and parent not in gradients:
+                            if term.shape != parent.shape or term.dtype is not parent.dtype:
+                                self.add(parent, term)
+                            elif parent not in gradients:
                                 gradients[parent] = term
-                            elif fits and parent in owned and type(term) is np.ndarray:
+                            elif parent in owned and type(term) is ndarray:
                                 gradients[parent] += term
                             else:
                                 self.add(parent, term)
                         position += 1  # noqa: SIM113 (cheaper than enumerate, on a hot path)
                 except INPUT_ERRORS as error:
-                    raise failure(node.rule.name, error, []) from error
+                    raise failure(rule.name, error, []) from error
             if not retain_graph:
                 node.parents = None
                 node.saved = node.stamps = node.params = ()

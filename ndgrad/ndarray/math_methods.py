@@ -12,6 +12,7 @@ from ndgrad.operator import conversion, elementwise, linalg, reduction
 from ndgrad.operator.arguments import SCALAR_TYPES, Scalar
 from ndgrad.operator.elementwise import arithmetic, comparison
 from ndgrad.operator.elementwise.binary import Binary
+from ndgrad.operator.elementwise.shortcuts import binary_method
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
@@ -20,12 +21,7 @@ Method = Callable[[Any, "NDArray | Scalar"], "NDArray"]
 
 
 def _forward(family: Binary) -> Method:
-    arrays, scalar = family.arrays.__call__, family.scalar.__call__
-
-    def method(self: NDArray, other: NDArray | Scalar) -> NDArray:
-        return arrays(self, other) if isinstance(other, Array) else scalar(self, params=(other,))
-
-    return method
+    return binary_method(family.arrays, family.scalar, family.formula)
 
 
 def _reflected(family: Binary) -> Method:

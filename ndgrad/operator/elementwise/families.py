@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,15 +19,13 @@ from ndgrad.operator.backward import OUTPUT
 from ndgrad.operator.dispatch import DTypes, Operator
 from ndgrad.operator.elementwise.formula import NATIVE, SMALL, Formula, as_formula
 from ndgrad.operator.elementwise.patterns import values_at
+from ndgrad.operator.elementwise.shortcuts import unary_function
 from ndgrad.operator.elementwise.signatures import (
     UnaryFunction,
     publish,
 )
 from ndgrad.operator.registry import register
 from ndgrad.operator.routes import Kernel, fallback_refusal
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 FormulaLike: TypeAlias = Formula | str | Kernel
 
@@ -55,7 +53,7 @@ def entrywise(
             return direct(x, *params)
         return general(xp, x, *params)
 
-    if not isinstance(general.floats, str) and not general.fused:
+    if not general.is_ufunc and not general.fused:
         kernel.__wrapped__ = general.floats  # type: ignore[attr-defined]  # names the parameters
     return register(name, dtypes=dtypes, flat=flat)(kernel)
 
@@ -87,14 +85,14 @@ def differentiate(operator: Operator, derivative: FormulaLike, array: str = "x")
     uses = needs_of(general)
     saved = [use for use in uses if use in slots]
     given = saved + [use for use in uses if use not in slots]
-    order, direct = [given.index(use) for use in uses], general.direct
+    order, direct = [given.index(use) for use in uses], inspect.unwrap(general.floats)  # type: ignore[arg-type]
 
     @operator.backward(saves=[slots[use] for use in saved])
     def gradient(xp: Xp, wrt: Wrt, dy: Buffer, *values: Any) -> Buffer:
         if len(values) != 1 or not order:
             values = tuple(map(values.__getitem__, order))
         if xp is np and dy.size < SMALL and dy.dtype.char in NATIVE:
-            return direct(dy, *values)
+            return direct(xp, dy, *values)
         return general(xp, dy, *values, out=wrt[0].out)
 
     def on_pattern(xp: Xp, pattern: Sparse, dy: Storage, values: Sequence[Any]) -> Sparse:
@@ -160,9 +158,4 @@ def unary(
         keep_sparse(operator, always=True)
     if derivative is not None:
         differentiate(operator, derivative)
-    call = operator.__call__
-
-    def function(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        return call(data, out=out)
-
-    return publish(function, name, doc, name, *aliases)
+    return publish(unary_function(operator, general), name, doc, name, *aliases)

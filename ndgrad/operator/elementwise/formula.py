@@ -40,7 +40,7 @@ class Formula:
         fused: bool = False,
     ) -> None:
         self.floats, self.integers, self.widens, self.fused = floats, integers, widens, fused
-        self.bools = bools
+        self.bools, self.is_ufunc = bools, isinstance(floats, str)
         self.direct: Callable[..., Any] = (
             getattr(np, floats)
             if isinstance(floats, str)
@@ -73,7 +73,7 @@ class Formula:
             return np.broadcast_to(self(np, *once), shape)
         if out is None:
             out = allocator.empty(shape, dtype)
-        single_pass = isinstance(self.floats, str) and dtype != FLOAT16
+        single_pass = self.is_ufunc and dtype != FLOAT16
         keys = _blocks(shape, max(_BLOCK, out.size // _MOST_UFUNC_BLOCKS * single_pass))
         parallel(self._fill, len(keys), out.size * len(arrays), keys, views, out)
         return out
