@@ -1,5 +1,6 @@
 """The measurements that have no peer: `python -m benchmarks.extras`."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -58,6 +59,7 @@ def main():
     for name in OPTIMIZERS:
         small, large = (lazy_step(name, rows) * 1e3 for rows in (200_000, 2_000_000))
         print(f"| {name} | {small:.2f} | {large:.2f} |", flush=True)
+    compileall.compile_dir(mx.__path__[0], quiet=1)  # as an installation does
     ours, numpy = (
         statistics.median(seconds_to_run("-c", f"import {module}") for _ in range(9))
         for module in ("ndgrad", "numpy")

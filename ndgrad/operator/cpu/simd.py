@@ -128,10 +128,10 @@ def emit_between(builder: Any, first: Any, stop: Any) -> Any:
     )
 
 
-def emit_prefetch(builder: Any, array: Any, at: Any, writes: bool = False) -> None:
-    """Ask for an entry, which need not exist, to be brought into all levels of data cache."""
+def emit_prefetch(builder: Any, array: Any, at: Any, level: int = 1) -> None:
+    """Ask for an entry, which need not exist, to be brought as near as a `level` of data cache."""
     address = builder.bitcast(builder.gep(array, [at]), cgutils.voidptr_t)
-    values = address, *map(_INT32, (int(writes), 3, 1))
+    values = address, *map(_INT32, (0, 4 - level, 1))
     kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
     builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values)
 
@@ -168,7 +168,12 @@ keep_rolled = primitive(lambda: types.none)(emit_keep_rolled)
 splat = primitive(Vector)(emit_splat)
 # The mask of the lanes from `first` up to `stop`. Both may be out of range, but must fit int32.
 between = primitive(lambda first, stop: MASK)(emit_between)
-prefetch = primitive(lambda array, at: types.none)(emit_prefetch)
+
+
+@primitive(lambda array, at: types.none)
+def prefetch(builder: Any, array: Any, at: Any) -> None:
+    """Into the second level, which can wait on many more lines at once than the first."""
+    emit_prefetch(builder, array, at, level=2)
 
 
 @primitive(_entries)

@@ -30,7 +30,7 @@ from ndgrad.operator.cpu.simd import (
 )
 
 _LINE_BYTES = 64
-_ENTRIES_AHEAD: Any = np.uint64(64)  # how early a gathered row is asked for
+_ENTRIES_AHEAD: Any = np.uint64(128)  # how early a gathered row is asked for
 _GATHER_COST = 4  # of fetching a row, in streamed elements
 _DIGIT_BITS = 11  # the counts of one radix pass stay in the first-level cache
 

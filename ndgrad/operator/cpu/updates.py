@@ -94,7 +94,7 @@ def _flush_subnormals(typing: Any, wanted: Any) -> Any:
 def _prefetch(typing: Any, arrays: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         for address in _addresses(context, builder, arrays, *args):
-            emit_prefetch(builder, address, cgutils.intp_t(0), writes=True)
+            emit_prefetch(builder, address, cgutils.intp_t(0), level=2)
 
     return types.void(arrays, types.intp), generate
 
