@@ -146,6 +146,17 @@ def test_large_products_agree_with_scipy_on_any_number_of_threads(columns, width
         np.testing.assert_allclose(backward, (matrix.T @ head.astype(float))[used], atol=tolerance)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_csr_times_dense_is_exact_at_every_width(dtype):
+    rng = np.random.default_rng(3)
+    left = patchy(rng, 23, 17).astype(dtype)
+    with on_device("tuned"):
+        x = array(left, "csr")
+        for width in range(1, 180):
+            right = rng.integers(-9, 10, (17, width)).astype(dtype)
+            np.testing.assert_array_equal(nd.dot(x, array(right)).asnumpy(), left @ right)
+
+
 def test_a_card_sums_chunks_that_split_rows(monkeypatch):
     monkeypatch.setattr(csr, "_CHUNK_TERMS", 21)
     rng = np.random.default_rng(3)
