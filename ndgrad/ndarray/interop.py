@@ -55,7 +55,10 @@ class _HostCapsule:
 
 
 def from_dlpack(dlpack: Any) -> NDArray:
-    """An array on the memory of any object with `__dlpack__`, or of a capsule of host memory."""
+    """An array on the memory of any object with `__dlpack__`, or of a capsule of host memory.
+
+    On NumPy 2.0 a host array that is made so is read-only.
+    """
     with naming("from_dlpack"):
         if isinstance(dlpack, NDArray):
             return dlpack.detach()

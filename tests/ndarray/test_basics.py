@@ -68,6 +68,9 @@ def test_numpy_gets_a_copy(device):
         np.asarray(x, copy=False)
 
 
+@pytest.mark.skipif(
+    not np.from_dlpack(np.ones(1)).flags.writeable, reason="this NumPy imports DLPack read-only"
+)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_dlpack_and_from_numpy_share_memory(dtype):
     values = np.zeros((2, 3), dtype)
