@@ -109,7 +109,7 @@ def main():
     add("--scale", type=float, help="multiplies each row's size (default 1; on a GPU, 16)")
     add("--odd", action="store_true", help="add 3 to each size")
     add("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
-    add("--rounds", type=int, help="default 5; on a GPU, 3")
+    add("--rounds", type=int, help="default 9; on a GPU, 3")
     add("--seconds", type=float, default=0.3, help="for each framework in a round")
     add("--chart", type=Path, metavar="FILE.png")
     args = parser.parse_args()
@@ -118,7 +118,7 @@ def main():
     on_card = args.ctx == "gpu"
     args.scale, args.rounds = (
         args.scale or (16 if on_card else 1),
-        args.rounds or (3 if on_card else 5),
+        args.rounds or (3 if on_card else 9),
     )
     peers = {"torch": sys.executable} if on_card else {p: peer_python(p) for p in args.peers}
     pythons, bandwidth = {"ndgrad": sys.executable, **peers}, copy_bandwidth(args.ctx)
