@@ -104,9 +104,8 @@ def outcome(sample, values, params, stypes=None):
         with autograd.record():
             results = sample.function(*inputs, **params)
     except mx.MXNetError:
-        for at, (x, value) in enumerate(zip(inputs, values, strict=True)):
-            if (sample.function, at) != (nd.BatchNorm, 1):  # a fixed gamma is always reset
-                assert_agree([x.asnumpy()], [value], 0)  # nothing is left half-written
+        for x, value in zip(inputs, values, strict=True):
+            assert_agree([x.asnumpy()], [value], 0)  # nothing is left half-written
         return None
     results = [results] if isinstance(results, nd.NDArray) else list(results)
     # Whatever has a result has a gradient, but for the logarithm of a zero determinant.

@@ -64,11 +64,16 @@ def BatchNorm(
         with naming("BatchNorm"):  # now, so that a refused call leaves the moving statistics alone
             first = out[0] if isinstance(out, (list, tuple)) else out
             check_out(first, data.shape, data._data.dtype, data._ctx)
-    if fix_gamma and type(gamma) is CLASSES["default"]:
-        gamma._ctx._backend.run(_reset, gamma)
+    resets = fix_gamma and type(gamma) is CLASSES["default"]
+    replaced = gamma._ctx._backend.run(_reset, gamma) if resets else None
     operator = _batch_training if mode.training and not use_global_stats else _batch
     params = (axis, eps, momentum, fix_gamma, output_mean_var)
-    return operator.several(data, gamma, beta, moving_mean, moving_var, params=params, out=out)
+    try:
+        return operator.several(data, gamma, beta, moving_mean, moving_var, params=params, out=out)
+    except BaseException:
+        if replaced is not None:
+            gamma._ctx._backend.run(lambda xp: xp.copyto(gamma._data, replaced))
+        raise
 
 
 @public("LayerNorm")
@@ -216,17 +221,23 @@ _instance = _norm_operator("InstanceNorm", _instance_layout, (2,))
 _group = _norm_operator("GroupNorm", _group_layout, (2,))
 
 
-def _reset(xp: Xp, gamma: NDArray) -> None:
-    """Set `gamma` to 1. Writing only when it differs keeps earlier recorded passes valid."""
-    if xp is not np:
-        gamma._data.fill(1)  # looking first would wait for the card, so the version stays
-    elif (gamma._data != 1).any():
+def _reset(xp: Xp, gamma: NDArray) -> Buffer | None:
+    """Set `gamma` to 1, and return what it held if that took a write.
+
+    Writing only when it differs keeps earlier recorded passes valid. On a card, looking would mean
+    waiting, so it is always written and its version stays.
+    """
+    if xp is np:
+        if (gamma._data == 1).all():
+            return None
         recording, mode.recording = mode.recording, False
         try:
             begin_write("BatchNorm", gamma)
         finally:
             mode.recording = recording
-        gamma._data[...] = 1
+    replaced = gamma._data.copy()
+    gamma._data.fill(1)
+    return replaced
 
 
 def _batch_shapes(shape: Shape, axis: int, *_: Any) -> dict[int, Shape]:
