@@ -146,3 +146,24 @@ def test_impossible_settings_are_refused():
     ):
         with pytest.raises(mx.MXNetError, match=r"\(2, 3\)"):
             call()
+
+
+@pytest.mark.parametrize("shape", [(1, 64, 37, 41), (2, 3000, 19), (1, 9, 5003)])
+def test_channel_mode_shares_out_a_small_batch_without_changing_the_result(shape):
+    values, head = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
+    results, threads = [], mx.get_num_threads()
+    try:
+        for count in 1, 2, 7:
+            mx.set_num_threads(count)
+            with on_device("tuned"):
+                x = nd.array(values)
+                x.attach_grad()
+                with autograd.record():
+                    y = nd.L2Normalization(x, mode="channel")
+                y.backward(nd.array(head))
+                results.append([y.asnumpy(), x.grad.asnumpy()])
+    finally:
+        mx.set_num_threads(threads)
+    np.testing.assert_equal(results[1:], [results[0]] * 2)
+    expected = values / np.linalg.norm(values.astype(float), axis=1, keepdims=True)
+    np.testing.assert_allclose(results[0][0], expected, atol=1e-6)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.threads import get_num_threads
 from ndgrad.operator.arguments import Axes, around
 from ndgrad.operator.cpu.compiling import (
     COMPILED_DTYPES,
@@ -87,11 +88,13 @@ def _rows(start: int, stop: int, dy: Any, x: Any, eps: float, clamp: bool, out: 
 
 
 @ordered_kernel
-def _columns(start: int, stop: int, dy: Any, x: Any, eps: float, clamp: bool, out: Any) -> bool:
-    (_, length, inner), tiles = x.shape, -(-x.shape[2] // TILE)
+def _columns(
+    start: int, stop: int, dy: Any, x: Any, eps: float, clamp: bool, out: Any, tile: int
+) -> bool:
+    (_, length, inner), tiles = x.shape, -(-x.shape[2] // tile)
     for item in range(start, stop):
-        outer, left = item // tiles, item % tiles * TILE
-        corner, width = outer * length * inner + left, min(TILE, inner - left)
+        outer, left = item // tiles, item % tiles * tile
+        corner, width = outer * length * inner + left, min(tile, inner - left)
         inverses, pulls = np.zeros(width), np.zeros(width)
         add_columns(dy, x, corner, length, width, 2, inverses, pulls)
         for i in range(width):
@@ -108,6 +111,12 @@ def _columns(start: int, stop: int, dy: Any, x: Any, eps: float, clamp: bool, ou
     return True
 
 
+def _tile_width(outer: int, inner: int) -> int:
+    """As wide as may be, since memory serves long runs fastest, but with a tile for each thread."""
+    tiles = max(-(-inner // TILE), -(-get_num_threads() // max(1, outer)))
+    return max(1, -(-inner // (tiles * LANES))) * LANES
+
+
 def _by_slices(dy: Any, x: Buffer, axes: Axes, eps: float, clamp: bool, out: Any) -> Any:
     """The result, or with `dy` the gradient, if `axes` are adjacent."""
     if x.dtype not in COMPILED_DTYPES or not axes or not floor_in_range(math.sqrt(eps)):
@@ -115,10 +124,15 @@ def _by_slices(dy: Any, x: Buffer, axes: Axes, eps: float, clamp: bool, out: Any
     if last_run(axes) != axes[0]:
         return NotImplemented
     outer, length, inner = around(x.shape, axes[0], axes[-1])
-    kernel, shape = (_rows, (outer, length)) if inner == 1 else (_columns, (outer, length, inner))
-    out, count = destination(out, x), outer * -(-inner // TILE)
-    views = None if dy is None else dy.reshape(shape), x.reshape(shape)
-    done = parallel(kernel, count, 3 * x.size, *views, eps, clamp, out.reshape(shape))
+    shape = (outer, length) if inner == 1 else (outer, length, inner)
+    out = destination(out, x)
+    arguments = None if dy is None else dy.reshape(shape), x.reshape(shape), eps, clamp
+    if inner == 1:
+        done = parallel(_rows, outer, 3 * x.size, *arguments, out.reshape(shape))
+    else:
+        tile = _tile_width(outer, inner)
+        count = outer * -(-inner // tile)
+        done = parallel(_columns, count, 3 * x.size, *arguments, out.reshape(shape), tile)
     return out if done else NotImplemented
 
 
