@@ -60,11 +60,11 @@ def main():
         small, large = (lazy_step(name, rows) * 1e3 for rows in (200_000, 2_000_000))
         print(f"| {name} | {small:.2f} | {large:.2f} |", flush=True)
     compileall.compile_dir(mx.__path__[0], quiet=1)  # as an installation does
-    ours, numpy = (
-        statistics.median(seconds_to_run("-c", f"import {module}") for _ in range(9))
-        for module in ("ndgrad", "numpy")
+    beyond = statistics.median(
+        seconds_to_run("-c", "import ndgrad") - seconds_to_run("-c", "import numpy")
+        for _ in range(21)
     )
-    print(f"\n`import ndgrad`: {ours - numpy:.2f} s beyond NumPy")
+    print(f"\n`import ndgrad`: {beyond:.2f} s beyond NumPy")
     with tempfile.TemporaryDirectory() as cache:
         for state in ("cold", "warm"):
             seconds = seconds_to_run("-m", "ndgrad.examples.word_vectors", NUMBA_CACHE_DIR=cache)
