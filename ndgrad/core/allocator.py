@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings
 _LARGEST_REUSED = 32 << 20  # the most that every glibc accepts
 _MOST_KEPT = 512 << 20
-_LINE = 64  # bytes in a cache line
+LINE_BYTES = 64  # of a cache line
 _LEAST_ALIGNED = 1 << 15  # entries; for fewer, aligning costs more than it saves
 
 
@@ -24,8 +24,8 @@ def _aligned(allocate: Callable[..., Any], shape: Sequence[int], dtype: DTypeLik
     count = math.prod(shape)
     if count < _LEAST_ALIGNED:
         return allocate(shape, dtype)
-    memory = allocate(count + _LINE, dtype)
-    first = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % _LINE // memory.itemsize
+    memory = allocate(count + LINE_BYTES, dtype)
+    first = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % LINE_BYTES // memory.itemsize
     return memory[first : first + count].reshape(shape)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core import allocator
+from ndgrad.core.allocator import LINE_BYTES
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, ordered_kernel
 from ndgrad.operator.cpu.sharing import parallel
@@ -14,7 +15,6 @@ from ndgrad.operator.cpu.simd import prefetch
 
 _AHEAD = 16  # rows that are on their way from memory while one is handled
 _LEAD = 128  # entries of a row to ask for; the processor then follows a longer row by itself
-_LINE_BYTES = 64
 _DIGIT_BITS = 11  # the counts for one digit fit in the first-level cache
 _NARROW = 16  # on narrower rows, threads would mostly scan each other's ids
 
@@ -25,7 +25,7 @@ def _gather(start: int, stop: int, table: Buffer, ids: Buffer, out: Buffer) -> N
     cells, lead = table.reshape(-1), min(width, _LEAD)
     for i in range(start, stop):
         coming = ids[min(i + _AHEAD, stop - 1)] * width
-        for j in range(0, lead, _LINE_BYTES // table.itemsize):
+        for j in range(0, lead, LINE_BYTES // table.itemsize):
             prefetch(cells, coming + j)
         prefetch(cells, coming + lead - 1)  # a row need not start on a line
         source, target = np.uint64(ids[i]), np.uint64(i)

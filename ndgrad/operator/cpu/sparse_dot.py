@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core import allocator
+from ndgrad.core.allocator import LINE_BYTES
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr
 from ndgrad.operator.cpu.compiling import (
@@ -29,7 +30,6 @@ from ndgrad.operator.cpu.simd import (
     store_all,
 )
 
-_LINE_BYTES = 64
 _ENTRIES_AHEAD: Any = np.uint64(128)  # how early a gathered row is asked for
 _GATHER_COST = 4  # of fetching a row, in streamed elements
 _DIGIT_BITS = 11  # the counts of one radix pass stay in the first-level cache
@@ -85,7 +85,7 @@ def _times_matrix(
     first, last = _rows_starting_in(start, stop, indptr)
     width, zero = b.shape[1], b.dtype.type(0)
     final: Any = np.uint64(len(indices) - 1)
-    straddles = (np.int64(b.ctypes.data) | b.strides[0]) % _LINE_BYTES != 0
+    straddles = (np.int64(b.ctypes.data) | b.strides[0]) % LINE_BYTES != 0
     for row in range(first, last):
         entries = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
         left, to = 0, row * width

@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from ndgrad.core.allocator import LINE_BYTES
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, ordered_kernel
 from ndgrad.operator.cpu.handoff import intrinsic
@@ -22,7 +23,6 @@ from ndgrad.operator.updates import formulas
 from ndgrad.operator.updates.step import Buffers, Numbers
 
 _BLOCK = 1 << 7  # entries of a dense array that are handled as one row
-_LINE = 64  # bytes in a cache line
 _LINES_AHEAD = 16  # of each array, asked for before they are needed
 _DENSE_AHEAD = 512  # entries
 _IN_ORDER = np.empty(0, np.int64)  # in place of slots
@@ -129,7 +129,7 @@ def _kernel(formula: Kernel) -> Kernel:
         numbers: Any,
     ) -> None:
         constants = _narrowed(numbers, grad)
-        per_line = _LINE // grad.itemsize
+        per_line = LINE_BYTES // grad.itemsize
         reach = min(width, _LINES_AHEAD * per_line)
         ahead = _LINES_AHEAD // -(-reach // per_line)
         flushed = _flush_subnormals(True)
@@ -180,6 +180,6 @@ def update_rows(
         return NotImplemented
     arrays = (weight.ravel(), *[state.ravel() for state in states])
     width = grad.size // len(slots)
-    work = len(slots) * len(arrays) * (width + _LINE // weight.itemsize)  # a row costs a miss
+    work = len(slots) * len(arrays) * (width + LINE_BYTES // weight.itemsize)  # a row costs a miss
     parallel(_kernel(formula), len(slots), work, arrays, grad.ravel(), width, slots, width, numbers)
     return None
