@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-import ndgrad as mx
 from ndgrad import autograd, gluon, nd
 from ndgrad.gluon import nn
+from tests.support.devices import on_threads
 
 
 class Model(gluon.Block):
@@ -72,13 +72,10 @@ def test_memory_stays_flat_without_the_cycle_collector():
 
 
 def test_a_seeded_run_repeats_bit_for_bit_on_any_number_of_threads():
-    before, runs = mx.get_num_threads(), []
-    try:
-        for count in (1, 2, 5):
-            mx.set_num_threads(count)
+    runs = []
+    for count in (1, 2, 5):
+        with on_threads(count):
             runs.append(bits_after_training())
-    finally:
-        mx.set_num_threads(before)
     assert runs[0] == runs[1] == runs[2]
 
 

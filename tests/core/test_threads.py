@@ -10,16 +10,15 @@ import pytest
 
 import ndgrad as mx
 from ndgrad.core import threads
+from tests.support.devices import on_threads
 
 MUCH = 1 << 30
 
 
 @pytest.fixture(autouse=True)
 def three_threads():
-    before = mx.get_num_threads()
-    mx.set_num_threads(3)
-    yield
-    mx.set_num_threads(before)
+    with on_threads(3):
+        yield
 
 
 def visits(count):

@@ -10,7 +10,7 @@ from ndgrad import autograd, nd
 from ndgrad.operator.spatial import correlation
 from ndgrad.operator.tiers import tally
 from tests.support import references
-from tests.support.devices import on_device
+from tests.support.devices import on_device, on_threads
 
 
 def both_ways(function, *values, dtype="float32"):
@@ -87,16 +87,11 @@ def test_tuned_agrees_with_portable_on_any_number_of_threads(
     ]
 
     def run(tier, threads):
-        before = mx.get_num_threads()
-        mx.set_num_threads(threads)
-        try:
-            with on_device(tier):
-                return both_ways(
-                    lambda *xs: nd.Convolution(*xs, kernel, stride, 1, pad, filters, groups),
-                    *values,
-                )
-        finally:
-            mx.set_num_threads(before)
+        with on_threads(threads), on_device(tier):
+            return both_ways(
+                lambda *xs: nd.Convolution(*xs, kernel, stride, 1, pad, filters, groups),
+                *values,
+            )
 
     calls = tally.tuned_calls
     for wanted, alone, shared in zip(

@@ -11,7 +11,7 @@ import ndgrad as mx
 from ndgrad import autograd, nd
 from ndgrad.operator import explain
 from ndgrad.operator.linalg import csr
-from tests.support.devices import on_device
+from tests.support.devices import on_device, on_threads
 
 STYPES = ("default", "csr", "row_sparse")
 WIDE = 50_000_000
@@ -128,17 +128,13 @@ def test_large_products_agree_with_scipy_on_any_number_of_threads(columns, width
     matrix = skewed(rng, 9001, columns, 70_001, dtype)
     matrix.resize(9010, columns)  # with empty rows at the end
     w, head = (rng.standard_normal((size, width)).astype(dtype) for size in matrix.shape[::-1])
-    used, results, threads = np.unique(matrix.indices), [], mx.get_num_threads()
-    try:
-        for device, count in ("tuned", 1), ("tuned", 3), ("portable", 1):
-            mx.set_num_threads(count)
-            with on_device(device):
-                x = nd.array(matrix)
-                back = nd.dot(x, array(head), transpose_a=True)
-                np.testing.assert_array_equal(back.indices.asnumpy(), used)
-                results.append([nd.dot(x, array(w)).asnumpy(), back.data.asnumpy()])
-    finally:
-        mx.set_num_threads(threads)
+    used, results = np.unique(matrix.indices), []
+    for device, count in ("tuned", 1), ("tuned", 3), ("portable", 1):
+        with on_threads(count), on_device(device):
+            x = nd.array(matrix)
+            back = nd.dot(x, array(head), transpose_a=True)
+            np.testing.assert_array_equal(back.indices.asnumpy(), used)
+            results.append([nd.dot(x, array(w)).asnumpy(), back.data.asnumpy()])
     np.testing.assert_equal(results[0], results[1])
     tolerance = 2e-3 if dtype == "float32" else 1e-11
     for forward, backward in results:

@@ -8,7 +8,7 @@ import pytest
 import ndgrad as mx
 from ndgrad import autograd, nd
 from tests.support import references
-from tests.support.devices import on_device
+from tests.support.devices import on_device, on_threads
 
 LAYOUTS = [
     ((70001,), (0,)),
@@ -151,19 +151,15 @@ def test_impossible_settings_are_refused():
 @pytest.mark.parametrize("shape", [(1, 64, 37, 41), (2, 3000, 19), (1, 9, 5003)])
 def test_channel_mode_shares_out_a_small_batch_without_changing_the_result(shape):
     values, head = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
-    results, threads = [], mx.get_num_threads()
-    try:
-        for count in 1, 2, 7:
-            mx.set_num_threads(count)
-            with on_device("tuned"):
-                x = nd.array(values)
-                x.attach_grad()
-                with autograd.record():
-                    y = nd.L2Normalization(x, mode="channel")
-                y.backward(nd.array(head))
-                results.append([y.asnumpy(), x.grad.asnumpy()])
-    finally:
-        mx.set_num_threads(threads)
+    results = []
+    for count in 1, 2, 7:
+        with on_threads(count), on_device("tuned"):
+            x = nd.array(values)
+            x.attach_grad()
+            with autograd.record():
+                y = nd.L2Normalization(x, mode="channel")
+            y.backward(nd.array(head))
+            results.append([y.asnumpy(), x.grad.asnumpy()])
     np.testing.assert_equal(results[1:], [results[0]] * 2)
     expected = values / np.linalg.norm(values.astype(float), axis=1, keepdims=True)
     np.testing.assert_allclose(results[0][0], expected, atol=1e-6)

@@ -7,8 +7,8 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, nd
-from ndgrad.core.threads import get_num_threads, set_num_threads
 from tests.operator.test_elementwise import SPARSE, array, close, gradients, noise
+from tests.support.devices import on_threads
 
 
 def every_axes(ndim):
@@ -17,18 +17,15 @@ def every_axes(ndim):
 
 @pytest.mark.parametrize("shape", [(3, 5, 20011), (131, 2, 2053), (40009, 3, 3)])
 def test_large_reductions_over_any_axes_whatever_the_threads(shape):
-    values, before = noise(shape), get_num_threads()
+    values = noise(shape)
     x = array(values)
     for axis, name in itertools.product(every_axes(3), ("sum", "max", "argmin")):
         if name == "argmin":
             axis = axis[0]
         results = []
-        try:
-            for threads in (1, 3):
-                set_num_threads(threads)
+        for threads in (1, 3):
+            with on_threads(threads):
                 results.append(getattr(x, name)(axis))
-        finally:
-            set_num_threads(before)
         close(results[0], getattr(values.astype(float), name)(axis), 1e-7)
         close(results[1], results[0].asnumpy(), 0)
 

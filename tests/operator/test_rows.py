@@ -5,7 +5,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, nd
-from ndgrad.core.threads import get_num_threads, set_num_threads
+from tests.support.devices import on_threads
 
 
 def lookup(table, ids, head, stype):
@@ -50,14 +50,11 @@ def test_ids_of_many_digits_are_sorted_and_merged(device):
 def test_sums_do_not_depend_on_the_number_of_threads(stype):
     rng = np.random.default_rng(0)
     table, head = (rng.standard_normal((rows, 67), np.float32) for rows in (101, 30_001))
-    ids, before, results = rng.integers(101, size=len(head)), get_num_threads(), []
-    try:
-        for threads in (1, 3):
-            set_num_threads(threads)
+    ids, results = rng.integers(101, size=len(head)), []
+    for threads in (1, 3):
+        with on_threads(threads):
             rows, gradient = lookup(table, ids, head, stype)
             results.append(rows.tobytes() + gradient.asnumpy().tobytes())
-    finally:
-        set_num_threads(before)
     assert results[0] == results[1]
 
 

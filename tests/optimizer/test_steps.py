@@ -20,7 +20,7 @@ from tests.optimizer.common import (
     trained,
     updater,
 )
-from tests.support.devices import on_device
+from tests.support.devices import on_device, on_threads
 
 WEIGHT = only_rows(noise(7, 3), [0, 1, 3, 5])
 GRADS = [
@@ -114,17 +114,12 @@ def test_fused_kernels_agree_with_portable_ones_on_any_number_of_threads(variant
         noise(*shape),
         [only_rows(noise(*shape, seed=i), slice(i, None, 2)) for i in (1, 2)],
     )
-    threads = mx.get_num_threads()
     for lazy in (False, True):
         results = []
         for tier, count in (("portable", 1), ("tuned", 1), ("tuned", 3)):
-            mx.set_num_threads(count)
-            try:
-                with on_device(tier):
-                    update = updater(variant, lazy_update=lazy)
-                    results.append(trained(update, weight, grads, ("default", "row_sparse")))
-            finally:
-                mx.set_num_threads(threads)
+            with on_threads(count), on_device(tier):
+                update = updater(variant, lazy_update=lazy)
+                results.append(trained(update, weight, grads, ("default", "row_sparse")))
         assert_array_equal(results[1], results[2])
         # Where a gradient nearly cancels its decay, dividing by its size magnifies rounding.
         assert np.isclose(results[1], results[0], rtol=1e-4, atol=1e-5).mean() > 0.9999

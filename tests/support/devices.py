@@ -38,6 +38,16 @@ def on_device(name):
 
 
 @contextlib.contextmanager
+def on_threads(count):
+    before = mx.get_num_threads()
+    mx.set_num_threads(count)
+    try:
+        yield
+    finally:
+        mx.set_num_threads(before)
+
+
+@contextlib.contextmanager
 def strict_cards():
     """Put the strict test double in CuPy's place, with two cards."""
     need(importlib.util.find_spec("cupy"), "CuPy, whose interface the strict device copies")
