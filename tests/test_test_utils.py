@@ -31,3 +31,23 @@ def test_numeric_gradient_finds_a_wrong_one():
     test_utils.check_numeric_gradient(nd.dot, inputs)
     with pytest.raises(AssertionError, match="gradient of input 0"):
         test_utils.check_numeric_gradient(lambda x: x * x.detach(), [[1.0, 2.0]])
+
+
+def test_a_random_sparse_array_comes_with_its_components():
+    np.random.seed(0)
+    csr, (indptr, indices, data) = test_utils.rand_sparse_ndarray((9, 7), "csr", 0.5)
+    rebuilt = nd.sparse.csr_matrix((data, indices, indptr), csr.shape)
+    assert csr.asnumpy().any() and test_utils.same(csr, rebuilt)
+    rows, parts = test_utils.rand_sparse_ndarray((9, 7), "row_sparse", rsp_indices=[2, 5])
+    assert rows.indices.asnumpy().tolist() == [2, 5]
+    assert test_utils.same(rows, nd.sparse.row_sparse_array(parts, rows.shape))
+
+
+def test_random_shapes_cover_their_range():
+    np.random.seed(0)
+    assert set(test_utils.rand_shape_nd(100, dim=3)) == {1, 2, 3}
+    assert set(test_utils.rand_shape_nd(100, dim=3, allow_zero_size=True)) == {0, 1, 2, 3}
+
+
+def test_the_default_context_is_the_current_one(device):
+    assert test_utils.default_context() == device

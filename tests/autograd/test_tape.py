@@ -179,3 +179,12 @@ def test_random_chains_agree_with_differences(seed):
     for lower, higher in itertools.pairwise(range(4)):
         wanted = (derivatives(1e-6, lower) - derivatives(-1e-6, lower)) / 2e-6
         assert derivatives(0, higher) == pytest.approx(wanted, rel=1e-5, abs=1e-6)
+
+
+def test_marked_variables_fill_the_buffers_that_they_are_given(device):
+    x, y, grads = nd.array([2, 3]), nd.array([5, 7]), [nd.ones(2), nd.ones(2)]
+    autograd.mark_variables([x, y], grads, ["write", "add"])
+    with autograd.record():
+        z = x * y
+    z.backward()
+    assert [grad.asnumpy().tolist() for grad in grads] == [[5, 7], [3, 4]]

@@ -199,3 +199,10 @@ def test_impossible_settings_give_the_shapes(function, options, message):
     options = {"kernel": (3, 3), "num_filter": 4, "no_bias": True} | options
     with pytest.raises(mx.MXNetError, match=message + r".*\(1, 4, 5, 5\).*\(4, 4, 3, 3\)"):
         function(nd.ones((1, 4, 5, 5)), nd.ones((4, 4, 3, 3)), **options)
+
+
+def test_tuning_hints_change_nothing():
+    x, weight = nd.arange(50).reshape(1, 2, 5, 5), nd.arange(54).reshape(3, 2, 3, 3)
+    options = {"kernel": (3, 3), "num_filter": 3, "no_bias": True}
+    hinted = nd.Convolution(x, weight, workspace=1, cudnn_tune="fastest", cudnn_off=True, **options)
+    np.testing.assert_array_equal(hinted.asnumpy(), nd.Convolution(x, weight, **options).asnumpy())
