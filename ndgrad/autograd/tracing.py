@@ -47,7 +47,7 @@ class Traced(Array):
         version: Version | None = None,
         source: Source | None = None,
     ) -> None:
-        self._data, self._ctx, self._version, self._source = data, ctx, version or [0], source
+        self._data, self._ctx, self._version, self._source = data, ctx, version or [0, -1], source
         # A write replaces the value and leaves the buffer alone, so views are followed by hand.
         self._base: Traced | None = None
         self._key: Any = None

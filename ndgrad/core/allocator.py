@@ -6,6 +6,7 @@ import ctypes
 import math
 import os
 import platform
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,15 +17,16 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings
 _LARGEST_REUSED = 32 << 20  # the most that every glibc accepts
 _MOST_KEPT = 512 << 20
 LINE_BYTES = 64  # of a cache line
-_LEAST_ALIGNED = 1 << 15  # entries; for fewer, aligning costs more than it saves
+LARGE = 1 << 15  # entries; for fewer, aligning and counting cost more than they save
 
 
 def _aligned(allocate: Callable[..., Any], shape: Sequence[int], dtype: DTypeLike) -> Any:
     """NumPy aligns to 16 bytes, so a wide vector would straddle two lines, and a row one extra."""
     count = math.prod(shape)
-    if count < _LEAST_ALIGNED:
+    if count < LARGE:
         return allocate(shape, dtype)
     memory = allocate(count + LINE_BYTES, dtype)
+    watch(memory)
     first = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % LINE_BYTES // memory.itemsize
     return memory[first : first + count].reshape(shape)
 
@@ -39,6 +41,70 @@ def zeros(shape: Sequence[int], dtype: DTypeLike) -> Any:
     return _aligned(np.zeros, shape, dtype)
 
 
+class _Alias:
+    def __init__(self, buffer: Any) -> None:
+        self.buffer, interface = buffer, buffer.__array_interface__
+        self.__array_interface__ = interface | {"data": (interface["data"][0], False)}
+
+
+def writable_alias(buffer: Any) -> Any:
+    """The same memory, without NumPy's mark that it is read-only."""
+    return np.asarray(_Alias(buffer))
+
+
+class _Heap:
+    """Counts the large arrays in glibc's heap, and hands memory back once too much is free.
+
+    glibc's own limit applies only to the top of the heap, so one live array pins all below it.
+    """
+
+    trim: Callable[[int], int] | None = None
+
+    def __init__(self) -> None:
+        self.sizes: dict[int, tuple[object, int]] = {}  # by the id of a weak reference
+        self.freed: list[weakref.ref[object]] = []
+        self.unalarmed: dict[int, weakref.ref[object]] = {}
+        self.alarms: dict[int, object] = {}
+        self.live = self.peak = 0
+
+    def add(self, owner: np.ndarray) -> None:
+        if owner.nbytes >= _LARGEST_REUSED or weakref.getweakrefcount(owner):
+            return
+        self.settle()
+        reference: weakref.ref[object] = weakref.ref(owner, self.freed.append)
+        self.sizes[id(reference)], self.unalarmed[id(reference)] = (
+            (reference, owner.nbytes),
+            reference,
+        )
+        self.live += owner.nbytes
+        self.peak = max(self.peak, self.live)
+        # A callback in Python can swallow a Ctrl-C, so there is none until trimming may be due.
+        while self.peak > _MOST_KEPT and self.unalarmed:
+            key, reference = self.unalarmed.popitem()
+            if (array := reference()) is not None:
+                self.alarms[key] = weakref.ref(array, lambda _: self.settle())
+
+    def settle(self) -> None:
+        while self.freed:
+            key = id(self.freed.pop())
+            self.live -= self.sizes.pop(key)[1]
+            self.unalarmed.pop(key, None)
+            self.alarms.pop(key, None)
+        if self.peak - self.live > _MOST_KEPT and self.trim is not None:
+            self.peak = self.live
+            self.trim(0)
+
+
+_heap = _Heap()
+
+
+def watch(buffer: Any) -> None:
+    """Count a large host array towards the limit on freed memory that is kept."""
+    owner = buffer if buffer.base is None else buffer.base
+    if type(owner) is np.ndarray and owner.base is None:
+        _heap.add(owner)
+
+
 def keep_freed_memory() -> None:
     """Tell glibc to keep what one step frees for the next, unless the user has tuned it.
 
@@ -50,3 +116,4 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_THRESHOLD, _LARGEST_REUSED)
         libc.mallopt(_TRIM_THRESHOLD, _MOST_KEPT)
+        _heap.trim = libc.malloc_trim

@@ -34,7 +34,7 @@ class Array:
 def wrap(storage: Storage, ctx: Context, version: Version | None = None) -> NDArray:
     """A new array on `storage`. A view passes the version of the array that it looks into."""
     array = object.__new__(CLASSES[getattr(storage, "stype", "default")])
-    array._data, array._ctx, array._version, array._source = storage, ctx, version or [0], None
+    array._data, array._ctx, array._version, array._source = storage, ctx, version or [0, -1], None
     return array
 
 
@@ -57,3 +57,10 @@ def begin_write(name: str, target: Array, *operands: Any) -> None:
     target._version[0] += 1
     if type(target._source) is Node:
         target._source = None  # the recorded history no longer leads to these values
+
+
+def unshare_from_tape(array: Array) -> None:
+    """Give `array` memory of its own if a backward pass that is still to come needs the old."""
+    if array._version[0] == array._version[1]:
+        array._data = array._ctx._backend.run(lambda xp: array._data.copy())
+        array._version = [0, -1]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray as HostArray
 
+from ndgrad.core.critical import import_late
 from ndgrad.core.errors import MXNetError
 
 Xp: TypeAlias = Any  # the module `numpy` or `cupy`, or the stand-in that records a gradient
@@ -26,8 +26,26 @@ quiet_context = _QUIET.copy
 _SEED_STEP = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, which keeps the cards' seeds apart
 
 
+class _Scipy:
+    """A SciPy, whose submodules are slow to import and so wait until they are used."""
+
+    def __init__(self, package: str) -> None:
+        self._package = package
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return import_late(f"{self._package}.{name}")
+
+
+_HOST_SCIPY = _Scipy("scipy")
+
+
 class _Seeds:
     shared: int | None = None  # kept for the cards that are not yet in use
+
+
+seeds = _Seeds()
 
 
 class Backend:
@@ -43,9 +61,7 @@ class Backend:
     @property
     def scipy(self) -> Any:
         """`scipy` or `cupyx.scipy`, with `special`, `sparse` and `linalg`."""
-        import scipy
-
-        return scipy
+        return _HOST_SCIPY
 
     @property
     def generator(self) -> Any:
@@ -56,6 +72,10 @@ class Backend:
 
     def seed(self, seed: int | None) -> None:
         self._generator, self._seed = None, seed
+
+    def draw_seed(self) -> int:
+        """A seed for another generator, from this device's."""
+        return int(self.run(lambda xp: self.generator.random(1).item()) * 2**53)
 
     def checked_linalg(self) -> contextlib.AbstractContextManager[Any]:
         """Within it, `xp.linalg` raises `LinAlgError` as NumPy does. A card then waits to know."""
@@ -86,7 +106,7 @@ class CudaBackend(Backend):
         super().__init__()
         self.xp, self._scipy, self._errstate = load_cupy()
         self.device_id = device_id
-        self.follow(_Seeds.shared)
+        self.follow(seeds.shared)
 
     @property
     def scipy(self) -> Any:
@@ -119,25 +139,15 @@ CARDS: dict[int, CudaBackend] = {}  # those in use
 
 def seed_all(seed: int) -> None:
     """Seed the host and every card, each with a stream of its own."""
-    _Seeds.shared = seed
+    seeds.shared = seed
     HOST.seed(seed)
     for backend in list(CARDS.values()):
         backend.follow(seed)
 
 
-class _CupyScipy:
-    """`cupyx.scipy`, whose submodules each load CUDA libraries and so wait until they are used."""
-
-    def __getattr__(self, name: str) -> Any:
-        return importlib.import_module(f"cupyx.scipy.{name}")
-
-
 def load_cupy() -> tuple[Any, Any, Any]:
     """CuPy, its SciPy and its `errstate`."""
-    import cupy
-    import cupyx
-
-    return cupy, _CupyScipy(), cupyx.errstate
+    return import_late("cupy"), _Scipy("cupyx.scipy"), import_late("cupyx").errstate
 
 
 @functools.cache

@@ -24,7 +24,9 @@ FLOAT32, FLOAT64, FLOAT16 = DTYPES[:3]
 
 
 def as_dtype(dtype: DTypeLike | None, default: DType = FLOAT32) -> DType:
-    """`dtype` as one of `DTYPES`; `None` means `default`."""
+    """`dtype` as one of `DTYPES`; `None` means `default`, and an array its own dtype."""
+    if hasattr(dtype, "astype") and not isinstance(dtype, type):
+        dtype = getattr(dtype, "dtype", dtype)
     try:
         return DTYPES[DTYPES.index(default if dtype is None else np.dtype(dtype))]
     except (TypeError, ValueError):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from pathlib import Path
 from types import FrameType
 
@@ -88,3 +89,17 @@ def call_site() -> tuple[FrameType, int]:
             break
         frame, level = frame.f_back, level + 1
     return frame, level
+
+
+_warned: dict[tuple[str, int, str], tuple[object, list[object]]] = {}
+
+
+def warn(message: str, category: type[Warning] = UserWarning, topic: str | None = None) -> None:
+    """Warn at the user's line, and once for each line and `topic`, which defaults to `message`."""
+    frame, level = call_site()
+    site = frame.f_code.co_filename, frame.f_lineno, topic or message
+    # New filters earn a new warning, so that turning it into an error always takes effect.
+    filters, contents = _warned.get(site, (None, None))
+    if filters is not warnings.filters or contents != warnings.filters:
+        warnings.warn(message, category, stacklevel=level)
+        _warned[site] = warnings.filters, list(warnings.filters)

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from ndgrad.core.context import Context
     from ndgrad.ndarray import NDArray
 
-# One counter, shared by all views of a buffer and raised by every write to it.
+# Shared by all views of a buffer: a counter that every write raises, and its value when the buffer
+# was last saved for a backward pass that is still to come, or else -1.
 Version: TypeAlias = list[int]
 
 
@@ -40,7 +41,7 @@ class Node(Source):
     """One call of an operator."""
 
     __slots__ = ("order", "outputs", "params", "rule", "saved", "stamps")
-    order: int  # later calls have higher numbers
+    order: int  # later calls have higher numbers; once it is freed, the number of that moment
     rule: Any  # the backward operator
     params: Sequence[Any]
     saved: Sequence[Any]

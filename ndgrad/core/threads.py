@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import operator
 import os
 import threading
+from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
@@ -26,9 +30,27 @@ def usable_cores() -> set[int]:
     return set(range(os.cpu_count() or 1))
 
 
+def cpu_quota(proc: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> float:
+    """The cores' worth of time that control groups allow this process, as in a container."""
+    quotas = [math.inf]
+    with contextlib.suppress(OSError, ValueError):
+        for line in proc.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+            own = Path(group.lstrip("/"))
+            for folder in (root / controllers / each for each in (own, *own.parents)):
+                with contextlib.suppress(OSError, ValueError):  # absent, or "max"
+                    words = " ".join((folder / name).read_text() for name in names).split()
+                    quota, period = map(int, words)
+                    quotas.append(quota / period if quota > 0 else math.inf)
+    return min(quotas)
+
+
 def default_num_threads() -> int:
-    """The cores that this process may run on, or `OMP_NUM_THREADS` if that is fewer."""
-    cores = len(usable_cores())
+    """The cores that this process may use, within its quota, or `OMP_NUM_THREADS` if fewer."""
+    cores = math.ceil(min(len(usable_cores()), cpu_quota()))
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
 
@@ -39,12 +61,16 @@ class _Job:
     def __init__(self, kernel: Callable[..., Any], args: tuple[Any, ...], bounds: list[int]):
         self.kernel, self.args, self.bounds = kernel, args, bounds
         self.results: list[Any] = [None] * (len(bounds) - 1)
-        self.unclaimed = iter(range(len(self.results)))
+        self.unclaimed = deque(range(len(self.results)))  # its pops are atomic without the GIL too
         self.error: BaseException | None = None
         self.working: list[threading.Lock] = []
 
     def work(self) -> None:
-        for i in self.unclaimed:
+        while True:
+            try:
+                i = self.unclaimed.popleft()
+            except IndexError:
+                return
             self.results[i] = self.kernel(self.bounds[i], self.bounds[i + 1], *self.args)
 
     def help(self) -> None:
@@ -59,8 +85,7 @@ class _Job:
     def finish(self) -> None:
         """Return once no worker can touch the buffers, even if Ctrl-C comes meanwhile."""
         try:
-            for _ in self.unclaimed:
-                pass
+            self.unclaimed.clear()
             for busy in self.working:
                 with busy:
                     pass

@@ -9,7 +9,7 @@ from typing import Any
 
 from ndgrad import autograd, kvstore, optimizer
 from ndgrad.core.context import Context
-from ndgrad.core.disk import Path, replacing
+from ndgrad.core.disk import Path
 from ndgrad.core.errors import (
     InvalidTypeError,
     InvalidValueError,
@@ -21,26 +21,28 @@ from ndgrad.core.errors import (
 from ndgrad.gluon.parameter import Parameter
 from ndgrad.gluon.table_parameter import TableParameter
 from ndgrad.kvstore import KVStore, checkpoint
-from ndgrad.kvstore.store import describe, read_states, summed
+from ndgrad.kvstore.store import describe, summed
 from ndgrad.kvstore.table import Table, check_shardable
 from ndgrad.kvstore.world import ALONE
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import as_float
 from ndgrad.optimizer import Optimizer, Updater
 from ndgrad.optimizer.clipping import shrink
+from ndgrad.optimizer.matching import Roster, Slot
 
 
 class StaleGradientError(MXNetError, UserWarning):
     """A gradient is left from an earlier step. For this, MXNet raises a UserWarning."""
 
 
-def _listed(params: Any) -> list[Parameter]:
-    if isinstance(params, Mapping):
-        params = [params[name] for name in sorted(params)]
-    params = list(params) if isinstance(params, Iterable) else [None]
-    if not all(isinstance(param, Parameter) for param in params):
+def _listed(params: Any) -> tuple[list[Parameter], list[Parameter]]:
+    """The parameters in the order given, and in MXNet's: that of their names, if they have any."""
+    given = params.values() if isinstance(params, Mapping) else params
+    given = list(given) if isinstance(given, Iterable) else [None]
+    if not all(isinstance(param, Parameter) for param in given):
         raise InvalidTypeError("Trainer: params must be a list or a dict of Parameters")
-    return list(dict.fromkeys(params))
+    ordered = [params[name] for name in sorted(params)] if isinstance(params, Mapping) else given
+    return list(dict.fromkeys(given)), list(dict.fromkeys(ordered))
 
 
 def _optimizer(given: Any, options: Mapping[str, Any] | None) -> Optimizer:
@@ -86,7 +88,8 @@ class Trainer:
     ) -> None:
         if compression_params:
             raise UnsupportedError("Trainer: ndgrad does not compress gradients")
-        self._params = _listed(params)
+        self._given, self._params = _listed(params)
+        self._by_name = isinstance(params, Mapping)
         self._optimizer = _optimizer(optimizer, optimizer_params)
         self._optimizer.param_dict = dict(enumerate(self._params))
         self._scale = self._optimizer.rescale_grad
@@ -233,18 +236,21 @@ class Trainer:
         if self._world.size > 1 and self._table_params():
             raise UnsupportedError(f"{caller}: a table's state is sharded; use save_checkpoint")
 
+    def _roster(self) -> Roster:
+        numbers = {param: number for number, param in enumerate(self._params)}
+        return Roster([Slot(numbers[p], p.name, p.shape or ()) for p in self._given], self._by_name)
+
     def save_states(self, fname: Path) -> None:
-        """Save the optimizer's state, settings and schedule, for an exact resume."""
+        """Save the optimizer's state, settings and schedule, with the parameters' names."""
         self._refuse_shards("save_states")
         self._optimizer.rescale_grad = self._scale
-        states = self._updaters[0].get_states(dump_optimizer=True)
-        with replacing("save_states", fname) as stream:
-            stream.write(states)
+        self._updaters[0]._save("save_states", fname, True, self._roster())
 
     def load_states(self, fname: Path) -> None:
         """Resume from `save_states`. MXNet's own state files are pickles, and are refused."""
         self._refuse_shards("load_states")
-        read_states("load_states", fname, self._all_updaters())
+        for updater in self._all_updaters():
+            updater._load("load_states", fname, self._roster())
         self._scale = self._optimizer.rescale_grad
 
     def _contents(self) -> tuple[dict[int, NDArray], dict[int, Table], Updater]:
@@ -254,15 +260,21 @@ class Trainer:
 
     @autograd.pause()
     def save_checkpoint(self, folder: Path) -> None:
-        """Save parameters and optimizer in a folder, whole or not at all. All ranks call it."""
+        """Save parameters, optimizer and random state in a folder, whole or not at all.
+
+        All ranks call it.
+        """
         self._optimizer.rescale_grad = self._scale
-        checkpoint.save(self._world, folder, *self._contents())
+        checkpoint.save(self._world, folder, *self._contents(), self._roster())
 
     @autograd.pause()
     def load_checkpoint(self, folder: Path) -> None:
-        """Resume from `save_checkpoint`, on any number of ranks. All shapes must be known."""
+        """Resume from `save_checkpoint`, on any number of ranks. All shapes must be known.
+
+        On the same number of ranks it also does `random.set_state`, so make data iterators first.
+        """
         arrays, tables, updater = self._contents()
-        checkpoint.load(self._world, folder, arrays, tables, updater)
+        checkpoint.load(self._world, folder, arrays, tables, updater, self._roster())
         self._scale = self._optimizer.rescale_grad
         for index, array in arrays.items():
             self._params[index].set_data(array)

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray as HostArray
 
 from ndgrad import ndarray as nd
+from ndgrad import random
 from ndgrad.core.errors import naming
 from ndgrad.io.batches import BatchSource, DataBatch, DataDesc
 from ndgrad.ndarray import NDArray
@@ -60,6 +62,11 @@ class NDArrayIter(BatchSource):
         self.num_data = len(self.data[0][1])
         self._order = np.arange(self.num_data)
         self.hard_reset()
+        if shuffle:
+            random._shufflers[self] = None
+
+    def _resume(self, order: HostArray[np.int64]) -> None:
+        self._order, self._waiting, self._carried = order, order.copy(), 0
 
     @property
     def provide_data(self) -> list[DataDesc]:

@@ -16,14 +16,16 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ndgrad import ndarray as nd
-from ndgrad.core.disk import Path, accessing, replacing
+from ndgrad import random
+from ndgrad.core.disk import Path, accessing, replacing, sync_folder
 from ndgrad.core.errors import naming
 from ndgrad.kvstore.table import Table
 from ndgrad.kvstore.world import World
 from ndgrad.ndarray import NDArray
-from ndgrad.optimizer import Updater
+from ndgrad.optimizer import Updater, matching, state_format
+from ndgrad.optimizer.matching import Roster
 
-_VERSION = 1
+_VERSION = 2
 _MANIFEST = "manifest.json"
 _MAX_MANIFEST_BYTES = 1 << 24
 _GENERATION = re.compile(r"save-[0-9a-f]{16}")
@@ -57,12 +59,17 @@ def _chunk_path(folder: str, table: int, rank: int, start: int) -> str:
     return os.path.join(folder, f"table-{table}-rank-{rank}-row-{start}.params")
 
 
+def _random_path(folder: str, rank: int) -> str:
+    return os.path.join(folder, f"random-rank-{rank}.state")
+
+
 def save(
     world: World,
     path: Path,
     arrays: Mapping[Any, NDArray],
     tables: Mapping[Any, Table],
     updater: Updater | None,
+    roster: Roster | None = None,
 ) -> None:
     """Save rank 0's `arrays` and every rank's shards in the folder `path`. Collective."""
     generation = world.agree("save_checkpoint", f"save-{os.urandom(8).hex()}")[0]
@@ -84,6 +91,8 @@ def save(
                     for start in range(0, len(table.shard) or 1, chunk_rows[key]):
                         chunk = [x[start : start + chunk_rows[key]] for x in columns[key]]
                         nd.save(_chunk_path(folder, number, world.rank, start), chunk)
+                with replacing("save_checkpoint", _random_path(folder, world.rank)) as stream:
+                    state_format.dump(stream, random.get_state())
                 if world.rank == 0:
                     _save_replicated(folder, arrays, updater, states)
         except Exception:
@@ -98,6 +107,7 @@ def save(
                     "arrays": list(arrays),
                     "tables": [[key, t.shape, chunk_rows[key]] for key, t in tables.items()],
                     "optimizer": updater is not None,
+                    "parameters": matching.stored(roster),
                 }
                 _commit(root, manifest)
 
@@ -109,11 +119,12 @@ def _save_replicated(
     if updater is not None:
         outline = Updater(updater.optimizer)
         outline.states = states
-        with replacing("save_checkpoint", os.path.join(folder, "optimizer.states")) as stream:
-            stream.write(outline.get_states(dump_optimizer=True))
+        outline._save("save_checkpoint", os.path.join(folder, "optimizer.states"), True)
 
 
 def _commit(root: str, manifest: dict[str, Any]) -> None:
+    for folder in (root, os.path.dirname(os.path.abspath(root))):
+        sync_folder(folder)  # or the manifest could outlive the folders that it names
     with replacing("save_checkpoint", os.path.join(root, _MANIFEST)) as stream:
         stream.write(json.dumps(manifest).encode())
     for name in os.listdir(root):
@@ -136,6 +147,7 @@ def load(
     arrays: Mapping[Any, NDArray],
     tables: Mapping[Any, Table],
     updater: Updater | None,
+    roster: Roster | None = None,
 ) -> None:
     """Load what `save` wrote, on any number of ranks. A refusal changes nothing. Collective."""
     with (
@@ -148,47 +160,58 @@ def load(
             open(name, "rb") as f,
         ):
             manifest = json.loads(f.read(_MAX_MANIFEST_BYTES))
-        _check_manifest(manifest, arrays, tables, updater)
+        _check_manifest(manifest, updater)
         folder = os.path.join(root, manifest["folder"])
-        loaded = nd.load(os.path.join(folder, "arrays.params"))
-        for (key, array), found in zip(arrays.items(), loaded, strict=True):
-            _check_fit(f"array {key}", found, array.shape, array)
+        found = nd.load(os.path.join(folder, "arrays.params"))
+        loaded = dict(zip(manifest["arrays"], found, strict=True))
+        entries: dict[Any, Any] = {
+            key: (i, *rest) for i, (key, *rest) in enumerate(manifest["tables"])
+        }
+        numbers = None
+        if roster is not None:
+            shapes = {key: x.shape for key, x in loaded.items()}
+            shapes |= {key: tuple(shape) for key, (_, shape, _) in entries.items()}
+            if len(shapes) != len(roster.slots):
+                raise ValueError(f"it holds {len(shapes)} parameters, not {len(roster.slots)}")
+            numbers = matching.match(manifest.get("parameters"), shapes, roster)
+            loaded = {numbers.get(key): x for key, x in loaded.items()}
+            entries = {numbers.get(key): entry for key, entry in entries.items()}
+        saved = set(loaded), {key: tuple(entry[1]) for key, entry in entries.items()}
+        if saved != (wanted := (set(arrays), {key: t.shape for key, t in tables.items()})):
+            raise ValueError(f"it holds the arrays and tables {saved}, not {wanted}")
+        for key, array in arrays.items():
+            _check_fit(f"array {key}", loaded[key], array.shape, array)
         columns = [
-            _load_columns(folder, number, manifest["ranks"], manifest["tables"][number][2], table)
-            for number, table in enumerate(tables.values())
+            _load_columns(folder, entries[key][0], manifest["ranks"], entries[key][2], table)
+            for key, table in tables.items()
         ]
-        states = b""
-        if updater is not None:
-            with open(os.path.join(folder, "optimizer.states"), "rb") as stream:
-                states = stream.read()
+        restore_random = None
+        if manifest["version"] > 1 and manifest["ranks"] == world.size:
+            with open(_random_path(folder, world.rank), "rb") as stream:
+                restore_random = random._prepared(state_format.load(stream))
     if updater is not None:
-        with _reading(root):
-            updater.set_states(states)
-    for array, found in zip(arrays.values(), loaded, strict=True):
-        found.copyto(array)
+        updater._load("load_checkpoint", os.path.join(folder, "optimizer.states"), numbers)
+    for key, array in arrays.items():
+        loaded.pop(key).copyto(array)
     for (key, table), (shard, *rest) in zip(tables.items(), columns, strict=True):
         shard.copyto(table.shard)
         if updater is not None and key in updater.states:
             updater.states[key] = _mapped(updater.states[key], _refill(rest))
+    if restore_random is not None:
+        restore_random()
 
 
 def _refill(columns: list[NDArray]) -> Callable[[NDArray], NDArray]:
     return lambda array: array if len(array) or not columns else columns.pop(0)
 
 
-def _check_manifest(
-    manifest: Any, arrays: Mapping[Any, Any], tables: Mapping[Any, Table], updater: Updater | None
-) -> None:
-    if manifest["version"] != _VERSION:
+def _check_manifest(manifest: Any, updater: Updater | None) -> None:
+    if manifest["version"] not in range(1, _VERSION + 1):
         raise ValueError(
-            f"it has format version {manifest['version']}; this ndgrad reads {_VERSION}"
+            f"it has format version {manifest['version']}; this ndgrad reads up to {_VERSION}"
         )
     if not _GENERATION.fullmatch(manifest["folder"]) or manifest["ranks"] < 1:
         raise ValueError("its manifest is damaged")
-    saved = manifest["arrays"], [entry[:2] for entry in manifest["tables"]]
-    wanted = list(arrays), [[key, list(table.shape)] for key, table in tables.items()]
-    if saved != wanted:
-        raise ValueError(f"it holds the arrays and tables {saved}, not {wanted}")
     if updater is not None and not manifest["optimizer"]:
         raise ValueError("it holds no optimizer state")
 

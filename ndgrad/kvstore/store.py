@@ -10,7 +10,7 @@ from ndgrad import ndarray as nd
 from ndgrad.core import canonical
 from ndgrad.core.array import wrap
 from ndgrad.core.context import Context, as_context
-from ndgrad.core.disk import Path, accessing, replacing
+from ndgrad.core.disk import Path
 from ndgrad.core.dtypes import ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, UnsupportedError, naming
 from ndgrad.core.storage import RowSparse
@@ -23,7 +23,10 @@ from ndgrad.optimizer import Optimizer, Updater
 Key: TypeAlias = int | str
 Keys: TypeAlias = Key | Sequence[Key]
 
-_LOCAL = ("local", "device", "nccl")
+_LOCAL = (
+    *("local", "device", "nccl"),
+    *("local_update_cpu", "local_allreduce_cpu", "local_allreduce_device"),
+)
 _DISTRIBUTED = ("dist_sync", "dist_sync_device", "dist_device_sync", "dist")
 
 
@@ -55,13 +58,6 @@ def summed(arrays: Sequence[NDArray], ctx: Context) -> NDArray:
 def describe(key: Any, array: NDArray) -> str:
     """What ranks must agree on before they add up an array."""
     return f"{key!r} {array.stype} {array._data.dtype} {array.shape}"
-
-
-def read_states(caller: str, fname: Path, updaters: Sequence[Updater]) -> None:
-    with accessing(caller, fname) as path, open(path, "rb") as stream, naming(f"{caller}: {path}"):
-        states = stream.read()
-        for updater in updaters:
-            updater.set_states(states)
 
 
 class KVStore:
@@ -278,20 +274,19 @@ class KVStore:
 
     def save_optimizer_states(self, fname: Path, dump_optimizer: bool = False) -> None:
         """Write `Updater.get_states` to a file."""
-        states = self._whole_updater("save_optimizer_states").get_states(dump_optimizer)
-        with replacing("save_optimizer_states", fname) as stream:
-            stream.write(states)
+        caller = "save_optimizer_states"
+        self._whole_updater(caller)._save(caller, fname, dump_optimizer)
 
     def load_optimizer_states(self, fname: Path) -> None:
         """Resume from a file that `save_optimizer_states` wrote."""
-        read_states("load_optimizer_states", fname, [self._whole_updater("load_optimizer_states")])
+        self._whole_updater("load_optimizer_states")._load("load_optimizer_states", fname)
 
     def _contents(self) -> tuple[dict[Key, NDArray], dict[Key, Table], Updater | None]:
         updater = self._updater if isinstance(self._updater, Updater) else None
         return self._values, self._tables, updater
 
     def save_checkpoint(self, folder: Path) -> None:
-        """Save all values and optimizer state in a folder, whole or not at all."""
+        """Save all values, optimizer state and random state in a folder, whole or not at all."""
         checkpoint.save(self._world, folder, *self._contents())
 
     def load_checkpoint(self, folder: Path) -> None:

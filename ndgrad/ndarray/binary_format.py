@@ -59,8 +59,9 @@ class _Reader:
     """Reads fields, checking each size against the bytes that are left before allocating."""
 
     def __init__(self, stream: BinaryIO) -> None:
-        self.stream, self.left = stream, stream.seek(0, io.SEEK_END)
-        stream.seek(0)
+        self.stream, self.start = stream, stream.tell()
+        self.left = stream.seek(0, io.SEEK_END) - self.start
+        stream.seek(self.start)
 
     def expect(self, size: int, what: str) -> None:
         if size > self.left:
@@ -146,10 +147,10 @@ class _Reader:
 
 
 def read(stream: BinaryIO) -> tuple[list[Storage], list[str]]:
-    """The host storages in a file, and their names: one each, or none."""
+    """The host storages in the rest of a stream, and their names: one each, or none."""
     reader = _Reader(stream)
     if reader.numbers("Q", "the header")[0] != _FILE_MAGIC:
-        stream.seek(0)
+        stream.seek(reader.start)
         raise ValueError(f"it is not an NDArray file: it starts with {stream.read(16)!r}")
     reader.numbers("Q", "the header")
     storages = [reader.array() for _ in range(reader.count(4, "arrays"))]

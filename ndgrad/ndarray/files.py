@@ -39,15 +39,13 @@ def save(fname: Path, data: Saveable) -> None:
             if path.endswith(_SAFETENSORS):
                 stream.write(_to_safetensors(arrays, names))
             else:
-                binary_format.write(stream, len(arrays), _on_host(arrays), names)
+                write(stream, data)
 
 
-def to_bytes(data: Saveable) -> bytes:
-    """What `save` would write."""
+def write(stream: BinaryIO, data: Saveable) -> None:
+    """Write what `save` would."""
     arrays, names = _unpacked(data)
-    stream = io.BytesIO()
     binary_format.write(stream, len(arrays), _on_host(arrays), names)
-    return stream.getvalue()
 
 
 def load(fname: Path, ctx: Context | None = None) -> Any:
@@ -55,16 +53,17 @@ def load(fname: Path, ctx: Context | None = None) -> Any:
     with accessing("load", fname) as path, naming(f"load: {path}"), open(path, "rb") as stream:
         if path.endswith(_SAFETENSORS):
             return _packed(*_from_safetensors(path), ctx)
-        return _read(stream, ctx)
+        return read(stream, ctx)
 
 
 def load_frombuffer(buf: bytes | bytearray | memoryview, ctx: Context | None = None) -> Any:
     """`load`, from the bytes of a file."""
     with naming("load_frombuffer"):
-        return _read(io.BytesIO(buf), ctx)
+        return read(io.BytesIO(buf), ctx)
 
 
-def _read(stream: BinaryIO, ctx: Context | None) -> Any:
+def read(stream: BinaryIO, ctx: Context | None = None) -> Any:
+    """`load`, from the rest of a stream."""
     return _packed(*binary_format.read(stream), ctx)
 
 

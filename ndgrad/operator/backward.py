@@ -57,7 +57,7 @@ FLAT = Backward("_backward_flat", lambda xp, wrt, dy, *params: [None] * len(wrt)
 # The rule of one among several results. The tape gathers their gradients into a list.
 PART = Backward("_backward_part", lambda xp, wrt, dy, position: dy)
 
-_next_order = itertools.count().__next__
+next_order = itertools.count().__next__
 
 
 def record(
@@ -103,8 +103,10 @@ def record(
         else:
             saved.append(extra)
 
+    for _, version, count in stamps:
+        version[1] = count
     node = Node()
-    node.order, node.rule, node.params = _next_order(), rule, params
+    node.order, node.rule, node.params = next_order(), rule, params
     node.parents, node.saved, node.stamps = parents, saved, stamps
     if several:
         node.ctx = result[0]._ctx
@@ -122,7 +124,7 @@ def attach_part(node: Node, position: int, array: Array) -> None:
     """Mark `array` as the result at `position` of the call `node`."""
     assert node.outputs is not None
     part = array._source = Node()
-    part.order, part.rule, part.params = _next_order(), PART, (position,)
+    part.order, part.rule, part.params = next_order(), PART, (position,)
     part.parents, part.saved, part.stamps = (node,), (), ()
     part.shape, part.dtype, part.stype = node.outputs[position]
     part.ctx, part.outputs = node.ctx, None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
+from ndgrad.core import allocator
 from ndgrad.core.array import CLASSES, Array, begin_write, wrap
 from ndgrad.core.backend import Xp, quiet_context
 from ndgrad.core.context import CPU, Context, as_context
@@ -138,8 +139,10 @@ class Operator(Routed):
                     break
             else:
                 if owner is data or getattr(owner, "base", 0) is None:  # so the memory is new
+                    if data.size >= allocator.LARGE:
+                        allocator.watch(data)
                     result = _new(dense)
-                    result._data, result._ctx, result._version = data, CPU, [0]
+                    result._data, result._ctx, result._version = data, CPU, [0, -1]
                     result._source = None
                     if recorded and mode.recording:
                         record(self.gradient, inputs, storages, params, result, extra)
@@ -248,6 +251,8 @@ class Operator(Routed):
             shares = owner is not None and self.view and not sparse and owner.stype == "default"
             if not shares and (owner is not None or not getattr(values.flags, "writeable", True)):
                 values, owner = values.copy(), None
+        if xp is np and values.size >= allocator.LARGE:
+            allocator.watch(values)
         version = None if owner is None else owner._version
         return wrap(data.with_data(values) if sparse else values, ctx, version)
 

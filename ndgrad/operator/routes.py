@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any, TypeAlias, TypeVar
 
 from ndgrad.core.backend import Xp
-from ndgrad.core.errors import InvalidValueError, MXNetError, StorageFallbackWarning, call_site
+from ndgrad.core.errors import InvalidValueError, MXNetError, StorageFallbackWarning, warn
 from ndgrad.core.storage import STYPES, Sparse, Storage, to_dense
 
 Kernel: TypeAlias = Callable[..., Any]
@@ -103,7 +102,6 @@ def stypes_of(args: Sequence[Any]) -> tuple[str, ...]:
 
 
 _limit = 4 << 30
-_warned: dict[tuple[str, int, str], tuple[object, list[Any]]] = {}
 
 
 def set_fallback_limit(nbytes: int) -> int:
@@ -135,13 +133,7 @@ def announce_fallback(name: str, storages: Sequence[Storage], params: str) -> No
         lack += f" with {params}"
     if refusal := fallback_refusal(storages):
         raise MXNetError(f"{lack}, and {refusal}")
-    frame, level = call_site()
-    site = frame.f_code.co_filename, frame.f_lineno, name
-    # New filters earn a new warning, so that turning it into an error always takes effect.
-    filters, contents = _warned.get(site, (None, None))
-    if filters is not warnings.filters or contents != warnings.filters:
-        warnings.warn(f"{lack}, so it makes them dense", StorageFallbackWarning, stacklevel=level)
-        _warned[site] = warnings.filters, list(warnings.filters)
+    warn(f"{lack}, so it makes them dense", StorageFallbackWarning, topic=name)
 
 
 def densified(xp: Xp, args: Sequence[Any]) -> list[Any]:

@@ -7,16 +7,19 @@ import inspect
 import warnings
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any
+from typing import Any, BinaryIO
 
+from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import call_site
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import SCALAR_TYPES
-from ndgrad.optimizer import schedules, state_format
+from ndgrad.optimizer import matching, schedules, state_format
+from ndgrad.optimizer.matching import Roster
 from ndgrad.optimizer.optimizer import Index, Optimizer
 from ndgrad.optimizer.state_format import Described
 
 _NOT_SETTINGS = {"param_dict", "_all_index_update_counts", "_index_update_count", "_resumed_counts"}
+_BY_INDEX = {"idx2name", "lr_mult", "wd_mult", "_rates"}
 _BLANK_SCHEDULES: dict[str, Callable[[], object]] = {  # those that saved attributes can fill in
     "ndgrad.FactorScheduler": lambda: schedules.FactorScheduler(1),
     "ndgrad.MultiFactorScheduler": lambda: schedules.MultiFactorScheduler([1]),
@@ -27,7 +30,13 @@ _BLANK_SCHEDULES: dict[str, Callable[[], object]] = {  # those that saved attrib
 Writes = list[tuple[object, dict[str, Any]]]  # attributes to set once nothing can be refused
 
 
-def save(optimizer: Optimizer, states: dict[Index, Any], with_settings: bool) -> bytes:
+def save(
+    stream: BinaryIO,
+    optimizer: Optimizer,
+    states: dict[Index, Any],
+    with_settings: bool,
+    roster: Roster | None = None,
+) -> None:
     _check_plain(states, 0)
 
     def describe(value: Any) -> Described:
@@ -47,13 +56,19 @@ def save(optimizer: Optimizer, states: dict[Index, Any], with_settings: bool) ->
         "counts": optimizer._furthest_counts(),
         "optimizer": Described(type(optimizer).__name__, attributes),
         "settings": bool(with_settings),
+        "parameters": matching.stored(roster),
     }
-    return state_format.dumps(tree, describe)
+    state_format.dump(stream, tree, describe)
 
 
-def restore(optimizer: Optimizer, data: bytes) -> dict[Index, Any]:
-    """Give `optimizer` its saved attributes and counts, and return the states."""
-    match state_format.loads(data):
+def restore(
+    stream: BinaryIO, optimizer: Optimizer, renumber: Roster | dict[int, int] | None = None
+) -> dict[Index, Any]:
+    """Give `optimizer` its saved attributes and counts, and return the states.
+
+    `renumber` gives the index now for each saved one, or the roster from which to work that out.
+    """
+    match tree := state_format.load(stream):
         case {
             "states": dict(states),
             "counts": dict(counts),
@@ -69,12 +84,36 @@ def restore(optimizer: Optimizer, data: bytes) -> dict[Index, Any]:
         raise ValueError(
             f"the states are of {kind}, but the optimizer is {type(optimizer).__name__}"
         )
+    if isinstance(renumber, Roster):
+        renumber = matching.match(tree.get("parameters"), _shapes(states), renumber)
+    if renumber is not None:
+        for name, value in attributes.items():
+            # Users' optimizers keep such tables too.
+            if type(value) is dict and (name in _BY_INDEX or value.keys() == states.keys()):
+                attributes[name] = _renumbered(value, renumber)
+        states, counts = _renumbered(states, renumber), _renumbered(counts, renumber)
     writes: Writes = []
     _plan_writes(optimizer, attributes, writes)
     for target, values in writes:
         vars(target).update(values)
     optimizer._resume_counts(counts)
     return states
+
+
+def _renumbered(table: dict[Index, Any], numbers: dict[int, int]) -> dict[Index, Any]:
+    kept = {key: value for key, value in table.items() if not isinstance(key, int)}
+    return {new: table[old] for old, new in numbers.items() if old in table} | kept
+
+
+def _shapes(states: dict[Index, Any]) -> dict[int, Shape]:
+    """The weights' shapes, as far as their states show them."""
+    shapes = {}
+    for index, state in states.items():
+        while isinstance(state, (tuple, list)) and state:
+            state = state[-1]
+        if isinstance(index, int) and isinstance(state, NDArray):
+            shapes[index] = state.shape
+    return shapes
 
 
 def _kind(value: object) -> str:

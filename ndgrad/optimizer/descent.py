@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ndgrad.core.backend import HOST, Backend
+from ndgrad.core.backend import HOST
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates import rules
@@ -161,14 +161,10 @@ class SGLD(RuledOptimizer):
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
         """The seed of this weight's noise, which follows `random.seed`."""
-        return _draw_seed(weight.context._backend)
+        return weight.context._backend.draw_seed()
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
-        return rules.sgld, (lr, wd, _draw_seed(HOST) if state is None else state, t)
+        return rules.sgld, (lr, wd, HOST.draw_seed() if state is None else state, t)
 
     def _arrays(self, state: Any) -> tuple[()]:
         return ()
-
-
-def _draw_seed(backend: Backend) -> int:
-    return int(backend.run(lambda xp: backend.generator.random(1).item()) * 2**53)

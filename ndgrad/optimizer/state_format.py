@@ -11,19 +11,19 @@ import struct
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from ndgrad.ndarray import NDArray
-from ndgrad.ndarray.files import load_frombuffer, to_bytes
+from ndgrad.ndarray import NDArray, files
 
-VERSION = 1
+VERSION = 2
 MAX_DEPTH = 32
 MAX_TREE_BYTES = 64 << 20  # arrays come on top, and have no limit
 
 _MAGIC = b"\x89ndgopt\n"
 _HEADER = struct.Struct("<8sIIQ")  # magic, version, CRC-32 of what follows the header, tree bytes
+_CHUNK_BYTES = 1 << 20
 _PLAIN = (type(None), bool, int, float, str)
 _NUMPY = {np.dtype(code).name for code in "?bBhHiIlLqQefd"}
 
@@ -36,7 +36,7 @@ class Described:
     attributes: dict[str, Any] | None
 
 
-def dumps(tree: Any, describe: Callable[[Any], Described]) -> bytes:
+def dump(stream: BinaryIO, tree: Any, describe: Callable[[Any], Described] | None = None) -> None:
     """`describe` is asked about every value of a type that the format lacks, and may raise."""
     arrays: list[NDArray] = []
     positions: dict[int, int] = {}
@@ -56,20 +56,25 @@ def dumps(tree: Any, describe: Callable[[Any], Described]) -> bytes:
             return [type(value).__name__, *(encode(part, depth + 1) for part in value)]
         if isinstance(value, dict):
             return ["dict", *([encode(x, depth + 1) for x in item] for item in value.items())]
-        described = value if isinstance(value, Described) else describe(value)
-        return ["object", described.kind, encode(described.attributes, depth + 1)]
+        if not isinstance(value, Described):
+            if describe is None:
+                raise TypeError(f"a {type(value).__name__} cannot be saved")
+            value = describe(value)
+        return ["object", value.kind, encode(value.attributes, depth + 1)]
 
     text = json.dumps(encode(tree, 0), separators=(",", ":")).encode()
     _check_size(len(text))
-    blob = to_bytes(arrays)
-    header = _HEADER.pack(_MAGIC, VERSION, zlib.crc32(blob, zlib.crc32(text)), len(text))
-    return b"".join((header, text, blob))
+    stream.write(bytes(_HEADER.size) + text)
+    files.write(stream, arrays)
+    checksum = _checksum(stream)
+    stream.seek(0)
+    stream.write(_HEADER.pack(_MAGIC, VERSION, checksum, len(text)))
 
 
-def loads(data: bytes) -> Any:
-    """The tree, with `Described` in place of objects."""
-    text, blob = _sections(memoryview(data).cast("B"))
-    arrays = list(load_frombuffer(blob))
+def load(stream: BinaryIO) -> Any:
+    """The tree in a whole stream, with `Described` in place of objects."""
+    text = _read_tree(stream)
+    arrays = list(files.read(stream))
 
     def decode(node: Any, depth: int) -> Any:
         check_depth(depth)
@@ -90,28 +95,42 @@ def loads(data: bytes) -> Any:
         raise ValueError("a value is of no known kind")
 
     try:
-        return decode(json.loads(bytes(text)), 0)
+        return decode(json.loads(text), 0)
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise ValueError(f"the states are malformed: {error}") from None
 
 
-def _sections(data: memoryview) -> tuple[memoryview, memoryview]:
-    if bytes(data[:1]) == b"\x80":
+def _checksum(stream: BinaryIO) -> int:
+    """That of all that follows the header."""
+    stream.seek(_HEADER.size)
+    checksum = 0
+    while chunk := stream.read(_CHUNK_BYTES):
+        checksum = zlib.crc32(chunk, checksum)
+    return checksum
+
+
+def _read_tree(stream: BinaryIO) -> bytes:
+    """Check the whole stream, and read it up to its arrays."""
+    stream.seek(0)
+    data = stream.read(_HEADER.size)
+    if data[:1] == b"\x80":
         raise ValueError(
             "these bytes are a pickle, as MXNet writes. Reading one can run any code, so ndgrad "
             "does not. Start the optimizer afresh from the saved weights, or have MXNet nd.save "
             "the arrays in updater.states and put them into updater.states here"
         )
-    if len(data) < _HEADER.size or bytes(data[: len(_MAGIC)]) != _MAGIC:
+    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
         raise ValueError("these bytes are not from get_states")
     _, version, checksum, size = _HEADER.unpack_from(data)
-    if version != VERSION:
-        raise ValueError(f"the states are in format {version}, but this release reads {VERSION}")
+    if not 1 <= version <= VERSION:
+        raise ValueError(
+            f"the states are in format {version}, but this release reads up to {VERSION}"
+        )
     _check_size(size)
-    body = data[_HEADER.size :]
-    if size > len(body) or zlib.crc32(body) != checksum:
+    if _checksum(stream) != checksum or _HEADER.size + size > stream.tell():
         raise ValueError("the states are damaged or cut short")
-    return body[:size], body[size:]
+    stream.seek(_HEADER.size)
+    return stream.read(size)
 
 
 def is_leaf(value: Any) -> bool:

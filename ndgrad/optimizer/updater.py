@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 from ndgrad.core.context import Context
+from ndgrad.core.disk import Path, accessing, replacing
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
 from ndgrad.ndarray import NDArray
 from ndgrad.optimizer import checkpoints
+from ndgrad.optimizer.matching import Roster
 from ndgrad.optimizer.optimizer import Index, Optimizer
 
 
@@ -63,8 +66,9 @@ class Updater:
 
     def get_states(self, dump_optimizer: bool = False) -> bytes:
         """The states and step counts; with `dump_optimizer`, also its settings and schedule."""
-        with naming("get_states"):
-            return checkpoints.save(self.optimizer, self.states, dump_optimizer)
+        with naming("get_states"), io.BytesIO() as stream:
+            checkpoints.save(stream, self.optimizer, self.states, dump_optimizer)
+            return stream.getvalue()
 
     def set_states(self, states: bytes) -> None:
         """Resume from the result of `get_states`, with the optimizer that this updater has.
@@ -72,8 +76,25 @@ class Updater:
         Loading runs no code from the bytes. If they are refused, nothing changes.
         """
         with naming("set_states"):
-            self.states = checkpoints.restore(self.optimizer, states)
+            self._restore(io.BytesIO(memoryview(states) if type(states) is not bytes else states))
+
+    def _restore(self, stream: BinaryIO, renumber: Roster | dict[int, int] | None = None) -> None:
+        self.states = checkpoints.restore(stream, self.optimizer, renumber)
         self.states_synced = dict.fromkeys(self.states, False)
+
+    def _save(
+        self, caller: str, fname: Path, dump_optimizer: bool, roster: Roster | None = None
+    ) -> None:
+        """`get_states`, streamed to a file."""
+        with naming(caller), replacing(caller, fname) as stream:
+            checkpoints.save(stream, self.optimizer, self.states, dump_optimizer, roster)
+
+    def _load(
+        self, caller: str, fname: Path, renumber: Roster | dict[int, int] | None = None
+    ) -> None:
+        """`set_states`, streamed from a file."""
+        with accessing(caller, fname) as path, open(path, "rb") as f, naming(f"{caller}: {path}"):
+            self._restore(f, renumber)
 
 
 def get_updater(optimizer: Optimizer) -> Updater:

@@ -162,7 +162,7 @@ def altered(old, new):
         (b"", "not from get_states"),
         ("text", "bytes-like"),
         (SAVED[:-1], "cut short"),
-        (sealed(b"null", version=2), "format 2"),
+        (sealed(b"null", version=3), "format 3"),
         (SAVED[:16] + struct.pack("<Q", state_format.MAX_TREE_BYTES + 1), "may take"),
         (sealed(b'["list",' * 40 + b"0" + b"]" * 40), "nested"),
         (sealed(b"[" * 100_000), "malformed"),

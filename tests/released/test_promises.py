@@ -1,6 +1,7 @@
 """What was released keeps working. Each folder here is frozen: add a new one, and edit none."""
 
 import ast
+import contextlib
 import hashlib
 import inspect
 import operator
@@ -89,16 +90,36 @@ def assert_resumes(folder, net, trainer):
     np.testing.assert_allclose(outputs, nd.load(folder / "outputs.params")[0], 1e-4, 1e-5)
 
 
+def in_doubt(folder):
+    """The model has two layers that the first formats cannot tell apart."""
+    unnamed = folder.name == "9c17e7c"
+    return pytest.warns(match="version 1") if unnamed else contextlib.nullcontext()
+
+
 @each_folder
 def test_parameters_and_states_resume(folder):
     net, trainer = programs.start()
     net.load_parameters(folder / "net.params")
-    trainer.load_states(folder / "trainer.states")
+    with in_doubt(folder):
+        trainer.load_states(folder / "trainer.states")
     assert_resumes(folder, net, trainer)
 
 
 @each_folder
 def test_a_checkpoint_resumes(folder):
     net, trainer = programs.start()
+    with in_doubt(folder):
+        trainer.load_checkpoint(folder / "checkpoint")
+    assert_resumes(folder, net, trainer)
+
+
+@pytest.mark.parametrize("first", [0, 9, 99])
+def test_a_model_with_other_numbers_gets_its_own_layers(first):
+    folder = HERE / "version-2"
+    net, trainer = programs.start(first)
     trainer.load_checkpoint(folder / "checkpoint")
+    assert_resumes(folder, net, trainer)
+    net, trainer = programs.start(first)
+    net.load_parameters(folder / "net.params")
+    trainer.load_states(folder / "trainer.states")
     assert_resumes(folder, net, trainer)

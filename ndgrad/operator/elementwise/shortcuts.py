@@ -37,7 +37,7 @@ def unary_function(operator: Operator, formula: Formula) -> UnaryFunction:
             if x.size < SMALL and (x.dtype is FLOAT32 or x.dtype is FLOAT64):
                 result = _new(dense)
                 result._data, result._ctx = quiet_context().run(ufunc, x), CPU
-                result._version, result._source = [0], None
+                result._version, result._source = [0, -1], None
                 if data._source is not None and mode.recording:
                     record(operator.gradient, (data,), (x,), (), result)
                 return result
@@ -63,7 +63,7 @@ def binary_method(
             if floats and a.size < SMALL and a.shape == b.shape:
                 result = _new(dense)
                 result._data, result._ctx = quiet_context().run(ufunc, a, b), CPU
-                result._version, result._source = [0], None
+                result._version, result._source = [0, -1], None
                 if mode.recording:
                     record(arrays.gradient, (self, other), (a, b), (), result)
                 return result
