@@ -1,12 +1,12 @@
 """MXNet's imperative NDArray framework on NumPy, SciPy and CuPy: `import ndgrad as mx`."""
 
-import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
 from ndgrad import autograd, base, context, ndarray, operator, random, sparse
 from ndgrad import ndarray as nd
 from ndgrad.context import Context, cpu, cpu_pinned, current_context, gpu
+from ndgrad.core.critical import import_late as _import_late
 from ndgrad.core.errors import MXNetError, StorageFallbackWarning
 from ndgrad.core.threads import get_num_threads, set_num_threads
 from ndgrad.migration import absent_part, alias_as_mxnet
@@ -68,7 +68,7 @@ else:
         if name not in __all__:
             raise absent_part(name)
         module = {"init": "initializer", "kv": "kvstore"}.get(name, name)
-        globals()[name] = importlib.import_module(f"{__name__}.{module}")
+        globals()[name] = _import_late(f"{__name__}.{module}")
         return globals()[name]
 
     def __dir__() -> list[str]:

@@ -46,7 +46,7 @@ def _info() -> None:
     print(f"kernel tiers: {', '.join(active)} (NDGRAD_KERNELS={tiers.settings.kernels})")
 
 
-def main() -> None:
+def _command() -> None:
     parser = argparse.ArgumentParser(prog="python -m ndgrad")
     commands = parser.add_subparsers(dest="command", required=True)
     run = commands.add_parser("run", help="run a script whose `import mxnet` gives ndgrad")
@@ -66,6 +66,17 @@ def main() -> None:
             _inspect(args.file)
         except mx.MXNetError as error:
             sys.exit(str(error))
+
+
+def main() -> None:
+    try:
+        _command()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        if sys.argv[1:2] == ["run"]:  # the script's own error
+            raise
+        # The reader has seen enough, as `head` does. Python would flush again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 if __name__ == "__main__":

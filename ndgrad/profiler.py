@@ -69,7 +69,7 @@ class Profile:
         compute: Callable[[], Any],
     ) -> Any:
         sparse, size = set(stypes_of(inputs)) - {"default"}, _bytes(inputs)
-        thread, tuned_before = threading.get_ident(), tally.tuned_calls
+        thread, tuned_before = threading.get_native_id(), tally.tuned_calls
         counted = self._counted.get(thread, 0.0)
         ctx._backend.synchronize()
         start = time.perf_counter()

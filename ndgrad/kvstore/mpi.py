@@ -14,19 +14,20 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import threadpoolctl
 from mpi4py import MPI
 
 from ndgrad.core import threads
 from ndgrad.core.array import begin_write, wrap
 from ndgrad.core.backend import HOST, Backend, Buffer
 from ndgrad.core.dtypes import FLOAT16, FLOAT32
-from ndgrad.core.errors import MXNetError
+from ndgrad.core.errors import MXNetError, warn
 from ndgrad.core.storage import RowSparse
 from ndgrad.kvstore.world import World, merged_rows
 from ndgrad.ndarray import NDArray
 
 _BUCKET_BYTES = 4 << 20
+_MOST_BYTES = 1 << 30  # in one call, since Open MPI counts in 32 bits
+_SUMMED_AS = {FLOAT16: FLOAT32, np.dtype(bool): np.dtype(np.int32)}  # MPI cannot add these
 _EXIT = "exit"
 
 
@@ -47,7 +48,13 @@ class MpiWorld(World):
         host.Free()
         share = min(threads.get_num_threads(), max(1, len(mine) // rivals))
         threads.set_num_threads(share)
-        threadpoolctl.threadpool_limits(share, "blas")
+        try:
+            import threadpoolctl
+        except ImportError:  # a cluster's own mpi4py does not bring it
+            if rivals > 1:
+                warn("without threadpoolctl, each rank's BLAS uses every core; install it")
+        else:
+            threadpoolctl.threadpool_limits(share, "blas")
 
     def _end_the_job_on_failure(self) -> None:
         report = sys.excepthook
@@ -101,7 +108,8 @@ class MpiWorld(World):
         self.agree(f"broadcast {name} {array.shape} {array._data.dtype}")
         begin_write("broadcast", array.detach())
         with self._staged(array._ctx._backend, array._data) as values:
-            self._comm.Bcast([_bytes(values), MPI.BYTE])
+            for piece in _pieces(_bytes(values)):
+                self._comm.Bcast([piece, MPI.BYTE])
         self.bytes_sent += array._data.nbytes * (self.rank == 0)
 
     def sum(self, arrays: Sequence[NDArray]) -> None:
@@ -124,15 +132,16 @@ class MpiWorld(World):
     def _sum_bucket(self, arrays: list[NDArray]) -> None:
         ctx, dtype = arrays[0]._ctx, arrays[0]._data.dtype
         pieces = [array.as_in_context(ctx)._data.reshape(-1) for array in arrays]
-        in_place = len(pieces) == 1 and dtype != FLOAT16  # MPI cannot add float16
-        wide = FLOAT32 if dtype == FLOAT16 else dtype
+        wide = _SUMMED_AS.get(dtype, dtype)
+        in_place = len(pieces) == 1 and dtype == wide
         flat = (
             pieces[0]
             if in_place
             else ctx._backend.run(lambda xp: xp.concatenate(pieces, dtype=wide))
         )
         with self._staged(ctx._backend, flat) as values:
-            self._comm.Allreduce(MPI.IN_PLACE, values)
+            for piece in _pieces(values):
+                self._comm.Allreduce(MPI.IN_PLACE, piece)
         self.bytes_sent += flat.nbytes
         start = 0
         for array in () if in_place else arrays:
@@ -146,12 +155,14 @@ class MpiWorld(World):
         """Run a v-collective on rows. `received` and `sent` count rows by rank."""
         width = math.prod(rows.shape[1:]) * rows.dtype.itemsize
         result = backend.run(lambda xp: xp.empty((int(sum(received)), *rows.shape[1:]), rows.dtype))
+        row = MPI.BYTE.Create_contiguous(width or 1).Commit()  # so that counts are of rows
         with self._staged(backend, rows) as source, self._staged(backend, result) as target:
-            counts = [] if sent is None else [np.asarray(sent) * width]
+            counts = [] if sent is None else [np.asarray(sent) * bool(width)]
             send(
-                [_bytes(source), *counts, MPI.BYTE],
-                [_bytes(target), np.asarray(received) * width, MPI.BYTE],
+                [_bytes(source), *counts, row],
+                [_bytes(target), np.asarray(received) * bool(width), row],
             )
+        row.Free()
         self.bytes_sent += width * (len(rows) if sent is None else len(rows) - int(sent[self.rank]))
         return result
 
@@ -178,3 +189,8 @@ def _digest(step: str) -> bytes:
 
 def _bytes(buffer: Buffer) -> Buffer:
     return buffer.reshape(-1).view(np.uint8)
+
+
+def _pieces(vector: Buffer) -> list[Buffer]:
+    step = _MOST_BYTES // vector.itemsize
+    return [vector[start : start + step] for start in range(0, len(vector), step)]

@@ -13,9 +13,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from ndgrad.core.allocator import writable_alias
 from ndgrad.core.backend import backend_of
+from ndgrad.core.critical import import_late
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, DType
-from ndgrad.core.errors import InvalidValueError
+from ndgrad.core.errors import InvalidValueError, warn
 from ndgrad.operator.backward import Kept
 from ndgrad.operator.routes import K, Kernel
 
@@ -35,8 +37,30 @@ if settings.kernels not in CHOICES:
     raise InvalidValueError(f"NDGRAD_KERNELS is {settings.kernels!r}, not one of {CHOICES}")
 
 
+class _Numba:
+    _works: bool | None = None
+
+    def works(self) -> bool:
+        if self._works is None and importlib.util.find_spec("numba") is None:
+            self._works = False
+        if self._works is None:
+            try:
+                import_late("numba")
+                import_late("numpy.ma")  # or Numba would, outside a critical section
+                import_late("ndgrad.operator.cpu.sharing")
+            except Exception as error:  # as after an upgrade of NumPy
+                self._works = False
+                warn(f"Numba cannot be used, so ndgrad runs on slower NumPy kernels: {error}")
+            else:
+                self._works = True
+        return self._works
+
+
+_numba = _Numba()
+
+
 def tier_available(tier: str) -> bool:
-    return tier == "cuda" or (tier == "cpu" and importlib.util.find_spec("numba") is not None)
+    return tier == "cuda" or (tier == "cpu" and _numba.works())
 
 
 @functools.cache
@@ -44,7 +68,15 @@ def _tuned_kernel(tier: str, module: str, name: str) -> Kernel | None:
     path = f"ndgrad.operator.{tier}.{module}"
     if not tier_available(tier) or importlib.util.find_spec(path) is None:
         return None
-    return getattr(importlib.import_module(path), name, None)
+    return getattr(import_late(path), name, None)
+
+
+def _plain(xp: Any, buffer: Any) -> Any:
+    """Contiguous, and not marked read-only, which to Numba would be another type."""
+    flags = buffer.flags
+    if not flags.c_contiguous:
+        return xp.ascontiguousarray(buffer)
+    return buffer if xp is not np or flags.writeable else writable_alias(buffer)
 
 
 def tunable(module: str, by: str = "x", least: int = 1 << 15) -> Callable[[K], K]:
@@ -67,14 +99,8 @@ def tunable(module: str, by: str = "x", least: int = 1 << 15) -> Callable[[K], K
             if size and settings.kernels != "portable":
                 tuned = _tuned_kernel("cpu" if xp is np else backend_of(xp).tier, module, name)
                 if tuned is not None:
-                    dense = xp.ndarray
                     result = tuned(
-                        *[
-                            xp.ascontiguousarray(arg)
-                            if isinstance(arg, dense) and not arg.flags.c_contiguous
-                            else arg
-                            for arg in args
-                        ]
+                        *[_plain(xp, x) if isinstance(x, xp.ndarray) else x for x in args]
                     )
                     if result is not NotImplemented:
                         tally.tuned_calls += 1

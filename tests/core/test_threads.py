@@ -106,6 +106,7 @@ def test_real_interrupts_inside_threaded_kernels_leave_the_library_working():
 @pytest.mark.parametrize(("asked", "count"), [("2", 2), ("2,1", 2), ("64", 4), ("", 4), ("0", 4)])
 def test_the_default_follows_affinity_and_omp_num_threads(monkeypatch, asked, count):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 3, 5, 9}, raising=False)
+    monkeypatch.setattr(threads, "cpu_quota", lambda: np.inf)
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
     assert threads.default_num_threads() == count
 
@@ -113,3 +114,29 @@ def test_the_default_follows_affinity_and_omp_num_threads(monkeypatch, asked, co
 def test_an_impossible_count_is_refused():
     with pytest.raises(mx.MXNetError, match="at least 1"):
         mx.set_num_threads(0)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "quota"),
+    [
+        ("0::/job/task", {"job/cpu.max": "150000 100000", "job/task/cpu.max": "max 100000"}, 1.5),
+        (
+            "3:cpu,cpuacct:/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "200000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            2,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, np.inf),
+    ],
+)
+def test_a_containers_quota_is_read(tmp_path, membership, files, quota):
+    for name, text in {"cgroup": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert threads.cpu_quota(tmp_path / "cgroup", tmp_path) == quota
+
+
+def test_the_default_stays_within_the_quota(monkeypatch):
+    monkeypatch.setattr(threads, "usable_cores", lambda: set(range(64)))
+    monkeypatch.setattr(threads, "cpu_quota", lambda: 2.5)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert threads.default_num_threads() == 3

@@ -91,7 +91,8 @@ def test_mnist(tmp_path, kind):
     ((x, y),) = DataLoader(kind(tmp_path, train=False).transform_first(transforms.ToTensor()), 2)
     np.testing.assert_allclose(x.asnumpy(), PIXELS[:, :1] / 255, rtol=1e-6)
     assert (y.asnumpy().tolist(), y.dtype) == ([7, 3], np.int32)
-    for damaged in (images.read_bytes()[:-20], b"<html>", gzip.compress(b"short")):
+    longer = gzip.compress(gzip.decompress(images.read_bytes()) + b"more")
+    for damaged in (images.read_bytes()[:-20], b"<html>", gzip.compress(b"short"), longer):
         images.write_bytes(damaged)
         with pytest.raises(mx.MXNetError, match="t10k-images"):
             kind(tmp_path, train=False)

@@ -91,3 +91,7 @@ def test_word_vectors_shows_one_progress_bar_and_learns_the_same():
     assert two.count(" 0/20 ") == 1
     (line,) = [line for line in one.splitlines() if line.startswith("Held-out loss after")]
     assert two.count(line) == 1
+
+
+def test_bool_and_arrays_past_the_limit_of_one_call_are_summed():
+    run(2, JOB, "sums_in_pieces")

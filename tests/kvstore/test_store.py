@@ -110,3 +110,10 @@ def test_a_checkpoint_with_any_file_cut_short_is_refused_and_changes_nothing(tmp
             store.load_checkpoint(tmp_path)
         path.write_bytes(whole)
     assert contents(store) == before
+
+
+@pytest.mark.parametrize(
+    "kind", ["local_update_cpu", "local_allreduce_cpu", "local_allreduce_device"]
+)
+def test_older_names_of_the_local_store(kind):
+    assert (mx.kv.create(kind).type, mx.kv.create(kind).num_workers) == (kind, 1)

@@ -5,7 +5,11 @@ from __future__ import annotations
 import collections
 import itertools
 import multiprocessing
+import os
+import pickle
 import random
+import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -60,6 +64,26 @@ _worker_source: list[Any] = []  # in a worker process: the dataset, and how to m
 def _start_worker(dataset: Any, batchify: Callable[[Any], Any]) -> None:
     _worker_source[:] = dataset, batchify
     set_num_threads(1)
+    threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
+
+
+def _exit_with_parent(first_parent: int) -> None:
+    """A parent that is killed cannot dismiss its workers."""
+    parent = multiprocessing.parent_process()
+    # Other forked children may hold the pipe open that `is_alive` watches.
+    while parent is not None and parent.is_alive() and os.getppid() == first_parent:
+        parent.join(0.5)
+    os._exit(1)
+
+
+def _start_method() -> str:
+    """The program's own choice, or else fork on Linux and the system's default elsewhere.
+
+    Forked workers share the dataset's memory, and can run lambdas and unguarded scripts, which
+    programs for MXNet rely on. On macOS, forking is unsafe.
+    """
+    default = "fork" if sys.platform == "linux" else "spawn"
+    return multiprocessing.get_start_method(allow_none=True) or default
 
 
 def _batch_in_process(indices: Sequence[int], seed: int) -> Any:
@@ -84,6 +108,7 @@ class DataLoader:
     With `num_workers`, that many processes (threads, if `thread_pool`) prepare up to `prefetch`
     batches ahead. They last for one pass; their errors are raised here; and a batch that takes over
     `timeout` seconds is an error. `pin_memory`, `pin_device_id` and `auto_reload` are hints.
+    Processes start as `multiprocessing.set_start_method` says, or else by fork on Linux only.
 
     >>> samples = mx.gluon.data.ArrayDataset(mx.nd.ones((5, 3)), mx.nd.arange(5))
     >>> [x.shape for x, y in mx.gluon.data.DataLoader(samples, batch_size=2)]
@@ -143,15 +168,22 @@ class DataLoader:
         if self._thread_pool:
             threads = ThreadPoolExecutor(self._num_workers)
             return threads, lambda indices: threads.submit(_batch, *source, indices)
-        # Forked workers share the dataset's memory, and can run lambdas and unguarded scripts.
-        method = "fork" if "fork" in multiprocessing.get_all_start_methods() else None
+        method = _start_method()
         processes = ProcessPoolExecutor(
             self._num_workers, multiprocessing.get_context(method), _start_worker, source
         )
         seeds = np.random.default_rng(HOST.generator.integers(2**63))
-        return processes, lambda indices: processes.submit(
-            _batch_in_process, indices, int(seeds.integers(2**32))
-        )
+
+        def submit(indices: Sequence[int]) -> Future[Any]:
+            try:
+                return processes.submit(_batch_in_process, indices, int(seeds.integers(2**32)))
+            except (pickle.PicklingError, AttributeError, TypeError) as error:
+                raise MXNetError(
+                    f"DataLoader: workers started by {method!r} need a dataset and batchify_fn "
+                    f"that can be pickled ({error}); use named functions, or thread_pool=True"
+                ) from error
+
+        return processes, submit
 
     def _from_workers(self) -> Iterator[Any]:
         pool, submit = self._workers()

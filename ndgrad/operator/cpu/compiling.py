@@ -2,35 +2,48 @@
 
 from __future__ import annotations
 
+import contextlib
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
+from numba.core.registry import CPUDispatcher
 
 from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer
+from ndgrad.core.critical import critical_section
 from ndgrad.core.dtypes import FLOAT32, FLOAT64
+from ndgrad.operator.cpu.caching import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 COMPILED_DTYPES = (FLOAT32, FLOAT64)  # Numba has no float16
 # Numba's cache on disk watches a kernel's own file, but not those of the helpers compiled into it.
-# It is keyed by name too, so each name carries a checksum of them all.
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+class _Dispatcher(CPUDispatcher):
+    def compile(self, signature: object) -> object:
+        with critical_section():
+            return super().compile(signature)
 
 
 def _compiler(*flags: str, **options: Any) -> Callable[[F], F]:
     # `fastmath=True` would assume that there is no NaN or infinity, so the flags are named.
-    settings = {"nogil": True, "error_model": "numpy", "fastmath": set(flags), **options}
+    settings = {
+        "nopython": True,
+        "nogil": True,
+        "error_model": "numpy",
+        "fastmath": set(flags),
+        **options,
+    }
 
     def compile_lazily(function: F) -> F:
-        function.__qualname__ += f"_{_SOURCES:08x}"
-        try:
-            return cast(F, numba.njit(cache=True, **settings)(function))
-        except RuntimeError:  # no folder for the cache is writable
-            return cast(F, numba.njit(**settings)(function))
+        dispatcher = _Dispatcher(function, targetoptions=dict(settings))
+        with contextlib.suppress(RuntimeError):  # no folder for the cache is writable
+            dispatcher._cache = KernelCache(function, _SOURCES)
+        return cast(F, dispatcher)
 
     return compile_lazily
 

@@ -16,6 +16,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from ndgrad.core.critical import critical_section
 from ndgrad.core.threads import pool
 from ndgrad.operator.cpu.compiling import helper, row_kernel
 from ndgrad.operator.cpu.handoff import (
@@ -163,7 +164,8 @@ def parallel(kernel: Any, count: int, work: int, *arguments: Any) -> bool:
     shared = _shared(kernel)
     pool.rouse(threads - 1)
     while (outcome := shared.lead(_board, shared.known, count, threads, arguments)) == _UNKNOWN:
-        shared.learn(arguments)
+        with critical_section():
+            shared.learn(arguments)
     return outcome == 1
 
 

@@ -160,6 +160,20 @@ def keeps_to_its_share(folder):
     np.testing.assert_array_equal(table(nd.arange(0, rows, 997)).asnumpy(), saved)
 
 
+def sums_in_pieces():
+    from ndgrad.kvstore import mpi
+
+    flags = nd.array([rank == 0, rank == 1, 0], dtype="bool")
+    values, first = nd.arange(1000) * (rank + 1), nd.arange(1000) + rank
+    with mock.patch.object(mpi, "_MOST_BYTES", 256):
+        store.allreduce([flags, values])
+        store.init("first", first)
+    store.pull("first", first)
+    assert flags.asnumpy().tolist() == [True, True, False]
+    np.testing.assert_array_equal(values, np.arange(1000) * 3)
+    np.testing.assert_array_equal(first, np.arange(1000))
+
+
 def raises():
     net, trainer = start()
     if rank == 1:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import math
 import os
 import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from io import BufferedIOBase
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,6 +23,7 @@ from ndgrad.gluon.data.dataset import Dataset
 
 MAX_BYTES = 1 << 31  # of one file, unpacked
 
+_CHUNK_BYTES = 1 << 20
 Bytes = HostArray[np.uint8]
 
 
@@ -51,8 +54,9 @@ class _ImageDataset(Dataset):
     def _refusal(self, path: str, cause: str) -> InvalidValueError:
         return InvalidValueError(f"{type(self).__name__}: {path}: {cause}")
 
-    def _contents(self, *names: str) -> tuple[str, bytes]:
-        """The path and the bytes of the first of these files that exists."""
+    @contextlib.contextmanager
+    def _opened(self, *names: str) -> Iterator[tuple[str, BufferedIOBase]]:
+        """The path of the first of these files that exists, and its unpacked bytes."""
         paths = [os.path.join(self._root, name) for name in names]
         if (path := next(filter(os.path.exists, paths), None)) is None:
             raise MissingFileError(
@@ -64,10 +68,18 @@ class _ImageDataset(Dataset):
             (gzip.open if path.endswith(".gz") else open)(path, "rb") as stream,
         ):
             try:
-                content = stream.read(MAX_BYTES)
+                yield path, stream
             except (EOFError, zlib.error) as error:
                 raise self._refusal(path, f"it is truncated or damaged ({error})") from None
-        return path, content
+
+    def _rest(self, path: str, stream: BufferedIOBase, size: int) -> bytearray:
+        """Up to `size` bytes and one more, if there is one. Memory follows what is really there."""
+        if size > MAX_BYTES:
+            raise self._refusal(path, f"it has {size:,} bytes, over the limit of {MAX_BYTES:,}")
+        content = bytearray()
+        while chunk := stream.read(min(_CHUNK_BYTES, size + 1 - len(content))):
+            content += chunk
+        return content
 
     def __len__(self) -> int:
         return len(self._label)
@@ -83,12 +95,13 @@ class MNIST(_ImageDataset):
     _folder = "mnist"
 
     def _idx(self, name: str, rank: int) -> Bytes:
-        path, content = self._contents(f"{name}-idx{rank}-ubyte.gz", f"{name}-idx{rank}-ubyte")
-        header = struct.Struct(f">{1 + rank}I")
-        magic, *shape = header.unpack(content[: header.size].ljust(header.size))
-        if magic != 0x800 + rank or len(content) != header.size + math.prod(shape):
+        header, stem = struct.Struct(f">{1 + rank}I"), f"{name}-idx{rank}-ubyte"
+        with self._opened(f"{stem}.gz", stem) as (path, stream):
+            magic, *shape = header.unpack(stream.read(header.size).ljust(header.size))
+            content = self._rest(path, stream, math.prod(shape)) if magic == 0x800 + rank else None
+        if content is None or len(content) != math.prod(shape):
             raise self._refusal(path, f"it is not a whole IDX file of bytes with {rank} axes")
-        return np.frombuffer(content, np.uint8, offset=header.size).reshape(shape)
+        return np.frombuffer(content, np.uint8).reshape(shape)
 
     def _read(self, train: bool) -> tuple[Bytes, Bytes]:
         part = "train" if train else "t10k"
@@ -109,7 +122,8 @@ class CIFAR10(_ImageDataset):
     def _records(self, names: list[str], subfolder: str, labels: int) -> tuple[Bytes, Bytes]:
         size, tables = labels + 3 * 32 * 32, []
         for name in names:
-            path, content = self._contents(name, os.path.join(subfolder, name))
+            with self._opened(name, os.path.join(subfolder, name)) as (path, stream):
+                content = self._rest(path, stream, os.path.getsize(path))
             if not content or len(content) % size:
                 raise self._refusal(path, f"it is not made of whole records of {size} bytes")
             tables.append(np.frombuffer(content, np.uint8).reshape(-1, size))
