@@ -54,6 +54,10 @@ def create(init: Any, **kwargs: Any) -> Any:
     if isinstance(init, str) and init.startswith("["):
         with naming("init.create"):
             init, kwargs = json.loads(init)
+    elif isinstance(init, dict) or (isinstance(init, str) and init.startswith("{")):
+        with naming("init.create"):
+            kwargs = (init if isinstance(init, dict) else json.loads(init)) | kwargs
+        init = kwargs.pop("initializer", None)
     if not isinstance(init, str) or init.lower() not in _CLASSES:
         raise InvalidValueError(f"init.create: {init!r} is not one of {', '.join(_CLASSES)}")
     return _CLASSES[init.lower()](**kwargs)
@@ -87,6 +91,12 @@ def _assign(name: str, arr: NDArray, values: Any) -> None:
     arr[:] = nd.array(part, arr.context, arr.dtype)
 
 
+def _same(a: Mapping[str, object], b: Mapping[str, object]) -> bool:
+    return a.keys() == b.keys() and all(
+        np.array_equal(np.asarray(a[k]), np.asarray(b[k])) for k in a
+    )
+
+
 class Initializer:
     """The base class. A subclass defines `_init_weight(name, arr)`, which fills `arr`.
 
@@ -111,6 +121,16 @@ class Initializer:
         """The JSON from which `create` makes the same initializer."""
         description = [type(self).__name__.lower(), self._kwargs]
         return json.dumps(description, default=lambda array: np.asarray(array).tolist())
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Initializer) or type(other) is not type(self):
+            return NotImplemented
+        # A subclass may keep its settings to itself, and is then equal only to itself.
+        described = type(self).__module__ == __name__ or getattr(self, "_kwargs", None)
+        return self is other or bool(described and _same(self._kwargs, other._kwargs))
+
+    def __hash__(self) -> int:
+        return hash(type(self))
 
     def __call__(self, desc: str, arr: NDArray) -> None:
         if own := getattr(desc, "attrs", {}).get("__init__"):

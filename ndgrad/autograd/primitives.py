@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ndgrad.core.array import is_recorded
 from ndgrad.core.backend import Xp, backend_of
 from ndgrad.operator.arguments import reduced_shape
 from ndgrad.operator.backward import CHOICE, INPUTS, OUTPUT, Backward, record
@@ -63,7 +64,7 @@ _ELEMENTWISE = {
 # Functions that only change the shape.
 _RESHAPING = {"reshape", "ravel", "expand_dims", "squeeze", "ascontiguousarray"}
 # Functions whose gradient is `dy`, once the tape has undone the broadcast and the cast.
-_COPYING = {"copy", "astype", "asarray", "broadcast_to"}
+_COPYING = {"copy", "astype", "array", "asarray", "broadcast_to"}
 # Functions each of whose results is an entry of the first argument, or zero.
 _MOVING = {
     *("getitem", "take", "take_along_axis", "transpose", "swapaxes", "moveaxis", "flip", "roll"),
@@ -76,11 +77,15 @@ _RULES: dict[str, Callable[..., Any]] = {}
 
 def differentiate(xp: Tracing, path: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Call the function at `path` and record it, or raise if there is no rule for it."""
+    if path not in ("concatenate", "stack"):
+        args = tuple(_stacked(xp, arg) for arg in args)
     if path in _RULES:
         return _RULES[path](xp, *args, **options)
     result = xp.constant(path, *args, **options)
     if getattr(result, "dtype", np.dtype(float)).kind != "f":
         return result
+    if _holds_recorded([*options.values(), *(() if path in _ELEMENTWISE else args[1:])]):
+        raise NotImplementedError(f"xp.{path} can be differentiated only by its first argument")
     if path in _ELEMENTWISE:
         return xp.recorded(result, OPERATORS[_ELEMENTWISE[path]].gradient, args)
     if path in _RESHAPING:
@@ -97,6 +102,19 @@ def differentiate(xp: Tracing, path: str, args: tuple[Any, ...], options: dict[s
         record(_move, [x], (), (), result, origins)
         return result
     raise NotImplementedError(f"xp.{path} cannot be differentiated, so create_graph cannot pass it")
+
+
+def _holds_recorded(value: object) -> bool:
+    if isinstance(value, (list, tuple)):
+        return any(map(_holds_recorded, value))
+    return is_recorded(value)
+
+
+def _stacked(xp: Tracing, value: Any) -> Any:
+    """One recorded array in place of nested lists that hold some, as NumPy would read them."""
+    if isinstance(value, (list, tuple)) and _holds_recorded(value):
+        return xp.stack([xp.asarray(item) for item in value])
+    return value
 
 
 def _rule(*paths: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Sequence
 from operator import attrgetter
 from typing import Any
@@ -16,7 +17,7 @@ from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError, UnsupportedError
 from ndgrad.core.storage import Sparse
 from ndgrad.core.tape import Node, Source, Variable, Version
-from ndgrad.operator.backward import CACHE, FLAT, OUTPUT, PART, Patch
+from ndgrad.operator.backward import CACHE, FLAT, OUTPUT, PART, Patch, next_order
 from ndgrad.operator.dispatch import failure
 from ndgrad.operator.observation import observed, observers
 from ndgrad.operator.reduction.totals import dense_totals
@@ -63,10 +64,9 @@ class Sweep:
                 uses[source] = uses.get(source, 0) + 1
             elif source is not None and source not in wanted:
                 if source.parents is None:
-                    raise MXNetError(
-                        "backward: an earlier backward pass has freed this graph. "
-                        "Pass retain_graph=True to that one, or record again"
-                    )
+                    _cut_off_freed(heads)
+                    self.wanted, self.uses, self.nodes = {}, {}, []
+                    return self._collect(heads)
                 wanted[source] = source
                 nodes.append(source)
                 if source.rule is FLAT:
@@ -120,6 +120,8 @@ class Sweep:
     def _run(self, retain_graph: bool, create_graph: bool) -> None:
         gradients, owned, find = self.gradients, self._owned, self.wanted.get
         plain, ndarray = not create_graph and not observers, np.ndarray
+        # What this pass itself records was not recorded after it.
+        moment = sys.maxsize if create_graph else next_order()
         for node in self.nodes:
             dy, rule = gradients.pop(node, None), node.rule
             parents: Any = node.parents
@@ -160,7 +162,9 @@ class Sweep:
                 except INPUT_ERRORS as error:
                     raise failure(rule.name, error, []) from error
             if not retain_graph:
-                node.parents = None
+                for _, version, _ in node.stamps:
+                    version[1] = -1
+                node.parents, node.order = None, moment
                 node.saved = node.stamps = node.params = ()
 
     def _gather(self, node: Node, position: int, dy: Any) -> None:
@@ -202,6 +206,33 @@ class Sweep:
             total = self.gradients[source] = canonical.add(xp, total, term)
             if isinstance(total, xp.ndarray):
                 self._owned.add(source)
+
+
+def _cut_off_freed(heads: Sequence[Source]) -> None:
+    """Make constants of the values whose graphs were already freed when they were used.
+
+    Such is a recurrent state that is carried to the next batch. Any other freed graph is an error.
+    """
+    found: set[Node] = set()
+    stack: list[Source | None] = list(heads)
+    while stack:
+        if type(node := stack.pop()) is Node and node not in found:
+            found.add(node)
+            stack += () if node.rule is FLAT else node.parents or ()
+    # The first moment at which a backward pass from each node would have been refused.
+    lost: dict[Source | None, int] = {node: node.order for node in found if node.parents is None}
+    for node in sorted(found, key=attrgetter("order")):
+        if node.parents is not None and node.rule is not FLAT:
+            node.parents = [
+                None if lost.get(p, node.order) < node.order else p for p in node.parents
+            ]
+            if moments := [lost[parent] for parent in node.parents if parent in lost]:
+                lost[node] = min(moments)
+    if any(head in lost for head in heads):
+        raise MXNetError(
+            "backward: an earlier backward pass has freed this graph. "
+            "Pass retain_graph=True to that one, or record again"
+        )
 
 
 def _holds_sparse(value: Any) -> bool:

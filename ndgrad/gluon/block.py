@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from ndgrad import ndarray as nd
 from ndgrad.core.disk import Path
+from ndgrad.core.dtypes import as_dtype
 from ndgrad.core.errors import InvalidTypeError, UnsupportedError, call_site, naming
 from ndgrad.gluon.loading import load_into, read_named
 from ndgrad.gluon.names import NameScope
@@ -106,9 +107,8 @@ class Block:
 
     def _warn_of_orphans(self, adopted: list[Block]) -> None:
         for name, value in vars(self).items():
-            items = value.values() if isinstance(value, dict) else value
-            if isinstance(value, (list, tuple, dict)) and any(
-                isinstance(item, Block) and item not in adopted for item in items
+            if not isinstance(value, Block) and any(
+                block not in adopted for block in _blocks_in(value, set())
             ):
                 message = (
                     f"{type(self).__name__}.{name} holds blocks that are not its children, so they "
@@ -135,10 +135,11 @@ class Block:
         self.collect_params().initialize(init, ctx, verbose, force_reinit)
 
     def save_parameters(self, filename: Path, deduplicate: bool = False) -> None:
-        """Save the parameters by their paths; with `deduplicate`, a shared one only once."""
+        """Save the parameters by their paths; with `deduplicate`, a shared one under its first."""
         params = self._collect_params_with_prefix()
         if deduplicate:
-            params = {name: param for param, name in {p: n for n, p in params.items()}.items()}
+            first_names = {param: name for name, param in reversed(params.items())}
+            params = {name: param for name, param in params.items() if first_names[param] == name}
         nd.save(filename, {name: param._reduce() for name, param in params.items()})
 
     def save_params(self, filename: Path) -> None:
@@ -196,13 +197,21 @@ class Block:
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
         """Accepted, with its tuning options, and changes nothing: execution is always eager."""
+        for child in self._children.values():
+            child.hybridize(active, **kwargs)
 
     def cast(self, dtype: DTypeLike) -> None:
-        """Change the dtype of every parameter."""
+        """Change the dtype of every parameter, except that untrained integers stay integers."""
         for child in self._children.values():
             child.cast(dtype)
         for param in {*self.params.values(), *self._reg_params.values()}:
-            param.cast(dtype)
+            holds_ids = param.grad_req == "null" and param._dtype.kind != "f"
+            if not (holds_ids and as_dtype(dtype).kind == "f"):
+                param.cast(self._dtype_for(param, dtype))
+
+    def _dtype_for(self, param: Parameter, dtype: DTypeLike) -> DTypeLike:
+        """What one of its own parameters becomes when the block is cast to `dtype`."""
+        return dtype
 
     def summary(self, *inputs: Any) -> None:
         """Run the block, and print each layer's output shape and number of parameters."""
@@ -221,3 +230,14 @@ class Block:
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """The computation, on NDArrays."""
         raise UnsupportedError(f"{type(self).__name__} has no forward method")
+
+
+def _blocks_in(value: object, seen: set[int]) -> Iterator[Block]:
+    """The blocks in lists, tuples, sets and dicts, however deeply those are nested."""
+    if isinstance(value, Block):
+        yield value
+    elif isinstance(value, (list, tuple, set, dict)) and id(value) not in seen:
+        seen.add(id(value))
+        for item in value.values() if isinstance(value, dict) else value:
+            if isinstance(item, (Block, list, tuple, set, dict)):
+                yield from _blocks_in(item, seen)

@@ -9,6 +9,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from ndgrad import initializer
+from ndgrad.core.errors import MXNetError
 from ndgrad.gluon.graph_operators import function_named
 
 MAX_BYTES = 1 << 28
@@ -44,6 +46,7 @@ class Graph:
     heads: list[Edge]
     auxiliary: set[int]  # variables that operators update, and training does not
     labels: set[int]  # variables that only output layers read
+    statistics: set[int]  # BatchNorm's variables, which are too large for float16
 
 
 def _literal(text: Any) -> Any:
@@ -87,7 +90,44 @@ def _attributes(entry: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         elif entry["op"] != "null":
             arguments[key] = _literal(text)
     wanted = ("lr_mult", "wd_mult", "shape", "dtype")
-    return arguments, {key: _literal(annotations[key]) for key in wanted if key in annotations}
+    notes = {
+        key: _literal(text)
+        for key, text in annotations.items()
+        if key in wanted or key.endswith(wanted[:2])
+    }
+    if _is_initializer(annotations.get("init")):
+        notes["init"] = annotations["init"]
+    return arguments, notes
+
+
+def _is_initializer(text: object) -> bool:
+    try:
+        return isinstance(text, str) and initializer.create(text) is not None
+    except (MXNetError, TypeError):  # a class of the exporting program's own
+        return False
+
+
+def _version(document: dict[str, Any]) -> int:
+    """That of the MXNet that wrote it, such as 10901. Files from 0.8 have none."""
+    match document.get("attrs"):
+        case {"mxnet_version": [_, int(version)]}:
+            return version
+    return 800
+
+
+def _upgrade(node: GraphNode, operator: str, version: int, earlier: list[GraphNode]) -> None:
+    """Give a node of an old graph the meaning that it had."""
+    if version < 905 and operator in ("argmax", "argmin") and node.arguments.get("axis") == -1:
+        del node.arguments["axis"]  # it meant the flattened array
+    variables = [earlier[source] for source, _ in node.inputs[1:] if not earlier[source].operator]
+    for variable in variables:
+        for kind in ("lr_mult", "wd_mult"):  # once kept on the operator, as `weight_lr_mult`
+            if (key := f"{variable.name.rpartition('_')[2]}_{kind}") in node.annotations:
+                variable.annotations.setdefault(kind, node.annotations[key])
+        if version < 904 and node.arguments.get("act_type") == "prelu":
+            variable.annotations.setdefault("init", initializer.Constant(0.25))
+        if version < 904 and node.arguments.get("sample_type") == "bilinear":
+            variable.annotations.setdefault("init", initializer.Bilinear())
 
 
 def _bind(node: GraphNode, operator: str) -> list[str]:
@@ -126,7 +166,8 @@ def parse(text: bytes) -> Graph:
         raise ValueError(f"it is not JSON: {error}") from None
     if not isinstance(document, dict) or not isinstance(document.get("nodes"), list):
         raise ValueError("it is not an MXNet symbol file: it has no list of nodes")
-    graph = Graph([], [], set(), set())
+    graph = Graph([], [], set(), set(), set())
+    version = _version(document)
     places: list[int] = []  # where each of the file's nodes is in the graph
     unsupported: list[str] = []
     needed: set[int] = set()
@@ -144,9 +185,11 @@ def parse(text: bytes) -> Graph:
         if operator == "null" or function_named(operator):
             node.arguments, node.annotations = _attributes(entry)
         if operator != "null":
+            _upgrade(node, operator, version, graph.nodes)
             unsupported += _bind(node, operator)
         sources = [source for source, _ in node.inputs]
         graph.auxiliary.update(sources[3:] if operator in _BATCH_NORMS else ())
+        graph.statistics.update(sources[1:] if operator in _BATCH_NORMS else ())
         graph.labels.update(sources[1:] if _OUTPUT_LAYERS.fullmatch(operator) else ())
         needed.update(sources[:1] if _OUTPUT_LAYERS.fullmatch(operator) else sources)
         places.append(len(graph.nodes))

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
+
 from ndgrad import ndarray as nd
 from ndgrad.core.disk import Path
+from ndgrad.core.errors import warn
 from ndgrad.gluon.parameter import Contexts, Parameter, as_contexts
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
@@ -32,6 +35,10 @@ def some(names: Collection[str]) -> str:
     return ", ".join(map(repr, list(names)[:6])) + more or "nothing"
 
 
+def _equal(a: NDArray, b: NDArray) -> bool:
+    return np.array_equal(a.asnumpy(), b.asnumpy(), equal_nan=True)
+
+
 def load_into(
     params: Mapping[str, Parameter],
     arrays: Mapping[str, NDArray],
@@ -48,6 +55,16 @@ def load_into(
     for name, param in params.items():
         if name in arrays and found.setdefault(param, arrays[name]).shape != arrays[name].shape:
             raise ValueError(f"it gives the shared parameter {param.name} two shapes")
+    for name, param in params.items():
+        if (
+            name in arrays
+            and (first := found[param]) is not arrays[name]
+            and not _equal(first, arrays[name])
+        ):
+            warn(
+                f"the model shares the parameter {param.name}, but the file gives it different "
+                f"values under different names; those under {name!r} are not loaded"
+            )
     missing = [name for name, param in params.items() if param not in found]
     if missing and not allow_missing:
         raise ValueError(

@@ -12,9 +12,10 @@ from numpy.typing import DTypeLike
 from ndgrad import autograd, initializer
 from ndgrad import ndarray as nd
 from ndgrad.autograd.gradients import GRAD_REQS
+from ndgrad.core.array import unshare_from_tape
 from ndgrad.core.context import Context, as_context, current_context
 from ndgrad.core.dtypes import Shape, ShapeLike, as_dtype, as_shape
-from ndgrad.core.errors import InvalidValueError, MXNetError, call_site, naming
+from ndgrad.core.errors import InvalidValueError, MXNetError, call_site, naming, warn
 from ndgrad.kvstore.store import summed
 from ndgrad.kvstore.world import ALONE, World
 from ndgrad.ndarray import NDArray
@@ -105,6 +106,8 @@ class Parameter:
         if request != self._grad_req:
             self._grad_req = request
             self._attach_gradients()
+            if request == "add":  # an earlier step's gradient must not be counted again
+                self.zero_grad()
 
     @property
     def dtype(self) -> Any:
@@ -261,7 +264,10 @@ class Parameter:
                 nd.zeros(gradient.shape, dtype=self._dtype, stype=gradient.stype, out=gradient)
 
     def set_data(self, data: Any) -> None:
-        """Give the parameter these values on every device. This also settles a deferred shape."""
+        """Give the parameter these values on every device. This also settles a deferred shape.
+
+        A backward pass that is still to come sees the values that were recorded.
+        """
         values = data if isinstance(data, NDArray) else nd.array(data, dtype=self._dtype)
         self._check_values(values)
         self._load(values, self.list_ctx())
@@ -277,6 +283,7 @@ class Parameter:
         self._shape, self._deferred = values.shape, None
         if list(self._arrays) == contexts:
             for array in self._arrays.values():
+                unshare_from_tape(array)
                 values.copyto(array)
         else:
             self._install(values.copyto(nd.zeros(values.shape, contexts[0], self._dtype)), contexts)
@@ -319,3 +326,12 @@ class Constant(Parameter):
 
     def __repr__(self) -> str:
         return super().__repr__().replace("Parameter", "Constant", 1)
+
+    def cast(self, dtype: DTypeLike) -> None:
+        """Change the dtype, with a warning if that changes whole numbers, such as ids."""
+        whole = self.value.asnumpy()
+        whole = whole[(whole == np.trunc(whole.astype(float))) & np.isfinite(whole)]
+        with np.errstate(all="ignore"):
+            if (whole.astype(as_dtype(dtype)) != whole).any():
+                warn(f"Constant {self.name} holds whole numbers that {as_dtype(dtype)} changes")
+        super().cast(dtype)

@@ -46,8 +46,11 @@ class ParameterDict(Mapping[str, Parameter]):
         return self._prefix
 
     def _find(self, name: str) -> Parameter | None:
-        if name not in self._params and self._shared is not None and name in self._shared:
-            self._params[name] = self._shared[name]
+        lender: ParameterDict | None = self
+        while lender is not None and name not in lender._params:
+            lender = lender._shared
+        if lender is not None:
+            self._params[name] = lender._params[name]
         return self._params.get(name)
 
     def get(self, name: str, **kwargs: Any) -> Parameter:  # type: ignore[override]

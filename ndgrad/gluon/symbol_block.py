@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Self
 
+from numpy.typing import DTypeLike
+
 from ndgrad.core.context import current_context
 from ndgrad.core.disk import Path, accessing
-from ndgrad.core.dtypes import DTYPES
+from ndgrad.core.dtypes import DTYPES, FLOAT16, FLOAT32, as_dtype
 from ndgrad.core.errors import InvalidTypeError, UnsupportedError, naming
 from ndgrad.gluon import graph
 from ndgrad.gluon.graph import Edge, Graph, GraphNode
@@ -41,13 +43,14 @@ class SymbolBlock(HybridBlock):
     def _variable(self, node: GraphNode, auxiliary: bool) -> Parameter:
         notes, name = node.annotations, node.name
         init = "ones" if name.endswith(("gamma", "_var")) else None
+        init = "zeros" if name.endswith(("bias", "beta", "_mean")) else init
         return self.params.get(
             name,
             shape=notes.get("shape") or None,
             dtype=dict(enumerate(DTYPES)).get(notes.get("dtype", 0)),
             lr_mult=float(notes.get("lr_mult", 1)),
             wd_mult=float(notes.get("wd_mult", 1)),
-            init="zeros" if name.endswith(("bias", "beta", "_mean")) else init,
+            init=notes.get("init") or init,
             differentiable=not auxiliary,
             allow_deferred_init=True,
         )
@@ -79,6 +82,10 @@ class SymbolBlock(HybridBlock):
                 arrays = read_named(param_file)
                 load_into(block.params, arrays, ctx, allow_missing, ignore_extra, True, "saved")
         return block
+
+    def _dtype_for(self, param: Parameter, dtype: DTypeLike) -> DTypeLike:
+        names = {self._graph.nodes[index].name for index in self._graph.statistics}
+        return FLOAT32 if as_dtype(dtype) == FLOAT16 and param.name in names else dtype
 
     def reset_ctx(self, ctx: Contexts) -> None:
         """Move the parameters to other devices."""

@@ -13,8 +13,8 @@ from numpy.typing import NDArray as HostArray
 from ndgrad import ndarray as nd
 from ndgrad import sparse
 from ndgrad.core.disk import Path
-from ndgrad.core.dtypes import DType, ShapeLike, as_dtype, as_shape
-from ndgrad.core.errors import naming
+from ndgrad.core.dtypes import FLOAT64, DType, ShapeLike, as_dtype, as_shape
+from ndgrad.core.errors import naming, warn
 from ndgrad.io.batches import DataDesc
 from ndgrad.io.text import TextFile, TextIter, is_word, numbers
 
@@ -42,13 +42,22 @@ class _LibSvmFile(TextFile[_Row]):
         first, *rest = line.replace(";", " ").split()
         return is_word(first) and not (rest and all(map(_FEATURE.fullmatch, rest)))
 
+    def _without_weight(self, token: str) -> str:
+        label, _, weight = token.partition(":")
+        numbers([label, weight], FLOAT64)
+        warn(
+            f"LibSVMIter: {self.path} has lines that start with label:weight. The weights are not "
+            "used; if those are features, the lines lack their labels"
+        )
+        return label
+
     def parse(self, line: str) -> _Row:
         label, *rest = line.replace(";", " ").split(None, 1)
         features = rest[0] if rest else ""
         if query := _QUERY.match(features):  # it groups rows for ranking, and is no feature
             features = features[query.end() :]
         if ":" in label:
-            raise ValueError(f"it starts with {label[:40]!r}, where a label should be")
+            label = self._without_weight(label)
         if not _FEATURES.fullmatch(features):
             token = next(token for token in features.split() if not _FEATURE.fullmatch(token))
             raise ValueError(f"{token[:40]!r} is not a feature of the form index:value")
@@ -67,7 +76,8 @@ class _LibSvmFile(TextFile[_Row]):
 class LibSVMIter(TextIter):
     """CSR batches, streamed from a file with lines of the form `label index:value ...`.
 
-    Indices start at 0, in any order. With `label_libsvm`, the labels are the features in that file,
+    Indices start at 0, in any order. The weight in `label:weight` is dropped, with a warning.
+    With `label_libsvm`, the labels are the features in that file,
     as a CSR array of width `label_shape`. The other arguments are as for `CSVIter`.
     """
 

@@ -16,6 +16,7 @@ from ndgrad.core.disk import Path, accessing, as_path
 from ndgrad.core.dtypes import DType
 from ndgrad.core.errors import InvalidValueError, naming
 from ndgrad.io.batches import BatchSource, DataBatch
+from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import as_int
 
 Row = TypeVar("Row")
@@ -27,9 +28,16 @@ _WORD = re.compile(r"[^\w\s+\-.$€£]*[^\W\d]")
 _NOT_HEADINGS = {"na", "n/a", "#n/a", "null", "none", "nan", "inf", "infinity", "true", "false"}
 
 
+# What a spreadsheet shows for an error, in its languages, or for a number wider than its column.
+_ERROR_CELL = r"#(?:N/?[AVDB]\b|[^\W\da-z][^\Wa-z/]*(?:/0)?[!?]|[¡¿]|#{2,}(?=[,;|\t]))"
+# Nor does Windows's `1.#INF` start a comment.
+_COMMENT = re.compile(rf"(?<!#)(?!{_ERROR_CELL})#(?!INF|IND|QNAN)")
+
+
 def is_word(cell: str) -> bool:
     """Whether a cell reads as a name, rather than as a value that is garbled or missing."""
-    return bool(_WORD.match(cell)) and cell.lower() not in _NOT_HEADINGS
+    missing = cell.lower() in _NOT_HEADINGS or re.match(_ERROR_CELL, cell)
+    return bool(_WORD.match(cell)) and not missing
 
 
 def numbers(cells: Sequence[str], dtype: DType) -> HostArray[Any]:
@@ -95,8 +103,8 @@ class TextFile(Generic[Row]):
                     raise self.refusal(number, f"it is longer than {MAX_LINE:,} characters")
                 if "\0" in line:
                     raise self.refusal(number, "it is not text; for UTF-16 pass encoding='utf-16'")
-                if "#" in line:  # a spreadsheet's "#N/A" is a missing value, not a comment
-                    line = re.split(r"#(?!N/A|DIV/0!|[A-Z]+[!?])", line, maxsplit=1)[0]
+                if "#" in line:
+                    line = _COMMENT.split(line, maxsplit=1)[0]
                 if number <= self.skip_rows or not line.strip(' \t\n,;"\xa0\x1a'):
                     continue
                 started = started or not self.is_heading(line)
@@ -118,6 +126,15 @@ class TextFile(Generic[Row]):
                 yield self.parse(line)
             except ValueError as error:
                 raise self.refusal(number, error) from None
+
+
+class _OneArray(list[NDArray]):
+    """A list of one array, as released, with that array's attributes, since MXNet gives it bare."""
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self[0], name)
 
 
 class TextIter(BatchSource):
@@ -166,6 +183,17 @@ class TextIter(BatchSource):
             rows += itertools.islice(itertools.cycle(self._pass()), pad)
         data, label = self._collate(*zip(*rows, strict=True))
         return DataBatch([data], [label], pad)
+
+    def getdata(self) -> Any:
+        return self._batch.data and _OneArray(self._batch.data)
+
+    def getlabel(self) -> Any:
+        return self._batch.label and _OneArray(self._batch.label)
+
+    def next(self) -> DataBatch:
+        if not self.iter_next():
+            raise StopIteration
+        return self._batch
 
     def _collate(self, rows: Sequence[Any], labels: Sequence[Any]) -> tuple[Any, Any]:
         """The arrays of a batch, with zeros after the given rows."""

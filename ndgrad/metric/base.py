@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -35,7 +36,20 @@ def known_as(*aliases: str) -> Callable[[M], M]:
 
 
 def create(metric: Any, *args: Any, **kwargs: Any) -> EvalMetric:
-    """A metric from its name, a function of NumPy labels and predictions, or a list of those."""
+    """A metric from its name, a function of NumPy labels and predictions, or a list of those.
+
+    It also takes the result of `get_config`, as it is or as JSON, and the JSON `[name, options]`.
+    """
+    if isinstance(metric, str) and metric.startswith(("{", "[")):
+        with naming("metric.create"):
+            match json.loads(metric):
+                case [str(name), dict(options)]:
+                    metric = {**options, "metric": name}
+                case described:
+                    metric = described
+    if isinstance(metric, dict) and "metric" in metric:
+        options = metric | kwargs
+        return create(options.pop("metric"), *args, **options)
     if isinstance(metric, EvalMetric) and not args and not kwargs:
         return metric
     if isinstance(metric, list):
@@ -141,6 +155,10 @@ class PairMetric(EvalMetric):
         """What to add to `sum_metric` and to `num_inst`."""
         raise NotImplementedError
 
+    def _of_batch(self, scores: list[tuple[Any, int]]) -> list[tuple[Any, int]]:
+        """What one update adds, from the scores of its pieces."""
+        return scores
+
     def _merged(self, total: Any, count: int, more: Any) -> Any:
         return total + more
 
@@ -148,7 +166,7 @@ class PairMetric(EvalMetric):
         with naming(type(self).__name__):
             pairs = zip(*check_label_shapes(listed(labels), listed(preds)), strict=True)
             scores = [self._score(on_host(label), on_host(pred)) for label, pred in pairs]
-        for total, count in scores:
+        for total, count in self._of_batch(scores):
             self.sum_metric = self._merged(self.sum_metric, self.num_inst, total)
             self.global_sum_metric = self._merged(
                 self.global_sum_metric, self.global_num_inst, total
@@ -175,7 +193,7 @@ class CompositeEvalMetric(EvalMetric):
 
     def add(self, metric: Any) -> None:
         """Add anything that `create` accepts."""
-        self.metrics.append(create(**metric) if isinstance(metric, dict) else create(metric))
+        self.metrics.append(create(metric))
 
     def get_metric(self, index: int) -> EvalMetric:
         """One of the metrics."""

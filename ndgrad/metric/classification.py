@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.canonical import check_range
-from ndgrad.core.errors import naming
+from ndgrad.core.errors import naming, warn
 from ndgrad.metric.base import Names, PairMetric, Values, known_as, register
 from ndgrad.operator.arguments import as_int, one_of
 
@@ -17,6 +17,18 @@ def _classes(label: Values, count: int) -> Values:
     if label.size != count:
         raise ValueError(f"got {label.size} labels for {count} predictions")
     return label.astype(np.int64).reshape(-1)
+
+
+def _predicted(label: Values, pred: Values, axis: int) -> Values:
+    """The classes that `pred` chooses. It holds scores along `axis`, classes, or probabilities."""
+    if pred.ndim > 1 and pred.shape != label.shape and pred.size != label.size:
+        pred = pred.argmax(axis)
+    elif pred.dtype.kind == "f" and (pred != np.trunc(pred))[np.isfinite(pred)].any():
+        if not ((pred < 0) | (pred > 1)).any():
+            pred = pred > 0.5
+        else:
+            warn("the predictions are neither classes nor probabilities; their fractions are cut")
+    return _classes(pred, pred.size)
 
 
 def _by_row(label: Values, pred: Values, axis: int = -1) -> tuple[Values, Values]:
@@ -33,6 +45,8 @@ def _probabilities(label: Values, rows: Values) -> Values:
 @known_as("acc")
 class Accuracy(PairMetric):
     """The share of right predictions, given as classes or as scores along `axis`.
+
+    One probability for each label stands for class 1 if it is above a half.
 
     >>> accuracy = mx.metric.Accuracy()
     >>> accuracy.update(mx.nd.array([0, 1]), mx.nd.array([[0.9, 0.1], [0.6, 0.4]]))
@@ -51,9 +65,8 @@ class Accuracy(PairMetric):
         super().__init__(name, output_names, label_names, axis=axis)
 
     def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
-        if pred.shape != label.shape and pred.ndim > 1:
-            pred = pred.argmax(self.axis)
-        return int((_classes(label, pred.size) == _classes(pred, pred.size)).sum()), pred.size
+        pred = _predicted(label, pred, self.axis)
+        return int((_classes(label, pred.size) == pred).sum()), pred.size
 
 
 @known_as("top_k_accuracy", "top_k_acc")
@@ -142,9 +155,8 @@ class Perplexity(PairMetric):
 
 def _confusion(label: Values, pred: Values, classes: int) -> Values:
     """Counts of label (row) against predicted class (column)."""
-    if pred.ndim > 1 and pred.shape != label.shape:
-        pred = pred.argmax(1)
-    label, pred = _classes(label, pred.size), _classes(pred, pred.size)
+    pred = _predicted(label, pred, 1)
+    label = _classes(label, pred.size)
     check_range(label, classes, "label")
     check_range(pred, classes, "predicted class")
     return np.bincount(label * classes + pred, minlength=classes**2).reshape(classes, -1) * 1.0
@@ -174,8 +186,12 @@ class _BinaryMetric(PairMetric):
         raise NotImplementedError
 
     def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
-        confusion = _confusion(label, pred, 2)
-        return (self._measure(confusion), 1) if self.average == "macro" else (confusion, label.size)
+        return _confusion(label, pred, 2), label.size
+
+    def _of_batch(self, scores: list[tuple[Any, int]]) -> list[tuple[Any, int]]:
+        if self.average == "micro" or not scores:
+            return scores
+        return [(self._measure(np.sum([confusion for confusion, _ in scores], axis=0)), 1)]
 
     def _value(self, total: Any, count: int) -> Any:
         return total / count if self.average == "macro" else self._measure(total)
@@ -231,7 +247,7 @@ class PCC(PairMetric):
         self._has_global_stats = has_global_stats
 
     def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
-        predicted = pred.shape[1] if pred.shape != label.shape else pred.max(initial=0) + 1
+        predicted = pred.shape[1] if pred.size != label.size else max(pred.max(initial=0) + 1, 2)
         return _confusion(label, pred, int(max(predicted, label.max(initial=0) + 1))), label.size
 
     def _merged(self, total: Any, count: int, more: Any) -> Any:

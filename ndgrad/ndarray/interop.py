@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray as HostArray
 
 from ndgrad.core import canonical
+from ndgrad.core.allocator import writable_alias
 from ndgrad.core.array import wrap
 from ndgrad.core.backend import Buffer
 from ndgrad.core.context import CPU, Context, gpu
@@ -68,8 +69,11 @@ def from_dlpack(dlpack: Any) -> NDArray:
             raise TypeError(f"{type(dlpack).__name__} does not support DLPack")
         kind, number = dlpack.__dlpack_device__()
         ctx = gpu(number) if kind == _DLPACK_CUDA else CPU
+        # An unversioned capsule cannot say whether it is writable, and NumPy assumes not.
+        unversioned = isinstance(dlpack, _HostCapsule) and '"dltensor"' in repr(dlpack.capsule)
+        adopt = writable_alias if unversioned else lambda buffer: buffer
         try:
-            return ctx._backend.run(lambda xp: _shared(xp.from_dlpack(dlpack), ctx))  # type: ignore[no-any-return]
+            return ctx._backend.run(lambda xp: _shared(adopt(xp.from_dlpack(dlpack)), ctx))  # type: ignore[no-any-return]
         except BufferError as refusal:
             raise ValueError(str(refusal)) from refusal
 

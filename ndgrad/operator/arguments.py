@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ndgrad.core.dtypes import DType, Shape
+from ndgrad.core.errors import warn
 
 Axis: TypeAlias = int | Sequence[int] | None
 Axes: TypeAlias = tuple[int, ...]  # sorted, unique and not negative
@@ -45,6 +46,13 @@ def as_scalar(value: Any, dtype: DType) -> Any:
     return (
         float(number) if dtype.kind == "f" else bool(number) if dtype.kind == "b" else int(number)
     )
+
+
+def warn_if_cut(given: Scalar, used: Scalar, dtype: DType) -> None:
+    """MXNet drops a number's fraction to match an integer array, and programs rely on that."""
+    if given != used:
+        message = f"{given} becomes {used} beside an array of {dtype}; convert that with astype"
+        warn(message, topic="fraction")
 
 
 def one_of(value: Any, choices: Collection[Any], what: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates import rules
 from ndgrad.optimizer.optimizer import DefaultRate, Index, register
-from ndgrad.optimizer.ruled import Plan, RuledOptimizer, zeros_for
+from ndgrad.optimizer.ruled import Plan, RuledOptimizer
 
 _RMSPROP_RATE, _FTRL_RATE = DefaultRate(0.001), DefaultRate(0.1)
 
@@ -24,7 +24,7 @@ class AdaGrad(RuledOptimizer):
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
         """The sum of squared gradients."""
-        return zeros_for(weight)
+        return self._statistic(weight)
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
         return rules.adagrad, (lr, wd, self.float_stable_eps)
@@ -39,7 +39,7 @@ class GroupAdaGrad(AdaGrad):
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
         """The sums, as a column."""
-        return zeros_for(weight, (weight.shape[0], 1))
+        return self._statistic(weight, (weight.shape[0], 1))
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
         return rules.group_adagrad, (lr, wd, self.float_stable_eps)
@@ -61,7 +61,7 @@ class AdaDelta(RuledOptimizer):
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
         """The averages of the squared gradient and of the squared step."""
-        return zeros_for(weight), zeros_for(weight)
+        return self._statistic(weight), self._statistic(weight)
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
         return rules.adadelta, (lr, wd, self.rho, self.epsilon)
@@ -92,7 +92,7 @@ class RMSProp(RuledOptimizer):
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
         """The mean square; if `centered`, also the mean and the momentum."""
-        return tuple(zeros_for(weight) for _ in range(3 if self.centered else 1))
+        return tuple(self._statistic(weight) for _ in range(3 if self.centered else 1))
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
         bound = self.clip_weights or -1.0
@@ -120,7 +120,7 @@ class Ftrl(RuledOptimizer):
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
         """The arrays `z` and `n` of `nd.ftrl_update`."""
-        return zeros_for(weight), zeros_for(weight)
+        return self._statistic(weight), self._statistic(weight)
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
         return rules.ftrl, (lr, wd, self.lamda1, self.beta)

@@ -9,7 +9,7 @@ from typing import Any
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates import rules
 from ndgrad.optimizer.optimizer import DefaultRate, Index, register
-from ndgrad.optimizer.ruled import Plan, RuledOptimizer, zeros_for
+from ndgrad.optimizer.ruled import Plan, RuledOptimizer
 
 _RATE, _ADAMAX_RATE = DefaultRate(0.001), DefaultRate(0.002)
 
@@ -30,7 +30,7 @@ class _WithMoments(RuledOptimizer):
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
         """The averages of the gradient and of its size."""
-        return zeros_for(weight), zeros_for(weight)
+        return self._statistic(weight), self._statistic(weight)
 
     def _bias_correction(self, t: int) -> float:
         return math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
@@ -170,7 +170,7 @@ class FTML(_WithMoments):
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
         """The arrays `d`, `v` and `z` of `nd.ftml_update`."""
-        return zeros_for(weight), zeros_for(weight), zeros_for(weight)
+        return self._statistic(weight), self._statistic(weight), self._statistic(weight)
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
         return rules.ftml, (lr, wd, self.beta1, self.beta2, self.epsilon, t)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from ndgrad.core import storage
-from ndgrad.core.array import wrap
+import numpy as np
+from numpy.typing import DTypeLike
+
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
-from ndgrad.ndarray import NDArray
+from ndgrad.ndarray import NDArray, zeros
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.updates.rule import Rule
 from ndgrad.optimizer.optimizer import Index, Optimizer
@@ -87,6 +88,14 @@ class RuledOptimizer(Optimizer):
         """How to take the `t`-th step of a weight."""
         raise NotImplementedError
 
+    def _statistic(self, weight: NDArray, shape: Shape | None = None) -> NDArray:
+        """Zeros for a state that holds squares, which underflow in float16.
+
+        A subclass with its own `update` gets the weight's dtype, which its arithmetic expects.
+        """
+        narrow = weight.dtype is np.float16 and type(self).update is RuledOptimizer.update
+        return zeros_for(weight, shape, np.float32 if narrow else None)
+
     def _arrays(self, state: Any) -> Sequence[NDArray]:
         """The rule's states."""
         return () if state is None else state if isinstance(state, (tuple, list)) else (state,)
@@ -105,8 +114,9 @@ class RuledOptimizer(Optimizer):
         return float(value)
 
 
-def zeros_for(weight: NDArray, shape: Shape | None = None) -> NDArray:
+def zeros_for(
+    weight: NDArray, shape: Shape | None = None, dtype: DTypeLike | None = None
+) -> NDArray:
     """A state of zeros. That of a row-sparse weight is row-sparse."""
     stype = "row_sparse" if weight.stype == "row_sparse" else "default"
-    ctx = weight.context
-    return wrap(ctx._backend.run(storage.zeros, shape or weight.shape, weight.dtype, stype), ctx)
+    return zeros(shape or weight.shape, weight.context, dtype or weight.dtype, stype)

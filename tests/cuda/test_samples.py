@@ -34,6 +34,8 @@ def test_samples(family, card):
         table.test_every_dtype_and_tier_agrees_with_the_widest_portable(sample, card)
         if not sample.random:
             table.test_sparse_inputs_and_head_gradients_agree_with_dense(sample, card)
+        if not sample.random and "float32" in sample.dtypes:
+            table.test_all_tiers_agree_on_where_nan_and_inf_appear(sample, card)
 
 
 def test_samples_of_updates(card):

@@ -139,3 +139,32 @@ def test_open_batch_size_of_an_unrolled_cells_state(tmp_path):
     state = {"op": "_full", "attrs": {"shape": "(0, 2)", "value": "3"}}
     path = graph_file(tmp_path, {"op": "null"}, state, {"op": "_mul", "inputs": [[0, 0], [1, 0]]})
     assert gluon.SymbolBlock.imports(path, "n0")(nd.ones((4, 2))).asnumpy().tolist() == [[3, 3]] * 4
+
+
+def test_a_cast_to_float16_leaves_batch_norm_in_float32():
+    net = exported()
+    net.cast("float16")
+    wide = {name for name, param in net.params.items() if param.dtype == np.float32}
+    assert len(wide) == 4
+    assert all("batchnorm" in name for name in wide)
+
+
+@pytest.mark.parametrize(("version", "wanted"), [(None, [2]), (904, [2]), (905, [1, 0])])
+def test_argmax_of_an_old_graph_flattens(tmp_path, version, wanted):
+    node = {"op": "argmax", "param": {"axis": "-1"}, "inputs": [[0, 0]]}
+    path = graph_file(tmp_path, {"op": "null"}, node)
+    if version:
+        attrs = {"attrs": {"mxnet_version": ["int", version]}}
+        path.write_text(json.dumps(json.loads(path.read_text()) | attrs))
+    net = gluon.SymbolBlock.imports(path, ["n0"])
+    assert net(nd.array([[1, 5], [7, 2]])).asnumpy().tolist() == wanted
+
+
+def test_an_old_graph_gives_its_variables_their_settings(tmp_path):
+    node = {"op": "LeakyReLU", "param": {"act_type": "prelu"}, "attr": {"gamma_lr_mult": "0.5"}}
+    variables = {"op": "null"}, {"op": "null", "name": "unit_gamma"}
+    path = graph_file(tmp_path, *variables, node | {"inputs": [[0, 0], [1, 0]]})
+    net = gluon.SymbolBlock.imports(path, ["n0"])
+    net.initialize()
+    assert net(nd.array([[-4, 4]])).asnumpy().tolist() == [[-1, 4]]
+    assert net.params["unit_gamma"].lr_mult == 0.5

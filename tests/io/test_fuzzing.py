@@ -149,6 +149,7 @@ def test_csv(tmp_path):
             np.testing.assert_array_equal(got, wanted, str(content))
 
 
+@pytest.mark.filterwarnings("ignore:.*label.weight")
 def test_libsvm(tmp_path):
     reference = pytest.importorskip("sklearn.datasets").load_svmlight_file
 

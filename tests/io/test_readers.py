@@ -87,7 +87,12 @@ def test_libsvm_forms(libsvm):
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [("1 3:1", "one-based"), ("1 0:1 0:2", "twice"), ("0:1", "label"), ("1 -1:1", "index:value")],
+    [
+        ("1 3:1", "one-based"),
+        ("1 0:1 0:2", "twice"),
+        ("1:x 0:1", "not a number"),
+        ("1 -1:1", "index:value"),
+    ],
 )
 def test_libsvm_refusals(libsvm, line, cause):
     with pytest.raises(mx.MXNetError, match=rf"rows\.libsvm, line 2: .*{cause}"):

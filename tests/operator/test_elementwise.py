@@ -261,7 +261,7 @@ def test_large_broadcasts_both_ways(shape, dtype):
 @pytest.mark.parametrize(
     ("function", "value", "slope"),
     [
-        (nd.relu, lambda x: np.maximum(x, 0), lambda x: x > 0),
+        (nd.relu, lambda x: np.maximum(x, 0), lambda x: np.sign(np.maximum(x, 0))),
         (nd.sigmoid, lambda x: (1 + np.tanh(x / 2)) / 2, lambda x: 0.25 / np.cosh(x / 2) ** 2),
         (nd.tanh, np.tanh, lambda x: np.cosh(x) ** -2),
     ],

@@ -77,13 +77,15 @@ def floats(results):
     return [y for y in results if np.dtype(y.dtype).kind == "f"]
 
 
-def both_ways(sample, inputs, head_stype=None):
+def both_ways(sample, inputs, head_stype=None, spoil=None):
     """The results, the inputs afterwards and any gradients, on the host."""
     marked = variables(sample, inputs) if sample.order else []
     with autograd.record():
         results = call(sample, inputs)
     if marked:
         heads = noise_like(floats(results), 1, zeros=head_stype is not None)
+        if spoil is not None and heads[0].size:
+            heads[0].reshape(-1)[heads[0].size // 2] = spoil
         heads = [h.tostype(head_stype) if fits(h, head_stype) else h for h in heads]
         before = [head.asnumpy() for head in heads]
         autograd.backward(floats(results), heads)
@@ -167,6 +169,28 @@ def test_every_dtype_and_tier_agrees_with_the_widest_portable(sample, device):
         assert [(x.shape, x.dtype) for x in got] == [(x.shape, x.dtype) for x in alike]
         if not sample.random:
             assert_agree(got, wanted, TOLERANCES.get(dtype, 0))
+
+
+@each(lambda sample: not sample.random and "float32" in sample.dtypes)
+def test_all_tiers_agree_on_where_nan_and_inf_appear(sample, device):
+    def outcome(position, special):
+        values = draw(sample, "float32")
+        if position is not None and values[position].size:
+            values[position].flat[values[position].size // 2] = special
+        try:
+            return both_ways(sample, arrays(values), spoil=special if position is None else None)
+        except mx.MXNetError:
+            return []
+
+    positions = [i for i, spec in enumerate(sample.inputs) if spec.dtype is None]
+    # None stands for the head gradient.
+    for position, special in itertools.product((None, *positions), (np.nan, np.inf, -np.inf)):
+        got = outcome(position, special)
+        with on_device("portable"):
+            wanted = outcome(position, special)
+        for a, b in zip(got, wanted, strict=True):
+            for test in (np.isnan, np.isposinf, np.isneginf):
+                np.testing.assert_array_equal(test(a), test(b), f"{test.__name__} at {position}")
 
 
 @each(lambda sample: sample.order >= 1)

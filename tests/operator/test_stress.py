@@ -35,7 +35,9 @@ BAD_NUMBERS = (0, -1, -7, 7, None, "x", np.nan, (), (0,), (1, 1, 1, 1, 1, 1, 1))
 # An entry that is not stored may be divided by an integer zero; a sparse table does not clip ids.
 REFUSALS_DIFFER = ("divide", "elemwise_div", "Embedding")
 
-pytestmark = pytest.mark.filterwarnings("ignore::ndgrad.StorageFallbackWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ndgrad.StorageFallbackWarning", "ignore:.* beside an array of"
+)
 
 
 def spoiled(value, entry):

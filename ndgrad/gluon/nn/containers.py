@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -31,7 +32,9 @@ class Stack(Block):
         chosen = list(self._children.values())[key]
         if not isinstance(chosen, list):
             return chosen
-        part = type(self)(prefix=self._prefix)
+        part = copy.copy(self)  # a subclass's constructor may take anything
+        part._children, part._forward_pre_hooks, part._forward_hooks = {}, {}, {}
+        part._reg_params = dict(self._reg_params)
         part.add(*chosen)
         return part
 

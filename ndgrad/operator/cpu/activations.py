@@ -32,7 +32,7 @@ def _relu(start: int, stop: int, y: Any, x: Any) -> None:
 def _relu_gradient(start: int, stop: int, dx: Any, dy: Any, y: Any) -> None:
     dx, dy, y = _part(dx, start, stop), _part(dy, start, stop), _part(y, start, stop)
     for i in range(len(dx)):
-        dx[i] = dy[i] * (_ONE if y[i] > _ZERO else _ZERO)
+        dx[i] = dy[i] * (_ONE if y[i] > _ZERO else y[i])
 
 
 @ordered_kernel

@@ -214,6 +214,14 @@ def _run(
     return y
 
 
+def _unless_spoiled(result: Buffer, corner: Buffer) -> Any:
+    """These kernels multiply padding too, so one infinite or NaN factor spoils a whole channel.
+
+    That shows in any `corner` of the result, and the portable kernel then keeps it in its place.
+    """
+    return result if math.isfinite(corner.sum()) else NotImplemented
+
+
 def _suits(a: Buffer, b: Buffer, windows: Windows) -> bool:
     """Lanes are numbered in int32."""
     reach = max(windows.extent) + max(windows.before) + max(windows.size) * max(windows.dilate)
@@ -227,7 +235,8 @@ def responses(
         return NotImplemented
     direct = _depthwise_plan(x, len(weight), groups, _axes(windows))
     plans = direct or _response_plans(len(x), weight.shape, windows)
-    return _run(plans, x, weight, groups, bias, (len(x), len(weight), *windows.count))
+    y = _run(plans, x, weight, groups, bias, (len(x), len(weight), *windows.count))
+    return _unless_spoiled(y, y.reshape(*y.shape[:2], -1)[0, :, 0])
 
 
 def images(
@@ -248,7 +257,8 @@ def images(
         )
         direct = _depthwise_plan(y, channels, groups, tuple(mirrored))
     plans = direct or _image_plans(len(y), weight.shape, windows.in_3d(), groups)
-    return _run(plans, y, weight, groups, bias, (len(y), channels, *windows.extent))
+    x = _run(plans, y, weight, groups, bias, (len(y), channels, *windows.extent))
+    return _unless_spoiled(x, x[(0, ..., *map(slice, windows.stride))])
 
 
 class _GradientPlan(NamedTuple):
@@ -343,14 +353,16 @@ def weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Any:
     channels, filters = x.shape[1] // groups, y.shape[1] // groups
     shape = y.shape[1], channels, *windows.size
     if direct := _depthwise_plan(x, y.shape[1], groups, _axes(windows)):
-        return depthwise.sum_products(direct, _volumes(x), _volumes(y)).reshape(shape)
+        dw = depthwise.sum_products(direct, _volumes(x), _volumes(y)).reshape(shape)
+        return _unless_spoiled(dw, dw)
     plan = _gradient_plan(len(x), channels, filters, windows)
     items, taps = groups * -(-channels // plan.block), channels * plan.taps
     count = max(1, min(_PARTS // items, math.prod(plan.boxes.count)))
     parts = np.zeros((count, groups, filters, taps), FLOAT32)
     work = y.size * (2 + taps // _PRODUCTS_PER_ENTRY)
     parallel(_sum_products, count * items, work, _volumes(x), _volumes(y), parts, plan)
-    return (parts.sum(axis=0) if count > 1 else parts).reshape(shape)
+    dw = (parts.sum(axis=0) if count > 1 else parts).reshape(shape)
+    return _unless_spoiled(dw, dw.reshape(len(dw), -1)[:, 0])
 
 
 def channel_sums(xp: Xp, dy: Buffer) -> Any:

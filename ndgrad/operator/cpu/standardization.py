@@ -60,7 +60,7 @@ def _row_moments(dy: Any, x: Any, gamma: Any, row: int) -> tuple[float, float, f
     first, second, level, tilt = _sums(dy, x, gamma, row, pivot)
     offset = first * share
     variance = abs(second * share - offset * offset)
-    return pivot, offset, variance, level * share, (tilt - level * offset) * share
+    return pivot, offset, variance, level * share, (tilt - level * offset) * share + (level - level)
 
 
 @row_kernel
@@ -203,7 +203,13 @@ def _channel_moments(dy: Any, x: Buffer, shape: Shape, axes: Axes, eps: float) -
     variance = abs(square - offset * offset)
     if x.itemsize == 8 and not ((variance + eps > _LEAST) & (variance + abs(tilt) < _MOST)).all():
         return None
-    return pivots.reshape(offset.shape), offset, variance, level, tilt - level * offset
+    return (
+        pivots.reshape(offset.shape),
+        offset,
+        variance,
+        level,
+        tilt - level * offset + (level - level),
+    )
 
 
 def _combine(dy: Any, x: Buffer, shape: Shape, axes: Axes, given: Any, out: Buffer) -> Buffer:
@@ -217,6 +223,11 @@ def _combine(dy: Any, x: Buffer, shape: Shape, axes: Axes, given: Any, out: Buff
         loop, len(x), 2 * x.size, dy, x, terms.repeat(shape[2], 1) if columns else terms, target
     )
     return out
+
+
+def _finite(gamma: Buffer) -> bool:
+    """`_combine` multiplies terms by gamma that are meant to cancel."""
+    return math.isfinite(gamma.sum())
 
 
 def _computable(x: Buffer) -> Buffer:
@@ -245,7 +256,7 @@ def standardize(
             return NotImplemented
         y = y if shape[2] == 1 else _from_rows(y, shape, x)
         return y.astype(dtype, copy=False), *statistics.reshape(2, shape[0], 1, shape[2])
-    if (moments := _channel_moments(None, x, shape, axes, eps)) is None:
+    if (moments := _channel_moments(None, x, shape, axes, eps)) is None or not _finite(gamma):
         return NotImplemented
     pivot, offset, variance, _, _ = moments
     slope = gamma / np.sqrt(variance + eps)
@@ -277,7 +288,7 @@ def standardize_gradient(
         if not parallel(_layer_gradient, blocks, 4 * x.size, *arguments):
             return NotImplemented
         return dx if dx is None or shape[2] == 1 else _from_rows(dx, shape, x), *sums.sum(axis=0)
-    if (moments := _channel_moments(dy, x, shape, axes, eps)) is None:
+    if (moments := _channel_moments(dy, x, shape, axes, eps)) is None or not _finite(gamma):
         return NotImplemented
     pivot, offset, variance, level, tilt = moments
     inverse, count = 1 / np.sqrt(variance + eps), x.size // pivot.size

@@ -122,7 +122,7 @@ template <bool GRADIENT> struct Unit {
         const double root = floor * two_to(-exponent), least = root * root;
         const bool clamped = clamp && sums.total < least;
         inverse_length = rsqrt(clamped ? least : clamp ? sums.total : sums.total + least);
-        along = sums.dot * inverse_length * !clamped;
+        along = clamped ? 0 : sums.dot * inverse_length;
     }
     DEVICE void write(const Share& share) {
         share.store(out, [&](int j) {

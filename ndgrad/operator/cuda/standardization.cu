@@ -112,7 +112,7 @@ struct StandardizeGradient : Standardizing<true> {
     DEVICE void settle(Moments m, Index slice, bool leader) {
         settle_scoring(m);
         level = m.h / length;
-        tilt = (m.hd / length - scoring.offset * level) * scoring.inverse;
+        tilt = (m.hd / length - scoring.offset * level) * scoring.inverse + (level - level);
         if (scorings && leader) scorings[slice] = scoring;
     }
     DEVICE void write(const Share& share) {

@@ -68,6 +68,8 @@ def update_rows(
 ) -> Any:
     if weight.dtype not in ELEMENTS or len(states) > _STATES or len(numbers) > _NUMBERS:
         return NotImplemented
+    if states and states[0].dtype != weight.dtype:
+        return NotImplemented
     size, width = (weight.size,) * 2 if slots is None else (grad.size, grad.size // len(slots))
     values, rate = list(numbers), None
     if isinstance(numbers[_LEARNING_RATE], xp.ndarray):  # it was computed on the card

@@ -23,7 +23,7 @@ def _relu(xp: Xp, x: Buffer, out: Buffer | None = None) -> Buffer:
 
 @tunable("activations", by="y")
 def _relu_gradient(xp: Xp, dy: Buffer, y: Buffer, out: Buffer | None = None) -> Buffer:
-    return dy * (y > 0)
+    return dy * xp.sign(y)  # NaN stays, so that a diverged run shows
 
 
 @tunable("activations")

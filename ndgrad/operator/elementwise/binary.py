@@ -12,7 +12,7 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.errors import naming
 from ndgrad.core.storage import Sparse, Storage
 from ndgrad.core.tape import Wrt, mode
-from ndgrad.operator.arguments import SCALAR_TYPES, Scalar, as_scalar
+from ndgrad.operator.arguments import SCALAR_TYPES, Scalar, as_scalar, warn_if_cut
 from ndgrad.operator.backward import OUTPUT
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.elementwise.families import (
@@ -52,6 +52,7 @@ def _as_number(x: Storage, scalar: Scalar) -> tuple[Any]:
         raise ValueError(f"a bool array cannot be combined with {scalar}; convert it with astype")
     if kind in "iu" and not np.iinfo(x.dtype).min <= number <= np.iinfo(x.dtype).max:
         raise ValueError(f"{scalar} does not fit in {x.dtype}; convert the array with astype")
+    warn_if_cut(scalar, number, x.dtype)
     return (number,)
 
 

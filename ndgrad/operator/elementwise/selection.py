@@ -10,7 +10,7 @@ import numpy as np
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Sparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
-from ndgrad.operator.arguments import as_float
+from ndgrad.operator.arguments import as_float, warn_if_cut
 from ndgrad.operator.elementwise.families import (
     derivative_on,
     differentiate,
@@ -44,7 +44,7 @@ def clip(
 
 _clip = entrywise("clip", Formula(lambda xp, x, a_min, a_max: x.clip(a_min, a_max), widens=False))
 keep_sparse(_clip)
-differentiate(_clip, lambda xp, dy, x, a_min, a_max: dy * ((x >= a_min) & (x <= a_max)))
+differentiate(_clip, lambda xp, dy, x, a_min, a_max: dy * ~((x < a_min) | (x > a_max)))
 
 
 @_clip.check
@@ -60,6 +60,9 @@ def _check_clip(x: Storage, a_min: Any, a_max: Any) -> tuple[Any, Any]:
     least, most = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
     if low > most or high < least:
         raise ValueError(f"no {x.dtype} lies between {a_min} and {a_max}")
+    for limit in (low, high):
+        if least < limit < most:
+            warn_if_cut(limit, int(limit), x.dtype)
     return least if low <= least else int(a_min), most if high >= most else int(a_max)
 
 

@@ -17,7 +17,7 @@ from ndgrad.operator.linalg.products import (
     check_square,
     transposed,
 )
-from ndgrad.operator.linalg.triangular import solve
+from ndgrad.operator.linalg.triangular import check_factor, solve
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.tiers import widened
 
@@ -117,29 +117,34 @@ def _backward_slogdet(xp: Xp, wrt: Wrt, dy: list[Buffer], a: Buffer) -> Buffer:
 
 
 @public("linalg_potrf", "_linalg_potrf")
-def linalg_potrf(A: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """The lower Cholesky factor of each symmetric, positive-definite matrix.
+def linalg_potrf(
+    A: NDArray, out: NDArray | None = None, name: str | None = None, *, lower: bool = True
+) -> NDArray:
+    """The `lower` or upper Cholesky factor of each symmetric, positive-definite matrix.
 
-    Only the lower triangle is read, and the gradient is symmetric.
+    Only that triangle is read, and the gradient is symmetric.
 
     >>> mx.nd.linalg.potrf(mx.nd.array([[4, 2], [2, 10]])).asnumpy()
     array([[2., 0.],
            [1., 3.]], dtype=float32)
     """
-    return _potrf(A, out=out)
+    return _potrf(A, params=(lower,), out=out)
 
 
 @register("linalg_potrf", dtypes="float")
 @widened
-def _potrf(xp: Xp, a: Buffer) -> Buffer:
+def _potrf(xp: Xp, a: Buffer, lower: bool) -> Buffer:
     with _refusing(xp, "the matrix is not positive definite"):
-        return xp.linalg.cholesky(_mirrored(xp, a))
+        return transposed(xp.linalg.cholesky(_mirrored(xp, transposed(a, not lower))), not lower)
+
+
+_potrf.check(check_factor)
 
 
 @_potrf.backward(saves=(OUTPUT,))
 @widened
-def _backward_potrf(xp: Xp, wrt: Wrt, dy: Buffer, factor: Buffer) -> Buffer:
-    upper = transposed(factor)
+def _backward_potrf(xp: Xp, wrt: Wrt, dy: Buffer, factor: Buffer, lower: bool) -> Buffer:
+    upper, dy = transposed(factor, lower), transposed(dy, not lower)
     half = solve(xp, upper, _mirrored(xp, upper @ dy), False)
     return solve(xp, upper, transposed(half), False) / 2
 
@@ -176,7 +181,7 @@ def _backward_syevd(xp: Xp, wrt: Wrt, dy: list[Buffer], results: list[Buffer]) -
     return transposed(rows) @ ((turns + transposed(turns)) / 2 + stretches) @ rows
 
 
-for _operator in (_inverse, _det, _slogdet, _potrf, _syevd):
+for _operator in (_inverse, _det, _slogdet, _syevd):
     _operator.check(check_square)
 
 

@@ -161,24 +161,30 @@ def _backward_trsm(
 
 
 @public("linalg_potri", "_linalg_potri")
-def linalg_potri(A: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """The inverse of `A @ A.T`, from the lower triangle of its Cholesky factor `A`."""
-    return _potri(A, out=out)
+def linalg_potri(
+    A: NDArray, out: NDArray | None = None, name: str | None = None, *, lower: bool = True
+) -> NDArray:
+    """The inverse of `A @ A.T` from its `lower` Cholesky factor, or of `A.T @ A` from its upper."""
+    return _potri(A, params=(lower,), out=out)
 
 
 @register("linalg_potri", dtypes="float")
 @widened
-def _potri(xp: Xp, a: Buffer) -> Buffer:
+def _potri(xp: Xp, a: Buffer, lower: bool) -> Buffer:
     identity = xp.broadcast_to(xp.eye(a.shape[-1], dtype=a.dtype), a.shape)
-    inverse = solve(xp, xp.tril(a), identity, True)
+    inverse = solve(xp, xp.tril(transposed(a, not lower)), identity, True)
     return transposed(inverse) @ inverse
 
 
-_potri.check(check_square)
+@_potri.check
+def check_factor(a: Storage, lower: bool) -> tuple[bool]:
+    check_square(a)
+    return (bool(lower),)
 
 
 @_potri.backward(saves=(0, OUTPUT))
 @widened
-def _backward_potri(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, y: Buffer) -> Buffer:
+def _backward_potri(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, y: Buffer, lower: bool) -> Buffer:
     # `y @ a` is the inverse of `a.T`; solving by it loses fewer digits than multiplying.
-    return -xp.tril(transposed(solve(xp, xp.tril(a), (dy + transposed(dy)) @ y, True)))
+    solved = solve(xp, xp.tril(transposed(a, not lower)), (dy + transposed(dy)) @ y, True)
+    return -transposed(xp.triu(solved), lower)

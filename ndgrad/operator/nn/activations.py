@@ -123,7 +123,7 @@ def _check_leaky(x: Storage, act_type: str, slope: float) -> tuple[str, float]:
 
 # Without `where`, whose branches on the host cost more than the arithmetic.
 _sloped = Formula(lambda xp, x, slopes: xp.maximum(x, 0) + slopes * xp.minimum(x, 0))
-_sloped_gradient = Formula(lambda xp, dy, x, slopes: dy * ((x > 0) + (x <= 0) * slopes))
+_sloped_gradient = Formula(lambda xp, dy, x, slopes: dy * ((x > 0) + ~(x > 0) * slopes))
 _slope_terms = Formula(lambda xp, dy, x: dy * xp.minimum(x, 0))
 
 

@@ -147,5 +147,5 @@ CELLS = {
     "lstm": Cell(4, _lstm_step, _lstm_step_gradient),
     "gru": Cell(3, _gru_step, _gru_step_gradient),
     "rnn_tanh": _plain(lambda xp, x: xp.tanh(x), lambda xp, dh, h: dh * (1 - h * h)),
-    "rnn_relu": _plain(lambda xp, x: xp.maximum(x, 0), lambda xp, dh, h: xp.where(h > 0, dh, 0)),
+    "rnn_relu": _plain(lambda xp, x: xp.maximum(x, 0), lambda xp, dh, h: dh * xp.sign(h)),
 }

@@ -85,16 +85,21 @@ def standardize_gradient(
     for_parameters: bool,
     out: Buffer | None,
 ) -> tuple[Any, Any, Any]:
-    """The gradients of `x`, `gamma` and `beta`, in any float dtype. Unwanted ones may be None."""
+    """The gradients of `x`, `gamma` and `beta`, in any float dtype. Unwanted ones may be None.
+
+    An infinity in `dy` makes NaN of all that is summed over its slice. Otherwise the choice between
+    NaN and inf would depend on the order of the arithmetic, and so on the tier.
+    """
     found, dy = scores(xp, x, shape, axes, eps), dy.reshape(shape).astype(np.float64, copy=False)
     dx = dgamma = dbeta = None
     if for_data:
         count, head = math.prod(shape[axis] for axis in axes), dy * per_channel(gamma)
         level = head.sum(axis=axes, keepdims=True) / count
-        tilt = (head * found.values).sum(axis=axes, keepdims=True) / count
+        tilt = (head * found.values).sum(axis=axes, keepdims=True) / count + (level - level)
         dx = ((head - level - found.values * tilt) / found.divisor).reshape(x.shape)
     if for_parameters:
         dgamma, dbeta = (dy * found.values).sum(axis=(0, 2)), dy.sum(axis=(0, 2))
+        dgamma = dgamma if axes == (1,) else dgamma + (dbeta - dbeta)
     return dx, dgamma, dbeta
 
 

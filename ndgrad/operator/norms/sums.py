@@ -17,6 +17,8 @@ from ndgrad.core.storage import Csr
 from ndgrad.operator.arguments import Axes
 from ndgrad.operator.tiers import tunable
 
+_WIDENED_AT_ONCE = 1 << 20  # entries; a whole copy in float64 may be eight times the array
+
 Sums: TypeAlias = tuple[Any, Buffer]
 
 
@@ -32,6 +34,11 @@ def power_sums(xp: Xp, x: Buffer, axes: Axes, ord: int, floor: float) -> Sums:
     A caller that will add `floor ** 2` gets a scale at which that cannot overflow either.
     """
     scale: Any = 1.0
+    if x.dtype != FLOAT64 and xp is np and x.size > _WIDENED_AT_ONCE:
+        axis = x.shape.index(max(x.shape))
+        pieces = np.array_split(x, min(x.shape[axis], -(-x.size // _WIDENED_AT_ONCE)), axis)
+        totals = (power_sums(np, piece, axes, ord, floor)[1] for piece in pieces)
+        return scale, sum(totals) if axis in axes else np.concatenate(list(totals), axis)
     if x.dtype != FLOAT64:
         x = x.astype(np.float64)
     elif ord == 2 and x.size:

@@ -94,7 +94,7 @@ def _unit_gradient(
     sums = power_sums(xp, x, axis, 2, math.sqrt(eps))
     length, free = _lengths(xp, sums, eps, clamp)
     y = x / sums[0] / length
-    along = (dy * y).sum(axis=axis, keepdims=True) * free
+    along = xp.where(xp.asarray(free), (dy * y).sum(axis=axis, keepdims=True), 0)
     return ((dy - y * along) / length / sums[0]).astype(x.dtype, copy=False)
 
 

@@ -6,11 +6,12 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ndgrad.core import storage
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.context import Context, as_context
-from ndgrad.core.dtypes import Shape
+from ndgrad.core.dtypes import DType, Shape, as_dtype
 from ndgrad.core.storage import Storage
 from ndgrad.operator.arguments import Axis, as_axis, as_float, as_int
 from ndgrad.operator.dispatch import Operator
@@ -30,28 +31,46 @@ def _from_shape(kernel: Kernel) -> Operator:
 
 
 @public("zeros_like")
-def zeros_like(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """Zeros with the shape, dtype and storage type of `data`."""
-    return _zeros_like(data, out=out)
+def zeros_like(
+    data: NDArray,
+    out: NDArray | None = None,
+    name: str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> NDArray:
+    """Zeros with the shape and storage type of `data`, and by default its dtype."""
+    return _zeros_like(data, params=(dtype,), out=out)
 
 
 @register("zeros_like", flat=True)
-def _zeros_like(xp: Xp, x: Storage) -> Storage:
-    return storage.zeros(xp, x.shape, x.dtype, storage.stype_of(x))
+def _zeros_like(xp: Xp, x: Storage, dtype: DType) -> Storage:
+    return storage.zeros(xp, x.shape, dtype, storage.stype_of(x))
 
 
 _zeros_like.route("sparse", gives="same")(_zeros_like.kernel)
 
 
 @public("ones_like")
-def ones_like(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """Dense ones with the shape and dtype of `data`."""
-    return _ones_like(data, out=out)
+def ones_like(
+    data: NDArray,
+    out: NDArray | None = None,
+    name: str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> NDArray:
+    """Dense ones with the shape of `data`, and by default its dtype."""
+    return _ones_like(data, params=(dtype,), out=out)
 
 
 @_from_shape
-def _ones_like(xp: Xp, x: Storage) -> Buffer:
-    return xp.ones(x.shape, x.dtype)
+def _ones_like(xp: Xp, x: Storage, dtype: DType) -> Buffer:
+    return xp.ones(x.shape, dtype)
+
+
+@_zeros_like.check
+@_ones_like.check
+def _check_dtype(x: Storage, dtype: DTypeLike | None) -> tuple[DType]:
+    return (as_dtype(dtype, x.dtype),)
 
 
 @public("shape_array")

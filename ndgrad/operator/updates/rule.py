@@ -13,7 +13,7 @@ import numpy as np
 from ndgrad.core.array import CLASSES, Array, wrap
 from ndgrad.core.backend import Xp, quiet_context
 from ndgrad.core.context import CPU
-from ndgrad.core.dtypes import FLOAT32
+from ndgrad.core.dtypes import FLOAT16, FLOAT32
 from ndgrad.core.errors import INPUT_ERRORS, naming
 from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, convert
 from ndgrad.core.tape import mode
@@ -98,6 +98,8 @@ class Rule:
             dtype = FLOAT32
         if grad.shape != shape or grad.dtype is not dtype:
             _check_like("the gradient", grad, shape, weight.dtype)
+        if dtype == FLOAT16 and states and states[0].dtype == FLOAT32:
+            dtype = FLOAT32
         if self._per_row:
             shape = (shape[0], 1)[: states[0].ndim]
         for position, state in enumerate(states):

@@ -22,7 +22,7 @@ Numbers: TypeAlias = Sequence[Any]  # Python floats; on a card, also arrays of o
 def update_all(
     xp: Xp, formula: Kernel, weight: Buffer, states: Buffers, grad: Buffer | None, numbers: Numbers
 ) -> None:
-    """Run `formula` in place on every entry. The arrays agree in shape and dtype. None is zero."""
+    """Run `formula` in place on every entry. A `grad` of None is zero."""
     grad = xp.zeros(1, weight.dtype) if grad is None else grad
     new = _evaluate(xp, formula, (grad, weight, *states), numbers)
     for position, state in enumerate(states, 1):
@@ -49,7 +49,7 @@ def update_rows(
 
 def _evaluate(xp: Xp, formula: Kernel, arrays: Buffers, numbers: Numbers) -> Any:
     if arrays[0].dtype is FLOAT16:
-        arrays = [array.astype(FLOAT32) for array in arrays]
+        arrays = [array.astype(FLOAT32, copy=False) for array in arrays]
     return formula(xp, *arrays, *numbers)
 
 

@@ -14,8 +14,8 @@ def regular(*shape):
     return drawn(lambda rng: rng.uniform(-0.4, 0.4, shape) + diagonal)
 
 
-def potrf_of_symmetric(a):
-    return nd.linalg.potrf(nd.linalg.syrk(a))
+def potrf_of_symmetric(a, lower=True):
+    return nd.linalg.potrf(nd.linalg.syrk(a), lower=lower)
 
 
 def syevd_of_symmetric(a):
@@ -74,6 +74,7 @@ SAMPLES = [
         )
         for shape in ((3, 3), (2, 3, 3))
     ),
+    *(Sample(f, regular(2, 3, 3), lower=False) for f in (nd.linalg.potri, potrf_of_symmetric)),
     Sample(nd.linalg.gelqf, drawn(lambda rng: rng.uniform(-0.4, 0.4, (2, 3, 4)) + np.eye(3, 4))),
     Sample(nd.linalg.extractdiag, normal(2, 3, 3), offset=-1),
     Sample(nd.linalg.makediag, normal(2, 3), offset=1),
