@@ -10,7 +10,7 @@ from ndgrad.core.backend import Xp
 from ndgrad.core.context import Context
 from ndgrad.core.errors import InvalidTypeError, MXNetError, UnsupportedError
 from ndgrad.core.tape import Wrt, mode
-from ndgrad.operator.backward import CHOICE, Backward, record
+from ndgrad.operator.backward import CHOICE, Backward, record_call
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
@@ -70,7 +70,7 @@ class Function:
         rule = Backward(f"_backward_{name}", _backward, once=True)
         rule.route("any", ..., gives="default")(_backward)
         kept = [x for x in self.saved_tensors if isinstance(x, Array)]
-        record(rule, arrays, (), (self, [result._ctx for result in results]), results)
+        record_call(rule, arrays, (), (self, [result._ctx for result in results]), results)
         if (part := results[0]._source) is not None:
             part.parents[0].stamps = [(CHOICE, x._version, x._version[0]) for x in kept]
         return tuple(results) if several else results[0]

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ndgrad.autograd.higher_order.tracing import Traced
 from ndgrad.autograd.modes import pause
 from ndgrad.autograd.sweep import Sweep
-from ndgrad.autograd.tracing import Traced
 from ndgrad.core import canonical, storage
 from ndgrad.core.array import Array, wrap
 from ndgrad.core.backend import Xp
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, MXNetError
 from ndgrad.core.storage import Sparse, Storage
 from ndgrad.core.tape import Source, Variable
-from ndgrad.operator.backward import Backward, record
+from ndgrad.operator.backward import Backward, record_call
 from ndgrad.operator.routes import announce_fallback
 
 if TYPE_CHECKING:
@@ -205,5 +205,5 @@ def _result(xp: Xp, array: Any, term: Any, create_graph: bool) -> NDArray:
     if term is not None:
         storage.assign(xp, result._data, term._data if create_graph else term)
     if create_graph:
-        record(_RESULT, (term, array), (), (), result)
+        record_call(_RESULT, (term, array), (), (), result)
     return result

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ndgrad.autograd.tracing import Traced, TracingNamespace, traced_saves
+from ndgrad.autograd.higher_order.tracing import Traced, TracingNamespace, traced_saves
 from ndgrad.core import canonical, storage
 from ndgrad.core.backend import Buffer, Xp, quiet_context
 from ndgrad.core.context import CPU
@@ -19,8 +19,8 @@ from ndgrad.core.storage import Sparse
 from ndgrad.core.tape import Node, Source, Variable, Version
 from ndgrad.operator.backward import CACHE, FLAT, OUTPUT, PART, Patch, next_order
 from ndgrad.operator.dispatch import failure
+from ndgrad.operator.kernels.totals import dense_totals
 from ndgrad.operator.observation import observed, observers
-from ndgrad.operator.reduction.totals import dense_totals
 from ndgrad.operator.routes import announce_fallback, densified, stypes_of
 
 
@@ -69,7 +69,7 @@ class Sweep:
                     return self._collect(heads)
                 wanted[source] = source
                 nodes.append(source)
-                if source.rule is FLAT:
+                if source.backward is FLAT:
                     behind_flat += source.parents
                 else:
                     stack += source.parents
@@ -96,7 +96,7 @@ class Sweep:
                         else "a value"
                     )
                     raise MXNetError(
-                        f"{node.rule.name}: {what} of {node.rule.name.removeprefix('_backward_')} "
+                        f"{node.backward.name}: {what} of {node.backward.name.removeprefix('_backward_')} "
                         "was written to after it was recorded, so its gradient would be wrong. "
                         "Call backward before the write, or write to a copy"
                     )
@@ -123,7 +123,7 @@ class Sweep:
         # What this pass itself records was not recorded after it.
         moment = sys.maxsize if create_graph else next_order()
         for node in self.nodes:
-            dy, rule = gradients.pop(node, None), node.rule
+            dy, rule = gradients.pop(node, None), node.backward
             parents: Any = node.parents
             if dy is None or rule is FLAT:
                 pass
@@ -218,11 +218,11 @@ def _cut_off_freed(heads: Sequence[Source]) -> None:
     while stack:
         if type(node := stack.pop()) is Node and node not in found:
             found.add(node)
-            stack += () if node.rule is FLAT else node.parents or ()
+            stack += () if node.backward is FLAT else node.parents or ()
     # The first moment at which a backward pass from each node would have been refused.
     lost: dict[Source | None, int] = {node: node.order for node in found if node.parents is None}
     for node in sorted(found, key=attrgetter("order")):
-        if node.parents is not None and node.rule is not FLAT:
+        if node.parents is not None and node.backward is not FLAT:
             node.parents = [
                 None if lost.get(p, node.order) < node.order else p for p in node.parents
             ]
@@ -251,7 +251,7 @@ def _with_zeros(xp: Xp, node: Node, dy: Any) -> Any:
 
 def _fall_back(xp: Xp, node: Node, inputs: list[Any]) -> list[Any]:
     flattened = [item for arg in inputs for item in (arg if type(arg) is list else (arg,))]
-    announce_fallback(node.rule.name, flattened, "")
+    announce_fallback(node.backward.name, flattened, "")
     return densified(xp, inputs)
 
 
@@ -259,29 +259,31 @@ def _route(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:
     """Run the backward kernel that suits the storage types of `dy` and the saved values."""
     inputs = [_with_zeros(xp, node, dy), *node.saved]
     sparse = _holds_sparse(inputs)
-    route = node.rule.select(stypes_of(inputs), [*inputs, *node.params]) if sparse else None
+    route = node.backward.select(stypes_of(inputs), [*inputs, *node.params]) if sparse else None
 
     def compute() -> Any:
         if route is not None:
             return route.kernel(xp, wrt, *inputs, *node.params)
         dense = _fall_back(xp, node, inputs) if sparse else inputs
-        if CACHE in node.rule.saves and _holds_sparse(inputs[1:]):
-            dense[1 + node.rule.saves.index(CACHE)] = None  # a sparse route laid it out its own way
-        return node.rule.kernel(xp, wrt, *dense, *node.params)
+        if CACHE in node.backward.saves and _holds_sparse(inputs[1:]):
+            dense[1 + node.backward.saves.index(CACHE)] = (
+                None  # a sparse route laid it out its own way
+            )
+        return node.backward.kernel(xp, wrt, *dense, *node.params)
 
-    return observed(node.rule, node.ctx, inputs, route, compute) if observers else compute()
+    return observed(node.backward, node.ctx, inputs, route, compute) if observers else compute()
 
 
 def _trace(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:
     """Run the dense backward kernel on recorded values, so that its result differentiates again."""
-    if node.rule.once:
+    if node.backward.once:
         raise UnsupportedError("it has no higher derivatives, so create_graph cannot pass it")
     saved = list(node.saved)
     if _holds_sparse(saved):
         saved = _fall_back(xp, node, saved)
     tracing = TracingNamespace(node.ctx)
     dy = _with_zeros(tracing, node, dy)
-    return node.rule.kernel(tracing, wrt, dy, *traced_saves(node, saved), *node.params)
+    return node.backward.kernel(tracing, wrt, dy, *traced_saves(node, saved), *node.params)
 
 
 def _unbroadcast(xp: Xp, term: Any, shape: Shape) -> Buffer | Traced:

@@ -157,7 +157,7 @@ def get_num_threads() -> int:
     return pool.size
 
 
-def parallel(kernel: Callable[..., Any], count: int, work: int, *args: Any) -> list[Any]:
+def parallel_map(kernel: Callable[..., Any], count: int, work: int, *args: Any) -> list[Any]:
     """Call `kernel(start, stop, *args)` on ranges that cover `range(count)`; list the results.
 
     `work` is the whole cost, in streamed elements. The ranges depend on the number of threads, so

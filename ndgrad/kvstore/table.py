@@ -18,7 +18,7 @@ from ndgrad.core.errors import UnsupportedError, naming
 from ndgrad.core.storage import RowSparse
 from ndgrad.kvstore.world import World, merged_rows
 from ndgrad.ndarray import NDArray
-from ndgrad.operator.shape.rows import gather_rows
+from ndgrad.operator.kernels.rows import gather_rows
 
 
 def distinct_ids(xp: Xp, row_ids: Buffer, count: int) -> Buffer:

@@ -14,7 +14,7 @@ from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import MXNetError
 from ndgrad.core.storage import RowSparse
 from ndgrad.ndarray import NDArray
-from ndgrad.operator.shape.rows import sum_distinct_rows
+from ndgrad.operator.kernels.rows import sum_distinct_rows
 
 # Launchers tell each process how many there are through one of these.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")

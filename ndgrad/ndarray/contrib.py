@@ -1,7 +1,7 @@
 """`nd.contrib`: the operators that MXNet keeps under that name."""
 
 from ndgrad.operator.elementwise import isfinite, isinf, isnan
-from ndgrad.operator.elementwise.flow import div_sqrt_dim
+from ndgrad.operator.elementwise.passthrough import div_sqrt_dim
 from ndgrad.operator.indexing.coordinates import index_copy
 from ndgrad.operator.indexing.taking import boolean_mask
 from ndgrad.operator.nn import CTCLoss, ctc_loss
@@ -9,7 +9,7 @@ from ndgrad.operator.shape.like import arange_like, index_array
 from ndgrad.operator.spatial.resampling import AdaptiveAvgPooling2D, BilinearResize2D
 from ndgrad.operator.updates.adaptive import group_adagrad_update
 from ndgrad.operator.updates.decoupled import adamw_update, mp_adamw_update
-from ndgrad.operator.updates.several import (
+from ndgrad.operator.updates.multi_tensor import (
     multi_adamw_update,
     multi_lamb_update,
     multi_mp_adamw_update,

@@ -12,6 +12,7 @@ import numpy as np
 
 from ndgrad.core.dtypes import DType, Shape
 from ndgrad.core.errors import warn
+from ndgrad.core.storage import Sparse, Storage
 
 Axis: TypeAlias = int | Sequence[int] | None
 Axes: TypeAlias = tuple[int, ...]  # sorted, unique and not negative
@@ -91,3 +92,13 @@ def around(shape: Shape, first: int, last: int) -> tuple[int, int, int]:
         math.prod(shape[first : last + 1]),
         math.prod(shape[last + 1 :]),
     )
+
+
+def check_count(arrays: Sequence[Any], count: int | None, what: str) -> None:
+    """Refuse a count, as MXNet's variadic operators take, that is not the number of arrays."""
+    if count is not None and count != len(arrays):
+        raise ValueError(f"{what} is {count}, but {len(arrays)} arrays were given")
+
+
+def one_of_them_is_sparse(arrays: list[Storage], *params: Any) -> bool:
+    return any(isinstance(x, Sparse) for x in arrays)

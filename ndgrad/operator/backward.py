@@ -60,7 +60,7 @@ PART = Backward("_backward_part", lambda xp, wrt, dy, position: dy)
 next_order = itertools.count().__next__
 
 
-def record(
+def record_call(
     rule: Backward,
     inputs: Sequence[Any],
     storages: Sequence[Storage],
@@ -106,7 +106,7 @@ def record(
     for _, version, count in stamps:
         version[1] = count
     node = Node()
-    node.order, node.rule, node.params = next_order(), rule, params
+    node.order, node.backward, node.params = next_order(), rule, params
     node.parents, node.saved, node.stamps = parents, saved, stamps
     if several:
         node.ctx = result[0]._ctx
@@ -124,7 +124,7 @@ def attach_part(node: Node, position: int, array: Array) -> None:
     """Mark `array` as the result at `position` of the call `node`."""
     assert node.outputs is not None
     part = array._source = Node()
-    part.order, part.rule, part.params = next_order(), PART, (position,)
+    part.order, part.backward, part.params = next_order(), PART, (position,)
     part.parents, part.saved, part.stamps = (node,), (), ()
     part.shape, part.dtype, part.stype = node.outputs[position]
     part.ctx, part.outputs = node.ctx, None

@@ -13,7 +13,7 @@ from ndgrad.core.context import Context
 from ndgrad.core.dtypes import DType, as_dtype
 from ndgrad.core.storage import Sparse, Storage, check_stype, convert
 from ndgrad.core.tape import Wrt, mode
-from ndgrad.operator.backward import Backward, record
+from ndgrad.operator.backward import Backward, record_call
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.registry import public, register
 
@@ -121,7 +121,7 @@ def _move_back(xp: Xp, wrt: Wrt, dy: Any, ctx: Context) -> Any:
     if not hasattr(dy, "_source"):
         return moved(dy, ctx, wrt[0].ctx)
     result = type(dy)(moved(dy._data, ctx, wrt[0].ctx), wrt[0].ctx)  # under create_graph
-    record(_TRANSFER, (dy,), (), (wrt[0].ctx,), result)
+    record_call(_TRANSFER, (dy,), (), (wrt[0].ctx,), result)
     return result
 
 
@@ -133,5 +133,5 @@ def transfer(data: NDArray, ctx: Context) -> NDArray:
     """A copy of `data` on `ctx`, through which gradients flow back."""
     result = wrap(moved(data._data, data._ctx, ctx), ctx)
     if mode.recording:
-        record(_TRANSFER, (data,), (), (ctx,), result)
+        record_call(_TRANSFER, (data,), (), (ctx,), result)
     return result

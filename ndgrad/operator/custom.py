@@ -12,7 +12,7 @@ from ndgrad.core.context import Context, current_context
 from ndgrad.core.dtypes import as_dtype, as_shape
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedError, naming
 from ndgrad.core.tape import Wrt, mode
-from ndgrad.operator.backward import INPUTS, OUTPUT, Backward, record
+from ndgrad.operator.backward import INPUTS, OUTPUT, Backward, record_call
 from ndgrad.operator.dispatch import Out, check_out
 from ndgrad.operator.registry import PROPS
 
@@ -159,7 +159,7 @@ def Custom(
     if recording:
         rule = Backward(f"_backward_{op_type}", _backward, (INPUTS, OUTPUT), once=True)
         rule.route("any", ..., gives="default")(_backward)
-        record(rule, inputs, [x._data for x in inputs], (prop, operator, ctx, aux), results)
+        record_call(rule, inputs, [x._data for x in inputs], (prop, operator, ctx, aux), results)
     if targets:
         results = [result.copyto(target) for result, target in zip(results, targets, strict=True)]
     return results[0] if len(results) == 1 else results

@@ -17,7 +17,7 @@ from ndgrad.core.dtypes import FLOAT32, Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError, reworded
 from ndgrad.core.storage import Sparse, Storage, assign, stype_of
 from ndgrad.core.tape import mode
-from ndgrad.operator.backward import FLAT, Backward, Kept, record
+from ndgrad.operator.backward import FLAT, Backward, Kept, record_call
 from ndgrad.operator.observation import observed, observers
 from ndgrad.operator.routes import K, Kernel, Routed, announce_fallback, densified
 
@@ -145,7 +145,7 @@ class Operator(Routed):
                     result._data, result._ctx, result._version = data, CPU, [0, -1]
                     result._source = None
                     if recorded and mode.recording:
-                        record(self.gradient, inputs, storages, params, result, extra)
+                        record_call(self.gradient, inputs, storages, params, result, extra)
                     return result
         return self._finish(CPU, inputs, storages, params, returned, None)  # type: ignore[no-any-return]
 
@@ -234,7 +234,7 @@ class Operator(Routed):
             results = self._write(ctx, pieces, out, inputs)
         result = results if several else results[0]
         if mode.recording:
-            record(self.gradient, inputs, storages, params, result, extra)
+            record_call(self.gradient, inputs, storages, params, result, extra)
         return result
 
     def _adopt(self, xp: Xp, ctx: Context, data: Storage, inputs: Sequence[Any]) -> NDArray:

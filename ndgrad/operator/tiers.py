@@ -47,7 +47,7 @@ class _Numba:
             try:
                 import_late("numba")
                 import_late("numpy.ma")  # or Numba would, outside a critical section
-                import_late("ndgrad.operator.cpu.sharing")
+                import_late("ndgrad.operator.cpu.runtime.sharing")
             except Exception as error:  # as after an upgrade of NumPy
                 self._works = False
                 warn(f"Numba cannot be used, so ndgrad runs on slower NumPy kernels: {error}")

@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from ndgrad.ndarray import NDArray
-from ndgrad.operator.updates import rules
+from ndgrad.operator.updates import algorithms
+from ndgrad.optimizer.fused import FusedOptimizer, Plan
 from ndgrad.optimizer.optimizer import DefaultRate, Index, register
-from ndgrad.optimizer.ruled import Plan, RuledOptimizer
 
 _RMSPROP_RATE, _FTRL_RATE = DefaultRate(0.001), DefaultRate(0.1)
 
 
 @register
-class AdaGrad(RuledOptimizer):
+class AdaGrad(FusedOptimizer):
     """Divides each entry's step by the root of the sum of its squared gradients, plus `eps`."""
 
     _lazy_by_default = True
@@ -27,7 +27,7 @@ class AdaGrad(RuledOptimizer):
         return self._statistic(weight)
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
-        return rules.adagrad, (lr, wd, self.float_stable_eps)
+        return algorithms.adagrad, (lr, wd, self.float_stable_eps)
 
 
 @register
@@ -42,11 +42,11 @@ class GroupAdaGrad(AdaGrad):
         return self._statistic(weight, (weight.shape[0], 1))
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
-        return rules.group_adagrad, (lr, wd, self.float_stable_eps)
+        return algorithms.group_adagrad, (lr, wd, self.float_stable_eps)
 
 
 @register
-class AdaDelta(RuledOptimizer):
+class AdaDelta(FusedOptimizer):
     """Scales the gradient by the size of recent steps over its own. It has no learning rate."""
 
     def __init__(
@@ -64,11 +64,11 @@ class AdaDelta(RuledOptimizer):
         return self._statistic(weight), self._statistic(weight)
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
-        return rules.adadelta, (lr, wd, self.rho, self.epsilon)
+        return algorithms.adadelta, (lr, wd, self.rho, self.epsilon)
 
 
 @register
-class RMSProp(RuledOptimizer):
+class RMSProp(FusedOptimizer):
     """Divides the gradient by its running root mean square, which decays by `gamma1`.
 
     If `centered`, it divides by the standard deviation instead, and has momentum `gamma2`.
@@ -97,12 +97,12 @@ class RMSProp(RuledOptimizer):
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
         bound = self.clip_weights or -1.0
         if self.centered:
-            return rules.rmspropalex, (lr, wd, self.gamma1, self.gamma2, self.epsilon, bound)
-        return rules.rmsprop, (lr, wd, self.gamma1, self.epsilon, bound)
+            return algorithms.rmspropalex, (lr, wd, self.gamma1, self.gamma2, self.epsilon, bound)
+        return algorithms.rmsprop, (lr, wd, self.gamma1, self.epsilon, bound)
 
 
 @register
-class Ftrl(RuledOptimizer):
+class Ftrl(FusedOptimizer):
     """Follow the regularised leader. The L1 penalty `lamda1` makes weights exactly zero."""
 
     def __init__(
@@ -123,7 +123,7 @@ class Ftrl(RuledOptimizer):
         return self._statistic(weight), self._statistic(weight)
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
-        return rules.ftrl, (lr, wd, self.lamda1, self.beta)
+        return algorithms.ftrl, (lr, wd, self.lamda1, self.beta)
 
     def _is_lazy(self, weight: NDArray) -> bool:
         return getattr(weight, "stype", None) == "row_sparse"

@@ -18,7 +18,7 @@ from ndgrad.core.storage import Sparse
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.conversion import moved
-from ndgrad.operator.updates.rules import whole_norm
+from ndgrad.operator.updates.algorithms import whole_norm
 
 
 def clip_global_norm(

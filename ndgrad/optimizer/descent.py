@@ -7,14 +7,14 @@ from typing import Any
 from ndgrad.core.backend import HOST
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.ndarray import NDArray
-from ndgrad.operator.updates import rules
+from ndgrad.operator.updates import algorithms
+from ndgrad.optimizer.fused import FusedOptimizer, Plan, zeros_for
 from ndgrad.optimizer.optimizer import DefaultRate, Index, register
-from ndgrad.optimizer.ruled import Plan, RuledOptimizer, zeros_for
 
 _SIGNUM_RATE = DefaultRate(0.01)
 
 
-class _WithMomentum(RuledOptimizer):
+class _WithMomentum(FusedOptimizer):
     def __init__(
         self, momentum: float = 0.0, lazy_update: bool | None = None, **options: Any
     ) -> None:
@@ -48,8 +48,8 @@ class SGD(_WithMomentum):
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
         if self._has_momentum(state):
-            return rules.sgd_mom, (lr, wd, self.momentum)
-        return rules.sgd, (lr, wd)
+            return algorithms.sgd_mom, (lr, wd, self.momentum)
+        return algorithms.sgd, (lr, wd)
 
 
 @register
@@ -60,8 +60,8 @@ class NAG(_WithMomentum):
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
         if self._has_momentum(state):
-            return rules.nag_mom, (lr, wd, self.momentum)
-        return rules.sgd, (lr, wd)
+            return algorithms.nag_mom, (lr, wd, self.momentum)
+        return algorithms.sgd, (lr, wd)
 
     def _is_lazy(self, weight: NDArray) -> bool:
         return not self.momentum
@@ -84,8 +84,8 @@ class Signum(_WithMomentum):
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
         if self._has_momentum(state):
-            return rules.signum, (lr, wd, self.momentum, self.wd_lh)
-        return rules.signsgd, (lr, wd + self.wd_lh)
+            return algorithms.signum, (lr, wd, self.momentum, self.wd_lh)
+        return algorithms.signsgd, (lr, wd + self.wd_lh)
 
 
 @register
@@ -118,10 +118,10 @@ class LARS(_WithMomentum):
         scaled = not str(self.idx2name.get(index, index)).endswith(("gamma", "beta", "bias"))
         trust = (self.eta, self.eps, bool(self.lazy_update)) if scaled else ()
         if not self._has_momentum(state):
-            return rules.lars if scaled else rules.sgd, (lr, wd, *trust)
+            return algorithms.lars if scaled else algorithms.sgd, (lr, wd, *trust)
         last, rate = self._last_rates(index, t).values()
         momentum = self.momentum * (rate / last if self.momentum_correction and last else 1)
-        return rules.lars_mom if scaled else rules.sgd_mom, (lr, wd, momentum, *trust)
+        return algorithms.lars_mom if scaled else algorithms.sgd_mom, (lr, wd, momentum, *trust)
 
     def _step(self, index: Index, *arrays: Any) -> None:
         super()._step(index, *arrays)
@@ -152,11 +152,11 @@ class DCASGD(_WithMomentum):
         return zeros_for(weight), weight.detach().copy()
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
-        return rules.dcasgd, (lr, wd, self.momentum, self.lamda)
+        return algorithms.dcasgd, (lr, wd, self.momentum, self.lamda)
 
 
 @register
-class SGLD(RuledOptimizer):
+class SGLD(FusedOptimizer):
     """Stochastic gradient Langevin dynamics: half a step of SGD, and noise of variance `lr`."""
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
@@ -164,7 +164,7 @@ class SGLD(RuledOptimizer):
         return weight.context._backend.draw_seed()
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
-        return rules.sgld, (lr, wd, HOST.draw_seed() if state is None else state, t)
+        return algorithms.sgld, (lr, wd, HOST.draw_seed() if state is None else state, t)
 
     def _arrays(self, state: Any) -> tuple[()]:
         return ()

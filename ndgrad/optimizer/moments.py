@@ -7,14 +7,14 @@ import math
 from typing import Any
 
 from ndgrad.ndarray import NDArray
-from ndgrad.operator.updates import rules
+from ndgrad.operator.updates import algorithms
+from ndgrad.optimizer.fused import FusedOptimizer, Plan
 from ndgrad.optimizer.optimizer import DefaultRate, Index, register
-from ndgrad.optimizer.ruled import Plan, RuledOptimizer
 
 _RATE, _ADAMAX_RATE = DefaultRate(0.001), DefaultRate(0.002)
 
 
-class _WithMoments(RuledOptimizer):
+class _WithMoments(FusedOptimizer):
     def __init__(
         self,
         learning_rate: float | None = _RATE,
@@ -43,7 +43,13 @@ class Adam(_WithMoments):
     _lazy_by_default = True
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
-        return rules.adam, (lr * self._bias_correction(t), wd, self.beta1, self.beta2, self.epsilon)
+        return algorithms.adam, (
+            lr * self._bias_correction(t),
+            wd,
+            self.beta1,
+            self.beta2,
+            self.epsilon,
+        )
 
 
 @register
@@ -65,7 +71,7 @@ class AdamW(_WithMoments):
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
         correction = self._bias_correction(t) if self.correct_bias else 1.0
-        return rules.adamw, (correction, wd, self.beta1, self.beta2, self.epsilon, lr)
+        return algorithms.adamw, (correction, wd, self.beta1, self.beta2, self.epsilon, lr)
 
 
 @register
@@ -83,7 +89,7 @@ class Adamax(_WithMoments):
         super().__init__(learning_rate, beta1, beta2, 0.0, lazy_update, **options)
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
-        return rules.adamax, (lr / (1 - self.beta1**t), wd, self.beta1, self.beta2)
+        return algorithms.adamax, (lr / (1 - self.beta1**t), wd, self.beta1, self.beta2)
 
 
 @register
@@ -105,7 +111,7 @@ class Nadam(_WithMoments):
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
         shares = _nadam_shares(self.beta1, self.schedule_decay, self.begin_num_update + 1, t)
-        return rules.nadam, (lr, wd, self.beta1, self.beta2, self.epsilon, t, *shares)
+        return algorithms.nadam, (lr, wd, self.beta1, self.beta2, self.epsilon, t, *shares)
 
 
 @functools.lru_cache(maxsize=16)
@@ -150,7 +156,7 @@ class LAMB(_WithMoments):
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
         age = t if self.bias_correction else math.inf
         bounds = self.lower_bound or -1.0, self.upper_bound or -1.0
-        return rules.lamb, (lr, wd, self.beta1, self.beta2, self.epsilon, age, *bounds)
+        return algorithms.lamb, (lr, wd, self.beta1, self.beta2, self.epsilon, age, *bounds)
 
 
 @register
@@ -173,4 +179,4 @@ class FTML(_WithMoments):
         return self._statistic(weight), self._statistic(weight), self._statistic(weight)
 
     def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
-        return rules.ftml, (lr, wd, self.beta1, self.beta2, self.epsilon, t)
+        return algorithms.ftml, (lr, wd, self.beta1, self.beta2, self.epsilon, t)

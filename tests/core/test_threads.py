@@ -29,7 +29,7 @@ def visits(count):
         seen[start:stop] += 1
         return threading.get_ident()
 
-    return seen, set(threads.parallel(mark, count, MUCH))
+    return seen, set(threads.parallel_map(mark, count, MUCH))
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 100])
@@ -39,7 +39,7 @@ def test_ranges_cover_everything_once(count):
 
 def test_large_work_is_shared_and_small_work_is_not():
     assert any(len(visits(100)[1]) > 1 for _ in range(50))
-    assert threads.parallel(lambda start, stop: (start, stop), 100, 10) == [(0, 100)]
+    assert threads.parallel_map(lambda start, stop: (start, stop), 100, 10) == [(0, 100)]
 
 
 def test_concurrent_callers_each_get_their_own_work_done():
@@ -50,7 +50,7 @@ def test_concurrent_callers_each_get_their_own_work_done():
 def test_an_error_in_any_range_reaches_the_caller():
     for bad in range(12):
         with pytest.raises(ZeroDivisionError):
-            threads.parallel(
+            threads.parallel_map(
                 lambda start, stop, bad=bad: time.sleep(0.001) or 1 / (not start <= bad < stop),
                 12,
                 MUCH,
@@ -82,7 +82,7 @@ def test_after_an_interrupt_no_worker_is_still_writing():
         running.remove(start)
 
     with pytest.raises(KeyboardInterrupt):
-        threads.parallel(slow, 12, MUCH)
+        threads.parallel_map(slow, 12, MUCH)
     assert not running
     assert (visits(50)[0] == 1).all()
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ndgrad as mx
 from ndgrad import autograd, nd
-from ndgrad.operator.updates import rule
+from ndgrad.operator.updates import update_operator
 from tests.optimizer.common import (
     VARIANTS,
     array,
@@ -191,7 +191,7 @@ def test_fused_momentum_decays_to_zero_and_not_to_a_subnormal():
 
 
 def test_lazy_decay_is_explained_once(caplog):
-    rule._explain_lazy_decay.cache_clear()
+    update_operator._explain_lazy_decay.cache_clear()
     stypes = "default", "row_sparse"
     with caplog.at_level(logging.WARNING, "ndgrad"):
         trained(updater("adam", wd=0), WEIGHT, GRADS, stypes)

@@ -287,7 +287,7 @@ def _from_dlpack(array):
 
 
 def _raw_kernel(*args):
-    from tests.cuda.emulation import RawKernel
+    from tests.operator.cuda.emulation import RawKernel
 
     return RawKernel(*args)
 

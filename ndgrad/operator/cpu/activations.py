@@ -8,9 +8,14 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.operator.cpu.compiling import COMPILED_DTYPES, destination, helper, ordered_kernel
-from ndgrad.operator.cpu.sharing import parallel
-from ndgrad.operator.cpu.vectormath import exp32
+from ndgrad.operator.cpu.runtime.compiling import (
+    COMPILED_DTYPES,
+    destination,
+    helper,
+    ordered_kernel,
+)
+from ndgrad.operator.cpu.runtime.sharing import parallel_for
+from ndgrad.operator.cpu.vector.functions import exp32
 
 _ZERO, _ONE = np.float32(0), np.float32(1)  # these widen with a float64 array, and only then
 _RUN = 1 << 10  # ranges start at multiples of this, so that threads do not move a loop's remainder
@@ -64,7 +69,7 @@ def _run(loop: Callable[..., None], out: Buffer | None, *operands: Buffer) -> An
         return NotImplemented
     result = destination(out, first)
     vectors = [x.reshape(-1) for x in (result, *operands)]
-    parallel(loop, -(-first.size // _RUN), first.size * len(vectors), *vectors)
+    parallel_for(loop, -(-first.size // _RUN), first.size * len(vectors), *vectors)
     return result
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
-from ndgrad.operator.cpu.compiling import destination, ordered_kernel
-from ndgrad.operator.cpu.sharing import parallel
-from ndgrad.operator.cpu.vectormath import exp32, expm1_32, log1p32, normal32, sigmoid32
+from ndgrad.operator.cpu.runtime.compiling import destination, ordered_kernel
+from ndgrad.operator.cpu.runtime.sharing import parallel_for
+from ndgrad.operator.cpu.vector.functions import exp32, expm1_32, log1p32, normal32, sigmoid32
 from ndgrad.operator.nn.activations import SELU_SCALE
 from ndgrad.operator.tiers import widened
 
@@ -71,7 +71,9 @@ def _run(loop: Any, arrays: list[Buffer], act_type: str, slope: float, out: Buff
         return NotImplemented
     out = destination(out, x)
     settings = _KINDS[act_type], _F(slope), _F(SELU_SCALE if act_type == "selu" else 1)
-    parallel(loop, x.size, 3 * x.size, *(each.ravel() for each in arrays), *settings, out.ravel())
+    parallel_for(
+        loop, x.size, 3 * x.size, *(each.ravel() for each in arrays), *settings, out.ravel()
+    )
     return out
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.arguments import around
 from ndgrad.operator.cuda.launch import ceil_div, destination, kernel
+from ndgrad.operator.tiers import tuned
 
 _MOST_REACH = 4  # wider windows do not fit in registers
 
@@ -35,9 +36,11 @@ def _launch(
     return out
 
 
+@tuned
 def lrn(xp: Xp, x: Buffer, *params: Any) -> Any:
     return _launch(xp, "lrn", (x,), *params)
 
 
+@tuned
 def lrn_gradient(xp: Xp, dy: Buffer, x: Buffer, *params: Any) -> Any:
     return _launch(xp, "lrn_gradient", (dy, x), *params)

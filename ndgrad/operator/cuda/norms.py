@@ -18,6 +18,7 @@ from ndgrad.operator.cuda.launch import (
     kernel,
 )
 from ndgrad.operator.cuda.slices import for_slices, layout_of
+from ndgrad.operator.tiers import tuned
 
 _FILE = "norms.cu"
 
@@ -26,6 +27,7 @@ def _is_scaled(x: Any, ord: int) -> bool:
     return ord == 2 and bool(x.dtype == FLOAT64)
 
 
+@tuned
 def power_sums(xp: Xp, x: Buffer, axes: Axes, ord: int, floor: float) -> Any:
     if (layout := layout_of(x, axes)) is None:
         return NotImplemented
@@ -35,6 +37,7 @@ def power_sums(xp: Xp, x: Buffer, axes: Axes, ord: int, floor: float) -> Any:
     return 1.0 if scale is None else scale, total
 
 
+@tuned
 def csr_power_sums(xp: Xp, x: Csr, axis: int, ord: int, floor: float) -> Any:
     if x.dtype not in ELEMENTS:
         return NotImplemented
@@ -63,6 +66,7 @@ def _column_sums(xp: Xp, x: Csr, ord: int, floor: float) -> tuple[Buffer | None,
     return scale, total
 
 
+@tuned
 def spread_slopes(xp: Xp, x: Buffer, scale: Any, slopes: Buffer, ord: int, out: Any) -> Any:
     axes = tuple(axis for axis, size in enumerate(slopes.shape) if size == 1)
     if (layout := layout_of(x, axes)) is None:

@@ -11,6 +11,7 @@ import numpy as np
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.cuda.launch import ELEMENTS, kernel
 from ndgrad.operator.spatial.windows import Windows
+from ndgrad.operator.tiers import tuned
 
 _MOST_ALONE = 256  # entries of a lone window that one thread takes; CuPy's reductions share more
 
@@ -43,6 +44,7 @@ def _launch(xp: Xp, name: str, size: int, windows: Windows, source: Buffer, *arg
     kernel(xp, "pooling.cu", name, source.dtype)(size, size, geometry, source, *args)
 
 
+@tuned
 def max_pool(xp: Xp, x: Buffer, windows: Windows, locate: bool) -> Any:
     if not _suits(x, windows) or _is_global(windows):
         return NotImplemented
@@ -52,6 +54,7 @@ def max_pool(xp: Xp, x: Buffer, windows: Windows, locate: bool) -> Any:
     return out, places
 
 
+@tuned
 def max_pool_gradient(
     xp: Xp, dy: Buffer, places: Buffer, windows: Windows, out: Buffer | None
 ) -> Any:
@@ -67,6 +70,7 @@ def max_pool_gradient(
     return out
 
 
+@tuned
 def sum_pool(xp: Xp, x: Buffer, windows: Windows, divisors: Buffer) -> Any:
     if not _suits(x, windows) or _is_global(windows):
         return NotImplemented
@@ -75,6 +79,7 @@ def sum_pool(xp: Xp, x: Buffer, windows: Windows, divisors: Buffer) -> Any:
     return out
 
 
+@tuned
 def sum_pool_gradient(
     xp: Xp, dy: Buffer, windows: Windows, divisors: Buffer, out: Buffer | None
 ) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.cuda.launch import ELEMENTS, kernel
+from ndgrad.operator.tiers import tuned
 
 _RUN = 64
 
@@ -28,6 +29,7 @@ def sum_segments(
     return out
 
 
+@tuned
 def sum_rows(xp: Xp, rows: Buffer, ids: Buffer, count: int, out: Buffer | None) -> Any:
     if rows.dtype not in ELEMENTS:
         return NotImplemented
@@ -36,6 +38,7 @@ def sum_rows(xp: Xp, rows: Buffer, ids: Buffer, count: int, out: Buffer | None) 
     return sum_segments(xp, rows, None, order, starts, out)
 
 
+@tuned
 def sum_distinct_rows(xp: Xp, rows: Buffer, ids: Buffer, count: int) -> Any:
     if rows.dtype not in ELEMENTS:
         return NotImplemented

@@ -8,10 +8,12 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.arguments import reduced_shape
 from ndgrad.operator.cuda.launch import destination, real_type
 from ndgrad.operator.cuda.slices import for_slices, layout_of
+from ndgrad.operator.tiers import tuned
 
 _FILE = "softmax.cu"
 
 
+@tuned
 def normalized_exp(
     xp: Xp, x: Buffer, lengths: Buffer | None, axis: int, scale: float, log: bool
 ) -> Any:
@@ -22,6 +24,7 @@ def normalized_exp(
     return out
 
 
+@tuned
 def normalized_exp_gradient(
     xp: Xp,
     dy: Buffer,
@@ -39,6 +42,7 @@ def normalized_exp_gradient(
     return out
 
 
+@tuned
 def log_partition(xp: Xp, x: Buffer, axis: int) -> Any:
     if (layout := layout_of(x, (axis,))) is None:
         return NotImplemented
@@ -48,6 +52,7 @@ def log_partition(xp: Xp, x: Buffer, axis: int) -> Any:
     return peak, log_sum
 
 
+@tuned
 def picked_gradient(
     xp: Xp,
     dy: Buffer,

@@ -8,8 +8,10 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr
 from ndgrad.operator.cuda.launch import ELEMENTS
 from ndgrad.operator.cuda.rows import sum_segments
+from ndgrad.operator.tiers import tuned
 
 
+@tuned
 def csr_times_dense(xp: Xp, a: Csr, b: Buffer) -> Any:
     if b.dtype not in ELEMENTS:
         return NotImplemented

@@ -10,11 +10,13 @@ from ndgrad.core.dtypes import Shape
 from ndgrad.operator.arguments import Axes
 from ndgrad.operator.cuda.launch import destination
 from ndgrad.operator.cuda.slices import for_slices, layout_of
+from ndgrad.operator.tiers import tuned
 
 _FILE = "standardization.cu"
 _SCORING_WORDS = 4
 
 
+@tuned
 def standardize(
     xp: Xp, x: Buffer, gamma: Buffer, beta: Buffer, shape: Shape, axes: Axes, eps: float
 ) -> Any:
@@ -26,6 +28,7 @@ def standardize(
     return out, mean, deviation
 
 
+@tuned
 def standardize_gradient(
     xp: Xp,
     dy: Buffer,

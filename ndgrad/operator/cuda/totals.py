@@ -8,15 +8,18 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr
 from ndgrad.operator.arguments import Axes
 from ndgrad.operator.cuda.norms import csr_power_sums, power_sums
+from ndgrad.operator.tiers import tuned
 
 
 def _total(sums: Any) -> Any:
     return sums if sums is NotImplemented else sums[1]
 
 
+@tuned
 def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Any:
     return _total(power_sums(xp, x, axes, 0, 0.0))
 
 
+@tuned
 def csr_totals(xp: Xp, x: Csr, axis: int) -> Any:
     return _total(csr_power_sums(xp, x, axis, 0, 0.0))

@@ -12,6 +12,7 @@ import numpy as np
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.cuda.launch import ELEMENTS, ceil_div, kernel
 from ndgrad.operator.routes import Kernel
+from ndgrad.operator.tiers import tuned
 from ndgrad.operator.updates.step import Buffers, Numbers
 
 _STATES, _NUMBERS, _LEARNING_RATE = 4, 16, 2
@@ -51,12 +52,14 @@ def macros(formula: Kernel, arrays: int, numbers: int) -> dict[str, Any]:
     return {"ARRAYS": arrays, "FORMULA": " ".join(computed + stored)}
 
 
+@tuned
 def update_all(
     xp: Xp, formula: Kernel, weight: Buffer, states: Buffers, grad: Buffer | None, numbers: Numbers
 ) -> Any:
     return update_rows(xp, formula, weight, states, grad, None, numbers)
 
 
+@tuned
 def update_rows(
     xp: Xp,
     formula: Kernel,

@@ -60,16 +60,6 @@ from ndgrad.operator.elementwise.comparison import (
 from ndgrad.operator.elementwise.comparison import isfinite as isfinite
 from ndgrad.operator.elementwise.comparison import isinf as isinf
 from ndgrad.operator.elementwise.comparison import isnan as isnan
-from ndgrad.operator.elementwise.flow import (
-    BlockGrad,
-    ElementWiseSum,
-    add_n,
-    amp_cast,
-    amp_multicast,
-    make_loss,
-    stop_gradient,
-)
-from ndgrad.operator.elementwise.flow import div_sqrt_dim as div_sqrt_dim
 from ndgrad.operator.elementwise.maths import (
     abs,
     arccos,
@@ -111,6 +101,16 @@ from ndgrad.operator.elementwise.maths import (
     tan,
     trunc,
 )
+from ndgrad.operator.elementwise.passthrough import (
+    BlockGrad,
+    ElementWiseSum,
+    add_n,
+    amp_cast,
+    amp_multicast,
+    make_loss,
+    stop_gradient,
+)
+from ndgrad.operator.elementwise.passthrough import div_sqrt_dim as div_sqrt_dim
 from ndgrad.operator.elementwise.selection import clip, where
 
 __all__ = [

@@ -8,7 +8,7 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Storage
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.elementwise.families import differentiate, entrywise, keep_sparse, unary
-from ndgrad.operator.elementwise.formula import Formula
+from ndgrad.operator.kernels.formula import Formula
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
 

@@ -12,9 +12,9 @@ from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Scalar
 from ndgrad.operator.elementwise.binary import Binary
 from ndgrad.operator.elementwise.families import derivative_on, unchanged
-from ndgrad.operator.elementwise.formula import SMALL, Formula, broadcast_shape, refuse_bool
-from ndgrad.operator.elementwise.patterns import intersection, values_at
-from ndgrad.operator.reduction.totals import sum_to_shape
+from ndgrad.operator.kernels.formula import SMALL, Formula, broadcast_shape, refuse_bool
+from ndgrad.operator.kernels.patterns import intersection, values_at
+from ndgrad.operator.kernels.totals import sum_to_shape
 from ndgrad.operator.registry import public
 
 if TYPE_CHECKING:

@@ -23,14 +23,14 @@ from ndgrad.operator.elementwise.families import (
     needs_of,
     unchanged,
 )
-from ndgrad.operator.elementwise.formula import NATIVE, SMALL, Formula, as_formula, broadcast_shape
-from ndgrad.operator.elementwise.patterns import union
 from ndgrad.operator.elementwise.signatures import (
     BinaryFunction,
     MixedFunction,
     publish,
 )
-from ndgrad.operator.reduction.totals import sum_to_shape
+from ndgrad.operator.kernels.formula import NATIVE, SMALL, Formula, as_formula, broadcast_shape
+from ndgrad.operator.kernels.patterns import union
+from ndgrad.operator.kernels.totals import sum_to_shape
 from ndgrad.operator.registry import register
 from ndgrad.operator.routes import Kernel
 

@@ -14,8 +14,8 @@ from ndgrad.core.storage import Storage
 from ndgrad.operator.arguments import Scalar, as_scalar
 from ndgrad.operator.elementwise.binary import Binary
 from ndgrad.operator.elementwise.families import unary
-from ndgrad.operator.elementwise.formula import Formula
 from ndgrad.operator.elementwise.signatures import BinaryFunction, MixedFunction
+from ndgrad.operator.kernels.formula import Formula
 
 
 def _as_written(x: Storage, scalar: Scalar) -> tuple[Any]:

@@ -17,13 +17,13 @@ from ndgrad.core.storage import Sparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.backward import OUTPUT
 from ndgrad.operator.dispatch import DTypes, Operator
-from ndgrad.operator.elementwise.formula import NATIVE, SMALL, Formula, as_formula
-from ndgrad.operator.elementwise.patterns import values_at
 from ndgrad.operator.elementwise.shortcuts import unary_function
 from ndgrad.operator.elementwise.signatures import (
     UnaryFunction,
     publish,
 )
+from ndgrad.operator.kernels.formula import NATIVE, SMALL, Formula, as_formula
+from ndgrad.operator.kernels.patterns import values_at
 from ndgrad.operator.registry import register
 from ndgrad.operator.routes import Kernel, fallback_refusal
 

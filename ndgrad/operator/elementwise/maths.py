@@ -7,8 +7,8 @@ from typing import Any
 
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.operator.elementwise.families import unary
-from ndgrad.operator.elementwise.formula import Formula
 from ndgrad.operator.elementwise.signatures import UnaryFunction
+from ndgrad.operator.kernels.formula import Formula
 from ndgrad.operator.routes import Kernel
 
 _DEGREES = 180 / math.pi

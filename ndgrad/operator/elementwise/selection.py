@@ -17,9 +17,9 @@ from ndgrad.operator.elementwise.families import (
     entrywise,
     keep_sparse,
 )
-from ndgrad.operator.elementwise.formula import Formula, broadcast_shape
-from ndgrad.operator.elementwise.patterns import union, values_at
-from ndgrad.operator.reduction.totals import sum_to_shape
+from ndgrad.operator.kernels.formula import Formula, broadcast_shape
+from ndgrad.operator.kernels.patterns import union, values_at
+from ndgrad.operator.kernels.totals import sum_to_shape
 from ndgrad.operator.registry import public, register
 
 if TYPE_CHECKING:

@@ -14,10 +14,10 @@ from ndgrad.core.backend import quiet_context
 from ndgrad.core.context import CPU
 from ndgrad.core.dtypes import FLOAT32, FLOAT64
 from ndgrad.core.tape import mode
-from ndgrad.operator.backward import record
+from ndgrad.operator.backward import record_call
 from ndgrad.operator.dispatch import Operator
-from ndgrad.operator.elementwise.formula import SMALL, Formula
 from ndgrad.operator.elementwise.signatures import UnaryFunction
+from ndgrad.operator.kernels.formula import SMALL, Formula
 from ndgrad.operator.observation import observers
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def unary_function(operator: Operator, formula: Formula) -> UnaryFunction:
                 result._data, result._ctx = quiet_context().run(ufunc, x), CPU
                 result._version, result._source = [0, -1], None
                 if data._source is not None and mode.recording:
-                    record(operator.gradient, (data,), (x,), (), result)
+                    record_call(operator.gradient, (data,), (x,), (), result)
                 return result
         return call(data, out=out)
 
@@ -65,7 +65,7 @@ def binary_method(
                 result._data, result._ctx = quiet_context().run(ufunc, a, b), CPU
                 result._version, result._source = [0, -1], None
                 if mode.recording:
-                    record(arrays.gradient, (self, other), (a, b), (), result)
+                    record_call(arrays.gradient, (self, other), (a, b), (), result)
                 return result
         if isinstance(other, Array):
             return on_arrays(self, other)

@@ -13,9 +13,9 @@ from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Scalar, as_int, as_scalar
 from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.kernels.rows import as_integers, gathered, summed, valid_indices
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.shape.arguments import Ints, as_ints
-from ndgrad.operator.shape.rows import as_integers, gathered, summed, valid_indices
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray

@@ -12,8 +12,8 @@ from ndgrad.core.array import Array, wrap
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import Shape
-from ndgrad.operator.shape.regions import WHOLE, Region
-from ndgrad.operator.shape.rows import valid_indices
+from ndgrad.operator.kernels.regions import WHOLE, Region
+from ndgrad.operator.kernels.rows import valid_indices
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray

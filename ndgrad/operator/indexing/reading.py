@@ -12,13 +12,13 @@ from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError
 from ndgrad.core.storage import RowSparse, Storage, to_dense
 from ndgrad.core.tape import Wrt, mode
-from ndgrad.operator.backward import CHOICE, Kept, record
+from ndgrad.operator.backward import CHOICE, Kept, record_call
 from ndgrad.operator.dispatch import failure
 from ndgrad.operator.indexing.keys import Along, Key, parse, resolve
 from ndgrad.operator.indexing.taking import take
+from ndgrad.operator.kernels.regions import WHOLE, Region, read_region, region_gradient, with_shape
+from ndgrad.operator.kernels.rows import is_tracing, summed
 from ndgrad.operator.registry import register
-from ndgrad.operator.shape.regions import WHOLE, Region, read_region, region_gradient, with_shape
-from ndgrad.operator.shape.rows import is_tracing, summed
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
@@ -58,7 +58,7 @@ def _result(x: NDArray, values: Buffer, key: tuple[Any, ...]) -> NDArray:
         result = wrap(values.copy(), x._ctx)
     if x._source is not None and mode.recording:
         region = tuple([slice(p, p + 1 or None) if type(p) is int else p for p in key])
-        record(_backward_getitem, (x,), (), (region, None), result)
+        record_call(_backward_getitem, (x,), (), (region, None), result)
     return result
 
 

@@ -10,8 +10,8 @@ from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Scalar, as_scalar, one_of
 from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.kernels.rows import as_integers
 from ndgrad.operator.registry import public, register
-from ndgrad.operator.shape.rows import as_integers
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray

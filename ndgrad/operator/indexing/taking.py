@@ -14,15 +14,15 @@ from ndgrad.core.tape import Wrt
 from ndgrad.core.tape import mode as tape_mode
 from ndgrad.operator.arguments import around, as_axis, as_int, one_of
 from ndgrad.operator.backward import CHOICE, Kept
-from ndgrad.operator.registry import public, register
-from ndgrad.operator.shape import csr
-from ndgrad.operator.shape.rows import (
+from ndgrad.operator.kernels import csr
+from ndgrad.operator.kernels.rows import (
     gathered,
     is_tracing,
     summed,
     table_gradient,
     valid_indices,
 )
+from ndgrad.operator.registry import public, register
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray

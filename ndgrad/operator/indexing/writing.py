@@ -16,8 +16,8 @@ from ndgrad.operator.arguments import SCALAR_TYPES, as_scalar
 from ndgrad.operator.conversion import moved
 from ndgrad.operator.dispatch import failure
 from ndgrad.operator.indexing.keys import parse, resolve
+from ndgrad.operator.kernels.regions import ranges
 from ndgrad.operator.routes import announce_fallback, fallback_refusal
-from ndgrad.operator.shape.regions import ranges
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray

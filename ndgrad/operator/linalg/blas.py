@@ -12,7 +12,7 @@ from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Source, Wrt
 from ndgrad.operator.arguments import as_axis, as_float
 from ndgrad.operator.backward import INPUTS
-from ndgrad.operator.linalg.products import (
+from ndgrad.operator.kernels.matmul import (
     check_stacks,
     multiply,
     product_gradients,

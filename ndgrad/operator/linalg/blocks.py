@@ -12,8 +12,8 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.storage import Csr, RowSparse, Storage, convert
 from ndgrad.core.tape import Wrt
+from ndgrad.operator.kernels.matmul import multiply
 from ndgrad.operator.linalg import csr
-from ndgrad.operator.linalg.products import multiply
 
 
 class _Block(NamedTuple):

@@ -28,7 +28,7 @@ def times_dense(xp: Xp, a: Csr, b: Buffer) -> Buffer:
     return _csr_times_dense(xp, a, b)
 
 
-@tunable("sparse_dot", by="a", least=_TUNED_ENTRIES)
+@tunable(cpu="linalg.sparse_dot", cuda="sparse_dot", by="a", least=_TUNED_ENTRIES)
 def _csr_times_dense(xp: Xp, a: Csr, b: Buffer) -> Buffer:
     width = b.shape[1]
     if xp is np and a.size * width >= _SCIPY_TERMS:
@@ -58,7 +58,7 @@ def times_csr(xp: Xp, a: Csr, b: Csr) -> Csr:
     return Csr(data, used[product.indices], indptr, (a.shape[0], b.shape[1]))
 
 
-@tunable("sparse_dot", by="a", least=_TUNED_ENTRIES)
+@tunable(cpu="linalg.sparse_dot", by="a", least=_TUNED_ENTRIES)
 def transposed_columns(xp: Xp, a: Csr) -> tuple[Csr, Buffer]:
     """The transpose of `a` without its empty rows, and the column that each row was."""
     order = xp.argsort(a.indices, kind="stable")

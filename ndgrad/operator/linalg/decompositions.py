@@ -13,7 +13,7 @@ from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.backward import OUTPUT
 from ndgrad.operator.dispatch import Out
-from ndgrad.operator.linalg.products import (
+from ndgrad.operator.kernels.matmul import (
     check_square,
     transposed,
 )

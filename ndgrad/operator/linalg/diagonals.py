@@ -10,7 +10,7 @@ from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_int
 from ndgrad.operator.dispatch import Operator
-from ndgrad.operator.linalg.products import (
+from ndgrad.operator.kernels.matmul import (
     check_square,
 )
 from ndgrad.operator.registry import public, register

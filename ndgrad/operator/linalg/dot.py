@@ -20,15 +20,15 @@ from ndgrad.core.storage import (
     stype_of,
 )
 from ndgrad.core.tape import Wrt
-from ndgrad.operator.linalg import blocks
-from ndgrad.operator.linalg.folding import folded, folds, unfolded
-from ndgrad.operator.linalg.products import (
+from ndgrad.operator.kernels.matmul import (
     check_inner,
     check_stacks,
     multiply,
     product_gradients,
     transposed,
 )
+from ndgrad.operator.linalg import blocks
+from ndgrad.operator.linalg.folding import folded, folds, unfolded
 from ndgrad.operator.registry import public, register
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
 from ndgrad.core.storage import Sparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_int
+from ndgrad.operator.kernels.matmul import multiply, product_gradients
 from ndgrad.operator.linalg import blocks
 from ndgrad.operator.linalg.folding import folded, folds, unfolded
-from ndgrad.operator.linalg.products import multiply, product_gradients
 from ndgrad.operator.registry import public, register
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.backward import OUTPUT
-from ndgrad.operator.linalg.products import (
+from ndgrad.operator.kernels.matmul import (
     check_square,
     check_stacks,
     transposed,

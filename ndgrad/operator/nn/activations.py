@@ -12,8 +12,8 @@ from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.arguments import as_float, one_of
 from ndgrad.operator.backward import CHOICE, Kept
 from ndgrad.operator.elementwise import relu, sigmoid, softsign, tanh
-from ndgrad.operator.elementwise.formula import Formula
-from ndgrad.operator.reduction.totals import dense_totals
+from ndgrad.operator.kernels.formula import Formula
+from ndgrad.operator.kernels.totals import dense_totals
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.tiers import tunable, widened
 

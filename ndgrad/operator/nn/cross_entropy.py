@@ -55,7 +55,7 @@ def refuse_unknown_classes(label: Buffer, classes: int, used: Any = True) -> Non
         raise IndexError(f"labels must be from 0 to {classes - 1}")
 
 
-@tunable("softmax")
+@tunable(cpu="nn.softmax", cuda="softmax")
 def _log_partition(xp: Xp, x: Buffer, axis: int) -> tuple[Buffer, Buffer]:
     """`peak = max(x)` and `log(sum(exp(x - peak)))`, with size 1 on `axis`, in at least float32."""
     x = x.astype(np.float32) if x.dtype == FLOAT16 else x
@@ -63,7 +63,7 @@ def _log_partition(xp: Xp, x: Buffer, axis: int) -> tuple[Buffer, Buffer]:
     return peak, xp.log(xp.exp(x - peak).sum(axis=axis, keepdims=True))
 
 
-@tunable("softmax")
+@tunable(cpu="nn.softmax", cuda="softmax")
 def _picked_gradient(
     xp: Xp,
     dy: Buffer,

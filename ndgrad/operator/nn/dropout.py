@@ -51,14 +51,14 @@ def boost(p: float) -> float:
     return 1 / (1 - p) if p < 1 else 0.0
 
 
-@tunable("dropout")
+@tunable(cpu="nn.dropout")
 def drop(xp: Xp, x: Buffer, p: float, draws: Shape) -> tuple[Buffer, Buffer]:
     """The result, and the boolean mask of the survivors, whose shape is `draws`."""
     kept = backend_of(xp).generator.random(draws, dtype=np.float32) >= p
     return keep(xp, x, kept, p, None), kept
 
 
-@tunable("dropout")
+@tunable(cpu="nn.dropout")
 def keep(xp: Xp, x: Buffer, kept: Buffer, p: float, out: Buffer | None) -> Buffer:
     return xp.where(kept, x * boost(p), 0)
 

@@ -93,7 +93,7 @@ def along(xp: Xp, x: Buffer, axis: int) -> Buffer:
     return xp.arange(x.shape[axis]).reshape((x.shape[axis],) + (1,) * (x.ndim - 1 - axis))
 
 
-@tunable("softmax")
+@tunable(cpu="nn.softmax", cuda="softmax")
 @widened
 def normalized_exp(
     xp: Xp, x: Buffer, lengths: Buffer | None, axis: int, scale: float, log: bool
@@ -119,7 +119,7 @@ def normalized_exp(
     return y if lengths is None else xp.where(live, y, 0)
 
 
-@tunable("softmax", by="y")
+@tunable(cpu="nn.softmax", cuda="softmax", by="y")
 @widened
 def _normalized_exp_gradient(
     xp: Xp,

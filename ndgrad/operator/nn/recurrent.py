@@ -15,7 +15,7 @@ from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_axis, as_float, as_int, one_of
 from ndgrad.operator.backward import CHOICE, Kept
 from ndgrad.operator.dispatch import Out
-from ndgrad.operator.linalg.products import multiply
+from ndgrad.operator.kernels.matmul import multiply
 from ndgrad.operator.nn.cells import CELLS, Clip
 from ndgrad.operator.nn.ctc import as_lengths, check_lengths
 from ndgrad.operator.nn.dropout import as_probability, drop, keep

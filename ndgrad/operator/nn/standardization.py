@@ -16,10 +16,10 @@ import numpy as np
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT64, Shape
 from ndgrad.operator.arguments import Axes
-from ndgrad.operator.norms.sums import power_of_two_near
+from ndgrad.operator.kernels.power_sums import power_of_two_near
 from ndgrad.operator.tiers import tunable
 
-_fused = tunable("standardization", least=1 << 13)  # the portable form makes many passes
+_LEAST = 1 << 13  # entries; the portable forms make many passes
 
 
 class Scores(NamedTuple):
@@ -61,7 +61,7 @@ def per_channel(values: Buffer) -> Buffer:
     return values.reshape(1, values.size, 1)
 
 
-@_fused
+@tunable(cpu="nn.standardization", cuda="standardization", least=_LEAST)
 def standardize(
     xp: Xp, x: Buffer, gamma: Buffer, beta: Buffer, shape: Shape, axes: Axes, eps: float
 ) -> tuple[Buffer, Buffer, Buffer]:
@@ -72,7 +72,7 @@ def standardize(
     return y.reshape(x.shape).astype(x.dtype, copy=False), found.mean, found.deviation
 
 
-@_fused
+@tunable(cpu="nn.standardization", cuda="standardization", least=_LEAST)
 def standardize_gradient(
     xp: Xp,
     dy: Buffer,
@@ -103,7 +103,7 @@ def standardize_gradient(
     return dx, dgamma, dbeta
 
 
-@_fused
+@tunable(cpu="nn.standardization", least=_LEAST)
 def rescale(xp: Xp, x: Buffer, mean: Buffer, scale: Buffer, beta: Buffer, shape: Shape) -> Buffer:
     """`(x - mean) * scale + beta`, like `x`. The others are float64, with an entry a channel."""
     y = (x.reshape(shape) - per_channel(mean)) * per_channel(scale) + per_channel(beta)

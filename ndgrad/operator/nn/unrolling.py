@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.operator.linalg.products import multiply
+from ndgrad.operator.kernels.matmul import multiply
 from ndgrad.operator.nn.cells import CELLS, Clip
 from ndgrad.operator.tiers import tunable
 
@@ -40,7 +40,7 @@ def rows(x: Buffer) -> Buffer:
     return x.reshape(x.shape[0] * x.shape[1], x.shape[2])
 
 
-@tunable("unrolling", by="gates")
+@tunable(cpu="nn.unrolling", by="gates")
 def _recur(
     xp: Xp,
     gates: Buffer,
@@ -66,7 +66,7 @@ def _recur(
             c[t + 1] = xp.where(live[t], c[t + 1], c[t])
 
 
-@tunable("unrolling", by="dy", least=1 << 13)
+@tunable(cpu="nn.unrolling", by="dy", least=1 << 13)
 def _recur_gradient(
     xp: Xp,
     dy: Buffer,

@@ -11,7 +11,7 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import around, as_axis, as_float, as_int
-from ndgrad.operator.norms.sums import power_sums
+from ndgrad.operator.kernels.power_sums import power_sums
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.tiers import tunable
 
@@ -67,7 +67,7 @@ def _shrunk(values: Buffer, scale: Any, base: Buffer, beta: float) -> Buffer:
     return values * half * base**-beta * half
 
 
-@tunable("lrn")
+@tunable(cpu="norms.lrn", cuda="lrn")
 def _lrn(
     xp: Xp, x: Buffer, alpha: float, beta: float, knorm: float, nsize: int, axis: int
 ) -> Buffer:
@@ -86,7 +86,7 @@ def _backward_lrn(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, *params: Any) -> Buff
     return _lrn_gradient(xp, dy, x, alpha, beta, knorm, nsize, axis, wrt[0].out)
 
 
-@tunable("lrn")
+@tunable(cpu="norms.lrn", cuda="lrn")
 def _lrn_gradient(
     xp: Xp,
     dy: Buffer,

@@ -13,7 +13,7 @@ from ndgrad.core.storage import Csr, RowSparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, one_of, reduced_shape
 from ndgrad.operator.backward import CACHE, Kept
-from ndgrad.operator.norms.sums import Sums, csr_power_sums, power_sums, root
+from ndgrad.operator.kernels.power_sums import Sums, csr_power_sums, power_sums, root
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.tiers import tunable
 
@@ -112,7 +112,7 @@ def _slopes(xp: Xp, dy: Buffer, total: Buffer, ord: int) -> Buffer:
     return dy * (total != 0) / xp.sqrt(total + (total == 0))
 
 
-@tunable("norms")
+@tunable(cpu="kernels.power_sums", cuda="norms")
 def _spread_slopes(
     xp: Xp, x: Buffer, scale: Any, slopes: Buffer, ord: int, out: Buffer | None
 ) -> Buffer:

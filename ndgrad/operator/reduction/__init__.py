@@ -11,7 +11,7 @@ from ndgrad.operator.reduction.extremes import (
 )
 from ndgrad.operator.reduction.ordering import argsort, sort, topk
 from ndgrad.operator.reduction.picking import choose_element_0index, pick
-from ndgrad.operator.reduction.products import nanprod, prod
+from ndgrad.operator.reduction.product import nanprod, prod
 from ndgrad.operator.reduction.summaries import (
     all_finite,
     histogram,

@@ -11,7 +11,7 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import DType, Shape
 from ndgrad.core.storage import Csr, RowSparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
-from ndgrad.core.threads import parallel
+from ndgrad.core.threads import parallel_map
 from ndgrad.operator.arguments import Axes, as_axis, reduced_shape
 from ndgrad.operator.backward import OUTPUT
 from ndgrad.operator.dispatch import Operator
@@ -28,7 +28,7 @@ def _refuse_empty(shape: Shape, axes: Axes) -> None:
         raise ValueError("an axis of size 0 has no largest or smallest entry")
 
 
-@tunable("ranking")
+@tunable(cpu="reduction.ranking")
 def _extreme(xp: Xp, x: Buffer, axes: Axes, name: str) -> Buffer:
     """The "max" or "min" over `axes`, which are kept with size 1."""
 
@@ -36,7 +36,9 @@ def _extreme(xp: Xp, x: Buffer, axes: Axes, name: str) -> Buffer:
         return getattr(part, name)(axis=axes, keepdims=True)
 
     if xp is np and x.size >= SHARED and axes[:1] == (0,) and len(x) > 1:
-        return of(np.concatenate(parallel(lambda start, stop: of(x[start:stop]), len(x), x.size)))
+        return of(
+            np.concatenate(parallel_map(lambda start, stop: of(x[start:stop]), len(x), x.size))
+        )
     return in_slabs(xp, of, x, axes)
 
 
@@ -126,7 +128,7 @@ def _check_position(x: Storage, axis: int | None, keepdims: bool) -> tuple[Any, 
     return axis, reduced_shape(x.shape, axes, keepdims), dtype
 
 
-@tunable("ranking")
+@tunable(cpu="reduction.ranking")
 def _extreme_index(xp: Xp, x: Buffer, axis: int, name: str) -> Buffer:
     """The "argmax" or "argmin" along `axis`, which is kept with size 1."""
     return in_slabs(xp, lambda part: getattr(part, name)(axis, keepdims=True), x, (axis,))

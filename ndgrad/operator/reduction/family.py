@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, Self, overload
 
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.storage import Sparse, Storage
-from ndgrad.core.threads import parallel
+from ndgrad.core.storage import Storage
+from ndgrad.core.threads import parallel_map
 from ndgrad.operator.arguments import Axes, Axis, as_axes, reduced_shape
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.registry import public
@@ -87,17 +87,7 @@ def in_slabs(xp: Xp, function: Callable[[Buffer], Buffer], x: Buffer, axes: Axes
     if xp is not np or x.size < SHARED or not free or (axes and free[0] == x.ndim - 1):
         return function(x)  # slabs across the last axis would not be read in runs
     lead = (slice(None),) * free[0]
-    slabs = parallel(
+    slabs = parallel_map(
         lambda start, stop: function(x[(*lead, slice(start, stop))]), x.shape[free[0]], x.size
     )
     return slabs[0] if len(slabs) == 1 else np.concatenate(slabs, free[0])
-
-
-def check_count(arrays: Sequence[Any], count: int | None, what: str) -> None:
-    """Refuse a count, as MXNet's variadic operators take, that is not the number of arrays."""
-    if count is not None and count != len(arrays):
-        raise ValueError(f"{what} is {count}, but {len(arrays)} arrays were given")
-
-
-def one_of_them_is_sparse(arrays: list[Storage], *params: Any) -> bool:
-    return any(isinstance(x, Sparse) for x in arrays)

@@ -31,7 +31,7 @@ def _along(x: Buffer, axis: int | None) -> tuple[Buffer, int]:
     return (x.reshape(x.size), 0) if axis is None else (x, axis)
 
 
-@tunable("ranking")
+@tunable(cpu="reduction.ranking")
 def _order(xp: Xp, x: Buffer, axis: int, is_ascend: bool) -> Buffer:
     """The indices that sort `x` along `axis`."""
     if is_ascend:
@@ -39,7 +39,7 @@ def _order(xp: Xp, x: Buffer, axis: int, is_ascend: bool) -> Buffer:
     return x.shape[axis] - 1 - xp.flip(xp.argsort(xp.flip(x, axis), axis, kind="stable"), axis)
 
 
-@tunable("ranking")
+@tunable(cpu="reduction.ranking")
 def _first_in_order(xp: Xp, x: Buffer, axis: int, k: int, is_ascend: bool) -> Buffer:
     """The first `k` of `_order`."""
     return in_slabs(xp, lambda part: _select(xp, part, axis, k, is_ascend), x, (axis,))

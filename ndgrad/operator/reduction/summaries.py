@@ -13,10 +13,9 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32, FLOAT64
 from ndgrad.core.storage import Sparse, Storage
 from ndgrad.core.tape import Wrt
-from ndgrad.operator.arguments import as_float, as_int
+from ndgrad.operator.arguments import as_float, as_int, check_count, one_of_them_is_sparse
 from ndgrad.operator.backward import INPUTS
-from ndgrad.operator.norms.sums import power_sums
-from ndgrad.operator.reduction.family import check_count, one_of_them_is_sparse
+from ndgrad.operator.kernels.power_sums import power_sums
 from ndgrad.operator.registry import public, register
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from ndgrad.core.storage import RowSparse, Sparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, as_axis, reduced_shape
 from ndgrad.operator.dispatch import Operator, Out
+from ndgrad.operator.kernels.totals import accumulator, dense_totals, narrowed, totals
 from ndgrad.operator.reduction.family import in_slabs, reduction
-from ndgrad.operator.reduction.totals import accumulator, dense_totals, narrowed, totals
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.tiers import widened
 

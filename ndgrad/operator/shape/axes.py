@@ -11,8 +11,8 @@ from ndgrad.core.storage import Csr, Sparse, Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axis, as_int
 from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.kernels import csr
 from ndgrad.operator.registry import public, register
-from ndgrad.operator.shape import csr
 from ndgrad.operator.shape.arguments import Ints, ordered_axes
 from ndgrad.operator.tiers import tunable
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Order = tuple[int, ...]  # for each axis of the result, the input's axis
 
 
-@tunable("rearranging", least=1 << 17)
+@tunable(cpu="shape.rearranging", least=1 << 17)
 def _permuted(xp: Xp, x: Buffer, order: Order) -> Buffer:
     return x.transpose(order)
 

@@ -12,19 +12,14 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.storage import Csr, RowSparse, Storage
 from ndgrad.core.tape import Wrt
-from ndgrad.operator.arguments import as_axis, as_int
+from ndgrad.operator.arguments import as_axis, as_int, check_count
 from ndgrad.operator.dispatch import Out
+from ndgrad.operator.kernels.regions import Region, read_region
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.shape.arguments import Ints, along, as_ints
-from ndgrad.operator.shape.regions import Region, read_region
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
-
-
-def _check_count(arrays: list[Storage], num_args: Any) -> None:
-    if num_args is not None and num_args != len(arrays):
-        raise ValueError(f"num_args is {num_args}, but there are {len(arrays)} inputs")
 
 
 def _regions(axis: int, bounds: Sequence[int]) -> list[Region]:
@@ -64,7 +59,7 @@ def _concat(xp: Xp, arrays: list[Buffer], dim: int, bounds: list[int]) -> Buffer
 
 @_concat.check
 def _check_concat(arrays: list[Storage], dim: Any, num_args: Any) -> tuple[int, list[int]]:
-    _check_count(arrays, num_args)
+    check_count(arrays, num_args, "num_args")
     first = arrays[0].shape
     dim, bounds = as_axis(dim, len(first), "dim"), [0]
     for x in arrays:
@@ -131,7 +126,7 @@ def _stack(xp: Xp, arrays: list[Buffer], axis: int) -> Buffer:
 
 @_stack.check
 def _check_stack(arrays: list[Storage], axis: Any, num_args: Any) -> tuple[int]:
-    _check_count(arrays, num_args)
+    check_count(arrays, num_args, "num_args")
     for x in arrays:
         if x.shape != arrays[0].shape:
             raise ValueError(f"shapes {arrays[0].shape} and {x.shape} differ")

@@ -16,7 +16,7 @@ from ndgrad.core.errors import INPUT_ERRORS
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.arguments import Axis, as_axis, as_int
-from ndgrad.operator.backward import record
+from ndgrad.operator.backward import record_call
 from ndgrad.operator.dispatch import failure
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.shape.arguments import Ints, as_ints, ordered_axes
@@ -52,7 +52,7 @@ class _Reshaping:
             raise failure(self.copy.name, error, [x]) from error
         view = wrap(values, ctx, data._version)
         if data._source is not None and mode.recording:
-            record(self.copy.gradient, (data,), (), (shape,), view)
+            record_call(self.copy.gradient, (data,), (), (shape,), view)
         return view
 
 

@@ -11,9 +11,9 @@ from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axis, as_axis, as_int
 from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.kernels.regions import WHOLE, Region, ranges, read_region, region_gradient
 from ndgrad.operator.registry import public, register
 from ndgrad.operator.shape.arguments import along, as_tuple, ordered_axes
-from ndgrad.operator.shape.regions import WHOLE, Region, ranges, read_region, region_gradient
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray

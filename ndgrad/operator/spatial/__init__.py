@@ -1,6 +1,6 @@
 """Operators over spatial axes: convolution, pooling and resampling; and their binary kin."""
 
-from ndgrad.operator.spatial.binary import binarize_pack, binary_dense
+from ndgrad.operator.spatial.bitpacked import binarize_pack, binary_dense
 from ndgrad.operator.spatial.convolution import Convolution, Deconvolution
 from ndgrad.operator.spatial.pooling import Pooling, avg_pool3d, max_pool3d
 from ndgrad.operator.spatial.resampling import UpSampling

@@ -88,7 +88,7 @@ def Deconvolution(
     return _deconvolution(data, weight, bias, params=params, out=out)
 
 
-@tunable("convolution")
+@tunable(cpu="spatial.convolution")
 def _transposed(xp: Xp, x: Buffer) -> Buffer:
     """Each of a stack of matrices, transposed."""
     return x.swapaxes(1, 2)
@@ -112,7 +112,7 @@ def _in_layout(xp: Xp, x: Buffer | None, channels_last: bool) -> Buffer:
     )
 
 
-@tunable("convolution", by="dy")
+@tunable(cpu="spatial.convolution", by="dy")
 def _channel_sums(xp: Xp, dy: Buffer) -> Buffer:
     rows = dy.reshape(*dy.shape[:2], math.prod(dy.shape[2:]))
     return rows.sum(axis=(0, 2), dtype=np.float64).astype(dy.dtype)

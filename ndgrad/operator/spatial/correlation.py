@@ -48,7 +48,7 @@ def _filters(weight: Buffer, groups: int) -> Buffer:
 
 
 @widened
-@tunable("convolution", least=1 << 13)
+@tunable(cpu="spatial.convolution", least=1 << 13)
 def _responses(
     xp: Xp, x: Buffer, weight: Buffer, windows: Windows, groups: int, bias: Buffer | None = None
 ) -> Buffer:
@@ -62,7 +62,7 @@ def _responses(
 
 
 @widened
-@tunable("convolution", by="y", least=1 << 13)
+@tunable(cpu="spatial.convolution", by="y", least=1 << 13)
 def _images(
     xp: Xp, y: Buffer, weight: Buffer, windows: Windows, groups: int, bias: Buffer | None = None
 ) -> Buffer:
@@ -77,7 +77,7 @@ def _images(
 
 
 @widened
-@tunable("convolution", least=1 << 13)
+@tunable(cpu="spatial.convolution", least=1 << 13)
 def _weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Buffer:
     weight = xp.zeros((y.shape[1], x.shape[1] // groups, *windows.size), x.dtype)
     total = _filters(weight, groups)

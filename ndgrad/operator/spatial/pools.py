@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.operator.norms.sums import power_of_two_near, power_sums, root
+from ndgrad.operator.kernels.power_sums import power_of_two_near, power_sums, root
 from ndgrad.operator.spatial.windows import Windows, fold, unfold
 from ndgrad.operator.tiers import tunable, widened
 
@@ -47,7 +47,7 @@ def _resized(x: Buffer, axis: int, size: int) -> tuple[int, ...]:
     return (*x.shape[: axis + 1], size, *x.shape[axis + 2 :])
 
 
-@tunable("pooling")
+@tunable(cpu="spatial.pooling", cuda="pooling")
 @widened
 def max_pool(xp: Xp, x: Buffer, windows: Windows, locate: bool) -> tuple[Buffer, Buffer | None]:
     """Each window's largest entry; and if `locate`, integers of the same shape that say where.
@@ -97,7 +97,7 @@ def _winners_along(
     return best, found
 
 
-@tunable("pooling", by="dy", least=1 << 13)
+@tunable(cpu="spatial.pooling", cuda="pooling", by="dy", least=1 << 13)
 @widened
 def max_pool_gradient(
     xp: Xp, dy: Buffer, places: Buffer, windows: Windows, out: Buffer | None
@@ -112,7 +112,7 @@ def max_pool_gradient(
     return sums[:size].reshape(outer, *windows.extent, inner)
 
 
-@tunable("pooling")
+@tunable(cpu="spatial.pooling", cuda="pooling")
 @widened
 def sum_pool(xp: Xp, x: Buffer, windows: Windows, divisors: Buffer) -> Buffer:
     """Each window's sum over its divisor. `divisors` is float64, of shape `windows.count`."""
@@ -128,7 +128,7 @@ def sum_pool(xp: Xp, x: Buffer, windows: Windows, divisors: Buffer) -> Buffer:
     return (x / divisors[..., None]).astype(dtype, copy=False)
 
 
-@tunable("pooling", by="dy", least=1 << 13)
+@tunable(cpu="spatial.pooling", cuda="pooling", by="dy", least=1 << 13)
 @widened
 def sum_pool_gradient(
     xp: Xp, dy: Buffer, windows: Windows, divisors: Buffer, out: Buffer | None

@@ -213,7 +213,7 @@ def _tables(mixing: Mixing, old: int, new: int, transposed: bool) -> tuple[Any, 
     return source_table, weight_table
 
 
-@tunable("resampling")
+@tunable(cpu="spatial.resampling")
 @widened
 def _mix(xp: Xp, x: Buffer, rows: tuple[Any, Any], columns: tuple[Any, Any]) -> Buffer:
     """Mix the rows and the columns of images by two pairs of host tables."""

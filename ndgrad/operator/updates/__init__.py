@@ -24,7 +24,7 @@ from ndgrad.operator.updates.descent import (
     signsgd_update,
     signum_update,
 )
-from ndgrad.operator.updates.several import (
+from ndgrad.operator.updates.multi_tensor import (
     multi_mp_sgd_mom_update,
     multi_mp_sgd_update,
     multi_sgd_mom_update,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ndgrad.core.array import CLASSES
 from ndgrad.operator.registry import public
-from ndgrad.operator.updates import rules
+from ndgrad.operator.updates import algorithms
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
@@ -31,7 +31,7 @@ def adam_update(
 ) -> NDArray:
     """A step of Adam. The caller folds the bias correction into `lr`."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, beta1, beta2, epsilon
-    return rules.adam((weight, grad, None, mean, var), params, out)
+    return algorithms.adam((weight, grad, None, mean, var), params, out)
 
 
 @public("adagrad_update", "_sparse_adagrad_update")
@@ -50,7 +50,7 @@ def adagrad_update(
 ) -> NDArray:
     """A step of AdaGrad. `history` sums the squared gradients."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, epsilon
-    return rules.adagrad((weight, grad, None, history), params, out)
+    return algorithms.adagrad((weight, grad, None, history), params, out)
 
 
 @public("group_adagrad_update", "_contrib_group_adagrad_update")
@@ -69,7 +69,7 @@ def group_adagrad_update(
 ) -> NDArray:
     """A step of AdaGrad in which `history` sums each row's mean squared gradient."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, epsilon
-    return rules.group_adagrad((weight, grad, None, history), params, out)
+    return algorithms.group_adagrad((weight, grad, None, history), params, out)
 
 
 @public("rmsprop_update")
@@ -90,7 +90,7 @@ def rmsprop_update(
 ) -> NDArray:
     """A step of RMSProp. `n` is the running mean of the squared gradient."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, gamma1, epsilon, clip_weights
-    return rules.rmsprop((weight, grad, None, n), params, out)
+    return algorithms.rmsprop((weight, grad, None, n), params, out)
 
 
 @public("rmspropalex_update")
@@ -114,7 +114,7 @@ def rmspropalex_update(
 ) -> NDArray:
     """A step of centred RMSProp. `g` is the gradient's running mean, and `delta` the momentum."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, gamma1, gamma2, epsilon, clip_weights
-    return rules.rmspropalex((weight, grad, None, n, g, delta), params, out)
+    return algorithms.rmspropalex((weight, grad, None, n, g, delta), params, out)
 
 
 @public("ftrl_update")
@@ -137,7 +137,7 @@ def ftrl_update(
     if lazy_update is None:
         lazy_update = isinstance(weight, CLASSES["row_sparse"])
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, lamda1, beta
-    return rules.ftrl((weight, grad, None, z, n), params, out)
+    return algorithms.ftrl((weight, grad, None, z, n), params, out)
 
 
 @public("ftml_update")
@@ -161,4 +161,4 @@ def ftml_update(
 ) -> NDArray:
     """Step number `t`, which must be given, of follow the moving leader."""
     params = lazy_update, rescale_grad, clip_grad, lr, wd, beta1, beta2, epsilon, t
-    return rules.ftml((weight, grad, None, d, v, z), params, out)
+    return algorithms.ftml((weight, grad, None, d, v, z), params, out)

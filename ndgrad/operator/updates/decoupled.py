@@ -12,7 +12,7 @@ from ndgrad.core.storage import Storage
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.conversion import cast, identity
 from ndgrad.operator.registry import public, register
-from ndgrad.operator.updates import rules
+from ndgrad.operator.updates import algorithms
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
@@ -79,7 +79,7 @@ def adamw_unless_overflowed(
         number = rescale.asscalar() if hasattr(rescale, "asscalar") else rescale
         rescale = as_float(number, "rescale_grad")
     if rescale and math.isfinite(rescale):
-        return rules.adamw(inputs, (lazy, rescale, *numbers), out)
+        return algorithms.adamw(inputs, (lazy, rescale, *numbers), out)
     return identity(inputs[0], out=out)
 
 
@@ -103,7 +103,7 @@ def lamb_update_phase1(
     """Update LAMB's averages for step number `t`, and return the direction of that step."""
     age = t if bias_correction else math.inf
     params = False, rescale_grad, clip_gradient, 0.0, wd, beta1, beta2, epsilon, age
-    return rules.lamb_direction((weight, grad, None, mean, var), params, out)
+    return algorithms.lamb_direction((weight, grad, None, mean, var), params, out)
 
 
 @public("lamb_direction_update")
@@ -144,7 +144,7 @@ def lamb_update_phase2(
 ) -> NDArray:
     """`weight - lr * g * r1 / r2`, where `r1` is the weight's norm, within bounds, and `r2` g's."""
     g = _lamb_trusted(g, r1, r2, params=(lower_bound, upper_bound))
-    return rules.sgd((weight, g, None), (False, 1.0, -1.0, lr, 0.0), out)
+    return algorithms.sgd((weight, g, None), (False, 1.0, -1.0, lr, 0.0), out)
 
 
 @public("lamb_trusted")
@@ -162,13 +162,13 @@ def mp_lamb_update_phase2(
 ) -> NDArray:
     """`lamb_update_phase2` of `weight32`, in `weight`'s dtype. As in MXNet, `weight32` stays."""
     g = _lamb_trusted(g, r1, r2, params=(lower_bound, upper_bound))
-    return rules.sgd((weight, g, identity(weight32)), (False, 1.0, -1.0, lr, 0.0), out)
+    return algorithms.sgd((weight, g, identity(weight32)), (False, 1.0, -1.0, lr, 0.0), out)
 
 
 @register("lamb_trusted", dtypes="float", indices=(1, 2))
 def _lamb_trusted(xp: Xp, g: Buffer, r1: Buffer, r2: Buffer, lower: float, upper: float) -> Buffer:
     size, slope = r1.reshape(1).astype(float), r2.reshape(1).astype(float)
-    return (g * rules.lamb_trust(xp, size, slope, lower, upper)).astype(g.dtype, copy=False)
+    return (g * algorithms.lamb_trust(xp, size, slope, lower, upper)).astype(g.dtype, copy=False)
 
 
 @_lamb_trusted.check

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.registry import public, register
-from ndgrad.operator.updates import rules
+from ndgrad.operator.updates import algorithms
 
 if TYPE_CHECKING:
     from ndgrad.ndarray import NDArray
@@ -36,7 +36,7 @@ def sgd_update(
     array([0.5, 0. ], dtype=float32)
     """
     params = lazy_update, rescale_grad, clip_gradient, lr, wd
-    return rules.sgd((weight, grad, None), params, out)
+    return algorithms.sgd((weight, grad, None), params, out)
 
 
 @public("sgd_mom_update")
@@ -55,7 +55,7 @@ def sgd_mom_update(
 ) -> NDArray:
     """`mom = momentum * mom - lr * (grad + wd * weight)`; the result is `weight + mom`."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
-    return rules.sgd_mom((weight, grad, None, mom), params, out)
+    return algorithms.sgd_mom((weight, grad, None, mom), params, out)
 
 
 @public("nag_mom_update")
@@ -74,7 +74,7 @@ def nag_mom_update(
 ) -> NDArray:
     """A step with Nesterov's momentum."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
-    return rules.nag_mom((weight, grad, None, mom), params, out)
+    return algorithms.nag_mom((weight, grad, None, mom), params, out)
 
 
 @public("sgd_update")
@@ -92,7 +92,7 @@ def mp_sgd_update(
 ) -> NDArray:
     """`sgd_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd
-    return rules.sgd((weight, grad, weight32), params, out)
+    return algorithms.sgd((weight, grad, weight32), params, out)
 
 
 @public("sgd_mom_update")
@@ -112,7 +112,7 @@ def mp_sgd_mom_update(
 ) -> NDArray:
     """`sgd_mom_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
-    return rules.sgd_mom((weight, grad, weight32, mom), params, out)
+    return algorithms.sgd_mom((weight, grad, weight32, mom), params, out)
 
 
 @public("nag_mom_update")
@@ -132,7 +132,7 @@ def mp_nag_mom_update(
 ) -> NDArray:
     """`nag_mom_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
-    return rules.nag_mom((weight, grad, weight32, mom), params, out)
+    return algorithms.nag_mom((weight, grad, weight32, mom), params, out)
 
 
 @public("signsgd_update")
@@ -149,7 +149,7 @@ def signsgd_update(
 ) -> NDArray:
     """`weight - lr * (sign(grad) + wd * weight)`."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd
-    return rules.signsgd((weight, grad, None), params, out)
+    return algorithms.signsgd((weight, grad, None), params, out)
 
 
 @public("signum_update")
@@ -169,7 +169,7 @@ def signum_update(
 ) -> NDArray:
     """A step of `lr` by the sign of the momentum. `wd_lh` decays the weight directly."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum, wd_lh
-    return rules.signum((weight, grad, None, mom), params, out)
+    return algorithms.signum((weight, grad, None, mom), params, out)
 
 
 @public("multi_lars")
@@ -200,7 +200,7 @@ def _multi_lars(
     eps: float,
     rescale: float,
 ) -> Buffer:
-    return lrs * rules.lars_trust(
+    return lrs * algorithms.lars_trust(
         xp, xp.sqrt(weights), abs(rescale) * xp.sqrt(grads), wds, eta, eps
     )
 

@@ -18,7 +18,7 @@ Buffers: TypeAlias = Sequence[Buffer]
 Numbers: TypeAlias = Sequence[Any]  # Python floats; on a card, also arrays of one entry
 
 
-@tunable("updates", by="weight", least=1 << 14)
+@tunable(cpu="updates.step", cuda="updates", by="weight", least=1 << 14)
 def update_all(
     xp: Xp, formula: Kernel, weight: Buffer, states: Buffers, grad: Buffer | None, numbers: Numbers
 ) -> None:
@@ -30,7 +30,7 @@ def update_all(
     weight[...] = new[0]  # last, because a new state may be the old weight
 
 
-@tunable("updates", by="grad", least=1 << 12)
+@tunable(cpu="updates.step", cuda="updates", by="grad", least=1 << 12)
 def update_rows(
     xp: Xp,
     formula: Kernel,

@@ -1,5 +1,5 @@
 from ndgrad import nd
-from ndgrad.operator.updates import rules
+from ndgrad.operator.updates import algorithms
 from tests.operator.sample import Input, Sample, normal, positive, uniform
 
 X, SIZE = normal(4, 3), positive(4, 3)
@@ -47,13 +47,13 @@ SAMPLES = [
     update(ftml_update, SIZE, SIZE, X),
     Sample(nd.lamb_update_phase1, X, X, X, SIZE, order=0, t=2, **SETTINGS),
     Sample(nd.lamb_update_phase2, X, X, positive(1), positive(1), order=0, lr=0.3),
-    unnamed(rules.dcasgd, (X, X), 0.9, 0.2),
-    unnamed(rules.sgld, (), 7, 1, random=True),
-    unnamed(rules.adamax, (X, SIZE), 0.9, 0.99),
-    unnamed(rules.nadam, (X, SIZE), 0.9, 0.99, 1e-8, 3, 0.6, 0.5),
-    unnamed(rules.adadelta, (SIZE, SIZE), 0.9, 1e-5),
-    unnamed(rules.lars, (), 0.5, 0.01, False),
-    unnamed(rules.lars_mom, (X,), 0.9, 0.5, 0.01, False),
-    unnamed(rules.lamb, (X, SIZE), 0.9, 0.99, 1e-6, 3, 0.5, 2),
+    unnamed(algorithms.dcasgd, (X, X), 0.9, 0.2),
+    unnamed(algorithms.sgld, (), 7, 1, random=True),
+    unnamed(algorithms.adamax, (X, SIZE), 0.9, 0.99),
+    unnamed(algorithms.nadam, (X, SIZE), 0.9, 0.99, 1e-8, 3, 0.6, 0.5),
+    unnamed(algorithms.adadelta, (SIZE, SIZE), 0.9, 1e-5),
+    unnamed(algorithms.lars, (), 0.5, 0.01, False),
+    unnamed(algorithms.lars_mom, (X,), 0.9, 0.5, 0.01, False),
+    unnamed(algorithms.lamb, (X, SIZE), 0.9, 0.99, 1e-6, 3, 0.5, 2),
     Sample(nd.multi_lars, *[positive(3)] * 4, order=0, eta=0.5, eps=0.1),
 ]

@@ -1,0 +1,1 @@
+"""Derivatives of any order, by recording what backward kernels compute."""

@@ -1,0 +1,1 @@
+"""The CPU forms of `operator.kernels`."""

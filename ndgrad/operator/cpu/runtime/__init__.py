@@ -1,0 +1,1 @@
+"""Compiling kernels, keeping them on disk, and running them on the threads."""

@@ -1,0 +1,177 @@
+"""Running a compiled kernel on the pool's threads without Python in between.
+
+The caller posts a job on a board. Workers watch the board for about a millisecond after their last
+job, so within a training step a hand-over costs a microsecond and not a wake-up. They offer their
+core to any other thread as they watch, so they starve neither BLAS nor another process.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import sys
+from typing import Any
+
+import numba
+import numpy as np
+
+from ndgrad.core.critical import critical_section
+from ndgrad.core.threads import pool
+from ndgrad.operator.cpu.runtime.compiling import helper, row_kernel
+from ndgrad.operator.cpu.runtime.handoff import (
+    add,
+    call,
+    exchange,
+    packed,
+    raise_again,
+    read,
+    relax,
+    signature_key,
+)
+
+_WORK_PER_THREAD = 1 << 15  # streamed elements that repay a hand-over
+_RANGES_PER_THREAD = 4  # so that a thread that starts late or is descheduled delays little
+_MOST_THREADS = 256
+_POLLS_PER_TURN, _TURNS = 32, 512  # a turn takes about two microseconds, and ends with a yield
+_UNKNOWN = -1
+
+# The board's words. Those that different threads write lie on different cache lines.
+_LINE = 8
+_TAKEN, _YIELD = 0, 1
+_EPOCH, _ENTRY, _KERNEL, _ARGUMENTS, _COUNT, _THREADS = range(_LINE, _LINE + 6)  # odd while open
+_INSIDE, _JOINED, _DECLINED, _EXCEPTION = range(2 * _LINE, 2 * _LINE + 4)
+_CLAIMED = 3 * _LINE  # and on, a line for each thread's share of the ranges
+
+_board = np.zeros(_CLAIMED + _MOST_THREADS * _LINE, np.int64)
+if sys.platform == "win32":
+    _yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield = ctypes.CDLL(None).sched_yield
+_board[_YIELD] = ctypes.c_int64.from_buffer(_yield).value
+
+
+@helper
+def _work(board: Any, seat: int) -> None:
+    """Run ranges until none is left: first this thread's share, whose data its cache may hold."""
+    count, threads = board[_COUNT], board[_THREADS]
+    ranges = threads * _RANGES_PER_THREAD
+    for share in range(seat, seat + threads):
+        first = share % threads * _RANGES_PER_THREAD
+        while True:
+            i = add(board, _CLAIMED + share % threads * _LINE, 1)
+            if i >= _RANGES_PER_THREAD:
+                break
+            start, stop = count * (first + i) // ranges, count * (first + i + 1) // ranges
+            if start < stop:
+                outcome = call(board[_ENTRY], board[_KERNEL], board[_ARGUMENTS], start, stop)
+                if outcome == 0:
+                    board[_DECLINED] = 1
+                elif outcome != 1:
+                    board[_EXCEPTION] = outcome
+
+
+@helper
+def _wait_a_moment(board: Any, polls: int) -> None:
+    relax()
+    if polls % _POLLS_PER_TURN == 0:
+        call(board[_YIELD])
+
+
+@row_kernel
+def _watch(board: Any, seat: int, summons: Any, heard: int) -> None:
+    """Help with each job that is posted, until none comes or the pool has other work."""
+    served = polls = 0
+    while polls < _POLLS_PER_TURN * _TURNS and read(summons, 0) == heard:
+        polls += 1
+        epoch = read(board, _EPOCH)
+        if epoch % 2 == 0 or epoch == served:
+            _wait_a_moment(board, polls)
+            continue
+        add(board, _INSIDE, 1)  # from here on, a job that is still open will wait for this thread
+        if read(board, _EPOCH) == epoch and add(board, _JOINED, 1) < board[_THREADS]:
+            _work(board, seat)
+            polls = 0
+        add(board, _INSIDE, -1)
+        served = epoch
+
+
+@row_kernel
+def _lead(board: Any, known: Any, job: Any, count: int, threads: int) -> int:
+    """Post a job and work on it. Gives what an entry would for the whole, or `_UNKNOWN`."""
+    (key, entry, arguments), kernel = job, 0
+    for i in range(0, len(known), 2):
+        kernel = known[i + 1] if known[i] == key else kernel
+    if kernel == 0:
+        return _UNKNOWN
+    if exchange(board, _TAKEN, 1):  # another caller has the workers
+        return int(call(entry, kernel, arguments, 0, count))
+    board[_ENTRY], board[_KERNEL], board[_ARGUMENTS] = entry, kernel, arguments
+    board[_COUNT], board[_THREADS] = count, threads
+    board[_JOINED], board[_DECLINED], board[_EXCEPTION] = 1, 0, 0
+    for share in range(threads):
+        board[_CLAIMED + share * _LINE] = 0
+    add(board, _EPOCH, 1)
+    _work(board, 0)
+    add(board, _EPOCH, 1)
+    polls = 0
+    while read(board, _INSIDE):
+        polls += 1
+        _wait_a_moment(board, polls)
+    outcome: int = board[_EXCEPTION] or 1 - board[_DECLINED]
+    exchange(board, _TAKEN, 0)
+    return outcome
+
+
+class _Shared:
+    """A kernel's compiled forms, which are called by address so that none is compiled twice."""
+
+    def __init__(self, kernel: Any) -> None:
+        def lead(board: Any, known: Any, count: int, threads: int, arguments: Any) -> int:
+            outcome = _lead(board, known, packed(arguments), count, threads)
+            if outcome > 1:
+                raise_again(outcome)
+            return outcome
+
+        lead.__qualname__ = f"{kernel.__module__.rpartition('.')[2]}.{kernel.__qualname__}"
+        self.kernel, self.lead = kernel, row_kernel(lead)
+        self.known = np.empty(0, np.int64)  # pairs of a signature's key and an address
+        _watch(_board, 0, pool.summons, -1)  # compiled here, so that no worker holds Numba's lock
+        pool.linger = functools.partial(_watch, _board)
+
+    def learn(self, arguments: tuple[Any, ...]) -> None:
+        kinds = tuple(map(numba.typeof, arguments))
+        signature = (numba.int64, numba.int64, *kinds)
+        self.kernel.compile(signature)
+        compiled = self.kernel.overloads[signature]
+        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+        self.known = np.append(self.known, (signature_key(kinds), address))
+
+
+_shared = functools.cache(_Shared)
+
+
+def parallel_for(kernel: Any, count: int, work: int, *arguments: Any) -> bool:
+    """Call the compiled `kernel(start, stop, *arguments)` on ranges that cover `range(count)`.
+
+    A kernel returns nothing or a truth value; the result says whether all ranges gave True. `work`
+    is the whole cost, in streamed elements. The ranges depend on the number of threads, so a
+    reduction must make each of the `count` items a fixed block with a result of its own.
+    """
+    threads = min(pool.size, count, work // _WORK_PER_THREAD, _MOST_THREADS)
+    if threads <= 1:
+        return bool(kernel(0, count, *arguments))
+    shared = _shared(kernel)
+    pool.rouse(threads - 1)
+    while (outcome := shared.lead(_board, shared.known, count, threads, arguments)) == _UNKNOWN:
+        with critical_section():
+            shared.learn(arguments)
+    return outcome == 1
+
+
+def _clear_board() -> None:
+    _board[_TAKEN] = _board[_EPOCH] = _board[_INSIDE] = 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_clear_board)

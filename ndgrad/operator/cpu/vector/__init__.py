@@ -1,0 +1,1 @@
+"""What CPU kernels are written with: vectors, tiles, and entrywise formulas."""

@@ -1,0 +1,382 @@
+"""Explicit vectors for kernels that the compiler cannot vectorise alone.
+
+They are LLVM's portable vector types, as wide as one register of float32 on the host. Arrays are
+addressed by a flat index, whatever their shape, and a lane that is masked out touches no memory.
+A row is a range of positions, and its ragged end is one masked access:
+
+    for at in range(begin, end, LANES):
+        store(out, at, end, load(x, at, end, zero) * scale)
+
+A number beside a vector stands for itself in every lane. Nothing checks bounds.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from ndgrad.operator.cpu.runtime.compiling import helper
+
+_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+IS_X86 = _TRIPLE.startswith("x86_64")
+REGISTERS = 16 if IS_X86 and LANES < 16 else 32
+
+_AHEAD = 1024  # entries; windows jump between rows, which hides the stream from the processor
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+class Vector(types.Type):
+    """Numba's type for `LANES` numbers or truth values."""
+
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"Vector({element})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.element).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, LANES))
+
+
+MASK = Vector(types.boolean)
+
+
+def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *values)` callable in kernels; `result(*types)` gives its type.
+
+    An array arrives as a pointer to its first entry.
+    """
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            lowered = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            made = emit(builder, *lowered)
+            return context.get_dummy_value() if signature.return_type is types.none else made
+
+        def name(*args: Any) -> None:
+            raise NotImplementedError(f"{emit.__name__} exists only inside compiled kernels")
+
+        class Typing(AbstractTemplate):
+            key = name
+
+            def generic(self, kinds: Any, keywords: Any) -> Any:
+                return result(*kinds)(*kinds)
+
+        infer_global(name, types.Function(Typing))
+        lower_builtin(name, types.VarArg(types.Any))(generate)
+        return name
+
+    return define
+
+
+def emit_call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    """Call an LLVM intrinsic, whose name goes on with the type of vector that it works on."""
+    vector = result if isinstance(result, ir.VectorType) else values[0].type
+    stem, _, suffix = name.partition("*")
+    full = f"llvm.{stem}.v{LANES}{vector.element.intrinsic_name}{suffix}"
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, full), values)
+
+
+def emit_shuffle(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(_INT32, LANES)(list(lanes)))
+
+
+def emit_splat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT32(0))
+    return emit_shuffle(builder, first, first, [0] * LANES)
+
+
+def emit_pointer(builder: Any, array: Any, at: Any) -> Any:
+    """The address of the vector that starts at entry `at`."""
+    vector = ir.VectorType(array.type.pointee, LANES)
+    return builder.bitcast(builder.gep(array, [at]), vector.as_pointer())
+
+
+def emit_load(builder: Any, array: Any, at: Any, mask: Any) -> Any:
+    pointer, vector = emit_pointer(builder, array, at), ir.VectorType(array.type.pointee, LANES)
+    return emit_call(builder, "masked.load*.p0", vector, pointer, _INT32(4), mask, vector(None))
+
+
+def emit_store(builder: Any, array: Any, at: Any, values: Any, mask: Any) -> None:
+    pointer = emit_pointer(builder, array, at)
+    emit_call(builder, "masked.store*.p0", ir.VoidType(), values, pointer, _INT32(4), mask)
+
+
+def emit_between(builder: Any, first: Any, stop: Any) -> Any:
+    lanes = ir.VectorType(_INT32, LANES)(list(range(LANES)))
+    low, high = (emit_splat(builder, builder.trunc(each, _INT32)) for each in (first, stop))
+    return builder.and_(
+        builder.icmp_signed(">=", lanes, low), builder.icmp_signed("<", lanes, high)
+    )
+
+
+def emit_prefetch(builder: Any, array: Any, at: Any, level: int = 1) -> None:
+    """Ask for an entry, which need not exist, to be brought as near as a `level` of data cache."""
+    address = builder.bitcast(builder.gep(array, [at]), cgutils.voidptr_t)
+    values = address, *map(_INT32, (0, 4 - level, 1))
+    kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values)
+
+
+def _emit_as(builder: Any, values: Any, element: Any) -> Any:
+    """A vector or a number, as a vector of a floating-point `element`."""
+    if not isinstance(values.type, ir.VectorType):
+        values = emit_splat(builder, values)
+    vector = ir.VectorType(element, LANES)
+    if isinstance(values.type.element, ir.IntType):
+        return builder.sitofp(values, vector)
+    if values.type == vector:
+        return values
+    return (builder.fpext if element == ir.DoubleType() else builder.fptrunc)(values, vector)
+
+
+def _emit_extent(builder: Any, at: Any, end: Any) -> tuple[Any, Any]:
+    """Whether a whole vector lies between two positions, and if not, the lanes that do."""
+    left = builder.sub(end, at)
+    return builder.icmp_signed(">=", left, left.type(LANES)), emit_between(builder, _INT64(0), left)
+
+
+def emit_keep_rolled(builder: Any) -> None:
+    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+    builder.call(nothing, [], attrs=("convergent", "readnone", "nounwind"))
+
+
+def _entries(array: Any, *others: Any) -> Vector:
+    return Vector(array.dtype)
+
+
+# Stops LLVM from unrolling the enclosing loop, which spills registers and slows short loops down.
+keep_rolled = primitive(lambda: types.none)(emit_keep_rolled)
+splat = primitive(Vector)(emit_splat)
+# The mask of the lanes from `first` up to `stop`. Both may be out of range, but must fit int32.
+between = primitive(lambda first, stop: MASK)(emit_between)
+
+
+@primitive(lambda array, at: types.none)
+def prefetch(builder: Any, array: Any, at: Any) -> None:
+    """Into the second level, which can wait on many more lines at once than the first."""
+    emit_prefetch(builder, array, at, level=2)
+
+
+@primitive(_entries)
+def load_all(builder: Any, array: Any, at: Any) -> Any:
+    return builder.load(emit_pointer(builder, array, at), align=4)
+
+
+@primitive(lambda array, at, values: types.none)
+def store_all(builder: Any, array: Any, at: Any, values: Any) -> None:
+    builder.store(values, emit_pointer(builder, array, at), align=4)
+
+
+@primitive(lambda array, at, end, fill: Vector(fill))
+def load(builder: Any, array: Any, at: Any, end: Any, fill: Any) -> Any:
+    """The entries from `at`, with `fill` from `end` on, in the type of `fill`."""
+    is_whole, mask = _emit_extent(builder, at, end)
+    result = cgutils.alloca_once(builder, ir.VectorType(fill.type, LANES))
+    with builder.if_else(is_whole, likely=True) as (plain, ragged):
+        with plain:
+            values = builder.load(emit_pointer(builder, array, at), align=4)
+            builder.store(_emit_as(builder, values, fill.type), result)
+        with ragged:
+            values = _emit_as(builder, emit_load(builder, array, at, mask), fill.type)
+            builder.store(builder.select(mask, values, emit_splat(builder, fill)), result)
+    return builder.load(result)
+
+
+def emit_write(
+    builder: Any, array: Any, at: Any, end: Any, values: Any, uncached: bool = False
+) -> None:
+    is_whole, mask = _emit_extent(builder, at, end)
+    if not isinstance(array.type.pointee, ir.IntType):
+        values = _emit_as(builder, values, array.type.pointee)
+    with builder.if_else(is_whole, likely=True) as (plain, ragged):
+        with plain:
+            pointer = emit_pointer(builder, array, at)
+            written = builder.store(values, pointer, align=4 * LANES if uncached else 4)
+            if uncached:
+                written.set_metadata("nontemporal", builder.module.add_metadata([_INT32(1)]))
+        with ragged:
+            emit_store(builder, array, at, values, mask)
+
+
+# Writes `values` from `at`, stopping at `end`. Floats take the array's dtype.
+store = primitive(lambda array, at, end, values: types.none)(emit_write)
+
+
+@primitive(lambda array: types.boolean)
+def is_double(builder: Any, array: Any) -> Any:
+    """Whether an array holds float64, as a constant."""
+    return ir.IntType(1)(array.type.pointee == ir.DoubleType())
+
+
+@primitive(lambda mask, a, b: a)
+def where(builder: Any, mask: Any, a: Any, b: Any) -> Any:
+    return builder.select(mask, a, b)
+
+
+@primitive(lambda: Vector(types.int32))
+def lane_numbers(builder: Any) -> Any:
+    return ir.VectorType(_INT32, LANES)(list(range(LANES)))
+
+
+@primitive(lambda values: values)
+def count_bits(builder: Any, values: Any) -> Any:
+    return emit_call(builder, "ctpop", values.type, values)
+
+
+def _emit_maximum(builder: Any, a: Any, b: Any) -> Any:
+    b = _emit_as(builder, b, a.type.element)
+    return builder.select(builder.fcmp_ordered(">", b, a), b, a)
+
+
+def _folded(combine: Callable[..., Any]) -> Any:
+    @primitive(lambda values: values.element)
+    def fold(builder: Any, values: Any) -> Any:
+        for power in reversed(range(LANES.bit_length() - 1)):
+            partners = (lane ^ 1 << power for lane in range(LANES))
+            values = combine(builder, values, emit_shuffle(builder, values, values, partners))
+        return builder.extract_element(values, _INT32(0))
+
+    return fold
+
+
+maximum = primitive(lambda a, b: a)(_emit_maximum)  # its first argument, if either is NaN
+max_lanes = _folded(_emit_maximum)
+sum_lanes = _folded(ir.IRBuilder.fadd)
+
+
+@primitive(lambda values, like: Vector(like.dtype))
+def converted(builder: Any, values: Any, like: Any) -> Any:
+    """`values` in the floating-point dtype of the array `like`."""
+    return _emit_as(builder, values, like.type.pointee)
+
+
+@primitive(lambda values: Vector(types.float64))
+def wide(builder: Any, values: Any) -> Any:
+    return _emit_as(builder, values, ir.DoubleType())
+
+
+@primitive(lambda values: values)
+def as_exponent(builder: Any, values: Any) -> Any:
+    """The powers of two whose exponent fields are the low bits of these float32s."""
+    integers = ir.VectorType(_INT32, LANES)
+    bits = builder.shl(builder.bitcast(values, integers), integers([23] * LANES))
+    return builder.bitcast(bits, values.type)
+
+
+@primitive(lambda a, b: a)
+def _evens(builder: Any, a: Any, b: Any) -> Any:
+    return emit_shuffle(builder, a, b, range(0, 2 * LANES, 2))
+
+
+@primitive(_entries)
+def _gather(builder: Any, array: Any, at: Any, step: Any, mask: Any) -> Any:
+    vector = ir.VectorType(array.type.pointee, LANES)
+    start, second = (
+        builder.ptrtoint(builder.gep(array, [i]), _INT64) for i in (at, builder.add(at, step))
+    )
+    lanes = ir.VectorType(_INT64, LANES)(list(range(LANES)))
+    offsets = builder.mul(lanes, emit_splat(builder, builder.sub(second, start)))
+    addresses = builder.add(emit_splat(builder, start), offsets)
+    pointers = builder.inttoptr(addresses, ir.VectorType(array.type, LANES))
+    return emit_call(
+        builder, f"masked.gather*.v{LANES}p0", vector, pointers, _INT32(4), mask, vector(None)
+    )
+
+
+def _common(a: Any, b: Any) -> Any:
+    """The type of two vectors that agree, or of a vector beside a number; else None."""
+    vector, other = (a, b) if isinstance(a, Vector) else (b, a)
+    fits = isinstance(vector, Vector) and (other == vector or isinstance(other, types.Number))
+    return vector if fits else None
+
+
+def _define(function: Any, on_integers: Any, on_floats: Any = None, compares: bool = False) -> None:
+    @type_callable(function)
+    def typing(context: Any) -> Any:
+        return lambda a, b: MASK if compares and _common(a, b) else _common(a, b)
+
+    @lower_builtin(function, Vector, Vector)
+    @lower_builtin(function, Vector, types.Number)
+    @lower_builtin(function, types.Number, Vector)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        element = _common(*signature.args).element
+        vectors = [
+            value
+            if isinstance(kind, Vector)
+            else emit_splat(builder, context.cast(builder, value, kind, element))
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        return (on_floats if isinstance(element, types.Float) else on_integers)(builder, *vectors)
+
+
+def _fusing(instruction: Any) -> Any:
+    return lambda builder, a, b: instruction(builder, a, b, flags=("contract",))
+
+
+_Builder = ir.IRBuilder
+_define(operator.add, _Builder.add, _fusing(_Builder.fadd))
+_define(operator.iadd, _Builder.add, _fusing(_Builder.fadd))
+_define(operator.sub, _Builder.sub, _fusing(_Builder.fsub))
+_define(operator.mul, _Builder.mul, _fusing(_Builder.fmul))
+_define(operator.imul, _Builder.mul, _fusing(_Builder.fmul))
+_define(operator.truediv, None, _Builder.fdiv)
+_define(operator.and_, _Builder.and_)
+_define(operator.or_, _Builder.or_)
+_define(operator.xor, _Builder.xor)
+_define(
+    operator.ge, lambda b, *v: b.icmp_signed(">=", *v), lambda b, *v: b.fcmp_ordered(">=", *v), True
+)
+_define(operator.ne, None, lambda b, *v: b.fcmp_unordered("!=", *v), True)
+
+
+@helper
+def load_spaced(array: Any, at: int, step: int, mask: Any) -> Any:
+    """`array[at + lane * step]` in the lanes of `mask`, and zeros in the rest.
+
+    Plain loads are preferred, because some processors prefetch nothing for masked ones.
+    """
+    keep_rolled()
+    if step > 2 or np.uint64(at) >= np.uint64(max(0, array.size - 2 * LANES)):
+        return _gather(array, at, step, mask)
+    prefetch(array, at + _AHEAD)
+    values = load_all(array, at)
+    if step == 2:
+        prefetch(array, at + _AHEAD + LANES)
+        values = _evens(values, load_all(array, at + LANES))
+    return where(mask, values, splat(array.dtype.type(0)))
+
+
+@helper
+def store_first(array: Any, at: int, values: Any, count: int) -> None:
+    """Store the first `count` lanes, or all if there are fewer."""
+    keep_rolled()
+    store(array, at, at + count, values)
+
+
+@helper
+def scratch(size: int) -> Any:
+    """Float32 that starts on a cache line, with room for a vector to overrun it.
+
+    It is zeroed because spare lanes are computed on too, and stray subnormals would be slow.
+    """
+    spare = np.zeros(size + 2 * 16, np.float32)
+    return spare[-np.intp(spare.ctypes.data) % 64 // 4 :]

@@ -1,0 +1,162 @@
+"""Operators that gather, stop, scale or recast what flows through a network."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import DTypeLike
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.canonical import add_into
+from ndgrad.core.dtypes import DType, as_dtype
+from ndgrad.core.storage import Sparse, Storage
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import check_count, one_of_them_is_sparse
+from ndgrad.operator.dispatch import Out
+from ndgrad.operator.elementwise.families import differentiate, entrywise, keep_sparse, unchanged
+from ndgrad.operator.kernels.formula import Formula, refuse_bool
+from ndgrad.operator.kernels.patterns import union
+from ndgrad.operator.registry import public, register
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("add_n", "ElementWiseSum")
+def add_n(
+    *args: NDArray, num_args: int | None = None, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """The sum of arrays of one shape. It is sparse if they all are."""
+    return _add_n(*args, params=(num_args,), out=out)
+
+
+ElementWiseSum = add_n
+_SUM = Formula(lambda xp, first, *rest: sum(rest, first))
+
+
+@register("add_n", variadic=True)
+def _add_n(xp: Xp, arrays: list[Buffer]) -> Buffer:
+    return _SUM(xp, *arrays)
+
+
+@_add_n.check
+def _check_add_n(arrays: list[Storage], num_args: int | None) -> tuple[()]:
+    check_count(arrays, num_args, "num_args")
+    refuse_bool(arrays[0].dtype)
+    if any(x.shape != arrays[0].shape for x in arrays):
+        raise ValueError("the shapes differ")
+    return ()
+
+
+@_add_n.route("row_sparse", ..., gives="row_sparse")
+def _add_sparse(xp: Xp, arrays: list[Sparse]) -> Sparse:
+    if len(arrays) == 1:
+        return arrays[0]
+    half = len(arrays) // 2  # in halves, so that no entry is merged more than log(n) times
+    left, right = union(xp, _add_sparse(xp, arrays[:half]), _add_sparse(xp, arrays[half:]))
+    return left.with_data(left.data + right)
+
+
+_add_n.route("sparse", ..., gives="csr")(_add_sparse)
+
+
+@_add_n.route("any", ..., gives="default", when=one_of_them_is_sparse)
+def _add_mixed(xp: Xp, arrays: list[Storage]) -> Buffer:
+    dense = [x for x in arrays if not isinstance(x, Sparse)]
+    total = dense[0].copy() if len(dense) == 1 else _SUM(xp, *dense)
+    for x in arrays:
+        if isinstance(x, Sparse):
+            add_into(xp, total, x)
+    return total
+
+
+@_add_n.backward()
+def _backward_add_n(xp: Xp, wrt: Wrt, dy: Storage) -> list[Storage]:
+    return [dy] * len(wrt)
+
+
+_backward_add_n.route("sparse", gives="same")(_backward_add_n.kernel)
+
+
+@public("BlockGrad", "stop_gradient")
+def BlockGrad(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """A copy through which no gradient flows."""
+    return _block_grad(data, out=out)
+
+
+stop_gradient = BlockGrad
+_block_grad = register("BlockGrad", flat=True)(unchanged)
+_block_grad.route("sparse", gives="same")(unchanged)
+
+
+@public("make_loss")
+def make_loss(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """A copy that acts as a loss: its input's gradient is 1, whatever gradient reaches it."""
+    return _make_loss(data, out=out)
+
+
+_make_loss = register("make_loss")(unchanged)
+_make_loss.route("sparse", gives="same")(unchanged)
+_backward_make_loss = _make_loss.backward()(lambda xp, wrt, dy: xp.ones(dy.shape, dy.dtype))
+_backward_make_loss.route("sparse", gives="default")(_backward_make_loss.kernel)
+
+
+@public("div_sqrt_dim", "_contrib_div_sqrt_dim")
+def div_sqrt_dim(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The array over the square root of its last axis's size, as attention scales its scores."""
+    return _div_sqrt_dim(data, out=out)
+
+
+_div_sqrt_dim = entrywise("div_sqrt_dim", lambda xp, x, root: x / root, dtypes="float")
+_div_sqrt_dim.check(lambda x: (math.sqrt(x.shape[-1]),))
+keep_sparse(_div_sqrt_dim, always=True)
+differentiate(_div_sqrt_dim, lambda xp, dy, root: dy / root)
+
+
+@public("amp_cast")
+def amp_cast(
+    data: NDArray, dtype: DTypeLike, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """A copy in another dtype, for mixed precision. Only floats are converted."""
+    return _amp_cast(data, params=(dtype,), out=out)
+
+
+@register("amp_cast")
+def _amp_cast(xp: Xp, x: Storage, dtype: DType) -> Storage:
+    return x.astype(dtype) if x.dtype.kind == "f" else x
+
+
+_amp_cast.check(lambda x, dtype: (as_dtype(dtype),))
+_amp_cast.route("sparse", gives="same")(_amp_cast.kernel)
+differentiate(_amp_cast, unchanged)
+
+
+@public("amp_multicast")
+def amp_multicast(
+    *data: NDArray,
+    num_outputs: int | None = None,
+    cast_narrow: bool = False,
+    out: Out = None,
+    name: str | None = None,
+) -> list[NDArray]:
+    """Copies in the widest float dtype among the arrays, or in the narrowest."""
+    results: list[NDArray] = _amp_multicast.several(
+        *data, params=(num_outputs, cast_narrow), out=out
+    )
+    return results
+
+
+@register("amp_multicast", dtypes="any", variadic=True)
+def _amp_multicast(xp: Xp, arrays: list[Buffer], dtype: DType) -> list[Buffer]:
+    return [_amp_cast.kernel(xp, x, dtype) for x in arrays]
+
+
+@_amp_multicast.check
+def _check_multicast(arrays: list[Storage], count: int | None, narrow: bool) -> tuple[Any]:
+    check_count(arrays, count, "num_outputs")
+    floats = sorted((x.dtype for x in arrays if x.dtype.kind == "f"), reverse=not narrow)
+    return (floats[0] if floats else None,)
+
+
+_amp_multicast.backward()(lambda xp, wrt, dy, dtype: dy)

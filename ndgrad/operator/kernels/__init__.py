@@ -1,0 +1,1 @@
+"""Kernels that several families of operators share."""

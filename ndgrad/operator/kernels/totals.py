@@ -1,0 +1,63 @@
+"""Accurate sums of dense and sparse storage, on which reductions and gradients are built."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import FLOAT64, DType, Shape
+from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, to_dense
+from ndgrad.operator.arguments import Axes, reduced_shape
+from ndgrad.operator.tiers import tunable
+
+_INT64 = np.dtype(np.int64)
+
+
+def accumulator(dtype: DType) -> DType:
+    """The dtype in which values of this dtype are added up or multiplied."""
+    return FLOAT64 if dtype.kind == "f" else _INT64
+
+
+def narrowed(totals: Buffer, dtype: DType) -> Buffer:
+    """Accumulated values in `dtype`. Integers that do not fit are refused, not wrapped round."""
+    result = totals.astype(dtype, copy=False)
+    if dtype.kind != "f" and result is not totals and (result != totals).any().item():
+        raise ValueError(f"the result does not fit in {dtype}; convert with astype first")
+    return result
+
+
+@tunable(cpu="kernels.totals", cuda="totals")
+def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Buffer:
+    """The sums over `axes`, which are kept with size 1, in float64 or int64."""
+    return x.sum(axis=axes, dtype=accumulator(x.dtype), keepdims=True)
+
+
+@tunable(cpu="kernels.totals", cuda="totals")
+def csr_totals(xp: Xp, x: Csr, axis: int) -> Buffer:
+    """The sums over one axis of a CSR array, as a vector of float64 or int64."""
+    sums = xp.zeros(x.shape[1 - axis], accumulator(x.dtype))
+    xp.add.at(sums, x.rows(xp) if axis == 1 else x.indices, x.data.astype(sums.dtype, copy=False))
+    return sums
+
+
+def totals(xp: Xp, x: Storage, axes: Axes) -> Storage:
+    """`dense_totals` of any storage. A row-sparse array that keeps its rows gives a row-sparse."""
+    if not isinstance(x, (Csr, RowSparse)):
+        return dense_totals(xp, x, axes)
+    shape = reduced_shape(x.shape, axes)
+    if isinstance(x, RowSparse):
+        sums = dense_totals(xp, x.data, axes)
+        return sums if 0 in axes else RowSparse(sums, x.indices, shape)
+    if not axes:
+        return x.astype(accumulator(x.dtype))
+    sums = dense_totals(xp, x.data, (0,)) if len(axes) == 2 else csr_totals(xp, x, axes[0])
+    return sums.reshape(shape)
+
+
+def sum_to_shape(xp: Xp, term: Sparse, shape: Shape) -> Storage:
+    """Sum a sparse gradient over the axes along which an array of `shape` was broadcast."""
+    if term.shape == shape:
+        return term
+    padded = (1,) * (term.ndim - len(shape)) + shape
+    sums = totals(xp, term, tuple(axis for axis, size in enumerate(padded) if size == 1))
+    return sums if sums.shape == shape else to_dense(xp, sums).reshape(shape)

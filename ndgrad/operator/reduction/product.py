@@ -1,0 +1,58 @@
+"""Products along axes."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import Axes
+from ndgrad.operator.kernels.totals import accumulator, narrowed
+from ndgrad.operator.reduction.family import reduction
+from ndgrad.operator.registry import register
+
+
+@register("prod")
+def _prod(xp: Xp, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
+    return narrowed(x.prod(axis=axis, dtype=accumulator(x.dtype)).reshape(shape), x.dtype)
+
+
+@_prod.backward(saves=(0,))
+def _backward_prod(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
+    last = tuple(range(x.ndim - len(axis), x.ndim))
+    moved = xp.moveaxis(x.astype(np.float64), axis, last)
+    rows = moved.reshape(dy.size, math.prod(x.shape[each] for each in axis))
+    gradient = dy.reshape(dy.size, 1) * _product_of_others(xp, rows)
+    return xp.moveaxis(gradient.reshape(moved.shape), last, axis)
+
+
+def _product_of_others(xp: Xp, rows: Buffer) -> Buffer:
+    """For each entry, the product of the rest of its row. It never divides, so zeros are safe."""
+    height, width = rows.shape
+    if width <= 1:
+        return xp.ones_like(rows)
+    half = (width + 1) // 2
+    left, right = rows[:, :half], rows[:, half:]
+    if width % 2:
+        right = xp.concatenate([right, xp.ones((height, 1))], 1)
+    other_pairs = _product_of_others(xp, left * right)
+    return xp.concatenate([other_pairs * right, other_pairs * left], 1)[:, :width]
+
+
+@register("nanprod")
+def _nanprod(xp: Xp, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
+    return _prod.kernel(xp, xp.where(xp.isnan(x), x.dtype.type(1), x), axis, shape)
+
+
+@_nanprod.backward(saves=(0,))
+def _backward_nanprod(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
+    missing = xp.isnan(x)
+    gradient = _backward_prod.kernel(xp, wrt, dy, xp.where(missing, 1, x), axis, shape)
+    return xp.where(missing, 0, gradient)
+
+
+prod = reduction(_prod, "The product.")
+nanprod = reduction(_nanprod, "The product, with NaN counted as 1.")

@@ -1,0 +1,86 @@
+"""Binary networks: signs packed into bits, and their products."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.storage import Storage
+from ndgrad.operator.arguments import as_axis
+from ndgrad.operator.registry import public, register
+from ndgrad.operator.tiers import tunable
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+
+@public("binarize_pack")
+def binarize_pack(
+    data: NDArray, axis: int = -1, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """`data >= 0` as bits along `axis`, 32 to an int32, with the first in the top bit.
+
+    >>> mx.nd.binarize_pack(mx.nd.array([-1] * 29 + [1, -1, 0])).asnumpy()
+    array([5], dtype=int32)
+    """
+    return _pack(data, params=(axis,), out=out)
+
+
+@register("binarize_pack", flat=True)
+def _pack(xp: Xp, x: Buffer, axis: int) -> Buffer:
+    signs = xp.moveaxis(x >= 0, axis, -1)
+    octets = xp.packbits(signs.reshape(-1)).reshape(signs.size // 32, 4)
+    # The top octet comes first, and a little-endian word wants it last.
+    words = octets[:, ::-1].copy().view("<i4").astype(np.int32, copy=False)
+    return xp.moveaxis(words.reshape(*signs.shape[:-1], signs.shape[-1] // 32), -1, axis)
+
+
+@_pack.check
+def _check_pack(x: Storage, axis: Any) -> tuple[int]:
+    axis = as_axis(axis, x.ndim)
+    if x.shape[axis] % 32:
+        raise ValueError(f"axis {axis} has length {x.shape[axis]}, which is no multiple of 32")
+    return (axis,)
+
+
+@public("binary_dense")
+def binary_dense(
+    data: NDArray, weight: NDArray, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """The float32 product of signs that `binarize_pack` made: (batch, words) by (units, words).
+
+    >>> signs = mx.nd.binarize_pack(mx.nd.array([[1] * 32, [1] * 30 + [-1] * 2]))
+    >>> mx.nd.binary_dense(signs[:1], signs).asnumpy()
+    array([[32., 28.]], dtype=float32)
+    """
+    return _dense(data, weight, out=out)
+
+
+def _count_bits(words: Buffer) -> Buffer:
+    """Sums of neighbouring fields, which double in width at each step."""
+    words = words - ((words >> 1) & 0x55555555)
+    words = (words & 0x33333333) + ((words >> 2) & 0x33333333)
+    return (((words + (words >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24
+
+
+@tunable(cpu="spatial.bitpacked", by="weight", least=1 << 10)
+def _sign_products(xp: Xp, x: Buffer, weight: Buffer) -> Buffer:
+    x, weight = x.view(np.uint32), weight.view(np.uint32)
+    differences = xp.zeros((len(x), len(weight)), np.int64)
+    for word in range(x.shape[1]):
+        differences += _count_bits(x[:, word, None] ^ weight[:, word])
+    return (32 * x.shape[1] - 2 * differences).astype(np.float32)
+
+
+_dense = register("binary_dense", flat=True)(_sign_products)
+
+
+@_dense.check
+def _check_dense(x: Storage, weight: Storage) -> tuple[()]:
+    if x.dtype != np.int32:
+        raise TypeError("needs the int32 words that binarize_pack makes")
+    if x.ndim != 2 or weight.ndim != 2 or x.shape[1] != weight.shape[1]:
+        raise ValueError("needs data of shape (batch, words) and a weight of shape (units, words)")
+    return ()

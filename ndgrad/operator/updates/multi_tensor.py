@@ -1,0 +1,300 @@
+"""Update operators that take several weights in one call, and update them one after another."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ndgrad.core.array import Array
+from ndgrad.core.errors import InvalidValueError
+from ndgrad.operator.dispatch import Out
+from ndgrad.operator.registry import public
+from ndgrad.operator.updates import algorithms
+from ndgrad.operator.updates.decoupled import adamw_unless_overflowed
+from ndgrad.operator.updates.update_operator import UpdateOperator
+
+if TYPE_CHECKING:
+    from ndgrad.ndarray import NDArray
+
+Arrays: TypeAlias = "Sequence[NDArray]"
+Results: TypeAlias = "NDArray | list[NDArray]"
+
+
+def _side_by_side(name: str, count: int, out: Out, **lists: Any) -> list[tuple[Any, ...]]:
+    """Each weight's entry of `out` and of the `lists`. None stands for a list of Nones."""
+    columns = []
+    for what, given in {"out": [out] if isinstance(out, Array) else out, **lists}.items():
+        values = given.asnumpy().reshape(-1) if hasattr(given, "asnumpy") else given
+        columns.append([None] * count if values is None else values)
+        if not hasattr(columns[-1], "__len__") or len(columns[-1]) != count:
+            raise InvalidValueError(f"{name}: {what} needs one entry for each of {count} weights")
+    return list(zip(*columns, strict=True))
+
+
+def _as_results(results: list[NDArray]) -> Results:
+    return results[0] if len(results) == 1 else results
+
+
+def _sgd_family(
+    operator: UpdateOperator,
+    mixed: bool,
+    data: Arrays,
+    rates: Any,
+    numbers: Sequence[float],
+    count: int,
+    out: Out,
+) -> Results:
+    """`rates` is the pair of `lrs` and `wds`, or None if those are the last two of `data`."""
+    name, size = f"multi_{'mp_' * mixed}{operator.name}", 2 + len(operator.states) + mixed
+    if len(data) != (needed := size * count + (0 if rates else 2)):
+        raise InvalidValueError(
+            f"{name}: num_weights={count} needs {needed} arrays, not {len(data)}"
+        )
+    lrs, wds = rates or data[-2:]
+    rescale, clip, *constants = numbers
+    results = []
+    for i, (target, lr, wd) in enumerate(_side_by_side(name, count, out, lrs=lrs, wds=wds)):
+        weight, grad, *states = data[i * size : (i + 1) * size]
+        master = states.pop() if mixed else None
+        params = False, rescale, clip, lr, wd, *constants
+        results.append(operator((weight, grad, master, *states), params, target))
+    return _as_results(results)
+
+
+@public("sgd_update")
+def multi_sgd_update(
+    *data: NDArray,
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    num_weights: int = 1,
+    out: Out = None,
+    name: str | None = None,
+) -> Results:
+    """`sgd_update` of each run of weight, grad in `data`."""
+    numbers = rescale_grad, clip_gradient
+    return _sgd_family(algorithms.sgd, False, data, (lrs, wds), numbers, num_weights, out)
+
+
+@public("sgd_mom_update")
+def multi_sgd_mom_update(
+    *data: NDArray,
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    momentum: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    num_weights: int = 1,
+    out: Out = None,
+    name: str | None = None,
+) -> Results:
+    """`sgd_mom_update` of each run of weight, grad, mom in `data`."""
+    numbers = rescale_grad, clip_gradient, momentum
+    return _sgd_family(algorithms.sgd_mom, False, data, (lrs, wds), numbers, num_weights, out)
+
+
+@public("sgd_update")
+def multi_mp_sgd_update(
+    *data: NDArray,
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    num_weights: int = 1,
+    out: Out = None,
+    name: str | None = None,
+) -> Results:
+    """`mp_sgd_update` of each run of weight, grad, weight32 in `data`."""
+    numbers = rescale_grad, clip_gradient
+    return _sgd_family(algorithms.sgd, True, data, (lrs, wds), numbers, num_weights, out)
+
+
+@public("sgd_mom_update")
+def multi_mp_sgd_mom_update(
+    *data: NDArray,
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    momentum: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    num_weights: int = 1,
+    out: Out = None,
+    name: str | None = None,
+) -> Results:
+    """`mp_sgd_mom_update` of each run of weight, grad, mom, weight32 in `data`."""
+    numbers = rescale_grad, clip_gradient, momentum
+    return _sgd_family(algorithms.sgd_mom, True, data, (lrs, wds), numbers, num_weights, out)
+
+
+@public("sgd_update")
+def preloaded_multi_sgd_update(
+    *data: NDArray,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    num_weights: int = 1,
+    out: Out = None,
+    name: str | None = None,
+) -> Results:
+    """`multi_sgd_update`, with `lrs` and `wds` as the last two arrays."""
+    numbers = rescale_grad, clip_gradient
+    return _sgd_family(algorithms.sgd, False, data, None, numbers, num_weights, out)
+
+
+@public("sgd_mom_update")
+def preloaded_multi_sgd_mom_update(
+    *data: NDArray,
+    momentum: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    num_weights: int = 1,
+    out: Out = None,
+    name: str | None = None,
+) -> Results:
+    """`multi_sgd_mom_update`, with `lrs` and `wds` as the last two arrays."""
+    numbers = rescale_grad, clip_gradient, momentum
+    return _sgd_family(algorithms.sgd_mom, False, data, None, numbers, num_weights, out)
+
+
+@public("sgd_update")
+def preloaded_multi_mp_sgd_update(
+    *data: NDArray,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    num_weights: int = 1,
+    out: Out = None,
+    name: str | None = None,
+) -> Results:
+    """`multi_mp_sgd_update`, with `lrs` and `wds` as the last two arrays."""
+    numbers = rescale_grad, clip_gradient
+    return _sgd_family(algorithms.sgd, True, data, None, numbers, num_weights, out)
+
+
+@public("sgd_mom_update")
+def preloaded_multi_mp_sgd_mom_update(
+    *data: NDArray,
+    momentum: float = 0.0,
+    rescale_grad: float = 1.0,
+    clip_gradient: float = -1.0,
+    num_weights: int = 1,
+    out: Out = None,
+    name: str | None = None,
+) -> Results:
+    """`multi_mp_sgd_mom_update`, with `lrs` and `wds` as the last two arrays."""
+    numbers = rescale_grad, clip_gradient, momentum
+    return _sgd_family(algorithms.sgd_mom, True, data, None, numbers, num_weights, out)
+
+
+@public("adamw_update")
+def multi_mp_adamw_update(
+    weights: Arrays,
+    grads: Arrays,
+    mean: Arrays,
+    var: Arrays,
+    weights32: Arrays | None,
+    rescale_grad: NDArray | float,
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    etas: Sequence[float],
+    out: Out = None,
+    name: str | None = None,
+    size: int = 0,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-8,
+    clip_gradient: float = -1.0,
+) -> Results:
+    """`mp_adamw_update` of each weight."""
+    arrays = {"weights": weights, "grads": grads, "weights32": weights32, "mean": mean, "var": var}
+    rows = _side_by_side(
+        "multi_adamw_update", size or len(weights), out, lrs=lrs, wds=wds, etas=etas, **arrays
+    )
+    results = []
+    for target, lr, wd, eta, *inputs in rows:
+        numbers = clip_gradient, lr, wd, beta1, beta2, epsilon, eta
+        results.append(adamw_unless_overflowed(inputs, False, rescale_grad, numbers, target))
+    return _as_results(results)
+
+
+@public("adamw_update")
+def multi_adamw_update(
+    weights: Arrays,
+    grads: Arrays,
+    mean: Arrays,
+    var: Arrays,
+    rescale_grad: NDArray | float,
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    etas: Sequence[float],
+    out: Out = None,
+    name: str | None = None,
+    size: int = 0,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-8,
+    clip_gradient: float = -1.0,
+) -> Results:
+    """`adamw_update` of each weight."""
+    settings = rescale_grad, lrs, wds, etas, out, name, size, beta1, beta2, epsilon, clip_gradient
+    return multi_mp_adamw_update(weights, grads, mean, var, None, *settings)
+
+
+@public("lamb_update")
+def multi_mp_lamb_update(
+    weights: Arrays,
+    grads: Arrays,
+    mean: Arrays,
+    var: Arrays,
+    weights32: Arrays | None,
+    step_count: Sequence[int],
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    out: Out = None,
+    num_tensors: int = 0,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-6,
+    rescale_grad: float = 1.0,
+    lower_bound: float = -1.0,
+    upper_bound: float = -1.0,
+    clip_gradient: float = -1.0,
+    bias_correction: bool = True,
+) -> Results:
+    """`multi_lamb_update` of `weights32` in place; the results have the dtypes of `weights`."""
+    arrays = {"weights": weights, "grads": grads, "weights32": weights32, "mean": mean, "var": var}
+    numbers = {"lrs": lrs, "wds": wds, "step_count": step_count}
+    rows = _side_by_side("multi_lamb_update", num_tensors or len(weights), out, **numbers, **arrays)
+    results = []
+    for target, lr, wd, t, *inputs in rows:
+        age = t if bias_correction else math.inf
+        constants = beta1, beta2, epsilon, age, lower_bound, upper_bound
+        params = False, rescale_grad, clip_gradient, lr, wd, *constants
+        results.append(algorithms.lamb(inputs, params, target))
+    return _as_results(results)
+
+
+@public("lamb_update")
+def multi_lamb_update(
+    weights: Arrays,
+    grads: Arrays,
+    mean: Arrays,
+    var: Arrays,
+    step_count: Sequence[int],
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    out: Out = None,
+    num_tensors: int = 0,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-6,
+    rescale_grad: float = 1.0,
+    lower_bound: float = -1.0,
+    upper_bound: float = -1.0,
+    clip_gradient: float = -1.0,
+    bias_correction: bool = True,
+) -> Results:
+    """A whole step of LAMB for each weight."""
+    steps = step_count, lrs, wds, out, num_tensors, beta1, beta2, epsilon, rescale_grad
+    limits = lower_bound, upper_bound, clip_gradient, bias_correction
+    return multi_mp_lamb_update(weights, grads, mean, var, None, *steps, *limits)

@@ -1,0 +1,122 @@
+"""What the built-in optimizers share: each names an update rule and gives its numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
+from ndgrad.ndarray import NDArray, zeros
+from ndgrad.operator.arguments import as_float
+from ndgrad.operator.updates.update_operator import UpdateOperator
+from ndgrad.optimizer.optimizer import Index, Optimizer
+
+Plan = tuple[UpdateOperator, Sequence[float]]  # a operator, and its lr, wd and constants
+
+
+class FusedOptimizer(Optimizer):
+    """An optimizer whose step is one fused update operator.
+
+    With a row-sparse gradient, `lazy_update=True` reads and writes only the gradient's rows, and
+    False treats the other rows as having a gradient of zero. None does what MXNet does.
+    """
+
+    _lazy_by_default: ClassVar[bool] = False
+
+    def __init__(self, lazy_update: bool | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        if lazy_update not in (None, True, False):
+            raise InvalidTypeError(
+                f"{type(self).__name__}: lazy_update is None, True or False, not {lazy_update!r}"
+            )
+        self.lazy_update = lazy_update
+
+    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
+        """Take one step: change `weight` and `state` in place. A refused step changes nothing."""
+        if isinstance(index, (list, tuple)):
+            for each in zip(index, weight, grad, state, strict=True):
+                self._step(*each)
+        else:
+            self._step(index, weight, grad, state)
+
+    def update_multi_precision(
+        self, index: Index, weight: NDArray, grad: NDArray, state: Any
+    ) -> None:
+        """`update`, with a state from `create_state_multi_precision`."""
+        if not self.multi_precision:
+            self.update(index, weight, grad, state)
+        elif isinstance(index, (list, tuple)):
+            for each in zip(index, weight, grad, state, strict=True):
+                self.update_multi_precision(*each)
+        elif self._needs_master(weight) and type(self).update is FusedOptimizer.update:
+            master, state = self._split_master(state)
+            self._step(index, weight, grad, state, master)
+        else:
+            super().update_multi_precision(index, weight, grad, state)
+
+    def _step(
+        self, index: Index, weight: NDArray, grad: NDArray, state: Any, master: Any = None
+    ) -> None:
+        counts = self._index_update_count
+        count, num_update = counts.get(index), self.num_update
+        try:
+            self._update_count(index)
+            lr, wd = self._get_lr(index), self._get_wd(index)
+            operator, numbers = self._plan(index, state, lr, wd, counts[index])
+            states = self._arrays(state)
+            if len(states) != len(operator.states):
+                raise InvalidValueError(
+                    f"{type(self).__name__}: the state of {index!r} has {len(states)} arrays, not "
+                    f"{len(operator.states)}; was it made by another optimizer or with other options?"
+                )
+            lazy = self._is_lazy(weight) if self.lazy_update is None else self.lazy_update
+            params = lazy, self.rescale_grad, self.clip_gradient or -1.0, *numbers
+            operator.in_place((weight, grad, master, *states), params)
+        except Exception:
+            self.num_update = num_update
+            if count is None:
+                counts.pop(index, None)
+            else:
+                counts[index] = count
+            raise
+
+    def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
+        """How to take the `t`-th step of a weight."""
+        raise NotImplementedError
+
+    def _statistic(self, weight: NDArray, shape: Shape | None = None) -> NDArray:
+        """Zeros for a state that holds squares, which underflow in float16.
+
+        A subclass with its own `update` gets the weight's dtype, which its arithmetic expects.
+        """
+        narrow = weight.dtype is np.float16 and type(self).update is FusedOptimizer.update
+        return zeros_for(weight, shape, np.float32 if narrow else None)
+
+    def _arrays(self, state: Any) -> Sequence[NDArray]:
+        """The rule's states."""
+        return () if state is None else state if isinstance(state, (tuple, list)) else (state,)
+
+    def _is_lazy(self, weight: NDArray) -> bool:
+        """What `lazy_update=None` means."""
+        return self._lazy_by_default
+
+    def _number(self, value: Any, name: str) -> float:
+        with naming(type(self).__name__):
+            return as_float(value, name, least=0)
+
+    def _fraction(self, value: Any, name: str) -> float:
+        if self._number(value, name) >= 1:
+            raise InvalidValueError(f"{type(self).__name__}: {name} must be below 1, not {value}")
+        return float(value)
+
+
+def zeros_for(
+    weight: NDArray, shape: Shape | None = None, dtype: DTypeLike | None = None
+) -> NDArray:
+    """A state of zeros. That of a row-sparse weight is row-sparse."""
+    stype = "row_sparse" if weight.stype == "row_sparse" else "default"
+    return zeros(shape or weight.shape, weight.context, dtype or weight.dtype, stype)
