@@ -1,4 +1,4 @@
-"""The command line: `python -m ndgrad run`, `inspect` and `info`."""
+"""The command line: `python -m ndgrad run`, `inspect`, `info` and `warm`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import sys
 from importlib import metadata
 
 import ndgrad as mx
+from ndgrad.core.critical import import_late
 from ndgrad.operator import tiers
 
 
@@ -54,6 +55,7 @@ def _command() -> None:
     run.add_argument("arguments", nargs=argparse.REMAINDER)
     commands.add_parser("inspect", help="list the arrays in a checkpoint").add_argument("file")
     commands.add_parser("info", help="show versions, threads, devices and kernel tiers")
+    commands.add_parser("warm", help="compile the CPU kernels now, and not at their first use")
     args = parser.parse_args()
     if args.command == "run":
         if not os.path.isfile(args.script):
@@ -61,6 +63,10 @@ def _command() -> None:
         _run(args.script, sys.argv[sys.argv.index(args.script, 2) + 1 :])
     elif args.command == "info":
         _info()
+    elif args.command == "warm":
+        if not tiers.tier_available("cpu"):
+            sys.exit("warm: Numba cannot be used, so there are no kernels to compile")
+        import_late("ndgrad.warming").warm()
     else:
         try:
             _inspect(args.file)

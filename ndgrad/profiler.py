@@ -7,14 +7,15 @@ import json
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from ndgrad.core.context import Context
+from ndgrad.core.array import Array, stored_bytes
 from ndgrad.core.disk import Path, replacing
-from ndgrad.operator.backward import Kept
-from ndgrad.operator.observation import observers
-from ndgrad.operator.routes import Route, Routed, stypes_of
+from ndgrad.operator.builtin import Composite
+from ndgrad.operator.dispatch import ForwardCall
+from ndgrad.operator.hooks import Call, hooked
+from ndgrad.operator.routes import stypes_of
 from ndgrad.operator.tiers import tally
 
 __all__ = ["Profile", "Row", "profile"]
@@ -33,7 +34,7 @@ class Row(NamedTuple):
     bytes: int
 
 
-class _Call(NamedTuple):
+class _Timing(NamedTuple):
     operator: str
     route: str
     thread: int
@@ -44,8 +45,8 @@ class _Call(NamedTuple):
 
 
 def _bytes(value: Any) -> int:
-    if type(value) is Kept:
-        return _bytes(value.result)
+    if isinstance(value, Array):
+        return stored_bytes(value)
     if isinstance(value, (list, tuple)):
         return sum(map(_bytes, value))
     return int(getattr(value, "nbytes", 0))
@@ -55,41 +56,41 @@ class Profile:
     """The kernels that ran, in any thread, during `profile()`. `print` shows its table."""
 
     def __init__(self) -> None:
-        self._calls: list[_Call] = []
+        self._calls: list[_Timing] = []
         self._counted: dict[int, float] = {}  # by thread, the time in kernels so far
         self._start = time.perf_counter()
         self.seconds = 0.0  # the whole block's time, once it has ended
 
-    def _observe(
-        self,
-        operator: Routed,
-        ctx: Context,
-        inputs: Sequence[Any],
-        route: Route | None,
-        compute: Callable[[], Any],
-    ) -> Any:
-        sparse, size = set(stypes_of(inputs)) - {"default"}, _bytes(inputs)
+    def _observe(self, call: Call, proceed: Callable[[], object]) -> object:
+        if isinstance(call.operator, Composite) and call.operator.nests:
+            return proceed()
+        backend, route, operands = call.ctx._backend, call.route, call.operands
+        sparse, size = set(stypes_of(operands)) - {"default"}, _bytes(operands)
         thread, tuned_before = threading.get_native_id(), tally.tuned_calls
         counted = self._counted.get(thread, 0.0)
-        ctx._backend.synchronize()
+        backend.synchronize()
         start = time.perf_counter()
-        result = compute()
-        ctx._backend.synchronize()
+        result = proceed()
+        backend.synchronize()
         seconds = time.perf_counter() - start
         own = seconds - (self._counted.get(thread, 0.0) - counted)
         self._counted[thread] = counted + seconds
         if sparse:
-            kind = "fallback" if route is None else "sparse"
+            kind = (
+                "fallback"
+                if route is None and not isinstance(call.operator, Composite)
+                else "sparse"
+            )
         else:
             kind = "tuned" if tally.tuned_calls > tuned_before else "portable"
-        self._calls.append(
-            _Call(operator.name, kind, thread, start, seconds, own, size + _bytes(result))
-        )
+        if not (isinstance(call, ForwardCall) and any(result is x for x in call.inputs)):
+            size += _bytes(result)
+        self._calls.append(_Timing(call.operator.name, kind, thread, start, seconds, own, size))
         return result
 
     def rows(self) -> list[Row]:
         """The totals, the slowest first."""
-        groups: dict[tuple[str, str], list[_Call]] = {}
+        groups: dict[tuple[str, str], list[_Timing]] = {}
         for call in self._calls:
             groups.setdefault((call.operator, call.route), []).append(call)
         totals = [
@@ -146,11 +147,10 @@ def profile(trace: Path | None = None) -> Iterator[Profile]:
     ('norm', 'portable', 1)
     """
     recorded = Profile()
-    observers.append(recorded._observe)
     try:
-        yield recorded
+        with hooked(recorded._observe, all_threads=True):
+            yield recorded
     finally:
-        observers.remove(recorded._observe)
         recorded.seconds = time.perf_counter() - recorded._start
     if trace is not None:
         recorded.save_chrome_trace(trace)

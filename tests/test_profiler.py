@@ -4,7 +4,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import nd
-from ndgrad.operator.observation import observers
+from ndgrad.operator.hooks import hooks
 
 
 def test_calls_and_bytes_are_listed_by_operator_and_route(tmp_path):
@@ -38,4 +38,4 @@ def test_it_is_off_again_after_an_error():
     calls = profile.rows()
     nd.ones(2).norm()
     assert profile.rows() == calls
-    assert observers == []
+    assert hooks == []

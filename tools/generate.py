@@ -10,6 +10,7 @@ from pathlib import Path
 from ndgrad import nd
 from ndgrad.operator.backward import FLAT
 from ndgrad.operator.explanation import condition
+from ndgrad.operator.plan import Fusion
 from ndgrad.operator.registry import FUNCTIONS, OPERATORS
 
 ROOT = Path(__file__).parent.parent
@@ -174,7 +175,8 @@ def operator_reference():
                 "|", "\\|"
             )
             paths = f"{function.__module__}.{operator.kernel.__module__}".split(".")
-            family = next(part for part in paths if part in FAMILIES)
+            paths += ["elementwise"] * (operator.fusion is Fusion.ENTRYWISE)
+            family = next(part for part in (*paths, "shape") if part in FAMILIES)
             rows[family].append(
                 f"| {call} | {summary} | {routes(operator)} | {gradient(operator)} |"
             )

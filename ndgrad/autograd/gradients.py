@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ndgrad.autograd.higher_order.tracing import Traced
 from ndgrad.autograd.modes import pause
 from ndgrad.autograd.sweep import Sweep
 from ndgrad.core import canonical, storage
-from ndgrad.core.array import Array, wrap
+from ndgrad.core.array import A, Array, Variable, wrap
 from ndgrad.core.backend import Xp
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, MXNetError
 from ndgrad.core.storage import Sparse, Storage
-from ndgrad.core.tape import Source, Variable
+from ndgrad.core.tape import Source
 from ndgrad.operator.backward import Backward, record_call
+from ndgrad.operator.builtin import composite
 from ndgrad.operator.routes import announce_fallback
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 GRAD_REQS = ("write", "add", "null")
 
@@ -34,7 +32,7 @@ def _listed(caller: str, what: str, arrays: Any, allow_none: bool = False) -> li
     return listed
 
 
-def _check_alike(caller: str, what: str, array: NDArray, other: NDArray) -> None:
+def _check_alike(caller: str, what: str, array: Array, other: Array) -> None:
     if other.shape != array.shape or other._ctx is not array._ctx:
         raise InvalidValueError(
             f"{caller}: {what} has shape {other.shape} on {other._ctx}, "
@@ -43,8 +41,8 @@ def _check_alike(caller: str, what: str, array: NDArray, other: NDArray) -> None
 
 
 def mark_variables(
-    variables: NDArray | Sequence[NDArray],
-    gradients: NDArray | Sequence[NDArray],
+    variables: Array | Sequence[Array],
+    gradients: Array | Sequence[Array],
     grad_reqs: str | Sequence[str] = "write",
 ) -> None:
     """Have `backward` put the gradient of each variable in the matching array.
@@ -69,13 +67,18 @@ def mark_variables(
                 f"but its array has {array._data.dtype}"
             )
     for array, buffer, request in zip(arrays, buffers, requests, strict=True):
-        array._source = Variable(buffer, request)
-        if request == "null":
-            array._source.parents = None  # so it is recorded as a constant
+        _mark(array, buffer, params=(request,))
 
 
-def _pair_heads(caller: str, heads: Any, head_grads: Any) -> list[tuple[Source, Any]]:
-    """The source of each head, with its head gradient or None."""
+@composite("mark_variable", lambda *_: [], nests=True)
+def _mark(array: Array, buffer: Array, grad_req: str) -> None:
+    array._source = Variable(buffer, grad_req)
+    if grad_req == "null":
+        array._source.parents = None  # so it is recorded as a constant
+
+
+def _with_seeds(caller: str, heads: object, head_grads: object) -> list[Any]:
+    """The heads, and then for each its head gradient or None."""
     arrays = _listed(caller, "heads", heads)
     seeds = [None] * len(arrays) if head_grads is None else head_grads
     seeds = _listed(caller, "head gradients", seeds, allow_none=True)
@@ -83,6 +86,12 @@ def _pair_heads(caller: str, heads: Any, head_grads: Any) -> list[tuple[Source, 
         raise InvalidValueError(
             f"{caller}: got {len(seeds)} head gradients for {len(arrays)} heads"
         )
+    return arrays + seeds
+
+
+def _pair_heads(caller: str, inputs: Sequence[Any]) -> list[tuple[Source, Any]]:
+    """The source of each head, with its head gradient or None."""
+    arrays, seeds = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
     for array, seed in zip(arrays, seeds, strict=True):
         if array._source is None:
             raise MXNetError(
@@ -117,8 +126,8 @@ def _seed(sweep: Sweep, heads: list[tuple[Source, Any]], create_graph: bool = Fa
 
 
 def backward(
-    heads: NDArray | Sequence[NDArray],
-    head_grads: NDArray | Sequence[NDArray | None] | None = None,
+    heads: Array | Sequence[Array],
+    head_grads: Array | Sequence[Array | None] | None = None,
     retain_graph: bool = False,
     train_mode: bool = True,
 ) -> None:
@@ -127,7 +136,12 @@ def backward(
     A missing head gradient is ones. The graph is freed unless `retain_graph` is true. Operators
     keep the mode in which they were recorded; `train_mode` is what user-defined ones see.
     """
-    pairs = _pair_heads("backward", heads, head_grads)
+    _backward._call(_with_seeds("backward", heads, head_grads), (retain_graph, train_mode), None)
+
+
+@composite("backward", None, nests=True, variadic=True)
+def _backward(inputs: Sequence[Array | None], retain_graph: bool, train_mode: bool) -> None:
+    pairs = _pair_heads("backward", inputs)
     sweep = Sweep([source for source, _ in pairs])
     being_read = [seed._version for _, seed in pairs if seed is not None]
     sweep.offer_buffers(being_read)
@@ -159,13 +173,13 @@ def _deposit(xp: Xp, variable: Variable, term: Storage | None) -> None:
 
 
 def grad(
-    heads: NDArray | Sequence[NDArray],
-    variables: NDArray | Sequence[NDArray],
-    head_grads: NDArray | Sequence[NDArray | None] | None = None,
+    heads: Array[A] | Sequence[Array[A]],
+    variables: Array[A] | Sequence[Array[A]],
+    head_grads: Array[A] | Sequence[Array[A] | None] | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
     train_mode: bool = True,
-) -> list[NDArray]:
+) -> list[A]:
     """The gradients of `heads` with respect to `variables`, as a list; `.grad` is untouched.
 
     With `create_graph` they are dense and recorded, so they can be differentiated again.
@@ -180,9 +194,22 @@ def grad(
     (12.0, 12.0)
     """
     arrays = _listed("grad", "variables", variables)
+    params = len(arrays), retain_graph, create_graph, train_mode
+    return _grad.call_list(*arrays, *_with_seeds("grad", heads, head_grads), params=params)
+
+
+@composite("grad", None, nests=True, variadic=True)
+def _grad(
+    inputs: Sequence[Any],
+    count: int,
+    retain_graph: bool | None,
+    create_graph: bool,
+    train_mode: bool,
+) -> list[Array]:
+    arrays = inputs[:count]
     if not all(type(x._source) is Variable and x._source.parents is not None for x in arrays):
         raise MXNetError("grad: call attach_grad() on every variable before recording")
-    pairs = _pair_heads("grad", heads, head_grads)
+    pairs = _pair_heads("grad", inputs[count:])
     sweep = Sweep([source for source, _ in pairs], only=[x._source for x in arrays])
     for position, array in enumerate(arrays):
         if array._source not in sweep.uses:
@@ -198,10 +225,10 @@ def grad(
     ]
 
 
-def _result(xp: Xp, array: Any, term: Any, create_graph: bool) -> NDArray:
+def _result(xp: Xp, array: Any, term: Any, create_graph: bool) -> A:
     variable = array._source
     stype = "default" if create_graph else variable.stype
-    result = wrap(storage.zeros(xp, variable.shape, variable.dtype, stype), array._ctx)
+    result = wrap(storage.zeros(xp, variable.shape, variable.dtype, stype), array._ctx, like=array)
     if term is not None:
         storage.assign(xp, result._data, term._data if create_graph else term)
     if create_graph:

@@ -11,16 +11,17 @@ import numpy as np
 
 from ndgrad.autograd.higher_order.tracing import Traced, TracingNamespace, traced_saves
 from ndgrad.core import canonical, storage
+from ndgrad.core.array import Variable
 from ndgrad.core.backend import Buffer, Xp, quiet_context
 from ndgrad.core.context import CPU
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError, UnsupportedError
 from ndgrad.core.storage import Sparse
-from ndgrad.core.tape import Node, Source, Variable, Version
+from ndgrad.core.tape import Node, Source, Version
 from ndgrad.operator.backward import CACHE, FLAT, OUTPUT, PART, Patch, next_order
 from ndgrad.operator.dispatch import failure
+from ndgrad.operator.hooks import Call, hooks, through_hooks
 from ndgrad.operator.kernels.totals import dense_totals
-from ndgrad.operator.observation import observed, observers
 from ndgrad.operator.routes import announce_fallback, densified, stypes_of
 
 
@@ -33,6 +34,20 @@ class _Destination(Source):
         self.shape, self.dtype = variable.shape, variable.dtype
         self.ctx, self.stype = variable.ctx, variable.stype
         self.out = variable.grad._data
+
+
+class _Dense(Source):
+    """A source as a kernel sees it under `create_graph`, which records only dense gradients."""
+
+    may_be_sparse = False
+
+    def __init__(self, source: Source) -> None:
+        self.shape, self.dtype, self.ctx, self.stype = (
+            source.shape,
+            source.dtype,
+            source.ctx,
+            "default",
+        )
 
 
 class Sweep:
@@ -95,8 +110,9 @@ class Sweep:
                         if slot >= 0
                         else "a value"
                     )
+                    name = node.backward.name
                     raise MXNetError(
-                        f"{node.backward.name}: {what} of {node.backward.name.removeprefix('_backward_')} "
+                        f"{name}: {what} of {name.removeprefix('_backward_')} "
                         "was written to after it was recorded, so its gradient would be wrong. "
                         "Call backward before the write, or write to a copy"
                     )
@@ -119,15 +135,15 @@ class Sweep:
 
     def _run(self, retain_graph: bool, create_graph: bool) -> None:
         gradients, owned, find = self.gradients, self._owned, self.wanted.get
-        plain, ndarray = not create_graph and not observers, np.ndarray
+        plain, ndarray = not create_graph and not hooks, np.ndarray
         # What this pass itself records was not recorded after it.
         moment = sys.maxsize if create_graph else next_order()
         for node in self.nodes:
-            dy, rule = gradients.pop(node, None), node.backward
+            dy, backward = gradients.pop(node, None), node.backward
             parents: Any = node.parents
-            if dy is None or rule is FLAT:
+            if dy is None or backward is FLAT:
                 pass
-            elif rule is PART:
+            elif backward is PART:
                 self._gather(parents[0], node.params[0], dy)
             else:
                 wrt = [*map(find, parents)]
@@ -138,7 +154,7 @@ class Sweep:
                                 terms = _route(np, node, wrt, dy)
                                 break
                         else:
-                            terms = rule.kernel(np, wrt, dy, *node.saved, *node.params)
+                            terms = backward.kernel(np, wrt, dy, *node.saved, *node.params)
                     else:
                         step = _trace if create_graph else _route
                         terms = node.ctx._backend.run(step, node, wrt, dy)
@@ -160,7 +176,7 @@ class Sweep:
                                 self.add(parent, term)
                         position += 1  # noqa: SIM113 (cheaper than enumerate, on a hot path)
                 except INPUT_ERRORS as error:
-                    raise failure(rule.name, error, []) from error
+                    raise failure(backward.name, error, []) from error
             if not retain_graph:
                 for _, version, _ in node.stamps:
                     version[1] = -1
@@ -271,7 +287,11 @@ def _route(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:
             )
         return node.backward.kernel(xp, wrt, *dense, *node.params)
 
-    return observed(node.backward, node.ctx, inputs, route, compute) if observers else compute()
+    if not hooks:
+        return compute()
+    call = Call()
+    call.operator, call.ctx, call.route, call.operands = node.backward, node.ctx, route, inputs
+    return through_hooks(call, compute)
 
 
 def _trace(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:
@@ -283,7 +303,14 @@ def _trace(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:
         saved = _fall_back(xp, node, saved)
     tracing = TracingNamespace(node.ctx)
     dy = _with_zeros(tracing, node, dy)
-    return node.backward.kernel(tracing, wrt, dy, *traced_saves(node, saved), *node.params)
+    dense = [source and _Dense(source) for source in wrt]
+    terms = node.backward.kernel(tracing, dense, dy, *traced_saves(node, saved), *node.params)
+    listed = list(terms) if type(terms) in (list, tuple) else [terms]
+    for position, (term, source) in enumerate(zip(listed, dense, strict=False)):
+        if type(term) is Patch and source:
+            listed[position] = tracing.zeros(source.shape, source.dtype)
+            listed[position][term.key] = term.values
+    return listed
 
 
 def _unbroadcast(xp: Xp, term: Any, shape: Shape) -> Buffer | Traced:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray as HostArray
@@ -14,6 +14,7 @@ from numpy.typing import NDArray as HostArray
 from ndgrad.core.critical import import_late
 from ndgrad.core.errors import MXNetError
 
+T = TypeVar("T")
 Xp: TypeAlias = Any  # the module `numpy` or `cupy`, or the stand-in that records a gradient
 Buffer: TypeAlias = Any  # a dense array of that module
 
@@ -81,9 +82,19 @@ class Backend:
         """Within it, `xp.linalg` raises `LinAlgError` as NumPy does. A card then waits to know."""
         return contextlib.nullcontext()
 
-    def run(self, kernel: Callable[..., Any], *args: Any) -> Any:
+    def run(self, kernel: Callable[..., T], *args: object, **options: object) -> T:
         """`kernel(xp, *args)` on this device."""
-        return quiet_context().run(kernel, np, *args)
+        return quiet_context().run(kernel, np, *args, **options)
+
+    def primitive(
+        self,
+        kernel: Callable[..., Buffer],
+        backward: object,
+        inputs: Sequence[Buffer],
+        *params: object,
+    ) -> Buffer:
+        """`kernel(xp, *inputs, *params)`, which `create_graph` records as one call."""
+        return kernel(self.xp, *inputs, *params)
 
     def upload(self, values: HostArray[Any]) -> Buffer:
         """Host values on this device. On the host it is `values` itself."""
@@ -119,9 +130,9 @@ class CudaBackend(Backend):
     def checked_linalg(self) -> contextlib.AbstractContextManager[Any]:
         return self._errstate(linalg="raise")  # type: ignore[no-any-return]
 
-    def run(self, kernel: Callable[..., Any], *args: Any) -> Any:
+    def run(self, kernel: Callable[..., T], *args: object, **options: object) -> T:
         with self.xp.cuda.Device(self.device_id):
-            return quiet_context().run(kernel, self.xp, *args)
+            return quiet_context().run(kernel, self.xp, *args, **options)
 
     def upload(self, values: HostArray[Any]) -> Buffer:
         return self.run(lambda xp: xp.asarray(values))

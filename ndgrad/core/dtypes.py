@@ -20,7 +20,7 @@ DTYPES: tuple[DType, ...] = tuple(
     np.dtype(name)
     for name in ("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool")
 )
-FLOAT32, FLOAT64, FLOAT16 = DTYPES[:3]
+FLOAT32, FLOAT64, FLOAT16, _, INT32, _, INT64, _ = DTYPES
 
 
 def as_dtype(dtype: DTypeLike | None, default: DType = FLOAT32) -> DType:

@@ -132,8 +132,17 @@ class RowSparse(Sparse):
         return xp.where(stored, self.data[slots], self.dtype.type(0))
 
 
-def stype_of(storage: Storage) -> str:
-    return storage.stype if isinstance(storage, Sparse) else "default"
+def stype_of(storage: object) -> str:
+    """That of storage or of a `Spec`. An absent input or a number counts as dense."""
+    return getattr(storage, "stype", "default")
+
+
+def is_sparse(storage: object) -> bool:
+    return stype_of(storage) != "default"
+
+
+def stored_values(storage: Storage) -> Buffer:
+    return storage.data if isinstance(storage, Sparse) else storage
 
 
 def check_stype(stype: str, shape: Shape) -> None:

@@ -8,14 +8,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from ndgrad.core.backend import Buffer
+from ndgrad.core.context import Context
 from ndgrad.core.dtypes import DType, Shape
-
-if TYPE_CHECKING:
-    from ndgrad.core.context import Context
-    from ndgrad.ndarray import NDArray
 
 # Shared by all views of a buffer: a counter that every write raises, and its value when the buffer
 # was last saved for a backward pass that is still to come, or else -1.
@@ -32,6 +29,7 @@ class Source:
     stype: str  # the storage type in which the gradient would best arrive
     parents: Sequence[Source | None] | None  # None once a backward pass has freed it
     out: Buffer | None = None  # a buffer that a kernel may write the gradient into, and return
+    may_be_sparse = True  # whether the gradient may be, at all
 
 
 Wrt: TypeAlias = Sequence[Any]  # for each input its Source, or None if no gradient is wanted
@@ -40,26 +38,13 @@ Wrt: TypeAlias = Sequence[Any]  # for each input its Source, or None if no gradi
 class Node(Source):
     """One call of an operator."""
 
-    __slots__ = ("order", "outputs", "params", "rule", "saved", "stamps")
+    __slots__ = ("backward", "order", "outputs", "params", "saved", "stamps")
     order: int  # later calls have higher numbers; once it is freed, the number of that moment
-    rule: Any  # the backward operator
+    backward: Any  # the backward operator, whose class is defined above this package
     params: Sequence[Any]
     saved: Sequence[Any]
     stamps: Sequence[tuple[int, Version, int]]  # slot, version, and its count when saved
     outputs: Sequence[tuple[Shape, DType, str]] | None  # given if there are several
-
-
-class Variable(Source):
-    """An array with a gradient buffer attached."""
-
-    __slots__ = ("fresh", "grad", "grad_req")
-
-    def __init__(self, grad: NDArray, grad_req: str) -> None:
-        self.grad, self.grad_req = grad, grad_req
-        self.shape, self.dtype = grad._data.shape, grad._data.dtype
-        self.ctx, self.stype = grad._ctx, grad.stype
-        self.parents = ()
-        self.fresh = False  # set by a backward pass, and cleared by whoever uses the gradient
 
 
 class _Mode(threading.local):

@@ -7,13 +7,13 @@ from typing import Any
 
 from ndgrad import autograd
 from ndgrad import ndarray as nd
+from ndgrad.core.array import Pending
 from ndgrad.core.context import Context, current_context
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import UnsupportedError
 from ndgrad.gluon.block import Block
 from ndgrad.gluon.parameter import Parameter
 from ndgrad.ndarray import NDArray
-from ndgrad.operator.dispatch import Pending
 
 
 class _Unshaped(NDArray, Pending):
@@ -22,18 +22,12 @@ class _Unshaped(NDArray, Pending):
     __slots__ = ("_parameter",)
 
     def __init__(self, parameter: Parameter, ctx: Context) -> None:
-        self._parameter, self._ctx = parameter, ctx
+        Pending.__init__(self, ctx)
+        self._parameter = parameter
 
-    def _settle(self, shape: Shape | None) -> None:
+    def _settled(self, shape: Shape | None) -> NDArray:
         self._parameter.shape = shape
-        array = self._parameter.data(self._ctx)
-        self._data, self._version, self._source = array._data, array._version, array._source
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("_data", "_version", "_source"):
-            raise AttributeError(name)
-        self._settle(None)
-        return getattr(self, name)
+        return self._parameter.data(self.context)
 
 
 def value_of(parameter: Parameter, ctx: Context) -> NDArray:
@@ -46,7 +40,7 @@ def value_of(parameter: Parameter, ctx: Context) -> NDArray:
 def context_of(values: Any) -> Context | None:
     """The device of the first array in nested lists."""
     if isinstance(values, NDArray):
-        return values._ctx
+        return values.context
     for value in values if isinstance(values, (list, tuple)) else ():
         if (ctx := context_of(value)) is not None:
             return ctx

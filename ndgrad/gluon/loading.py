@@ -79,7 +79,7 @@ def load_into(
         param._check_values(values)
         if values.dtype != param.dtype and not cast_dtype:
             raise TypeError(
-                f"{param.name} is {param._dtype}, but was saved as {values._data.dtype}; "
+                f"{param.name} is {param._dtype}, but was saved as {np.dtype(values.dtype)}; "
                 "cast_dtype=True converts it"
             )
     for each in contexts or ():

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from ndgrad import autograd, initializer
 from ndgrad import ndarray as nd
 from ndgrad.autograd.gradients import GRAD_REQS
-from ndgrad.core.array import unshare_from_tape
+from ndgrad.core.array import forget_history, unshare_from_tape
 from ndgrad.core.context import Context, as_context, current_context
 from ndgrad.core.dtypes import Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, call_site, naming, warn
@@ -192,7 +192,7 @@ class Parameter:
     def _attach_gradients(self) -> None:
         for array in self._arrays.values():
             if self._grad_req == "null":
-                array._source = None
+                forget_history(array)
             elif array.grad is None:
                 array.attach_grad(self._grad_req, self._grad_stype)
             else:

@@ -14,6 +14,7 @@ from ndgrad.gluon.parameter import Contexts, Parameter, as_contexts
 from ndgrad.kvstore.table import Table
 from ndgrad.kvstore.world import World
 from ndgrad.ndarray import NDArray
+from ndgrad.operator.conversion import alias_variable
 
 
 class TableParameter(Parameter):
@@ -56,8 +57,7 @@ class TableParameter(Parameter):
     def row_sparse_data(self, row_id: NDArray) -> NDArray:
         carrier = self._replica(row_id.context)
         rows = self.table().pull(row_id).as_in_context(row_id.context)
-        rows._source = carrier._source
-        return rows
+        return alias_variable(rows, carrier)
 
     @autograd.pause()
     def _load(self, values: NDArray, contexts: list[Context]) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ndgrad import autograd, kvstore, optimizer
+from ndgrad.core.array import variable_of
 from ndgrad.core.context import Context
 from ndgrad.core.disk import Path
 from ndgrad.core.errors import (
@@ -283,12 +284,12 @@ class Trainer:
 
 
 def _is_fresh(param: Parameter) -> bool:
-    return any(array._source.fresh for array in param._arrays.values())  # type: ignore[union-attr]
+    return any(variable_of(array).fresh for array in param._arrays.values())
 
 
 def _mark_used(param: Parameter) -> None:
     for array in param._arrays.values():
-        array._source.fresh = False  # type: ignore[union-attr]
+        variable_of(array).fresh = False
 
 
 def _by_rows(gradient: NDArray) -> NDArray:
@@ -298,7 +299,7 @@ def _by_rows(gradient: NDArray) -> NDArray:
 def _summed_over_devices(param: Parameter) -> NDArray:
     """The sum of the replicas' gradients. One that is left from an earlier step counts as zero."""
     arrays: list[Any] = list(param._replicas().values())
-    current = [x.grad for x in arrays if x._source.fresh or param._grad_req == "add"]
+    current = [x.grad for x in arrays if variable_of(x).fresh or param._grad_req == "add"]
     if not current:
         param.zero_grad()
     home: Context = arrays[0].ctx

@@ -15,6 +15,8 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from ndgrad import ndarray as nd
 from ndgrad import random
 from ndgrad.core.disk import Path, accessing, replacing, sync_folder
@@ -219,7 +221,7 @@ def _check_manifest(manifest: Any, updater: Updater | None) -> None:
 def _check_fit(what: str, found: NDArray, shape: tuple[int, ...], like: NDArray) -> None:
     if found.shape != shape or found.dtype != like.dtype:
         raise ValueError(
-            f"{what} is {found._data.dtype} {found.shape}, not {like._data.dtype} {shape}"
+            f"{what} is {np.dtype(found.dtype)} {found.shape}, not {np.dtype(like.dtype)} {shape}"
         )
 
 

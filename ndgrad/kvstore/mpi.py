@@ -17,13 +17,14 @@ import numpy as np
 from mpi4py import MPI
 
 from ndgrad.core import threads
-from ndgrad.core.array import begin_write, wrap
-from ndgrad.core.backend import HOST, Backend, Buffer
+from ndgrad.core.array import stored_bytes
+from ndgrad.core.backend import HOST, Backend, Buffer, Xp, backend_of
 from ndgrad.core.dtypes import FLOAT16, FLOAT32
 from ndgrad.core.errors import MXNetError, warn
 from ndgrad.core.storage import RowSparse
 from ndgrad.kvstore.world import World, merged_rows
 from ndgrad.ndarray import NDArray
+from ndgrad.operator.builtin import ALL, builtin, like_input
 
 _BUCKET_BYTES = 4 << 20
 _MOST_BYTES = 1 << 30  # in one call, since Open MPI counts in 32 bits
@@ -72,6 +73,7 @@ class MpiWorld(World):
             if not MPI.Is_finalized():
                 with contextlib.suppress(MXNetError):
                     self.agree(_EXIT)
+                self._comm.Barrier()  # an abort that finds a rank finalizing can hang the launcher
 
         sys.excepthook = report_and_abort
         atexit.register(announce_exit)
@@ -105,24 +107,18 @@ class MpiWorld(World):
             backend.run(lambda xp: xp.copyto(buffer, xp.asarray(values)))
 
     def broadcast(self, name: str, array: NDArray) -> None:
-        self.agree(f"broadcast {name} {array.shape} {array._data.dtype}")
-        begin_write("broadcast", array.detach())
-        with self._staged(array._ctx._backend, array._data) as values:
-            for piece in _pieces(_bytes(values)):
-                self._comm.Bcast([piece, MPI.BYTE])
-        self.bytes_sent += array._data.nbytes * (self.rank == 0)
+        self.agree(f"broadcast {name} {array.shape} {np.dtype(array.dtype)}")
+        _broadcast(array.detach(), params=(self,))
 
     def sum(self, arrays: Sequence[NDArray]) -> None:
-        buckets: dict[Any, list[Buffer]] = {}
+        # Ranks may use different cards, so only what they share decides the buckets.
+        buckets: dict[object, list[NDArray]] = {}
         for array in arrays:
-            begin_write("allreduce", array)
-            backend, data = array._ctx._backend, array._data
-            if isinstance(data, RowSparse):
-                data.become(self._gather_rows(backend, data))
+            if array.stype == "row_sparse":
+                _allreduce(array, params=(self,))
                 continue
-            # Ranks may use different cards, so only what they share decides the buckets.
-            bucket = buckets.setdefault(data.dtype, [])
-            if bucket and sum(x._data.nbytes for x in bucket) + data.nbytes > _BUCKET_BYTES:
+            bucket = buckets.setdefault(array.dtype, [])
+            if bucket and sum(map(stored_bytes, [*bucket, array])) > _BUCKET_BYTES:
                 self._sum_bucket(bucket)
                 bucket.clear()
             bucket.append(array)
@@ -130,24 +126,11 @@ class MpiWorld(World):
             self._sum_bucket(bucket)
 
     def _sum_bucket(self, arrays: list[NDArray]) -> None:
-        ctx, dtype = arrays[0]._ctx, arrays[0]._data.dtype
-        pieces = [array.as_in_context(ctx)._data.reshape(-1) for array in arrays]
-        wide = _SUMMED_AS.get(dtype, dtype)
-        in_place = len(pieces) == 1 and dtype == wide
-        flat = (
-            pieces[0]
-            if in_place
-            else ctx._backend.run(lambda xp: xp.concatenate(pieces, dtype=wide))
-        )
-        with self._staged(ctx._backend, flat) as values:
-            for piece in _pieces(values):
-                self._comm.Allreduce(MPI.IN_PLACE, piece)
-        self.bytes_sent += flat.nbytes
-        start = 0
-        for array in () if in_place else arrays:
-            part = flat[start : start + array.size].reshape(array.shape)
-            wrap(part, ctx).copyto(array)
-            start += array.size
+        gathered = [array.as_in_context(arrays[0].context) for array in arrays]
+        _allreduce(*gathered, params=(self,))
+        for total, array in zip(gathered, arrays, strict=True):
+            if total is not array:
+                total.copyto(array)
 
     def _send_rows(
         self, backend: Backend, rows: Buffer, received: Any, send: Callable[..., None], sent: Any
@@ -181,6 +164,33 @@ class MpiWorld(World):
         self, backend: Backend, rows: Buffer, sent: Sequence[int], received: Sequence[int]
     ) -> Buffer:
         return self._send_rows(backend, rows, received, self._comm.Alltoallv, sent)
+
+
+@builtin("broadcast", like_input, mutates=(0,))
+def _broadcast(xp: Xp, x: Buffer, world: MpiWorld) -> None:
+    with world._staged(backend_of(xp), x) as values:
+        for piece in _pieces(_bytes(values)):
+            world._comm.Bcast([piece, MPI.BYTE])
+    world.bytes_sent += x.nbytes * (world.rank == 0)
+
+
+@builtin("allreduce", like_input, variadic=True, mutates=ALL)
+def _allreduce(xp: Xp, arrays: list[Buffer], world: MpiWorld) -> None:
+    pieces, dtype = [x.reshape(-1) for x in arrays], arrays[0].dtype
+    in_place = len(pieces) == 1 and dtype not in _SUMMED_AS
+    flat = pieces[0] if in_place else xp.concatenate(pieces, dtype=_SUMMED_AS.get(dtype, dtype))
+    with world._staged(backend_of(xp), flat) as values:
+        for piece in _pieces(values):
+            world._comm.Allreduce(MPI.IN_PLACE, piece)
+    world.bytes_sent += flat.nbytes
+    start = 0
+    for piece in () if in_place else pieces:
+        piece[...] = flat[start : (start := start + len(piece))].astype(dtype, copy=False)
+
+
+@_allreduce.route("row_sparse", gives="row_sparse")
+def _allreduce_rows(xp: Xp, arrays: list[RowSparse], world: MpiWorld) -> None:
+    arrays[0].become(world._gather_rows(backend_of(xp), arrays[0]))
 
 
 def _digest(step: str) -> bytes:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from ndgrad import autograd, initializer
 from ndgrad import ndarray as nd
-from ndgrad.core import canonical
-from ndgrad.core.array import wrap
 from ndgrad.core.context import Context, as_context
 from ndgrad.core.disk import Path
 from ndgrad.core.dtypes import ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, UnsupportedError, naming
-from ndgrad.core.storage import RowSparse
 from ndgrad.kvstore import checkpoint
-from ndgrad.kvstore.table import Table, check_shardable, distinct_ids
+from ndgrad.kvstore.table import Table, check_shardable, selected_rows
 from ndgrad.kvstore.world import ALONE, World, job
 from ndgrad.ndarray import NDArray
 from ndgrad.optimizer import Optimizer, Updater
@@ -49,15 +49,15 @@ def create(name: str = "local") -> KVStore:
 
 def summed(arrays: Sequence[NDArray], ctx: Context) -> NDArray:
     """The sum of arrays from any devices, in a new array on `ctx`; sparse if they all are."""
-    total = arrays[0].detach().copyto(ctx)._data
-    for array in arrays[1:]:
-        total = ctx._backend.run(canonical.add, total, array.detach().as_in_context(ctx)._data)
-    return wrap(total, ctx)
+    terms = [array.detach().as_in_context(ctx) for array in arrays]
+    if terms[0].dtype is np.bool_:
+        return functools.reduce(nd.logical_or, terms, terms[0])
+    return nd.add_n(*terms)
 
 
 def describe(key: Any, array: NDArray) -> str:
     """What ranks must agree on before they add up an array."""
-    return f"{key!r} {array.stype} {array._data.dtype} {array.shape}"
+    return f"{key!r} {array.stype} {np.dtype(array.dtype)} {array.shape}"
 
 
 class KVStore:
@@ -141,7 +141,7 @@ class KVStore:
                 self._values[each] = array.copy()
                 self._world.broadcast(str(each), self._values[each])
             else:
-                table = Table(self._world, str(each), array.shape, array._data.dtype, array.ctx)
+                table = Table(self._world, str(each), array.shape, np.dtype(array.dtype), array.ctx)
                 table.scatter(array)
                 self._tables[each] = table
 
@@ -163,7 +163,7 @@ class KVStore:
             for each, arrays in self._fitting(key, value).items():
                 stored = self._tables[each].shard if each in self._tables else self._values[each]
                 if any(array.dtype != stored.dtype for array in arrays):
-                    raise TypeError(f"key {each!r} has dtype {stored._data.dtype}")
+                    raise TypeError(f"key {each!r} has dtype {np.dtype(stored.dtype)}")
                 total = summed(arrays, stored.ctx)
                 by_rows = each in self._tables or (total.stype == "csr" and self.num_workers > 1)
                 sums[each] = total.tostype("row_sparse") if by_rows else total
@@ -245,13 +245,7 @@ class KVStore:
         if value.stype == "csr":
             raise TypeError(f"key {key!r} holds a CSR array")
 
-        def take(xp: Any, stored: Any, given: Any) -> RowSparse:
-            ids = distinct_ids(xp, given, value.shape[0])
-            rows = stored[ids] if value.stype == "default" else stored.take(xp, ids)
-            return RowSparse(rows, ids, value.shape)
-
-        given = row_ids.as_in_context(value.ctx)._dense("a list of row ids")
-        return wrap(value._ctx._backend.run(take, value._data, given), value.ctx)
+        return selected_rows(value, row_ids.as_in_context(value.ctx))
 
     def set_optimizer(self, optimizer: Optimizer) -> None:
         """From now on, `push` takes gradients and updates the stored values."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,15 @@ import numpy as np
 from ndgrad import initializer
 from ndgrad import ndarray as nd
 from ndgrad.core import canonical
-from ndgrad.core.array import wrap
-from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import DType, Shape
 from ndgrad.core.errors import UnsupportedError, naming
 from ndgrad.core.storage import RowSparse
 from ndgrad.kvstore.world import World, merged_rows
 from ndgrad.ndarray import NDArray
-from ndgrad.operator.kernels.rows import gather_rows
+from ndgrad.operator.builtin import builtin, like_input
+from ndgrad.operator.kernels.rows import gathered
 
 
 def distinct_ids(xp: Xp, row_ids: Buffer, count: int) -> Buffer:
@@ -26,6 +25,54 @@ def distinct_ids(xp: Xp, row_ids: Buffer, count: int) -> Buffer:
     ids = canonical.as_indices(xp, row_ids.reshape(-1), "row ids")
     canonical.check_range(ids, count, "row")
     return xp.unique(ids)
+
+
+def selected_rows(value: NDArray, row_ids: NDArray, table: Table | None = None) -> NDArray:
+    """A row-sparse array of some rows of `value`, or of the `table` whose shard that is."""
+    if row_ids.stype != "default":
+        raise UnsupportedError("a list of row ids needs a dense array; use tostype('default')")
+    return _select(value.detach(), row_ids.detach(), params=(table,))
+
+
+@builtin("row_sparse_pull", lambda x, ids, table: (table or x).shape, indices=(1,))
+def _select(xp: Xp, x: Buffer | RowSparse, row_ids: Buffer, table: Table | None) -> RowSparse:
+    ids = distinct_ids(xp, row_ids, (table or x).shape[0])
+    if table is None:
+        return RowSparse(x.take(xp, ids) if isinstance(x, RowSparse) else x[ids], ids, x.shape)
+    assert not isinstance(x, RowSparse)
+    if table.world.size == 1:
+        return RowSparse(gathered(xp, x, ids), ids, table.shape)
+    table._agree("pull")
+    backend, swap = backend_of(xp), table.world.swap_rows
+    order, sent, received = table._by_owner(xp, ids)
+    asked = swap(backend, ids[order], sent, received)
+    answers = swap(backend, gathered(xp, x, asked // table.world.size), received, sent)
+    rows = xp.empty_like(answers)
+    rows[order] = answers
+    return RowSparse(rows, ids, table.shape)
+
+
+@builtin("all_rows", like_input, view=True)
+def _all_rows(xp: Xp, x: Buffer) -> RowSparse:
+    return RowSparse(x, xp.arange(len(x)), x.shape)
+
+
+@builtin("owned_rows", lambda x, table: table.shard.shape)
+def _owned_rows(xp: Xp, x: RowSparse, table: Table) -> RowSparse:
+    owned = xp.flatnonzero(x.indices % table.world.size == table.world.rank)
+    return RowSparse(x.data[owned], x.indices[owned] // table.world.size, table.shard.shape)
+
+
+@builtin("row_sparse_push", like_input)
+def _deliver(xp: Xp, x: RowSparse, table: Table) -> RowSparse:
+    order, *counts = table._by_owner(xp, x.indices)
+    data, ids = (table.world.swap_rows(backend_of(xp), part[order], *counts) for part in x.parts)
+    return merged_rows(xp, data, ids, table.shape)
+
+
+_select.route("not_csr", "default", gives="row_sparse")(_select.kernel)
+for _operator in (_all_rows, _owned_rows, _deliver):
+    _operator.route("not_csr", gives="row_sparse")(_operator.kernel)
 
 
 class Table:
@@ -40,7 +87,9 @@ class Table:
         self.shard = nd.zeros((len(range(shape[0])[self.rows]), *shape[1:]), ctx, dtype)
 
     def _agree(self, step: str, note: Any = None) -> list[Any]:
-        return self.world.agree(f"{step} {self.name} {self.shape} {self.shard._data.dtype}", note)
+        return self.world.agree(
+            f"{step} {self.name} {self.shape} {np.dtype(self.shard.dtype)}", note
+        )
 
     def initialize(self, init: Any) -> None:
         """Fill this rank's rows, from a random stream of its own even if all ranks seed alike."""
@@ -51,7 +100,7 @@ class Table:
         seed = self._agree("initialize", int(nd.random.randint(0, 2**31 - 1, ctx=self.shard.ctx)))[
             0
         ]
-        backend = self.shard._ctx._backend
+        backend = self.shard.context._backend
         shared, backend._generator = backend._generator, None
         try:
             own_seed = seed * self.world.size + self.world.rank
@@ -79,67 +128,31 @@ class Table:
                 f"{self.name} is sharded, so no rank can give all of it; "
                 "pull the rows that you need, or use save_checkpoint"
             )
-        ids = self.shard._ctx._backend.run(lambda xp: xp.arange(self.shape[0]))
-        return wrap(
-            RowSparse(self.shard._data, ids, self.shape), self.shard._ctx, self.shard._version
-        )
+        return _all_rows(self.shard)
 
     def local(self, rows: NDArray) -> NDArray:
         """The rows of a row-sparse array that this rank owns, numbered as in its shard."""
-
-        def renumber(xp: Xp, data: Buffer, ids: Buffer) -> RowSparse:
-            if self.world.size > 1:
-                owned = xp.flatnonzero(ids % self.world.size == self.world.rank)
-                data, ids = data[owned], ids[owned] // self.world.size
-            return RowSparse(data, ids, self.shard.shape)
-
-        return wrap(rows._ctx._backend.run(renumber, *rows._data.parts), rows._ctx, rows._version)
+        return rows if self.world.size == 1 else _owned_rows(rows.detach(), params=(self,))
 
     def _by_owner(self, xp: Xp, ids: Buffer) -> tuple[Buffer, list[int], list[int]]:
         """The order that groups `ids` by owner, and how many go to and come from each rank."""
-        owners = self.shard._ctx._backend.download(ids) % self.world.size
+        owners = backend_of(xp).download(ids) % self.world.size
         sent = np.bincount(owners, minlength=self.world.size).tolist()
         return xp.asarray(np.argsort(owners, kind="stable")), sent, self.world.swap_counts(sent)
 
-    def _read(self, xp: Xp, slots: Buffer) -> Buffer:
-        flat = self.shard._data.reshape(len(self.shard), math.prod(self.shape[1:]))
-        return gather_rows(xp, flat, slots).reshape(len(slots), *self.shape[1:])
-
     def pull(self, row_ids: NDArray) -> NDArray:
         """A row-sparse array of these rows, from their owners. Collective."""
-        ctx, swap = self.shard._ctx, self.world.swap_rows
-
-        def fetch(xp: Xp, ids: Buffer) -> RowSparse:
-            if self.world.size == 1:
-                return RowSparse(self._read(xp, ids), ids, self.shape)
-            order, sent, received = self._by_owner(xp, ids)
-            asked = swap(ctx._backend, ids[order], sent, received)
-            answers = swap(ctx._backend, self._read(xp, asked // self.world.size), received, sent)
-            rows = xp.empty_like(answers)
-            rows[order] = answers
-            return RowSparse(rows, ids, self.shape)
-
         with naming(f"pulling rows of {self.name}"):
-            given = row_ids.detach().as_in_context(ctx)._dense("a list of row ids")
-            ids = ctx._backend.run(distinct_ids, given, self.shape[0])
-        self._agree("pull")
-        return wrap(ctx._backend.run(fetch, ids), ctx)
+            return selected_rows(
+                self.shard, row_ids.detach().as_in_context(self.shard.context), self
+            )
 
     def owned_sum(self, rows: NDArray) -> NDArray:
         """The sum over all ranks of a row-sparse array's rows that this rank owns. Collective."""
         if self.world.size == 1:
             return rows
-        backend = rows._ctx._backend
-
-        def deliver(xp: Xp, data: Buffer, ids: Buffer) -> RowSparse:
-            order, *counts = self._by_owner(xp, ids)
-            data, ids = (
-                self.world.swap_rows(backend, part[order], *counts) for part in (data, ids)
-            )
-            return merged_rows(xp, data, ids, self.shape)
-
         self._agree("push")
-        return wrap(backend.run(deliver, *rows._data.parts), rows._ctx)
+        return _deliver(rows.detach(), params=(self,))
 
 
 def check_shardable(optimizer: Any, world: World, has_tables: bool) -> None:

@@ -17,9 +17,12 @@ from ndgrad.core.backend import Buffer, Xp, quiet_context
 from ndgrad.core.context import Context, as_context
 from ndgrad.core.dtypes import DType, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import call_site, naming
+from ndgrad.core.storage import check_stype
 from ndgrad.ndarray.ndarray import NDArray
 from ndgrad.operator.arguments import Scalar, as_float, as_int, as_scalar
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.builtin import builtin, route_by_stype
+from ndgrad.operator.plan import Typed
+from ndgrad.operator.registry import public
 
 __all__ = ["arange", "array", "empty", "eye", "full", "linspace", "ones", "zeros"]
 
@@ -125,6 +128,7 @@ def full(
     out: NDArray | None = None,
 ) -> NDArray:
     """An array in which every entry is `val`."""
+    val = val.asscalar() if isinstance(val, NDArray) else val
     return _full.create(
         ctx, (shape, val, getattr(out, "dtype", None) if dtype is None else dtype, "default"), out
     )
@@ -140,7 +144,7 @@ def empty(
     return zeros(shape, ctx, dtype, stype)
 
 
-@register("full", flat=True)
+@builtin("full", lambda shape, val, dtype, stype: Typed(shape, dtype), flat=True)
 def _full(xp: Xp, shape: tuple[int, ...], val: float, dtype: DType, stype: str) -> Any:
     if val == 0 and not np.signbit(val):
         return storage.zeros(xp, shape, dtype, stype)
@@ -149,10 +153,13 @@ def _full(xp: Xp, shape: tuple[int, ...], val: float, dtype: DType, stype: str) 
     return values
 
 
+route_by_stype(_full, inputs=0)
+
+
 @_full.check
 def _check_full(shape: ShapeLike, val: Any, dtype: Any, stype: str) -> tuple[Any, ...]:
     dtype = as_dtype(dtype)
-    val = val.asscalar() if isinstance(val, NDArray) else val
+    check_stype(stype, as_shape(shape))
     return as_shape(shape), as_scalar(val, dtype), dtype, stype
 
 
@@ -177,7 +184,9 @@ def arange(
     return _arange.create(ctx, (start, stop, step, repeat, infer_range, dtype), out)
 
 
-@register("arange", flat=True)
+@builtin(
+    "arange", lambda start, step, count, repeat, dtype: Typed((count * repeat,), dtype), flat=True
+)
 def _arange(xp: Xp, start: float, step: float, count: int, repeat: int, dtype: DType) -> Buffer:
     values = (start + step * xp.arange(count)).astype(dtype, copy=False)
     return values if repeat == 1 else xp.repeat(values, repeat)
@@ -221,7 +230,7 @@ def linspace(
     return _linspace.create(ctx, (start, stop, num, endpoint, dtype))
 
 
-@register("linspace", flat=True)
+@builtin("linspace", lambda start, stop, num, endpoint, dtype: Typed((num,), dtype), flat=True)
 def _linspace(xp: Xp, start: float, stop: float, num: int, endpoint: bool, dtype: DType) -> Buffer:
     return xp.linspace(start, stop, num, endpoint).astype(dtype, copy=False)
 
@@ -247,7 +256,7 @@ def eye(
     return _eye.create(ctx, (N, M, k, dtype), out)
 
 
-@register("eye", flat=True)
+@builtin("eye", lambda rows, columns, k, dtype: Typed((rows, columns), dtype), flat=True)
 def _eye(xp: Xp, rows: int, columns: int, k: int, dtype: DType) -> Buffer:
     return xp.eye(rows, columns, k, dtype)
 

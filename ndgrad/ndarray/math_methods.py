@@ -8,25 +8,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ndgrad.core.array import Array
-from ndgrad.operator import conversion, elementwise, linalg, reduction
+from ndgrad.operator import conversion, elementwise, fast_paths, linalg, reduction
 from ndgrad.operator.arguments import SCALAR_TYPES, Scalar
 from ndgrad.operator.elementwise import arithmetic, comparison
 from ndgrad.operator.elementwise.binary import Binary
-from ndgrad.operator.elementwise.shortcuts import binary_method
 
 if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+    from ndgrad.ndarray.ndarray import NDArray
 
 Method = Callable[[Any, "NDArray | Scalar"], "NDArray"]
 
 
 def _forward(family: Binary) -> Method:
-    return binary_method(family.arrays, family.scalar, family.formula)
+    return fast_paths.binary(family.arrays, family.scalar, family.formula.ufunc)
 
 
 def _reflected(family: Binary) -> Method:
-    reflected = family.reflected.__call__
-    return lambda self, other: reflected(self, params=(other,))
+    reflected = family.reflected._call
+    return lambda self, other: reflected((self,), (other,), None)
 
 
 def _in_place(family: Binary) -> Method:

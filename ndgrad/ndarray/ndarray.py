@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,20 +9,21 @@ import numpy as np
 from numpy.typing import DTypeLike
 from numpy.typing import NDArray as HostArray
 
-from ndgrad import autograd
+from ndgrad.autograd import gradients, modes
 from ndgrad.core import storage
-from ndgrad.core.array import Array, begin_write, wrap
+from ndgrad.core.array import Array, Variable, begin_write
 from ndgrad.core.context import Context, as_context
-from ndgrad.core.dtypes import Shape, as_dtype
-from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedError
-from ndgrad.core.tape import Variable
+from ndgrad.core.dtypes import as_dtype
+from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedError, naming
+from ndgrad.core.storage import check_stype
 from ndgrad.ndarray.math_methods import MathMethods
 from ndgrad.ndarray.shape_methods import ShapeMethods
 from ndgrad.operator import conversion, nn, norms
 from ndgrad.operator.routes import announce_fallback
+from ndgrad.operator.shape.like import zeros_as
 
 
-class NDArray(MathMethods, ShapeMethods, Array, stype="default"):
+class NDArray(MathMethods, ShapeMethods, Array["NDArray"], stype="default"):
     """An n-dimensional array on a device. Make one with `nd.array`, `nd.zeros` and the like.
 
     >>> mx.nd.array([[1, 2], [3, 4]]) * 2
@@ -39,33 +39,6 @@ class NDArray(MathMethods, ShapeMethods, Array, stype="default"):
 
     def __init__(self, *args: object, **options: object) -> None:
         raise InvalidTypeError("NDArray: make arrays with nd.array, nd.zeros or nd.sparse")
-
-    @property
-    def shape(self) -> Shape:
-        """The size of each axis."""
-        return self._data.shape  # type: ignore[no-any-return]
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes, which is at least 1."""
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        """The number of entries, stored or not."""
-        return math.prod(self.shape)
-
-    @property
-    def dtype(self) -> type[np.generic]:
-        """The NumPy type of the entries, such as `np.float32`."""
-        return self._data.dtype.type  # type: ignore[no-any-return]
-
-    @property
-    def context(self) -> Context:
-        """The device that holds the array."""
-        return self._ctx
-
-    ctx = context
 
     @property
     def writable(self) -> bool:
@@ -147,7 +120,7 @@ class NDArray(MathMethods, ShapeMethods, Array, stype="default"):
         return pickled(self)
 
     def __copy__(self) -> NDArray:
-        with autograd.pause():
+        with modes.pause():
             return self.copy()
 
     def __deepcopy__(self, memo: object) -> NDArray:
@@ -197,13 +170,10 @@ class NDArray(MathMethods, ShapeMethods, Array, stype="default"):
 
         `grad_req` is "write", "add" or "null". The buffer has the array's storage type by default.
         """
-        try:
-            zeros = self._ctx._backend.run(
-                storage.zeros, self.shape, self._data.dtype, stype or self.stype
-            )
-        except ValueError as error:
-            raise InvalidValueError(f"attach_grad: {error}") from None
-        autograd.mark_variables(self, wrap(zeros, self._ctx), grad_req)
+        with naming("attach_grad"):
+            check_stype(stype or self.stype, self.shape)
+        zeros = zeros_as(self.detach(), stype or self.stype)
+        gradients.mark_variables(self, zeros, grad_req)
 
     @property
     def grad(self) -> NDArray | None:
@@ -219,11 +189,11 @@ class NDArray(MathMethods, ShapeMethods, Array, stype="default"):
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
     ) -> None:
         """`autograd.backward` from this array."""
-        autograd.backward([self], [out_grad], retain_graph, train_mode)
+        gradients.backward([self], [out_grad], retain_graph, train_mode)
 
     def detach(self) -> NDArray:
         """A view of the same values through which no gradient flows."""
-        return wrap(self._data, self._ctx, self._version)
+        return conversion.detach(self)
 
     norm = norms.norm
     softmax = nn.softmax

@@ -6,27 +6,27 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ndgrad.core.errors import InvalidValueError, naming
-from ndgrad.operator import indexing
+from ndgrad.operator import fast_paths, indexing
 from ndgrad.operator import shape as rearranging
 from ndgrad.operator.arguments import Axis, Scalar
-from ndgrad.operator.indexing.reading import getitem
+from ndgrad.operator.indexing.reading import basic_getitem, getitem
 from ndgrad.operator.indexing.writing import setitem
 from ndgrad.operator.shape import reshaping
 from ndgrad.operator.shape.arguments import Ints
 from ndgrad.operator.shape.slices import Bounds, region_between
 
 if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+    from ndgrad.ndarray.ndarray import NDArray
 
 
 class ShapeMethods:
     __slots__ = ()
 
-    __getitem__ = getitem
+    __getitem__ = fast_paths.indexing(getitem, basic_getitem)
     __setitem__ = setitem
 
     def __iter__(self: Any) -> Iterator[NDArray]:
-        return (getitem(self, row) for row in range(len(self)))
+        return (self[row] for row in range(len(self)))
 
     def slice_assign(
         self: Any, rhs: NDArray | Scalar, begin: Bounds, end: Bounds, step: Bounds = None
@@ -49,9 +49,8 @@ class ShapeMethods:
         """A view with another shape, given as numbers or as a sequence. See `nd.reshape`."""
         if shape is not None and sizes:
             raise InvalidValueError("reshape: the shape is given twice")
-        if len(sizes) == 1 and type(sizes[0]) is not int:
-            return reshaping.reshaped_view(self, sizes[0], reverse)
-        return reshaping.reshaped_view(self, sizes or shape, reverse)
+        codes = sizes[0] if len(sizes) == 1 else sizes or shape
+        return reshaping.reshaped_view._call((self,), (codes, reverse, None, False), None)  # type: ignore[no-any-return]
 
     def flatten(self: Any, inplace: bool = False) -> NDArray:
         """`nd.flatten` of this array: a copy, or with `inplace` a view."""
@@ -59,11 +58,15 @@ class ShapeMethods:
 
     def expand_dims(self: Any, axis: int, inplace: bool = False) -> NDArray:
         """`nd.expand_dims` of this array: a copy, or with `inplace` a view."""
-        return (reshaping.expanded_view if inplace else reshaping.expand_dims)(self, axis)
+        if inplace:
+            return reshaping.expanded_view(self, params=(axis,))
+        return reshaping.expand_dims(self, axis)
 
     def squeeze(self: Any, axis: Axis = None, inplace: bool = False) -> NDArray:
         """`nd.squeeze` of this array: a copy, or with `inplace` a view."""
-        return (reshaping.squeezed_view if inplace else reshaping.squeeze)(self, axis)
+        if inplace:
+            return reshaping.squeezed_view(self, params=(axis,))
+        return reshaping.squeeze(self, axis)
 
     def broadcast_like(self: Any, other: NDArray) -> NDArray:
         """A copy broadcast to the shape of `other`."""

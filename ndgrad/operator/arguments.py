@@ -12,7 +12,8 @@ import numpy as np
 
 from ndgrad.core.dtypes import DType, Shape
 from ndgrad.core.errors import warn
-from ndgrad.core.storage import Sparse, Storage
+from ndgrad.core.spec import Shaped
+from ndgrad.core.storage import is_sparse
 
 Axis: TypeAlias = int | Sequence[int] | None
 Axes: TypeAlias = tuple[int, ...]  # sorted, unique and not negative
@@ -100,5 +101,5 @@ def check_count(arrays: Sequence[Any], count: int | None, what: str) -> None:
         raise ValueError(f"{what} is {count}, but {len(arrays)} arrays were given")
 
 
-def one_of_them_is_sparse(arrays: list[Storage], *params: Any) -> bool:
-    return any(isinstance(x, Sparse) for x in arrays)
+def one_of_them_is_sparse(arrays: list[Shaped], *params: object) -> bool:
+    return any(map(is_sparse, arrays))

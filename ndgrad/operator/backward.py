@@ -52,16 +52,16 @@ class Backward(Routed):
         self.saves, self.once = tuple(saves), once
 
 
-# The rule of operators whose results do not change with their inputs, almost everywhere.
+# For operators whose results do not change with their inputs, almost everywhere.
 FLAT = Backward("_backward_flat", lambda xp, wrt, dy, *params: [None] * len(wrt))
-# The rule of one among several results. The tape gathers their gradients into a list.
+# That of one among several results. The tape gathers their gradients into a list.
 PART = Backward("_backward_part", lambda xp, wrt, dy, position: dy)
 
 next_order = itertools.count().__next__
 
 
 def record_call(
-    rule: Backward,
+    backward: Backward,
     inputs: Sequence[Any],
     storages: Sequence[Storage],
     params: Sequence[Any],
@@ -82,9 +82,9 @@ def record_call(
         return
 
     several = type(result) is list
-    saved: Any = [] if rule.saves else ()
-    stamps: Any = [] if rule.saves else ()
-    for slot in rule.saves:
+    saved: Any = [] if backward.saves else ()
+    stamps: Any = [] if backward.saves else ()
+    for slot in backward.saves:
         if slot >= 0:
             saved.append(storages[slot])
             if (array := inputs[slot]) is not None:
@@ -106,7 +106,7 @@ def record_call(
     for _, version, count in stamps:
         version[1] = count
     node = Node()
-    node.order, node.backward, node.params = next_order(), rule, params
+    node.order, node.backward, node.params = next_order(), backward, params
     node.parents, node.saved, node.stamps = parents, saved, stamps
     if several:
         node.ctx = result[0]._ctx

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ndgrad.core.array import wrap
+from ndgrad.core.array import A, Array, wrap
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.context import Context
-from ndgrad.core.dtypes import DType, as_dtype
+from ndgrad.core.dtypes import INT64, DType, as_dtype
+from ndgrad.core.spec import Spec
 from ndgrad.core.storage import Sparse, Storage, check_stype, convert
 from ndgrad.core.tape import Wrt, mode
-from ndgrad.operator.backward import Backward, record_call
+from ndgrad.operator.backward import record_call
+from ndgrad.operator.builtin import builtin, composite, like_input, route_by_stype
 from ndgrad.operator.dispatch import Operator
-from ndgrad.operator.registry import public, register
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+from ndgrad.operator.plan import UNKNOWN, Effect, Fusion, Typed
+from ndgrad.operator.registry import public
 
 __all__ = ["Cast", "cast", "cast_storage", "identity"]
 
@@ -30,12 +30,12 @@ def _passes_gradient(operator: Operator) -> None:
 
 
 @public("identity", "_copy")
-def identity(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def identity(data: Array[A], out: A | None = None, name: str | None = None) -> A:
     """A copy."""
     return _identity(data, out=out)
 
 
-@register("identity")
+@builtin("identity", like_input, fusion=Fusion.INJECTIVE)
 def _identity(xp: Xp, x: Storage) -> Storage:
     return x  # the dispatcher copies a result that is an input
 
@@ -45,9 +45,7 @@ _passes_gradient(_identity)
 
 
 @public("cast", "Cast")
-def cast(
-    data: NDArray, dtype: DTypeLike, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+def cast(data: Array[A], dtype: DTypeLike, out: A | None = None, name: str | None = None) -> A:
     """A copy with another dtype. Floats become integers by dropping the fraction.
 
     >>> mx.nd.cast(mx.nd.array([1.7, -1.7]), "int32").asnumpy()
@@ -59,7 +57,7 @@ def cast(
 Cast = cast
 
 
-@register("cast")
+@builtin("cast", lambda x, dtype: Typed(x.shape, dtype))
 def _cast(xp: Xp, x: Storage, dtype: DType) -> Storage:
     return x.astype(dtype)
 
@@ -70,9 +68,7 @@ _passes_gradient(_cast)
 
 
 @public("cast_storage")
-def cast_storage(
-    data: NDArray, stype: str, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+def cast_storage(data: Array[A], stype: str, out: A | None = None, name: str | None = None) -> A:
     """A copy with the storage type "default", "csr" or "row_sparse". Zeros are left out.
 
     >>> mx.nd.cast_storage(mx.nd.array([[0, 0], [3, 0]]), "row_sparse").indices.asnumpy()
@@ -81,7 +77,7 @@ def cast_storage(
     return _cast_storage(data, params=(stype,), out=out)
 
 
-@register("cast_storage")
+@builtin("cast_storage", like_input)
 def _cast_storage(xp: Xp, x: Storage, stype: str) -> Storage:
     return convert(xp, x, stype)
 
@@ -92,15 +88,7 @@ def _check_cast_storage(x: Storage, stype: str) -> tuple[str]:
     return (stype,)
 
 
-def _casts_to(target: str) -> None:
-    def it_is_asked_for(x: Storage, stype: str) -> bool:
-        return stype == target
-
-    _cast_storage.route("any", gives=target, when=it_is_asked_for)(_cast_storage.kernel)
-
-
-for _stype in ("default", "csr", "row_sparse"):
-    _casts_to(_stype)
+route_by_stype(_cast_storage)
 _passes_gradient(_cast_storage)
 
 
@@ -117,21 +105,65 @@ def moved(storage: Storage, source: Context, target: Context) -> Storage:
     return storage.map_parts(move) if isinstance(storage, Sparse) else move(storage)
 
 
-def _move_back(xp: Xp, wrt: Wrt, dy: Any, ctx: Context) -> Any:
-    if not hasattr(dy, "_source"):
-        return moved(dy, ctx, wrt[0].ctx)
-    result = type(dy)(moved(dy._data, ctx, wrt[0].ctx), wrt[0].ctx)  # under create_graph
-    record_call(_TRANSFER, (dy,), (), (wrt[0].ctx,), result)
-    return result
-
-
-_TRANSFER = Backward("_backward_copyto", _move_back)
-_TRANSFER.route("sparse", gives="same")(_move_back)
-
-
-def transfer(data: NDArray, ctx: Context) -> NDArray:
-    """A copy of `data` on `ctx`, through which gradients flow back."""
-    result = wrap(moved(data._data, data._ctx, ctx), ctx)
+@composite("copyto", like_input)
+def _transfer(data: Array, ctx: Context) -> Array:
+    result: Array = wrap(moved(data._data, data._ctx, ctx), ctx, like=data)
     if mode.recording:
-        record_call(_TRANSFER, (data,), (), (ctx,), result)
+        record_call(_move_back, (data,), (), (ctx,), result)
     return result
+
+
+@_transfer.backward()
+def _move_back(xp: Xp, wrt: Wrt, dy: Any, ctx: Context) -> Any:
+    source = wrt[0].ctx
+    if not isinstance(dy, Array):
+        return moved(dy, ctx, source)
+    result = type(dy)(moved(dy._data, ctx, source), source)  # under create_graph
+    record_call(_move_back, (dy,), (), (source,), result)
+    return result
+
+
+_move_back.route("sparse", gives="same")(_move_back.kernel)
+
+
+def transfer(data: Array[A], ctx: Context) -> A:
+    """A copy of `data` on `ctx`, through which gradients flow back."""
+    return _transfer(data, params=(ctx,))
+
+
+def on_device(data: Array[A], ctx: Context) -> A:
+    """`data` itself if it is on `ctx`, or else `transfer`."""
+    return data if data._ctx is ctx else transfer(data, ctx)  # type: ignore[return-value]
+
+
+@composite("detach", like_input, view=True)
+def detach(data: Array) -> Array:
+    """A view of the same values through which no gradient flows."""
+    view: Array = wrap(data._data, data._ctx, data._version, data)
+    return view
+
+
+@composite("alias_variable", like_input, view=True)
+def alias_variable(data: Array, variable: Array) -> Array:
+    """A view of `data` whose gradient goes where that of `variable` would."""
+    view: Array = wrap(data._data, data._ctx, data._version, data)
+    view._source = variable._source
+    return view
+
+
+@builtin(
+    "sparse_component", lambda x, name: _component_type(x, name), effects=Effect.DATA_DEPENDENT_SIZE
+)
+def component(xp: Xp, x: Sparse, name: str) -> Buffer:
+    """A copy of the "data", "indices" or "indptr" of a sparse array."""
+    part: Buffer = getattr(x, name)
+    return part.copy()
+
+
+component.route("sparse", gives="default")(component.kernel)
+
+
+def _component_type(x: Spec, name: str) -> Typed:
+    if name == "data":
+        return Typed((UNKNOWN, *(() if x.stype == "csr" else x.shape[1:])), x.dtype)
+    return Typed((x.shape[0] + 1 if name == "indptr" else UNKNOWN,), INT64)

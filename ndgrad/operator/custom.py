@@ -13,11 +13,13 @@ from ndgrad.core.dtypes import as_dtype, as_shape
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedError, naming
 from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.backward import INPUTS, OUTPUT, Backward, record_call
-from ndgrad.operator.dispatch import Out, check_out
+from ndgrad.operator.builtin import composite
+from ndgrad.operator.dispatch import Out, Results
 from ndgrad.operator.registry import PROPS
+from ndgrad.operator.results import check_targets
 
 if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+    from ndgrad.ndarray.ndarray import NDArray
 
     Arrays = list[NDArray]
 
@@ -117,8 +119,12 @@ def _zeros(ctx: Context, shape: Any, dtype: Any, stype: str) -> NDArray:
 
 
 def Custom(
-    *data: NDArray, op_type: str, out: Out = None, name: str | None = None, **kwargs: Any
-) -> Any:
+    *data: NDArray,
+    op_type: str,
+    out: Out[NDArray] = None,
+    name: str | None = None,
+    **kwargs: object,
+) -> Results[NDArray]:
     """Run the custom operator registered as `op_type`; several results come as a list.
 
     Keyword arguments that are arrays are inputs. The others go to its `CustomOpProp`, as strings.
@@ -127,13 +133,19 @@ def Custom(
         raise InvalidValueError(f"Custom: no operator {op_type!r} has been registered")
     named = {key: value for key, value in kwargs.items() if isinstance(value, Array)}
     prop = PROPS[op_type](**{key: str(value) for key, value in kwargs.items() if key not in named})
-    arguments = list(prop.list_arguments())
-    expected = arguments + list(prop.list_auxiliary_states())
+    expected = [*prop.list_arguments(), *prop.list_auxiliary_states()]
     arrays: list[Any] = [*data, *(named.pop(key) for key in expected[len(data) :] if key in named)]
     if named or len(arrays) != len(expected) or not all(isinstance(x, Array) for x in arrays):
         raise InvalidTypeError(f"Custom: {op_type} takes the arrays {', '.join(expected)}")
-    ctx = arrays[0]._ctx if arrays else current_context()
-    inputs, aux = arrays[: len(arguments)], [x.detach() for x in arrays[len(arguments) :]]
+    return _custom.call_multi(*arrays, params=(op_type, prop), out=out)
+
+
+@composite("Custom", None, nests=True, variadic=True, attributes=("op_type", "prop"))
+def _custom(
+    arrays: Arrays, op_type: str, prop: CustomOpProp, out: Out[NDArray] = None
+) -> Results[NDArray]:
+    ctx, count = arrays[0]._ctx if arrays else current_context(), len(prop.list_arguments())
+    inputs, aux = list(arrays[:count]), [x.detach() for x in arrays[count:]]
     shapes, dtypes = [list(x.shape) for x in inputs], [x.dtype for x in inputs]
     with naming(f"Custom: {op_type}"):
         if any(x._ctx is not ctx for x in arrays):
@@ -144,10 +156,7 @@ def Custom(
         stypes = prop.infer_storage_type([x.stype for x in inputs])[1]
         layouts = zip(inferred[1], prop.infer_type(dtypes)[1], stypes, strict=True)
         results = [_zeros(ctx, *layout) for layout in layouts]
-        targets = [] if out is None else list(out) if isinstance(out, Sequence) else [out]
-        for target, result in zip(targets, results, strict=bool(targets)):
-            check_out(target, result.shape, result._data.dtype, ctx)
-
+        targets = [] if out is None else check_targets(out, [x._spec for x in results], ctx)
     operator = prop.create_operator(ctx, shapes, dtypes)
     recording, mode.recording = mode.recording, False
     try:
@@ -157,9 +166,11 @@ def Custom(
     finally:
         mode.recording = recording
     if recording:
-        rule = Backward(f"_backward_{op_type}", _backward, (INPUTS, OUTPUT), once=True)
-        rule.route("any", ..., gives="default")(_backward)
-        record_call(rule, inputs, [x._data for x in inputs], (prop, operator, ctx, aux), results)
+        backward = Backward(f"_backward_{op_type}", _backward, (INPUTS, OUTPUT), once=True)
+        backward.route("any", ..., gives="default")(_backward)
+        record_call(
+            backward, inputs, [x._data for x in inputs], (prop, operator, ctx, aux), results
+        )
     if targets:
         results = [result.copyto(target) for result, target in zip(results, targets, strict=True)]
     return results[0] if len(results) == 1 else results

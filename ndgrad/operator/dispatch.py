@@ -1,43 +1,41 @@
-"""The dispatcher: checks, routing, `out=`, recording and the wording of errors."""
+"""The dispatcher: it plans a call, runs its kernel, and records it."""
 
 from __future__ import annotations
 
+import functools
 import inspect
+import marshal
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from ndgrad.core import allocator
-from ndgrad.core.array import CLASSES, Array, begin_write, wrap
-from ndgrad.core.backend import Xp, quiet_context
-from ndgrad.core.context import CPU, Context, as_context
-from ndgrad.core.dtypes import FLOAT32, Shape
-from ndgrad.core.errors import INPUT_ERRORS, MXNetError, reworded
-from ndgrad.core.storage import Sparse, Storage, assign, stype_of
+from ndgrad.core.array import CLASSES, A, Array, Pending, begin_write
+from ndgrad.core.backend import HOST, Buffer, quiet_context
+from ndgrad.core.context import Context, as_context
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.errors import INPUT_ERRORS, MXNetError, reworded, warn
+from ndgrad.core.spec import Spec
+from ndgrad.core.storage import assign, stype_of
 from ndgrad.core.tape import mode
+from ndgrad.operator import results
 from ndgrad.operator.backward import FLAT, Backward, Kept, record_call
-from ndgrad.operator.observation import observed, observers
-from ndgrad.operator.routes import K, Kernel, Routed, announce_fallback, densified
+from ndgrad.operator.hooks import Call, hooks, through_hooks
+from ndgrad.operator.plan import Effect, Fusion, Infer, Plan, Typed
+from ndgrad.operator.results import Inputs
+from ndgrad.operator.routes import K, Kernel, Route, Routed, announce_fallback, densified
 
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
-
-Out: TypeAlias = "NDArray | Sequence[NDArray] | None"
+Out: TypeAlias = A | Sequence[A] | None
+Results: TypeAlias = A | list[A]
 DTypes: TypeAlias = Literal["same", "float", "any"]
+Params: TypeAlias = Sequence[Any]
 
+Signature: TypeAlias = tuple[object, ...] | None  # None for a call whose plan cannot be kept
+
+_MOST_PLANS = 512  # that one operator keeps
 _new = object.__new__
-
-
-class Pending:
-    """A stand-in for a parameter whose shape the first operator to receive it will settle."""
-
-    __slots__ = ()
-
-    def _settle(self, shape: Shape | None) -> None:
-        """Become an array of this shape, or raise if it is None and none is known."""
-        raise NotImplementedError
 
 
 class Operator(Routed):
@@ -58,12 +56,16 @@ class Operator(Routed):
     ) -> None:
         super().__init__(name, kernel)
         self.dtypes, self.indices, self.optional = dtypes, tuple(indices), tuple(optional)
-        self.mutates, self.variadic, self.view = tuple(mutates), variadic, view
+        self.mutates, self.variadic, self.view = mutates, variadic, view
         self.gradient = FLAT if flat else Backward(f"_backward_{name}", self._no_gradient)
         self.differentiable = False
         self._check: Kernel | None = None
         self._parameter_shapes: Callable[..., Mapping[int, Shape]] | None = None
-        self.needs_routing = variadic
+        # What a `Builtin` declares. Only then are its plans kept.
+        self.effects, self.fusion, self.takes_out = Effect.OPAQUE, Fusion.NONE, False
+        self.attributes: Sequence[str] | None = None  # if not those of the check's signature
+        self._infer: Infer | None = None
+        self._check_numbers: Kernel | None = None
 
     def check(self, function: K) -> K:
         """Register `function(*inputs, *params)`, which runs before any route is chosen.
@@ -98,182 +100,239 @@ class Operator(Routed):
 
         return define
 
-    def __call__(self, *inputs: Any, params: Sequence[Any] = (), out: Out = None) -> NDArray:
+    def __call__(self, *inputs: Array[A] | None, params: Params = (), out: Out[A] = None) -> A:
         """Run the operator on arrays. For several results, use `several`."""
-        # This serves dense calls on the host, and hands anything else to `_dispatch`.
-        if out is not None or observers or self.needs_routing:
-            return self._dispatch(inputs, params, out)  # type: ignore[no-any-return]
-        dense = CLASSES["default"]
-        storages: list[Storage] = []
-        dtype = None
-        recorded = mixed = False
-        for array in inputs:
-            if type(array) is dense and array._ctx is CPU:
-                data = array._data
-                if data.dtype is not dtype:
-                    mixed, dtype = dtype is not None, data.dtype
-                if array._source is not None:
-                    recorded = True
-            elif array is None and len(storages) in self.optional:
-                data = None
-            else:
-                return self._dispatch(inputs, params, out)  # type: ignore[no-any-return]
-            storages.append(data)
-        try:
-            if mixed or (self.dtypes == "float" and dtype is not FLOAT32):
-                self._check_dtypes(storages)
-            if self._check is not None:
-                params = self._check(*storages, *params)
-            if self.mutates:
-                self._begin_mutation(inputs)
-            returned = data = quiet_context().run(self.kernel, np, *storages, *params)
-        except INPUT_ERRORS as error:
-            raise self._reworded(error, inputs) from error
-        extra = None
-        if type(data) is Kept:
-            data, extra = data
-        if type(data) is np.ndarray and data.ndim and data.flags.carray:
-            owner = data if data.base is None else data.base
-            for storage in storages:
-                if storage is owner or (owner is not data and getattr(storage, "base", 0) is owner):
-                    break
-            else:
-                if owner is data or getattr(owner, "base", 0) is None:  # so the memory is new
-                    if data.size >= allocator.LARGE:
-                        allocator.watch(data)
-                    result = _new(dense)
-                    result._data, result._ctx, result._version = data, CPU, [0, -1]
-                    result._source = None
-                    if recorded and mode.recording:
-                        record_call(self.gradient, inputs, storages, params, result, extra)
-                    return result
-        return self._finish(CPU, inputs, storages, params, returned, None)  # type: ignore[no-any-return]
+        return self._call(inputs, params, out)  # type: ignore[no-any-return]
 
-    def several(self, *inputs: Any, params: Sequence[Any] = (), out: Out = None) -> Any:
+    def several(self, *inputs: Array[A] | None, params: Params = (), out: Out[A] = None) -> Any:
         """Run an operator whose kernel may return a list or tuple; that gives a list of arrays."""
-        return self._dispatch(inputs, params, out)
+        return self._call(inputs, params, out)
 
-    def create(self, ctx: Context | None, params: Sequence[Any] = (), out: Out = None) -> NDArray:
+    def create(self, ctx: Context | None, params: Params = (), out: Out[A] = None) -> A:
         """Run an operator that has no inputs: on `ctx`, or where `out` is, or on the default."""
         if ctx is None and isinstance(out, Array):
             ctx = out._ctx
-        return self._dispatch((), params, out, as_context(ctx))  # type: ignore[no-any-return]
+        return self._call((), params, out, as_context(ctx))  # type: ignore[no-any-return]
 
-    def _dispatch(
-        self, inputs: Sequence[Any], params: Sequence[Any], out: Out, ctx: Context | None = None
+    def describe(self, params: Params) -> str:
+        """Checked parameters as `name=value`, by the kernel's own names for them."""
+        names = _last_names(self.kernel, len(params))
+        if names[:1] == ["param0"] and self.attributes:
+            names = list(self.attributes)
+        named = zip(names, params, strict=False)
+        return ", ".join(f"{name}={reprlib.repr(value)}" for name, value in named)
+
+    def _call(
+        self,
+        inputs: Inputs,
+        params: Params,
+        out: object,
+        ctx: Context | None = None,
+        call: ForwardCall | None = None,
     ) -> Any:
+        """Every call comes here. One that has passed the hooks comes again, as a `call`."""
+        if hooks and call is None:
+            return ForwardCall(self, inputs, params, out, ctx).dispatch()
         try:
-            ctx = ctx or self._check_inputs(inputs, params)
-            storages = [None if array is None else array._data for array in inputs]
-            self._check_dtypes(storages)
-            args = [storages] if self.variadic else storages
-            if self._check is not None:
-                params = self._check(*args, *params)
-            stypes = tuple(["default" if x is None else x.stype for x in inputs])
-            if observers or self.needs_routing or stypes.count("default") < len(stypes):
-                data = self._run_routed(ctx, inputs, storages, stypes, params)
+            if call is not None:
+                plan, params = call.planned
+                storages = call.operands
             else:
-                self._begin_mutation(inputs)
-                data = ctx._backend.run(self.kernel, *args, *params)
-            return self._finish(ctx, inputs, storages, params, data, out)
+                key: Signature
+                numbers = self._check_numbers
+                try:
+                    # Unlike `==`, marshal tells 1 from 1.0 and True, and 0.0 from -0.0.
+                    key = ctx, not numbers and len(params) and marshal.dumps(params, 2)
+                    for x in inputs:
+                        key += (None,) if x is None else (x._spec, x._result_class)
+                except (
+                    AttributeError,
+                    ValueError,
+                ):  # an input is no array, or a parameter no literal
+                    key = None
+                if (plan := self._plans.get(key)) is None:
+                    plan, params = self._plan(inputs, params, ctx, key)
+                else:
+                    params = numbers(plan.specs[0], *params) if numbers else plan.params
+                storages = []
+                for x in inputs:
+                    storages.append(None if x is None else x._data)
+            if out is not None or not plan.is_plain:
+                return self._run(plan, inputs, storages, params, out)
+            for position in plan.writes:
+                begin_write(self.name, inputs[position])  # type: ignore[arg-type]
+            if self.variadic:
+                returned = quiet_context().run(plan.kernel, np, storages, *params)
+            else:
+                returned = quiet_context().run(plan.kernel, np, *storages, *params)
+
+            if returned is None:
+                return inputs[plan.writes[0]]
+
+            # The usual case of `_finish`: one dense array, of a spec that has been seen before.
+            data, extra = returned if type(returned) is Kept else (returned, None)
+            spec = plan.seen
+            if (
+                spec is None
+                or type(data) is not np.ndarray
+                or not data.ndim
+                or not data.flags.carray
+            ):
+                return self._finish(plan, inputs, storages, params, returned, None)
+            version, base = None, data.base
+            for x in storages:
+                if x is data or (
+                    base is not None and (x is base or getattr(x, "base", None) is base)
+                ):
+                    if not self.view or x is not storages[0]:
+                        return self._finish(plan, inputs, storages, params, returned, None)
+                    version = inputs[0]._version  # type: ignore[union-attr]
+                    break
+            else:
+                if base is not None and (plan.route or getattr(base, "base", 0) is not None):
+                    return self._finish(plan, inputs, storages, params, returned, None)
+                if not spec.is_small and data.size >= allocator.LARGE:
+                    allocator.watch(data)
         except INPUT_ERRORS as error:
             raise self._reworded(error, inputs) from error
-
-    def _run_routed(
-        self,
-        ctx: Context,
-        inputs: Sequence[Any],
-        storages: list[Storage],
-        stypes: tuple[str, ...],
-        params: Sequence[Any],
-    ) -> Any:
-        """Run the route for these storage types. A fallback leaves dense copies in `storages`."""
-        args, backend = [storages] if self.variadic else storages, ctx._backend
-        route = self.select(stypes, [*args, *params])
-
-        def compute() -> Any:
-            if route is not None or stypes.count("default") == len(stypes):
-                self._begin_mutation(inputs)
-                return backend.run(self.kernel if route is None else route.kernel, *args, *params)
-            announce_fallback(self.name, storages, self.describe(params))
-            originals, storages[:] = list(storages), backend.run(densified, storages)
-            self._begin_mutation(inputs)
-            data = backend.run(self.kernel, *args, *params)
-            for position in self.mutates:
-                if storages[position] is not originals[position]:
-                    backend.run(assign, originals[position], storages[position])
-            return data
-
-        return observed(self, ctx, storages, route, compute) if observers else compute()
-
-    def _begin_mutation(self, inputs: Sequence[Any]) -> None:
-        for position in self.mutates:
-            if inputs[position] is not None:
-                begin_write(self.name, inputs[position])
-
-    def _finish(
-        self,
-        ctx: Context,
-        inputs: Sequence[Any],
-        storages: Sequence[Storage],
-        params: Sequence[Any],
-        data: Any,
-        out: Out,
-    ) -> Any:
-        """Turn what a kernel returned into arrays, and record the call."""
-        extra = None
-        if type(data) is Kept:
-            data, extra = data
-        if data is None:  # the kernel only updated inputs in place
-            return inputs[self.mutates[0]]
-        several = isinstance(data, (list, tuple))
-        pieces = data if several else (data,)
-        if out is None:
-            results = [ctx._backend.run(self._adopt, ctx, piece, inputs) for piece in pieces]
-        else:
-            results = self._write(ctx, pieces, out, inputs)
-        result = results if several else results[0]
+        result: Any = _new(plan.array_class)
+        result._data, result._ctx, result._spec = data, spec.ctx, spec
+        result._version, result._source = version or [0, -1], None
         if mode.recording:
             record_call(self.gradient, inputs, storages, params, result, extra)
         return result
 
-    def _adopt(self, xp: Xp, ctx: Context, data: Storage, inputs: Sequence[Any]) -> NDArray:
-        """An array on a kernel's result: contiguous, and a copy unless a view is meant."""
-        sparse = isinstance(data, Sparse)
-        values = data.data if sparse else data
-        if not (sparse or isinstance(values, xp.ndarray)) or not values.ndim:
-            values = xp.asarray(values).reshape(1)
-        owner = None
-        if not values.flags.c_contiguous:
-            values = xp.ascontiguousarray(values)
+    def _plan(
+        self, inputs: Inputs, given: Params, ctx: Context | None, key: Signature
+    ) -> tuple[Plan, Params]:
+        """The plan and the checked parameters. It is kept under `key` if that says it all."""
+        ctx = ctx or self._check_inputs(inputs, given)
+        specs = [None if x is None else x._spec for x in inputs]
+        self._check_dtypes(specs)
+        # A user's check has always been given the storage itself.
+        seen = specs if self._infer else [None if x is None else x._data for x in inputs]
+        args: list[Any] = [seen] if self.variadic else seen
+        stypes = tuple(map(stype_of, specs))
+        if self._check_numbers is not None:
+            if self._check is not None:
+                self._check(*args)
+            params = self._check_numbers(specs[0], *given)
+            key = None if any(route.when for route in self.candidates(stypes)) else key
         else:
-            owner = next((x for x in inputs if _overlaps(xp, values, x)), None)
-            shares = owner is not None and self.view and not sparse and owner.stype == "default"
-            if not shares and (owner is not None or not getattr(values.flags, "writeable", True)):
-                values, owner = values.copy(), None
-        if xp is np and values.size >= allocator.LARGE:
-            allocator.watch(values)
-        version = None if owner is None else owner._version
-        return wrap(data.with_data(values) if sparse else values, ctx, version)
+            if key is not None and given and self._infer:
+                literal = marshal.loads(marshal.dumps(given))  # a copy, which nobody can change
+                key, given = (key, literal) if repr(literal) == repr(given) else (None, given)
+            params = given if self._check is None else self._check(*args, *given)
+        route = self.select(stypes, [*args, *params])
+        falls_back = route is None and stypes.count("default") < len(stypes)
+        leader = _leader(inputs)
+        plan = Plan(
+            ctx=ctx,
+            specs=specs,
+            params=params,
+            route=route,
+            kernel=self.kernel if route is None else route.kernel,
+            falls_back=falls_back,
+            writes=[i for i, x in enumerate(inputs) if x is not None and i in self.mutates],
+            stype="default" if route is None else route.result_stype(stypes),
+            array_class=CLASSES["default"] if leader is None else leader._result_class,
+            infer=self._infer and functools.partial(self._inferred, specs, args, params),
+            is_plain=ctx._backend is HOST and not falls_back,
+        )
+        if key is not None and self._infer and not any(isinstance(x, Pending) for x in inputs):
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            self._plans[key] = plan
+        return plan, params
 
-    def _write(
-        self, ctx: Context, pieces: Sequence[Storage], out: Any, inputs: Sequence[Any]
-    ) -> list[NDArray]:
-        targets = list(out) if isinstance(out, (list, tuple)) else [out]
-        if len(targets) != len(pieces):
-            raise ValueError(f"out has {len(targets)} arrays for {len(pieces)} results")
-        for target, piece in zip(targets, pieces, strict=True):
-            check_out(target, piece.shape or (1,), piece.dtype, ctx)
-        if len(pieces) > 1:  # writing one result must not change another that views an input
-            pieces = [ctx._backend.run(self._adopt, ctx, piece, inputs)._data for piece in pieces]
-        for target in targets:
-            in_place = any(x is not None and x._version is target._version for x in inputs)
-            begin_write(self.name, target, *(inputs if in_place else ()))
-        for target, piece in zip(targets, pieces, strict=True):
-            ctx._backend.run(assign, target._data, piece)
-        return targets
+    def _inferred(
+        self, specs: Sequence[Any], args: Sequence[object], params: Params
+    ) -> list[Typed]:
+        assert self._infer is not None
+        found = self._infer(*args, *params)
+        data = (x.dtype for i, x in enumerate(specs) if x is not None and i not in self.indices)
+        dtype = next(data, None)
+        return [
+            Typed(each or (1,), dtype)
+            if type(each) is tuple
+            else Typed(each.shape or (1,), each.dtype)  # type: ignore[arg-type, union-attr]
+            for each in (found if isinstance(found, list) else [found])
+        ]
 
-    def _check_inputs(self, inputs: Sequence[Any], params: Sequence[Any]) -> Context:
+    def _run(
+        self, plan: Plan, inputs: Inputs, storages: list[Any], params: Params, out: object
+    ) -> Any:
+        """Run a plan on any device, with `out=` or a fallback."""
+        run, originals = plan.ctx._backend.run, storages
+        if out is not None and plan.writes and plan.results:  # refuse it before anything changes
+            results.check_targets(out, plan.results, plan.ctx)
+        if plan.falls_back:
+            announce_fallback(self.name, storages, self.describe(params))
+            storages = run(densified, storages)
+        args = [storages] if self.variadic else storages
+        if isinstance(out, Array) and self._fits(plan, storages, out):
+            begin_write(self.name, out, *results.sharing(out, inputs))
+            data = run(plan.kernel, *args, *params, out=out._data)
+            if data is not out._data:
+                run(assign, out._data, data)
+            if mode.recording:
+                record_call(self.gradient, inputs, storages, params, out)
+            return out
+        for position in plan.writes:
+            begin_write(self.name, inputs[position])  # type: ignore[arg-type]
+        data = run(plan.kernel, *args, *params)
+        for position in plan.writes:
+            if storages[position] is not originals[position]:
+                run(assign, originals[position], storages[position])
+        return self._finish(plan, inputs, storages, params, data, out)
+
+    def _fits(self, plan: Plan, storages: list[Buffer], out: Array) -> bool:
+        """Whether the kernel can write straight into `out`. On integers it might yet refuse."""
+        if not self.takes_out or plan.route or not plan.results or plan.stype != out.stype:
+            return False
+        wanted, spec = plan.results[0], out._spec
+        alike = spec is wanted or (spec.shape, spec.dtype, spec.ctx) == (
+            wanted.shape,
+            wanted.dtype,
+            wanted.ctx,
+        )
+        xp, entrywise = plan.ctx._backend.xp, self.fusion is Fusion.ENTRYWISE
+        return (
+            alike
+            and spec.dtype.kind == "f"
+            and results.may_write_into(xp, out._data, storages, entrywise)
+        )
+
+    def _finish(
+        self,
+        plan: Plan,
+        inputs: Inputs,
+        storages: Sequence[Any],
+        params: Params,
+        data: Any,
+        out: object,
+    ) -> Any:
+        """Turn what a kernel returned into arrays, and record the call."""
+        if data is None:  # the kernel only updated inputs in place
+            return inputs[plan.writes[0]]
+        data, extra = data if type(data) is Kept else (data, None)
+        is_list, ctx = isinstance(data, (list, tuple)), plan.ctx
+        pieces = data if is_list else (data,)
+        if plan.route is not None and pieces and stype_of(pieces[0]) != plan.stype:
+            warn(f"{self.name}: a route that gives {plan.stype!r} gave {stype_of(pieces[0])!r}")
+        if out is None:
+            how = inputs, _leader(inputs), self.view
+            arrays = [ctx._backend.run(results.adopted, ctx, piece, *how) for piece in pieces]
+            if not is_list and Effect.DATA_DEPENDENT_SIZE not in self.effects:
+                plan.seen = arrays[0]._spec
+        else:
+            arrays = results.written(self.name, ctx, pieces, out, inputs)
+        result = arrays if is_list else arrays[0]
+        if mode.recording:
+            record_call(self.gradient, inputs, storages, params, result, extra)
+        return result
+
+    def _check_inputs(self, inputs: Inputs, params: Params) -> Context:
         """The device that all inputs share."""
         ctx = None
         for position, array in enumerate(inputs):
@@ -281,7 +340,7 @@ class Operator(Routed):
                 continue
             if isinstance(array, Pending):
                 infer = self._parameter_shapes if position else None
-                array._settle(infer(inputs[0].shape, *params).get(position) if infer else None)
+                array._settle(infer(inputs[0].shape, *params).get(position) if infer else None)  # type: ignore[union-attr]
             if not isinstance(array, Array):
                 raise TypeError(f"input {position} must be an NDArray, not {type(array).__name__}")
             if ctx is not None and array._ctx is not ctx:
@@ -293,57 +352,107 @@ class Operator(Routed):
             raise ValueError("needs at least one input")
         return ctx
 
-    def _check_dtypes(self, storages: Sequence[Storage]) -> None:
-        if self.dtypes == "any":
-            return
-        dtype = None
-        for position, storage in enumerate(storages):
-            if storage is not None and position not in self.indices:
-                if dtype is not None and storage.dtype != dtype:
-                    raise TypeError("inputs must have one dtype; convert with astype")
-                dtype = storage.dtype
-        if self.dtypes == "float" and dtype is not None and dtype.kind != "f":
+    def _check_dtypes(self, specs: Sequence[Spec | None]) -> None:
+        found = {x.dtype for i, x in enumerate(specs) if x is not None and i not in self.indices}
+        if self.dtypes != "any" and len(found) > 1:
+            raise TypeError("inputs must have one dtype; convert with astype")
+        if self.dtypes == "float" and found and (dtype := found.pop()).kind != "f":
             raise TypeError(f"needs a floating-point dtype, not {dtype}")
 
-    def _no_gradient(self, *args: Any) -> None:
+    def _no_gradient(self, *args: object) -> None:
         raise NotImplementedError(f"{self.name} has no backward operator")
 
-    def describe(self, params: Sequence[Any]) -> str:
-        """Checked parameters as `name=value`, by the kernel's own names for them."""
-        signature = inspect.signature(self.kernel).parameters.values()
-        names = [each.name for each in signature if each.kind is each.POSITIONAL_OR_KEYWORD]
-        named = zip(names[len(names) - len(params) :], params, strict=False)
-        return ", ".join(f"{name}={reprlib.repr(value)}" for name, value in named)
-
-    def _reworded(self, error: Exception, inputs: Sequence[Any]) -> MXNetError:
-        storages = [x._data for x in inputs if isinstance(x, Array) and not isinstance(x, Pending)]
-        return failure(self.name, error, storages)
+    def _reworded(self, error: Exception, inputs: Sequence[object]) -> MXNetError:
+        known = [x for x in inputs if isinstance(x, Array) and not isinstance(x, Pending)]
+        return failure(self.name, error, [x._spec for x in known])
 
 
-def failure(name: str, error: Exception, storages: Sequence[Storage]) -> MXNetError:
+class ForwardCall(Call):
+    """A call as a value. It can be planned without running, and run again on other inputs."""
+
+    operator: Operator
+
+    def __init__(
+        self, operator: Operator, inputs: Inputs, params: Params, out: object, ctx: Context | None
+    ) -> None:
+        self.operator, self.inputs, self.params, self.out = operator, inputs, params, out
+        self._ctx, self.recording, self.training = ctx, mode.recording, mode.training
+
+    @property
+    def attributes(self) -> dict[str, object]:
+        """The parameters by name, as they were given."""
+        operator = self.operator
+        check = operator._check_numbers or operator._check or operator.kernel
+        names = operator.attributes or _last_names(check, len(self.params))
+        return dict(zip(names, self.params, strict=True))
+
+    @functools.cached_property
+    def planned(self) -> tuple[Plan, Params]:
+        try:
+            return self.operator._plan(self.inputs, self.params, self._ctx, None)
+        except INPUT_ERRORS as error:
+            raise self.operator._reworded(error, self.inputs) from error
+
+    @property
+    def plan(self) -> Plan:
+        return self.planned[0]
+
+    @property
+    def effects(self) -> Effect:
+        writes = self.plan.writes or self.out is not None
+        return self.operator.effects | (Effect.WRITES if writes else Effect.NONE)
+
+    @property
+    def ctx(self) -> Context:  # type: ignore[override]
+        return self.plan.ctx
+
+    @property
+    def route(self) -> Route | None:  # type: ignore[override]
+        return self.plan.route
+
+    @property
+    def operands(self) -> list[Any]:  # type: ignore[override]
+        return [None if x is None else x._data for x in self.inputs]
+
+    def dispatch(self) -> object:
+        arguments = self.inputs, self.params, self.out, self._ctx, self
+        return through_hooks(self, functools.partial(self.operator._call, *arguments))
+
+    def replay(self, inputs: Inputs, out: object = None) -> Any:
+        """Make the call again on other arrays, in the modes in which it was first made."""
+        outer = mode.recording, mode.training
+        mode.recording, mode.training = self.recording, self.training
+        try:
+            return self.operator._call(inputs, self.params, out, self._ctx)
+        finally:
+            mode.recording, mode.training = outer
+
+
+def _leader(inputs: Inputs) -> Array | None:
+    """The input whose class the results take: the first of a subclass, if there is one."""
+    for x in inputs:
+        if x is not None and x._result_class is not CLASSES["default"]:
+            return x
+    return None
+
+
+def _last_names(function: Kernel, count: int) -> list[str]:
+    """The names of a function's last parameters. Those that `*args` takes are numbered."""
+    listed = inspect.signature(function).parameters.values()
+    names = [each.name for each in listed if each.kind is each.POSITIONAL_OR_KEYWORD]
+    names = [name for name in names if name != "out"]
+    if len(names) < count or any(each.kind is each.VAR_POSITIONAL for each in listed):
+        return [f"param{position}" for position in range(count)]
+    return names[len(names) - count :]
+
+
+def failure(name: str, error: Exception, specs: Sequence[Spec]) -> MXNetError:
     """What a kernel raised, naming the operator and its inputs."""
-    inputs = ", ".join(
-        f"{stype_of(storage)} {storage.dtype} {storage.shape}".removeprefix("default ")
-        for storage in storages[:8]
-    )
-    cause = str(error).strip().removeprefix(f"{name}: ")
+    if (
+        isinstance(error, MXNetError)
+        and str(error).startswith(f"{name}: ")
+        and "(inputs: " in str(error)
+    ):
+        return reworded(error, str(error))
+    cause, inputs = str(error).strip().removeprefix(f"{name}: "), ", ".join(map(repr, specs[:8]))
     return reworded(error, f"{name}: {cause}" + (f" (inputs: {inputs})" if inputs else ""))
-
-
-def check_out(out: Any, shape: Shape, dtype: Any, ctx: Context) -> None:
-    """Refuse an `out=` that cannot take a result of this shape and dtype."""
-    if not isinstance(out, Array):
-        raise TypeError(f"out must be an NDArray, not {type(out).__name__}")
-    if out._data.shape != shape or out._ctx is not ctx:
-        raise ValueError(
-            f"out has shape {out._data.shape} on {out._ctx}, but the result has {shape} on {ctx}"
-        )
-    if out._data.dtype != dtype:
-        raise TypeError(f"out has dtype {out._data.dtype}, but the result has {dtype}")
-
-
-def _overlaps(xp: Xp, values: Any, array: Array | None) -> bool:
-    if array is None:
-        return False
-    other = array._data.data if isinstance(array._data, Sparse) else array._data
-    return values is other or (values.base is not None and xp.may_share_memory(values, other))

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ndgrad.core.context import Context
 from ndgrad.core.errors import InvalidValueError
-from ndgrad.operator.observation import observers
+from ndgrad.operator.builtin import Composite
+from ndgrad.operator.hooks import Call, hooked
 from ndgrad.operator.registry import FUNCTIONS, OPERATORS
 from ndgrad.operator.routes import Route, Routed, fallback_refusal, stypes_of
 
@@ -42,33 +41,24 @@ def explain(name: str, /, *inputs: Any, **params: Any) -> Explanation:
     """
     if name not in FUNCTIONS and name not in OPERATORS:
         raise InvalidValueError(f"explain: there is no operator {name!r}")
-    asker = threading.get_ident()
 
-    def intercept(
-        operator: Routed,
-        ctx: Context,
-        inputs: Sequence[Any],
-        route: Route | None,
-        compute: Callable[[], Any],
-    ) -> Any:
-        if threading.get_ident() != asker:
-            return compute()
-        raise _Explained(_explanation(operator, inputs, route))
+    def intercept(call: Call, proceed: Callable[[], object]) -> object:
+        if isinstance(call.operator, Composite) and (call.operator.nests or name in FUNCTIONS):
+            return proceed()
+        raise _Explained(_explanation(call.operator, call.route, call.operands))
 
-    observers.append(intercept)
     try:
-        if name in FUNCTIONS:
-            FUNCTIONS[name].call(*inputs, **params)
-        else:
-            OPERATORS[name].several(*inputs, params=tuple(params.values()))
+        with hooked(intercept):
+            if name in FUNCTIONS:
+                FUNCTIONS[name].call(*inputs, **params)
+            else:
+                OPERATORS[name].several(*inputs, params=tuple(params.values()))
     except _Explained as explained:
         return explained.args[0]  # type: ignore[no-any-return]
-    finally:
-        observers.remove(intercept)
     raise InvalidValueError(f"explain: {name} runs no operator for these arguments")
 
 
-def _explanation(operator: Routed, inputs: Sequence[Any], route: Route | None) -> Explanation:
+def _explanation(operator: Routed, route: Route | None, inputs: Sequence[Any]) -> Explanation:
     stypes = stypes_of(inputs)
     given = f"({', '.join(stypes)})"
     if route is not None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast, overload
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.operator.dispatch import DTypes, Operator
 from ndgrad.operator.routes import K, Kernel
+from ndgrad.operator.schema import Schema, read_schema
 
 
 class Function(NamedTuple):
@@ -15,6 +16,10 @@ class Function(NamedTuple):
 
     call: Kernel
     operator: str
+
+    @property
+    def schema(self) -> Schema:
+        return read_schema(self.call)
 
 
 Prop = TypeVar("Prop", bound=type)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from ndgrad.core.backend import Xp
 from ndgrad.core.errors import InvalidValueError, MXNetError, StorageFallbackWarning, warn
-from ndgrad.core.storage import STYPES, Sparse, Storage, to_dense
+from ndgrad.core.storage import STYPES, Storage, is_sparse, stype_of, to_dense
 
 Kernel: TypeAlias = Callable[..., Any]
 K = TypeVar("K", bound=Kernel)
@@ -19,6 +19,7 @@ K = TypeVar("K", bound=Kernel)
 _PATTERNS = {
     **{stype: {stype} for stype in STYPES},
     "sparse": {"csr", "row_sparse"},
+    "not_csr": {"default", "row_sparse"},
     "any": set(STYPES),
 }
 
@@ -43,7 +44,7 @@ class Route:
 
     def result_stype(self, stypes: Sequence[str]) -> str:
         if self.gives == "same":
-            return next(stype for stype in stypes if stype != "default")
+            return next((stype for stype in stypes if stype != "default"), "default")
         return self.gives
 
 
@@ -53,8 +54,8 @@ class Routed:
     def __init__(self, name: str, kernel: Kernel) -> None:
         self.name, self.kernel = name, kernel
         self.routes: list[Route] = []
-        self.needs_routing = False  # even when all inputs are dense
         self._candidates: dict[tuple[str, ...], list[Route]] = {}
+        self._plans: dict[object, Any] = {}  # of a forward operator; a new route outdates them
 
     def route(
         self, *stypes: str | EllipsisType, gives: str, when: Callable[..., bool] | None = None
@@ -73,9 +74,9 @@ class Routed:
             )
 
         def add(kernel: K) -> K:
-            self.routes.append(Route(patterns, stypes[-1] is ..., gives, when, kernel))
-            self.needs_routing |= set(patterns) <= {"default", "any"}
+            self.routes.append(Route(patterns, ... in stypes, gives, when, kernel))
             self._candidates.clear()
+            self._plans.clear()
             return kernel
 
         return add
@@ -98,7 +99,7 @@ class Routed:
 def stypes_of(args: Sequence[Any]) -> tuple[str, ...]:
     """The storage types of a kernel's inputs, with lists flattened. An absent input is dense."""
     items = [item for arg in args for item in (arg if type(arg) is list else (arg,))]
-    return tuple([item.stype if isinstance(item, Sparse) else "default" for item in items])
+    return tuple(map(stype_of, items))
 
 
 _limit = 4 << 30
@@ -115,7 +116,7 @@ def set_fallback_limit(nbytes: int) -> int:
 
 def fallback_refusal(storages: Sequence[Storage]) -> str | None:
     """Why these inputs may not be made dense, if they may not."""
-    sparse = [storage for storage in storages if isinstance(storage, Sparse)]
+    sparse = [storage for storage in storages if is_sparse(storage)]
     needed = sum(math.prod(storage.shape) * storage.dtype.itemsize for storage in sparse)
     if needed <= _limit:
         return None

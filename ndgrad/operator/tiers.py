@@ -13,7 +13,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ndgrad.core.allocator import writable_alias
+from ndgrad.core.allocator import LARGE, writable_alias
 from ndgrad.core.backend import backend_of
 from ndgrad.core.critical import import_late
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, DType
@@ -63,12 +63,22 @@ def tier_available(tier: str) -> bool:
     return tier == "cuda" or (tier == "cpu" and _numba.works())
 
 
+TUNABLE: list[tuple[str, str, str]] = []  # the tier, module and name that each is expected under
+TUNED: dict[tuple[str, str], Kernel] = {}  # by module and name, once that is imported
+
+
+def tuned(kernel: K) -> K:
+    """Mark the other end of a `tunable`."""
+    TUNED[kernel.__module__, kernel.__name__] = kernel
+    return kernel
+
+
 @functools.cache
-def _tuned_kernel(tier: str, module: str, name: str) -> Kernel | None:
-    path = f"ndgrad.operator.{tier}.{module}"
-    if not tier_available(tier) or importlib.util.find_spec(path) is None:
+def tuned_kernel(tier: str, module: str, name: str) -> Kernel | None:
+    """None if this tier cannot be used. A kernel that is declared and missing is a KeyError."""
+    if not tier_available(tier):
         return None
-    return getattr(import_late(path), name, None)
+    return TUNED[import_late(f"ndgrad.operator.{tier}.{module}").__name__, name]
 
 
 def _plain(xp: Any, buffer: Any) -> Any:
@@ -79,8 +89,10 @@ def _plain(xp: Any, buffer: Any) -> Any:
     return buffer if xp is not np or flags.writeable else writable_alias(buffer)
 
 
-def tunable(module: str, by: str = "x", least: int = 1 << 15) -> Callable[[K], K]:
-    """Let the function of the same name in `cpu/<module>.py` or `cuda/<module>.py` do the work.
+def tunable(
+    *, cpu: str, cuda: str | None = None, by: str = "x", least: int = LARGE
+) -> Callable[[K], K]:
+    """Let the `@tuned` function of the same name, in these modules of the tiers, do the work.
 
     The tuned function takes the same positional arguments, with dense arrays made contiguous, and
     may return `NotImplemented` to decline. On the host it is tried only if the argument named `by`
@@ -90,21 +102,21 @@ def tunable(module: str, by: str = "x", least: int = 1 << 15) -> Callable[[K], K
     def decorate(portable: K) -> K:
         name = portable.__name__.lstrip("_")
         position = list(inspect.signature(portable).parameters).index(by)
+        modules = {"cpu": cpu} | ({"cuda": cuda} if cuda else {})
+        TUNABLE.extend((tier, module, name) for tier, module in modules.items())
 
         @functools.wraps(portable)
         def choose(*args: Any) -> Any:
             xp, size = args[0], args[position].size
             if size < least and xp is np and settings.kernels != "tuned":
                 return portable(*args)
-            if size and settings.kernels != "portable":
-                tuned = _tuned_kernel("cpu" if xp is np else backend_of(xp).tier, module, name)
-                if tuned is not None:
-                    result = tuned(
-                        *[_plain(xp, x) if isinstance(x, xp.ndarray) else x for x in args]
-                    )
-                    if result is not NotImplemented:
-                        tally.tuned_calls += 1
-                        return result
+            tier = "cpu" if xp is np else backend_of(xp).tier
+            usable = size and settings.kernels != "portable" and tier in modules
+            if usable and (kernel := tuned_kernel(tier, modules[tier], name)):
+                result = kernel(*[_plain(xp, x) if isinstance(x, xp.ndarray) else x for x in args])
+                if result is not NotImplemented:
+                    tally.tuned_calls += 1
+                    return result
             return portable(*args)
 
         return cast(K, choose)

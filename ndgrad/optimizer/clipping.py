@@ -9,21 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from ndgrad.core.array import begin_write, wrap
-from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.context import Context
-from ndgrad.core.dtypes import FLOAT16, FLOAT32
+from ndgrad.core.array import check_write
+from ndgrad.core.backend import quiet_context
+from ndgrad.core.context import CPU, Context
+from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.errors import call_site, naming
-from ndgrad.core.storage import Sparse
-from ndgrad.ndarray import NDArray
+from ndgrad.ndarray import NDArray, array
 from ndgrad.operator.arguments import as_float
-from ndgrad.operator.conversion import moved
-from ndgrad.operator.updates.algorithms import whole_norm
+from ndgrad.operator.updates.clipping import clip_by_norm, joint_norm
 
 
 def clip_global_norm(
     arrays: Iterable[NDArray], max_norm: float, check_isfinite: bool = True
-) -> Any:
+) -> np.floating[Any] | NDArray:
     """Scale `arrays` in place so that their joint L2 norm is at most `max_norm`.
 
     They may differ in storage type, dtype and device. Returns the norm before clipping: a NumPy
@@ -37,65 +35,43 @@ def clip_global_norm(
     """
     with naming("clip_global_norm"):
         max_norm = as_float(max_norm, "max_norm", least=0)
-        groups = _writable_values(arrays)
+        groups = _by_device(arrays)
     home = next(iter(groups))
-    norms = [_on(home, ctx._backend.run(_joint_norm, groups[ctx]), ctx) for ctx in groups]
-    total = norms[0] if len(norms) == 1 else home._backend.run(_joint_norm, norms)
-    for ctx, values in groups.items():
-        ctx._backend.run(_shrink, values, _on(ctx, total, home), max_norm)
-    if check_isfinite and not math.isfinite(total.item()):
+    norms = [joint_norm(*group).as_in_context(home) for group in groups.values()]
+    total = norms[0] if len(norms) == 1 else joint_norm(*norms)
+    _clip(groups, total, max_norm)
+    dtype = np.result_type(FLOAT32, *{x.dtype for group in groups.values() for x in group})
+    if not check_isfinite:
+        return total.astype(dtype)
+    if not math.isfinite(norm := total.asscalar()):
         message = "clip_global_norm: the arrays hold nan or inf, so they were not clipped"
         warnings.warn(message, stacklevel=call_site()[1])
-    dtype = np.result_type(FLOAT32, *{x.dtype for values in groups.values() for x in values})
-    total = home._backend.run(lambda xp: total.astype(dtype))
-    return dtype.type(total.item()) if check_isfinite else wrap(total, home)
+    return quiet_context().run(dtype.type, norm)
 
 
 def shrink(arrays: Iterable[NDArray], total: float, max_norm: float) -> None:
     """Clip `arrays` in place, given that they are part of a whole whose norm is `total`."""
     with naming("clip_global_norm"):
-        max_norm = as_float(max_norm, "max_norm", least=0)
-        groups = _writable_values(arrays)
-    for ctx, values in groups.items():
-        ctx._backend.run(_shrink, values, ctx._backend.upload(np.array([float(total)])), max_norm)
+        groups = _by_device(arrays)
+    _clip(groups, array([total], CPU, "float64"), max_norm)
 
 
-def _writable_values(arrays: Iterable[NDArray]) -> dict[Context, list[Buffer]]:
-    """The stored values by device. An array that is listed twice counts once."""
+def _clip(groups: dict[Context, list[NDArray]], total: NDArray, max_norm: float) -> None:
+    for ctx, group in groups.items():
+        clip_by_norm(total.as_in_context(ctx), *group, params=(max_norm,))
+
+
+def _by_device(arrays: Iterable[NDArray]) -> dict[Context, list[NDArray]]:
     if isinstance(arrays, NDArray):
         raise TypeError("needs a list of arrays; put a single one in brackets")
-    groups: dict[Context, dict[int, Buffer]] = {}
-    for array in arrays:
-        if not isinstance(array, NDArray):
-            raise TypeError(f"needs NDArrays, not {type(array).__name__}")
-        values = array._data.data if isinstance(array._data, Sparse) else array._data
-        if values.dtype.kind != "f":
-            raise TypeError(f"needs floating-point arrays, not {values.dtype}")
-        begin_write("clip_global_norm", array)
-        groups.setdefault(array._ctx, {})[id(values)] = values
+    groups: dict[Context, list[NDArray]] = {}
+    for x in arrays:
+        if not isinstance(x, NDArray):
+            raise TypeError(f"needs NDArrays, not {type(x).__name__}")
+        if np.dtype(x.dtype).kind != "f":
+            raise TypeError(f"needs floating-point arrays, not {np.dtype(x.dtype)}")
+        check_write("clip_global_norm", x)  # refused now, before any device's arrays change
+        groups.setdefault(x.context, []).append(x)
     if not groups:
         raise ValueError("needs at least one array")
-    return {ctx: list(values.values()) for ctx, values in groups.items()}
-
-
-def _on(target: Context, norm: Buffer, source: Context) -> Buffer:
-    return norm if source is target else moved(norm, source, target)
-
-
-def _joint_norm(xp: Xp, arrays: list[Buffer]) -> Buffer:
-    norms = [whole_norm(xp, values) for values in arrays]
-    if xp is np:
-        return np.array([math.hypot(*[norm.item() for norm in norms])])
-    return whole_norm(xp, xp.concatenate(norms))
-
-
-def _shrink(xp: Xp, arrays: list[Buffer], total: Buffer, max_norm: float) -> None:
-    if xp is not np:
-        factor = xp.where((total > max_norm) & xp.isfinite(total), max_norm / total, 1.0)
-        for values in arrays:
-            values *= factor
-    elif max_norm < (norm := total.item()) < math.inf:
-        factor = max_norm / norm
-        for values in arrays:
-            # A Python float takes the array's dtype, which is faster, but may not hold it.
-            values *= factor if factor > 1e-30 and values.dtype != FLOAT16 else np.float64(factor)
+    return groups

@@ -1,4 +1,4 @@
-"""What the built-in optimizers share: each names an update rule and gives its numbers."""
+"""What the built-in optimizers share: each names an update operator and gives its numbers."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ndgrad.operator.arguments import as_float
 from ndgrad.operator.updates.update_operator import UpdateOperator
 from ndgrad.optimizer.optimizer import Index, Optimizer
 
-Plan = tuple[UpdateOperator, Sequence[float]]  # a operator, and its lr, wd and constants
+Update = tuple[UpdateOperator, Sequence[float]]  # a operator, and its lr, wd and constants
 
 
 class FusedOptimizer(Optimizer):
@@ -66,16 +66,17 @@ class FusedOptimizer(Optimizer):
         try:
             self._update_count(index)
             lr, wd = self._get_lr(index), self._get_wd(index)
-            operator, numbers = self._plan(index, state, lr, wd, counts[index])
+            operator, numbers = self._update_for(index, state, lr, wd, counts[index])
             states = self._arrays(state)
             if len(states) != len(operator.states):
                 raise InvalidValueError(
                     f"{type(self).__name__}: the state of {index!r} has {len(states)} arrays, not "
-                    f"{len(operator.states)}; was it made by another optimizer or with other options?"
+                    f"{len(operator.states)}; was it made by another optimizer "
+                    "or with other options?"
                 )
             lazy = self._is_lazy(weight) if self.lazy_update is None else self.lazy_update
             params = lazy, self.rescale_grad, self.clip_gradient or -1.0, *numbers
-            operator.in_place((weight, grad, master, *states), params)
+            operator.in_place._call((weight, grad, master, *states), params, None)
         except Exception:
             self.num_update = num_update
             if count is None:
@@ -84,7 +85,7 @@ class FusedOptimizer(Optimizer):
                 counts[index] = count
             raise
 
-    def _plan(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Plan:
+    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
         """How to take the `t`-th step of a weight."""
         raise NotImplementedError
 
@@ -97,7 +98,7 @@ class FusedOptimizer(Optimizer):
         return zeros_for(weight, shape, np.float32 if narrow else None)
 
     def _arrays(self, state: Any) -> Sequence[NDArray]:
-        """The rule's states."""
+        """The operator's states."""
         return () if state is None else state if isinstance(state, (tuple, list)) else (state,)
 
     def _is_lazy(self, weight: NDArray) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
-from ndgrad.core.array import begin_write
+from ndgrad.core.array import check_write
 from ndgrad.core.errors import (
     InvalidTypeError,
     InvalidValueError,
@@ -166,7 +166,7 @@ class Optimizer:
             self.update(index, weight, grad, state)
             return
         master, state = self._split_master(state)
-        begin_write(type(self).__name__, weight)
+        check_write(type(self).__name__, weight)  # refused now, before the master changes
         self.update(index, master, grad.astype(np.float32), state)
         master.copyto(weight)
 

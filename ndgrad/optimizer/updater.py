@@ -42,7 +42,7 @@ class Updater:
         if not (isinstance(weight, NDArray) and isinstance(grad, NDArray)):
             given = f"{type(grad).__name__} and {type(weight).__name__}"
             raise InvalidTypeError(f"Updater: grad and weight must be NDArrays, not {given}")
-        optimizer, ctx = self.optimizer, weight._ctx
+        optimizer, ctx = self.optimizer, weight.context
         optimizer._set_current_context(ctx.device_id)
         if index not in self.states:
             state = optimizer.create_state_multi_precision(index, weight)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core import canonical
-from ndgrad.core.array import wrap
-from ndgrad.core.backend import HOST, Buffer
+from ndgrad.core.backend import HOST
 from ndgrad.core.errors import naming
 from ndgrad.ndarray.ndarray import NDArray
+from ndgrad.operator.conversion import component
 from ndgrad.operator.indexing import retain
 
 
@@ -19,18 +19,18 @@ class BaseSparseNDArray(NDArray):
 
     __slots__ = ()
 
-    def _component(self, buffer: Buffer) -> NDArray:
-        return wrap(self._ctx._backend.run(lambda xp: buffer.copy()), self._ctx)
+    def _component(self, name: str) -> NDArray:
+        return component(self.detach(), params=(name,))
 
     @property
     def data(self) -> NDArray:
         """A copy of the stored values."""
-        return self._component(self._data.data)
+        return self._component("data")
 
     @property
     def indices(self) -> NDArray:
         """A copy of the stored values' columns (CSR) or rows (row-sparse), as int64."""
-        return self._component(self._data.indices)
+        return self._component("indices")
 
     def check_format(self, full_check: bool = True) -> None:
         """Raise if the components are malformed. Constructors already refuse such components."""
@@ -47,7 +47,7 @@ class CSRNDArray(BaseSparseNDArray, stype="csr"):
     @property
     def indptr(self) -> NDArray:
         """A copy of the position in `data` at which each row starts, then the end."""
-        return self._component(self._data.indptr)
+        return self._component("indptr")
 
     def asscipy(self) -> Any:
         """A copy as a `scipy.sparse.csr_matrix`."""

@@ -1,4 +1,4 @@
-"""Small entrywise calls skip the dispatcher, except under the profiler. Both ways must agree."""
+"""Some calls skip the dispatcher, except under a hook. Both ways must agree."""
 
 import operator
 
@@ -25,7 +25,7 @@ def both_ways(function, operands):
 
 @pytest.mark.parametrize("function", UNARY + BINARY, ids=lambda function: function.__name__)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_a_shortcut_agrees_with_the_dispatcher(function, dtype):
+def test_a_fast_path_agrees_with_the_dispatcher(function, dtype):
     operands = np.meshgrid(*[np.array(VALUES, dtype)] * (1 if function in UNARY else 2))
     with mx.profiler.profile() as profile:
         expected = both_ways(function, operands)
@@ -34,7 +34,7 @@ def test_a_shortcut_agrees_with_the_dispatcher(function, dtype):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
-def test_a_write_to_what_a_shortcut_saved_is_noticed():
+def test_a_write_to_what_a_fast_path_saved_is_noticed():
     x, w = nd.ones(3), nd.ones(3)
     w.attach_grad()
     with autograd.record():
@@ -42,3 +42,19 @@ def test_a_write_to_what_a_shortcut_saved_is_noticed():
     x += 1
     with pytest.raises(mx.MXNetError, match="written to after it was recorded"):
         y.backward()
+
+
+@pytest.mark.parametrize(
+    "key", [1, -1, np.s_[1:], np.s_[::2], np.s_[1, 2], np.s_[:, -1], np.s_[5:]], ids=str
+)
+def test_fast_indexing_agrees_with_its_operator(key):
+    def is_view():
+        x = nd.zeros((3, 4))
+        x[key][:] = 1
+        return bool(x.sum())
+
+    operands = [np.arange(12.0).reshape(3, 4)]
+    with mx.profiler.profile():
+        expected, view = both_ways(lambda x: x[key], operands), is_view()
+    np.testing.assert_equal(both_ways(lambda x: x[key], operands), expected)
+    assert is_view() == view

@@ -1,22 +1,26 @@
 """The checks that every operator gets, driven by the sample table."""
 
-import contextlib
+import copy
 import importlib
 import inspect
 import itertools
 import pkgutil
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import ndgrad as mx
-from ndgrad import autograd, nd
-from ndgrad.operator.observation import observers
+from ndgrad import autograd, nd, warming
+from ndgrad.operator import tiers
+from ndgrad.operator.builtin import Builtin
+from ndgrad.operator.plan import Effect
 from ndgrad.operator.registry import FUNCTIONS, OPERATORS
-from ndgrad.operator.routes import stypes_of
+from ndgrad.operator.schema import REQUIRED
 from tests.operator import samples
 from tests.support.devices import on_device
+from tests.support.hooks import watching
 
 TABLE = {
     f"{module.name}-{sample.label}-{number}": sample
@@ -25,6 +29,7 @@ TABLE = {
         importlib.import_module(f"{samples.__name__}.{module.name}").SAMPLES
     )
 }
+SCHEMAS = {each.call: each.schema for each in FUNCTIONS.values()}
 TOLERANCES = {"float16": 2e-2, "float32": 1e-4, "float64": 1e-9}
 
 pytestmark = pytest.mark.filterwarnings("ignore::ndgrad.StorageFallbackWarning")
@@ -119,22 +124,6 @@ def slope_along(sample, directions, measure, step=1e-6):
         ]
         ends.append(measure(arrays(values)))
     return (ends[0] - ends[1]) / (2 * step)
-
-
-@contextlib.contextmanager
-def watching():
-    """Lists (operator, input storage types, route) for each kernel that runs."""
-    calls = []
-
-    def observer(operator, ctx, inputs, route, compute):
-        calls.append((operator, stypes_of(inputs), route))
-        return compute()
-
-    observers.append(observer)
-    try:
-        yield calls
-    finally:
-        observers.remove(observer)
 
 
 def sparse_forms(sample):
@@ -248,11 +237,8 @@ def test_sparse_inputs_and_head_gradients_agree_with_dense(sample, device):
 def test_routes_give_what_they_declare_in_canonical_form(sample):
     for stypes in sparse_forms(sample):
         inputs = arrays(draw(sample, sample.dtypes[-1], zeros=True), stypes)
-        with watching() as calls:
+        with watching():  # which holds each result to its plan
             result = call(sample, inputs)[0]
-        operator, given, route = calls[-1]
-        if not operator.mutates:
-            assert result.stype == (route.result_stype(given) if route else "default")
         if result.stype != "default":
             parts = [result.data, result.indices] + (
                 [result.indptr] if result.stype == "csr" else []
@@ -279,11 +265,56 @@ def test_out_may_be_a_new_array_or_an_input(sample, device):
         assert_agree([y.asnumpy() for y in got], [y.asnumpy() for y in wanted], 1e-9)
 
 
-@each(lambda sample: sample.inputs and not sample.random)
-def test_strided_sources_give_the_same(sample):
+@each(lambda sample: sample.order >= 1 and not sample.random)
+def test_strided_head_gradients_give_the_same(sample, device):
+    """Arrays are contiguous, but a backward kernel gets whatever view the one before it made."""
+    strided = mx.operator.register("test_strided_gradient", dtypes="any")(lambda xp, y: y)
+    seen = []
+
+    @strided.backward()
+    def _(xp, wrt, dy):
+        view = xp.stack([dy, dy], axis=-1)[..., 0]
+        seen.append(view.flags.c_contiguous and view.size > 1)
+        return view
+
     values = draw(sample, sample.dtypes[-1])
-    strided = [np.asfortranarray(np.repeat(value, 2, axis=-1))[..., ::2] for value in values]
-    assert_agree(both_ways(sample, arrays(strided)), both_ways(sample, arrays(values)), 1e-12)
+    wrapped = copy.copy(sample)
+    wrapped.function = lambda *inputs, **_: [strided(y) for y in call(sample, inputs)]
+    assert_agree(both_ways(wrapped, arrays(values)), both_ways(sample, arrays(values)), 1e-6)
+    assert seen
+    assert not any(seen)
+
+
+@each()
+def test_results_effects_and_attributes_are_as_declared(sample):
+    for dtype in sample.dtypes:
+        with watching() as calls:
+            both_ways(sample, arrays(draw(sample, dtype)))
+    assert calls
+
+
+@each(lambda sample: not sample.random)
+def test_only_declared_operators_read_the_training_mode(sample):
+    values = draw(sample, sample.dtypes[-1])
+    with watching() as calls:
+        with autograd.train_mode():
+            training = call(sample, arrays(values))
+        predicting = call(sample, arrays(values))
+    if not any(Effect.READS_MODE in getattr(each.operator, "effects", ()) for each in calls):
+        assert_agree([y.asnumpy() for y in training], [y.asnumpy() for y in predicting], 0)
+
+
+@each(lambda sample: sample.function in SCHEMAS)
+def test_the_schema_takes_the_sample(sample):
+    schema = SCHEMAS[sample.function]
+    assert set(sample.params) <= {*schema.attributes, *schema.inputs}
+    needed = {name for name, default in schema.attributes.items() if default is REQUIRED}
+    assert needed <= set(sample.params)
+    if not schema.variadic:
+        given = len(sample.inputs) + len(set(sample.params) & set(schema.inputs))
+        assert len(schema.inputs) - len(schema.optional) <= given <= len(schema.inputs)
+    results = call(sample, arrays(draw(sample, sample.dtypes[-1])))
+    assert schema.multiple_results or len(results) == 1
 
 
 def test_every_operator_and_sparse_route_has_a_sample():
@@ -291,20 +322,50 @@ def test_every_operator_and_sparse_route_has_a_sample():
         for sample in TABLE.values():
             both_ways(sample, arrays(draw(sample, sample.dtypes[-1])))
             list(sparse_forms(sample))
-    reached = {(operator.name, route) for operator, _, route in calls}
-    names = {name for name, _ in reached}
-    built_in = [op for op in OPERATORS.values() if op.kernel.__module__.startswith("ndgrad.")]
-    missing = [op.name for op in built_in if op.name not in names]
+    reached = {(each.operator, each.route) for each in calls}
+    operators = {operator for operator, _ in reached}
+    # Those of the tape and of the stores have tests of their own, under the same hook.
+    own = {
+        name: op
+        for name, op in OPERATORS.items()
+        if isinstance(op, Builtin)
+        and not op.kernel.__module__.startswith("ndgrad.kvstore")
+        and op.effects is not Effect.OPAQUE
+    }
+    missing = [name for name, op in own.items() if op not in operators]
     missing += [
-        op.gradient.name for op in built_in if op.differentiable and op.gradient.name not in names
+        op.gradient.name
+        for op in own.values()
+        if op.differentiable and op.gradient not in operators
     ]
     missing += [
-        f"{op.name}{route.stypes}"
-        for op in built_in
+        f"{name}{route.stypes}"
+        for name, op in own.items()
         for route in op.routes
-        if (op.name, route) not in reached
+        if (op, route) not in reached
     ]
-    assert missing == []
+    assert not missing, " ".join(missing)
+
+
+def test_every_tuned_kernel_is_bound_at_both_ends_and_runs():
+    declared = {(f"ndgrad.operator.{tier}.{module}", name) for tier, module, name in tiers.TUNABLE}
+    for module in pkgutil.walk_packages(mx.operator.__path__, "ndgrad.operator."):
+        importlib.import_module(module.name)
+    assert declared == set(tiers.TUNED)
+    idle = {key for key in declared if ".cpu." in key[0]}
+
+    def noting(tier, module, name):
+        def run(*args):
+            if (result := found(tier, module, name)(*args)) is not NotImplemented:
+                idle.discard((f"ndgrad.operator.{tier}.{module}", name))
+            return result
+
+        return run
+
+    found = tiers.tuned_kernel
+    with mock.patch.object(tiers, "tuned_kernel", noting):
+        warming.warm()
+    assert idle == set()
 
 
 def test_every_public_function_names_an_operator():

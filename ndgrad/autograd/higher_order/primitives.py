@@ -1,21 +1,24 @@
 """How the NumPy functions that backward kernels call are differentiated in their turn.
 
-Every rule here is written with functions that have a rule here, so any order can be reached.
+Each is recorded as a registered operator, or spelled in functions that are. Their backward kernels
+use only such functions, so any order can be reached.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ndgrad.autograd.higher_order import operators
 from ndgrad.core.array import is_recorded
-from ndgrad.core.backend import Xp, backend_of
-from ndgrad.operator.arguments import reduced_shape
-from ndgrad.operator.backward import CHOICE, INPUTS, OUTPUT, Backward, record_call
+from ndgrad.core.backend import Xp
+from ndgrad.operator.backward import record_call
+from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.registry import OPERATORS
 
 if TYPE_CHECKING:
@@ -48,8 +51,8 @@ FLAT = frozenset(
     | {"zeros_like", "ones_like", "empty_like"}
 )
 
-# Elementwise functions share the backward operator of the registered operator named here.
-_ELEMENTWISE = {
+# These functions share the backward operator of the registered operator named here.
+_OPERATORS = {
     **{name: name for name in ("abs", "negative", "square", "sqrt", "cbrt", "reciprocal")},
     **{name: name for name in ("exp", "expm1", "log", "log1p", "sin", "cos", "tan", "arctan")},
     **{name: name for name in ("sinh", "cosh", "tanh")},
@@ -59,6 +62,8 @@ _ELEMENTWISE = {
     "divide": "broadcast_div",
     "scipy.special.erf": "erf",
     "scipy.special.expit": "sigmoid",
+    "scipy.special.digamma": "digamma",
+    "linalg.inv": "linalg_inverse",
 }
 
 # Functions that only change the shape.
@@ -84,14 +89,14 @@ def differentiate(xp: Tracing, path: str, args: tuple[Any, ...], options: dict[s
     result = xp.constant(path, *args, **options)
     if getattr(result, "dtype", np.dtype(float)).kind != "f":
         return result
-    if _holds_recorded([*options.values(), *(() if path in _ELEMENTWISE else args[1:])]):
+    if _holds_recorded([*options.values(), *(() if path in _OPERATORS else args[1:])]):
         raise NotImplementedError(f"xp.{path} can be differentiated only by its first argument")
-    if path in _ELEMENTWISE:
-        return xp.recorded(result, OPERATORS[_ELEMENTWISE[path]].gradient, args)
+    if path in _OPERATORS:
+        return _as(xp, _OPERATORS[path], result, args)
     if path in _RESHAPING:
-        return xp.recorded(result, _reshape, args[:1])
+        return _as(xp, "reshape", result, args[:1], result.shape)
     if path in _COPYING:
-        return xp.recorded(result, _copy, args[:1])
+        return _as(xp, "identity", result, args[:1])
     if path in _MOVING:
         x = args[0]
         if path == "pad":
@@ -99,9 +104,21 @@ def differentiate(xp: Tracing, path: str, args: tuple[Any, ...], options: dict[s
         # Moving the entries' numbers, counted from 1, shows where each result came from.
         numbers = xp.real.arange(1, x.size + 1).reshape(x.shape)
         origins = xp.constant(path, numbers, *args[1:], **options)._data
-        record_call(_move, [x], (), (), result, origins)
+        flat = xp.concatenate([xp.zeros(1, x.dtype), x.reshape(-1)])
+        record_call(OPERATORS["take"].gradient, [flat, None], (), (0, "clip"), result, origins)
         return result
     raise NotImplementedError(f"xp.{path} cannot be differentiated, so create_graph cannot pass it")
+
+
+def _as(xp: Tracing, name: str, result: Any, inputs: Sequence[Any], *params: object) -> Any:
+    """Put `result` on the tape as a call of an operator, with these checked parameters."""
+    return xp.recorded(result, OPERATORS[name].gradient, inputs, *params)
+
+
+def _call(xp: Tracing, operator: Operator, inputs: Sequence[Any], *params: object) -> Any:
+    given = [list(xp.lower(inputs))] if operator.variadic else xp.lower(inputs)
+    result = xp.lift(operator.kernel(xp.real, *given, *params))
+    return xp.recorded(result, operator.gradient, inputs, *params)
 
 
 def _holds_recorded(value: object) -> bool:
@@ -125,52 +142,22 @@ def _rule(*paths: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return define
 
 
-def _backward(*saves: int) -> Callable[[Callable[..., Any]], Backward]:
-    return lambda kernel: Backward(f"_backward{kernel.__name__}", kernel, saves)
+@_rule("added_at")
+def _add_at(xp: Tracing, target: Any, key: Any, values: Any) -> Any:
+    origins = xp.real.arange(target.size).reshape(target.shape)[xp.lower(key)]
+    spread = xp.broadcast_to(xp.asarray(values), origins.shape)
+    return target + _call(xp, operators.sum_at, [spread], origins, target.shape)
 
 
-@_backward()
-def _reshape(xp: Xp, wrt: Any, dy: Any) -> Any:
-    return dy.reshape(wrt[0].shape)
-
-
-@_backward()
-def _copy(xp: Xp, wrt: Any, dy: Any) -> Any:
-    return dy
-
-
-@_backward(CHOICE)
-def _move(xp: Xp, wrt: Any, dy: Any, origins: Any) -> Any:
-    sums = xp.zeros(math.prod(wrt[0].shape) + 1, dy.dtype)
-    xp.add.at(sums, origins.reshape(-1), dy.reshape(-1))
-    return sums[1:].reshape(wrt[0].shape)
-
-
-@_backward(CHOICE)
-def _scatter(xp: Xp, wrt: Any, dy: Any, key: Any, overwrites: bool) -> Any:
-    kept = dy
-    if overwrites:
-        kept = dy.copy()
-        kept[key] = 0
-    return kept, dy[key]
-
-
-def _scattering(path: str) -> None:
-    @_rule(path)
-    def scatter(xp: Tracing, target: Any, key: Any, values: Any) -> Any:
-        result = xp.constant(path, target, key, values)
-        inputs = [target, values if isinstance(values, xp.ndarray) else None]
-        record_call(_scatter, inputs, (), (path == "setitem",), result, xp.lower(key))
-        return result
-
-
-_scattering("setitem")
-_scattering("added_at")
-
-
-@_backward()
-def _spread(xp: Xp, wrt: Any, dy: Any, axes: tuple[int, ...]) -> Any:
-    return xp.broadcast_to(dy.reshape(reduced_shape(wrt[0].shape, axes)), wrt[0].shape)
+@_rule("setitem")
+def _setitem(xp: Tracing, target: Any, key: Any, values: Any) -> Any:
+    """The result takes each entry from the target, or from the values, which follow it."""
+    values, real = xp.asarray(values).astype(target.dtype), xp.real
+    origins = real.arange(target.size).reshape(target.shape)
+    origins[xp.lower(key)] = real.arange(target.size, target.size + values.size).reshape(
+        values.shape
+    )
+    return xp.concatenate([target.reshape(-1), values.reshape(-1)])[origins]
 
 
 def _axes(x: Any, axis: Any) -> tuple[int, ...]:
@@ -180,7 +167,7 @@ def _axes(x: Any, axis: Any) -> tuple[int, ...]:
 @_rule("sum")
 def _sum(xp: Tracing, x: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
     result = xp.constant("sum", x, axis=axis, dtype=dtype, keepdims=keepdims)
-    return xp.recorded(result, _spread, [x], _axes(x, axis))
+    return _as(xp, "sum", result, [x], _axes(x, axis), result.shape)
 
 
 @_rule("mean")
@@ -203,24 +190,16 @@ _extreme("max")
 _extreme("min")
 
 
-@_backward()
-def _running_sum(xp: Xp, wrt: Any, dy: Any, axis: int) -> Any:
-    return xp.flip(xp.cumsum(xp.flip(dy, axis), axis), axis)
-
-
 @_rule("cumsum")
 def _cumsum(xp: Tracing, x: Any, axis: int) -> Any:
-    return xp.recorded(xp.constant("cumsum", x, axis), _running_sum, [x], axis)
-
-
-@_backward(0)
-def _choose(xp: Xp, wrt: Any, dy: Any, condition: Any) -> Any:
-    return None, xp.where(condition, dy, 0), xp.where(condition, 0, dy)
+    return _as(xp, "cumsum", xp.constant("cumsum", x, axis), [x], axis, x.dtype)
 
 
 @_rule("where")
-def _where(xp: Tracing, *args: Any) -> Any:
-    return xp.recorded(xp.constant("where", *args), _choose, args)
+def _where(xp: Tracing, condition: Any, x: Any, y: Any) -> Any:
+    result = xp.constant("where", condition, x, y)
+    whole = xp.constant("broadcast_to", condition, result.shape)  # or a vector would choose rows
+    return _as(xp, "where", result, (whole, x, y))
 
 
 @_rule("clip")
@@ -229,17 +208,11 @@ def _clip(xp: Tracing, x: Any, low: Any, high: Any) -> Any:
     return x if high is None else xp.minimum(x, high)
 
 
-@_backward()
-def _join(xp: Xp, wrt: Any, dy: Any, axis: int, sizes: list[int]) -> Any:
-    ends = np.cumsum(sizes).tolist()
-    lead = (slice(None),) * axis
-    return [dy[(*lead, slice(end - size, end))] for end, size in zip(ends, sizes, strict=True)]
-
-
 @_rule("concatenate")
 def _concatenate(xp: Tracing, arrays: Any, axis: int = 0) -> Any:
     result = xp.constant("concatenate", arrays, axis)
-    return xp.recorded(result, _join, arrays, axis % result.ndim, [x.shape[axis] for x in arrays])
+    bounds = [0, *itertools.accumulate(x.shape[axis] for x in arrays)]
+    return _as(xp, "concat", result, arrays, axis % result.ndim, bounds)
 
 
 @_rule("stack")
@@ -253,18 +226,13 @@ def _split(xp: Tracing, x: Any, sections: Any, axis: int = 0) -> Any:
     return [xp.take(x, piece, axis=axis) for piece in pieces]
 
 
-@_backward(0, 1)
-def _product(xp: Xp, wrt: Any, dy: Any, a: Any, b: Any) -> Any:
-    return wrt[0] and dy @ b.swapaxes(-1, -2), wrt[1] and a.swapaxes(-1, -2) @ dy
-
-
 @_rule("matmul")
 def _matmul(xp: Tracing, a: Any, b: Any) -> Any:
     if b.ndim == 1:
         return (a @ b.reshape(-1, 1)).squeeze(-1)
     if a.ndim == 1:
         return (a.reshape(1, -1) @ b).squeeze(-2)
-    return xp.recorded(xp.constant("matmul", a, b), _product, [a, b])
+    return _as(xp, "batch_dot", xp.constant("matmul", a, b), [a, b], False, False)
 
 
 @_rule("tensordot")
@@ -285,62 +253,29 @@ def _dot(xp: Tracing, a: Any, b: Any) -> Any:
     return xp.tensordot(a, b, (-1, max(b.ndim - 2, 0)))
 
 
-@_backward(INPUTS)
-def _contract(xp: Xp, wrt: Any, dy: Any, operands: list[Any], spec: str) -> Any:
-    given, result = spec.split("->")
-    terms = given.split(",")
-
-    def gradient(position: int) -> Any:
-        # Ones stand in for the operand, so that indices which it alone has survive.
-        factors = [xp.ones_like(x) if i == position else x for i, x in enumerate(operands)]
-        return xp.einsum(f"{result},{given}->{terms[position]}", dy, *factors)
-
-    return [source and gradient(position) for position, source in enumerate(wrt)]
-
-
 @_rule("einsum")
 def _einsum(xp: Tracing, spec: str, *operands: Any, optimize: bool = False) -> Any:
     terms = spec.replace("...", "").split("->")[0].split(",")
     if "->" not in spec or any(len(set(term)) < len(term) for term in terms):
         raise NotImplementedError(f"einsum {spec!r} needs '->' and no diagonal under create_graph")
-    result = xp.constant("einsum", spec, *operands, optimize=optimize)
-    return xp.recorded(result, _contract, operands, spec)
-
-
-@_backward(OUTPUT)
-def _invert(xp: Xp, wrt: Any, dy: Any, inverse: Any) -> Any:
-    transposed = inverse.swapaxes(-1, -2)
-    return -(transposed @ dy @ transposed)
-
-
-@_rule("linalg.inv")
-def _inv(xp: Tracing, a: Any) -> Any:
-    return xp.recorded(xp.constant("linalg.inv", a), _invert, [a])
-
-
-@_backward(0, OUTPUT)
-def _solution(xp: Xp, wrt: Any, dy: Any, a: Any, x: Any) -> Any:
-    db = xp.linalg.solve(a.swapaxes(-1, -2), dy)
-    return -(db @ x.swapaxes(-1, -2)), db
+    return _call(xp, operators.einsum, operands, spec, optimize)
 
 
 @_rule("linalg.solve")
 def _solve(xp: Tracing, a: Any, b: Any) -> Any:
-    return xp.recorded(xp.constant("linalg.solve", a, b), _solution, [a, b])
+    return _call(xp, operators.solve, [a, b])
 
 
-@_backward(0)
-def _next_polygamma(xp: Xp, wrt: Any, dy: Any, x: Any, order: Any) -> Any:
-    return dy * backend_of(xp).scipy.special.polygamma(xp.asarray(order + 1), x)
+@_rule("scipy.linalg.solve_triangular")
+def _solve_triangular(xp: Tracing, a: Any, b: Any, lower: bool, check_finite: bool) -> Any:
+    return _solve(xp, xp.tril(a) if lower else xp.triu(a), b)
 
 
 @_rule("scipy.special.polygamma")
 def _polygamma(xp: Tracing, order: Any, x: Any) -> Any:
-    order = xp.asarray(order)  # CuPy needs an array
-    result = xp.constant("scipy.special.polygamma", order, x).astype(x.dtype)
-    return xp.recorded(result, _next_polygamma, [x], xp.lower(order))
+    return _call(xp, operators.polygamma, [x], int(xp.asarray(order).item()))
 
 
-@_rule("scipy.special.digamma")
-def _digamma(xp: Tracing, x: Any) -> Any:
-    return xp.recorded(xp.constant("scipy.special.digamma", x), _next_polygamma, [x], 0)
+@_rule("scipy.special.ndtr")
+def _ndtr(xp: Tracing, x: Any) -> Any:
+    return 0.5 + 0.5 * xp.call("scipy.special.erf", x * math.sqrt(0.5))

@@ -17,7 +17,7 @@ from ndgrad.autograd.higher_order import primitives
 from ndgrad.core.array import Array, is_recorded
 from ndgrad.core.backend import Backend, Buffer
 from ndgrad.core.context import Context
-from ndgrad.core.dtypes import DType, Shape
+from ndgrad.core.dtypes import DType
 from ndgrad.core.tape import Node, Source, Version
 from ndgrad.operator.backward import (
     CACHE,
@@ -66,20 +66,8 @@ class Traced(Array):
         return TracingNamespace(self._ctx)
 
     @property
-    def shape(self) -> Shape:
-        return self._data.shape  # type: ignore[no-any-return]
-
-    @property
-    def dtype(self) -> DType:
-        return self._data.dtype  # type: ignore[no-any-return]
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return int(self._data.size)
+    def dtype(self) -> DType:  # type: ignore[override]
+        return self._data.dtype
 
     @property
     def T(self) -> Any:
@@ -166,7 +154,7 @@ class _Path:
 
 
 class _TracingBackend(Backend):
-    tier = "tracing"  # which has no tuned kernels
+    tier = "higher_order"  # which has no tuned kernels
 
     def __init__(self, xp: TracingNamespace) -> None:
         self.xp = xp
@@ -174,6 +162,10 @@ class _TracingBackend(Backend):
     @property
     def scipy(self) -> Any:
         return _Path(self.xp, "scipy")
+
+    def primitive(self, kernel: Any, backward: Any, inputs: Sequence[Any], *params: object) -> Any:
+        result = kernel(self.xp.real, *self.xp.lower(inputs), *params)
+        return self.xp.recorded(self.xp.lift(result), backward, inputs, *params)
 
     def upload(self, values: Any) -> Buffer:
         return self.xp.lift(self.xp.ctx._backend.upload(values))
@@ -226,10 +218,12 @@ class TracingNamespace:
         lowered = {name: self.lower(option) for name, option in options.items()}
         return self.lift(self.resolve(path)(*self.lower(args), **lowered))
 
-    def recorded(self, result: Traced, rule: Backward, inputs: Sequence[Any], *params: Any) -> Any:
+    def recorded(
+        self, result: Traced, backward: Backward, inputs: Sequence[Any], *params: Any
+    ) -> Any:
         """Put `result` on the tape as a call on `inputs`, among which may be plain numbers."""
         arrays = [x if isinstance(x, Traced) else None for x in inputs]
-        record_call(rule, arrays, self.lower(inputs), params, result)
+        record_call(backward, arrays, self.lower(inputs), params, result)
         return result
 
     def call(self, path: str, *args: Any, out: Any = None, **options: Any) -> Any:

@@ -1,22 +1,12 @@
-// One optimizer step, fused. `updates.py` prints a formula of `updates/formulas.py` as `FORMULA`:
-// statements that replace the weight and states `v` from the gradient `g` and the numbers `n`.
+// One optimizer step, fused. Its formula replaces the weight and states `v`, by the gradient `g`.
 
-#include "common.cuh"
+#include "formula.cuh"
 
 #ifndef FORMULA
 #define ARRAYS 1
 #define FORMULA v[0] -= n[LEARNING_RATE] * g;
 #endif
-constexpr int NUMBERS = 16, LEARNING_RATE = 2;
-
-struct Numbers {
-    double values[NUMBERS];
-};
-
-// As in NumPy, these pass NaN on.
-DEVICE Real minimum(Real a, Real b) { return a != a || a < b ? a : b; }
-DEVICE Real maximum(Real a, Real b) { return a != a || a > b ? a : b; }
-DEVICE Real sign(Real x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
+constexpr int LEARNING_RATE = 2;
 
 // Update the entries at `at` of the arrays, by those at `from` of the gradient.
 template <class Entries>

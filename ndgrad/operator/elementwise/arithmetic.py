@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.canonical import add_into
-from ndgrad.core.storage import Sparse, Storage
+from ndgrad.core.storage import Sparse, Storage, is_sparse
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Scalar
-from ndgrad.operator.elementwise.binary import Binary
-from ndgrad.operator.elementwise.families import derivative_on, unchanged
-from ndgrad.operator.kernels.formula import SMALL, Formula, broadcast_shape, refuse_bool
+from ndgrad.operator.backward import OUTPUT
+from ndgrad.operator.elementwise.binary import UNCHANGED, Binary, Derivative
+from ndgrad.operator.elementwise.families import derivative_on
+from ndgrad.operator.kernels.formula import Formula, broadcast_shape, refuse_bool
 from ndgrad.operator.kernels.patterns import intersection, values_at
 from ndgrad.operator.kernels.totals import sum_to_shape
 from ndgrad.operator.registry import public
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 def _integer_dtype(a: Any, b: Any) -> Any:
@@ -84,43 +83,58 @@ def _shift(ufunc: str) -> Formula:
     return Formula(shift, shift, widens=False)
 
 
+def _add_in_place(xp: Xp, target: Buffer, addend: Storage) -> None:
+    refuse_bool(target.dtype)
+    add_into(xp, target, addend)
+
+
+def _negated(x: Storage) -> Storage:
+    return x.with_data(-x.data) if isinstance(x, Sparse) else -x
+
+
+_BY_DIVISOR = Derivative(lambda xp, dy, a, b: -dy * (a / b) / b, 0, 1)
+
 # fmt: off
-ADD = Binary("add", Formula("add", bools=False), unchanged, unchanged, stem="plus",
-             reflects=False, keeps_zero=True)
-SUB = Binary("sub", Formula("subtract", bools=False), unchanged, lambda xp, dy: -dy,
-             stem="minus", keeps_zero=True)
-MUL = Binary("mul", "multiply", lambda xp, dy, b: dy * b, reflects=False)  # see `_backward_mul`
-DIV = Binary("div", Formula("divide", _divide_integers), lambda xp, dy, b: dy / b,
-             lambda xp, dy, a, b: -dy * (a / b) / b)
+ADD = Binary("add", Formula("add", bools=False), UNCHANGED, UNCHANGED, stem="plus", mirror="plus",
+             keeps_zero=True, adds_sparse=_add_in_place)
+SUB = Binary("sub", Formula("subtract", bools=False), UNCHANGED, Derivative(lambda xp, dy: -dy),
+             stem="minus", keeps_zero=True,
+             adds_sparse=lambda xp, a, b: _add_in_place(xp, a, _negated(b)))
+MUL = Binary("mul", "multiply", Derivative(lambda xp, dy, b: dy * b, 1),
+             Derivative(lambda xp, dy, a: dy * a, 0), mirror="mul")
+DIV = Binary("div", Formula("divide", _divide_integers), Derivative(lambda xp, dy, b: dy / b, 1),
+             _BY_DIVISOR, dense_reflection=True)
 MOD = Binary("mod", Formula(_remainder, _remainder_of_integers),
-             lambda xp, dy, b: dy * (b != 0), _remainder_by_divisor)
+             Derivative(lambda xp, dy, b: dy * (b != 0), 1),
+             Derivative(_remainder_by_divisor, 0, 1))
 POWER = Binary("power", Formula(lambda xp, a, b: a**b, _power_of_integers),
-               _power_by_base, _power_by_exponent)
-MAXIMUM = Binary("maximum", Formula("maximum", widens=False), lambda xp, dy, a, b: dy * (a >= b),
-                 lambda xp, dy, a, b: dy * (a < b), reflects=False, keeps_zero=True)
-MINIMUM = Binary("minimum", Formula("minimum", widens=False), lambda xp, dy, a, b: dy * (a <= b),
-                 lambda xp, dy, a, b: dy * (a > b), reflects=False, keeps_zero=True)
+               Derivative(_power_by_base, 0, 1), Derivative(_power_by_exponent, 0, OUTPUT),
+               dense_reflection=True)
+MAXIMUM = Binary("maximum", Formula("maximum", widens=False),
+                 Derivative(lambda xp, dy, a, b: dy * (a >= b), 0, 1),
+                 Derivative(lambda xp, dy, a, b: dy * (a < b), 0, 1),
+                 mirror="maximum", keeps_zero=True)
+MINIMUM = Binary("minimum", Formula("minimum", widens=False),
+                 Derivative(lambda xp, dy, a, b: dy * (a <= b), 0, 1),
+                 Derivative(lambda xp, dy, a, b: dy * (a > b), 0, 1),
+                 mirror="minimum", keeps_zero=True)
 HYPOT = Binary("hypot", Formula("hypot", lambda xp, a, b: xp.hypot(a * 1.0, b).astype(a.dtype)),
-               lambda xp, dy, a, y: dy * (a / (y + (y == 0))),
-               lambda xp, dy, b, y: dy * (b / (y + (y == 0))), reflects=False, keeps_zero=True)
+               Derivative(lambda xp, dy, a, y: dy * (a / (y + (y == 0))), 0, OUTPUT),
+               Derivative(lambda xp, dy, b, y: dy * (b / (y + (y == 0))), 1, OUTPUT),
+               mirror="hypot", keeps_zero=True)
 LEFT_SHIFT = Binary("left_shift", _shift("left_shift"))
 RIGHT_SHIFT = Binary("right_shift", _shift("right_shift"))
 # fmt: on
 
 
 def the_sparse_array_has_the_shape_of_the_result(a: Storage, b: Storage) -> bool:
-    return bool((a if isinstance(a, Sparse) else b).shape == broadcast_shape(a, b))
+    return (a if is_sparse(a) else b).shape == broadcast_shape(a, b)
 
 
 _FITS = the_sparse_array_has_the_shape_of_the_result
 
 
 # Sums and differences
-
-
-def _add_in_place(xp: Xp, target: Buffer, addend: Storage) -> None:
-    refuse_bool(target.dtype)
-    add_into(xp, target, addend)
 
 
 def _add_to_dense(xp: Xp, a: Storage, b: Storage) -> Buffer:
@@ -130,19 +144,11 @@ def _add_to_dense(xp: Xp, a: Storage, b: Storage) -> Buffer:
     return total
 
 
-def _negated(x: Storage) -> Storage:
-    return x.with_data(-x.data) if isinstance(x, Sparse) else -x
-
-
 for _stypes in (("sparse", "default"), ("default", "sparse")):
     ADD.arrays.route(*_stypes, gives="default", when=_FITS)(_add_to_dense)
     SUB.arrays.route(*_stypes, gives="default", when=_FITS)(
         lambda xp, a, b: _add_to_dense(xp, a, _negated(b))
     )
-ADD.allow_updates().route("default", "sparse", gives="default")(_add_in_place)
-SUB.allow_updates().route("default", "sparse", gives="default")(
-    lambda xp, a, b: add_into(xp, a, _negated(b))
-)
 
 
 # Products and quotients. An entry that is not stored stays zero, whatever it meets.
@@ -160,43 +166,24 @@ def _divide_sparse(xp: Xp, a: Sparse, b: Buffer) -> Sparse:
     return a.with_data(DIV.arrays.kernel(xp, a.data, values_at(xp, b, a)))
 
 
-DIV.reflected.routes.clear()  # no number over 0, or to the power 0, is 0
-POWER.reflected.routes.clear()
 MUL.route_sparse_pairs(intersection)
-MUL.allow_updates()
-DIV.allow_updates()
 
 
-@MUL.arrays.backward(saves=(0, 1))
-def _backward_mul(xp: Xp, wrt: Wrt, dy: Buffer, a: Any, b: Any) -> tuple[Buffer, Buffer]:
-    for_a, for_b = wrt
-    if dy.size < SMALL:
-        return for_a and dy * b, for_b and dy * a
-    return (
-        for_a and MUL.formula(xp, dy, b, out=for_a.out),
-        for_b and MUL.formula(xp, dy, a, out=for_b.out),
-    )
-
-
-@_backward_mul.route("any", "any", "any", gives="same")
+@MUL.arrays.gradient.route("default", "any", "any", gives="same")
 def _backward_mul_sparse(xp: Xp, wrt: Wrt, dy: Storage, a: Storage, b: Storage) -> list[Storage]:
     def gradient(source: Any, other: Storage) -> Storage:
-        pattern = dy if isinstance(dy, Sparse) else other
-        if not isinstance(pattern, Sparse):
+        if not isinstance(other, Sparse):
             return MUL.formula(xp, dy, other, out=source.out)
-        return sum_to_shape(xp, derivative_on(xp, MUL.formula, pattern, dy, other), source.shape)
+        return sum_to_shape(xp, derivative_on(xp, MUL.formula, other, dy, other), source.shape)
 
     return [wrt[0] and gradient(wrt[0], b), wrt[1] and gradient(wrt[1], a)]
-
-
-_BY_DIVISOR = Formula(lambda xp, a, dy, b: -dy * (a / b) / b)
 
 
 @DIV.arrays.gradient.route("default", "sparse", "default", gives="default")
 def _backward_div_sparse(xp: Xp, wrt: Wrt, dy: Buffer, a: Sparse, b: Buffer) -> list[Storage]:
     return [
         wrt[0] and DIV.formula(xp, dy, b, out=wrt[0].out),
-        wrt[1] and sum_to_shape(xp, derivative_on(xp, _BY_DIVISOR, a, a, dy, b), b.shape),
+        wrt[1] and sum_to_shape(xp, derivative_on(xp, _BY_DIVISOR, a, dy, a, b), b.shape),
     ]
 
 
@@ -238,6 +225,6 @@ right_shift = RIGHT_SHIFT.mixed("right_shift", "lhs >> rhs, for integer arrays o
 
 
 @public("broadcast_power")
-def power(base: NDArray | Scalar, exp: NDArray | Scalar, out: NDArray | None = None) -> NDArray:
+def power(base: Array[A] | Scalar, exp: Array[A] | Scalar, out: A | None = None) -> A:
     """base ** exp, for arrays or numbers."""
     return POWER.apply_to_any("power", operator.pow, base, exp, out)

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ndgrad.core.array import Array, is_recorded
+from ndgrad.core.allocator import LARGE
+from ndgrad.core.array import A, Array, is_recorded
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.errors import naming
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Sparse, Storage
 from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.arguments import SCALAR_TYPES, Scalar, as_scalar, warn_if_cut
 from ndgrad.operator.backward import OUTPUT
+from ndgrad.operator.builtin import Builtin, like_input
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.elementwise.families import (
+    Entrywise,
     FormulaLike,
     derivative_on,
     differentiate,
     keep_sparse,
-    needs_of,
     unchanged,
 )
 from ndgrad.operator.elementwise.signatures import (
@@ -28,14 +32,17 @@ from ndgrad.operator.elementwise.signatures import (
     MixedFunction,
     publish,
 )
-from ndgrad.operator.kernels.formula import NATIVE, SMALL, Formula, as_formula, broadcast_shape
+from ndgrad.operator.kernels.formula import Formula, as_formula, broadcast_shape
 from ndgrad.operator.kernels.patterns import union
 from ndgrad.operator.kernels.totals import sum_to_shape
-from ndgrad.operator.registry import register
+from ndgrad.operator.registry import OPERATORS
 from ndgrad.operator.routes import Kernel
+from ndgrad.operator.tiers import settings
 
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+
+def _check_broadcast(a: Shaped, b: Shaped) -> tuple[()]:
+    broadcast_shape(a, b)
+    return ()
 
 
 def same_shapes(a: Storage, b: Storage) -> bool:
@@ -56,73 +63,96 @@ def _as_number(x: Storage, scalar: Scalar) -> tuple[Any]:
     return (number,)
 
 
+class Derivative(Formula):
+    """`function(xp, dy, *saved)` for one operand. It `saves` some of 0, 1 and OUTPUT, in order."""
+
+    def __init__(self, function: Kernel, *saves: int) -> None:
+        super().__init__(function)
+        self.saves = saves
+
+
+UNCHANGED = Derivative(unchanged)
+
+
 class Binary:
     """The operators for `formula(xp, a, b)`: on two arrays, and with a number on either side.
 
-    `left` and `right` are the derivatives for `a` and `b`; they may use `a`, `b` and `y`. Without
-    them the gradient is zero. `stem` is the name in MXNet's internal names, if it is another.
-    With `keeps_zero`, two sparse arrays give a sparse result. A number on the left has an operator
-    of its own if it `reflects`, and otherwise shares that for a number on the right.
+    Args:
+        left, right: The derivatives for `a` and `b`. Without them the gradient is zero.
+        stem: The name in MXNet's internal names, if it is another.
+        mirror: The stem whose operator for a number on the right serves for one on the left.
+        keeps_zero: Two sparse arrays give a sparse result.
+        dense_reflection: With a number on the left, zero never gives zero.
+        adds_sparse: The kernel that updates a dense array by a sparse one in place.
     """
 
     def __init__(
         self,
         name: str,
         formula: FormulaLike,
-        left: Kernel | None = None,
-        right: Kernel | None = None,
+        left: Derivative | None = None,
+        right: Derivative | None = None,
         *,
         stem: str | None = None,
-        reflects: bool = True,
+        mirror: str | None = None,
         keeps_zero: bool = False,
-        as_number: Callable[[Storage, Scalar], tuple[Any]] = _as_number,
+        dense_reflection: bool = False,
+        adds_sparse: Kernel | None = None,
+        as_number: Callable[[Shaped, Scalar], tuple[Scalar]] = _as_number,
     ) -> None:
-        self.name, self.stem, self._as_number = name, stem or name, as_number
-        self.formula = general = as_formula(formula)
-        direct = general.direct
-
-        def kernel(xp: Xp, a: Buffer, b: Buffer) -> Buffer:
-            if xp is np and a.size < SMALL and b.size < SMALL and a.dtype.char in NATIVE:
-                return direct(a, b)
-            return general(xp, a, b)
-
-        self.arrays = register(f"broadcast_{name}", flat=left is None)(kernel)
+        self.name, self.stem, self._mirror, self._as_number = name, stem or name, mirror, as_number
+        self.formula = formula = as_formula(formula)
+        self.arrays = Entrywise(f"broadcast_{name}", formula, flat=left is None)
+        self.arrays.check(_check_broadcast)
         if keeps_zero:
             self.route_sparse_pairs(union)
         if left is not None and right is not None:
-            _differentiate_both(self.arrays, Formula(left), Formula(right))
-        self.scalar = self.reflected = self._with_number(left, "a")
-        if reflects:
-            self.reflected = self._with_number(right, "b")
-        self.update: Operator | None = None
-        self.update_scalar: Operator | None = None
+            _differentiate_both(self.arrays, left, right)
+        self.scalar = self._with_number(formula, left, 0)
+        keep_sparse(self.scalar)
+        if mirror is None:
+            reflected = self._with_number(formula.reversed(), right, 1)
+            if not dense_reflection:
+                keep_sparse(reflected)
+        self.update = None
+        if adds_sparse is not None:
+            self.update = Builtin(f"_i{name}", adds_sparse, like_input, mutates=(0,))
+            self.update.route("default", "sparse", gives="default")(adds_sparse)
 
-    def _with_number(self, derivative: Kernel | None, array: str) -> Operator:
-        """The operator whose operand `array`, "a" or "b", is an array and the other a number."""
-        general, direct, reflected = self.formula, self.formula.direct, array == "b"
+    @functools.cached_property
+    def reflected(self) -> Operator:
+        """The operator for a number on the left."""
+        return OPERATORS[f"_{self._mirror or 'r' + self.stem}_scalar"]
 
-        @register(f"_{'r' * reflected}{self.stem}_scalar", flat=derivative is None)
-        def operator(xp: Xp, x: Buffer, scalar: float) -> Buffer:
-            if xp is np and x.size < SMALL and x.dtype.char in NATIVE:
-                return direct(scalar, x) if reflected else direct(x, scalar)
-            return general(xp, scalar, x) if reflected else general(xp, x, scalar)
-
-        operator.check(self._as_number)
-        keep_sparse(operator)
-        if derivative is not None:
-            differentiate(operator, derivative, array)
+    def _with_number(self, formula: Formula, derivative: Derivative | None, side: int) -> Operator:
+        """The operator whose operand on one `side` is an array, and on the other a number."""
+        name = f"_{'r' * side}{self.stem}_scalar"
+        operator = Entrywise(name, formula, flat=derivative is None, attributes=("scalar",))
+        operator.check_numbers(self._as_number)
+        if derivative is UNCHANGED:
+            differentiate(operator, unchanged)
+        elif derivative is not None:
+            kept = [slot for slot in derivative.saves if slot != 1 - side]
+            order, slope = (
+                [[*kept, 1 - side].index(slot) for slot in derivative.saves],
+                derivative.function,
+            )
+            saves = [min(slot, 0) for slot in kept]
+            differentiate(
+                operator, lambda xp, dy, *known: slope(xp, dy, *[known[i] for i in order]), saves
+            )
 
         def function(
-            data: NDArray,
+            data: Array[A],
             scalar: Scalar = 1.0,
             is_int: bool = True,
-            out: NDArray | None = None,
+            out: A | None = None,
             name: str | None = None,
-        ) -> NDArray:
+        ) -> A:
             return operator(data, params=(scalar,), out=out)
 
         doc = f"`{self.arrays.name}` with a number, in the array's dtype whatever `is_int` says."
-        old_name = f"_{'R' * reflected}{self.stem.title().replace('_', '')}Scalar"
+        old_name = f"_{'R' * side}{self.stem.title().replace('_', '')}Scalar"
         publish(function, operator.name, doc, operator.name, old_name)
         return operator
 
@@ -136,28 +166,7 @@ class Binary:
         self.arrays.route("row_sparse", "row_sparse", gives="same", when=same_shapes)(kernel)
         self.arrays.route("sparse", "sparse", gives="csr", when=same_shapes)(kernel)
 
-    def allow_updates(self) -> Operator:
-        """Register the operators that write into their first operand without a temporary."""
-
-        def kernel(xp: Xp, a: Buffer, b: Any) -> None:
-            if isinstance(b, xp.ndarray) and b is not a and xp.may_share_memory(a, b):
-                b = b.copy()
-            result = self.formula(xp, a, b, out=a)
-            if result is not a:
-                a[...] = result
-
-        def check(a: Storage, b: Storage) -> tuple[()]:
-            if a.shape != b.shape and a.shape != broadcast_shape(a, b):
-                raise ValueError("the result would not have the shape of the array being updated")
-            return ()
-
-        self.update_scalar = register(f"_i{self.name}_scalar", mutates=(0,))(kernel)
-        self.update_scalar.check(self._as_number)
-        self.update = register(f"_i{self.name}", mutates=(0,))(kernel)
-        self.update.check(check)
-        return self.update
-
-    def apply(self, lhs: Any, rhs: Any, out: NDArray | None = None) -> NDArray:
+    def apply(self, lhs: Any, rhs: Any, out: A | None = None) -> A:
         """The result for arrays or numbers, at least one of them an array."""
         if isinstance(rhs, Array):
             if isinstance(lhs, Array):
@@ -165,9 +174,7 @@ class Binary:
             return self.reflected(rhs, params=(lhs,), out=out)
         return self.scalar(lhs, params=(rhs,), out=out)
 
-    def apply_to_any(
-        self, name: str, on_numbers: Kernel, lhs: Any, rhs: Any, out: NDArray | None
-    ) -> NDArray:
+    def apply_to_any(self, name: str, on_numbers: Kernel, lhs: Any, rhs: Any, out: A | None) -> A:
         """`apply`, except that two numbers go to `on_numbers` and give a number."""
         if isinstance(lhs, Array) or isinstance(rhs, Array):
             return self.apply(lhs, rhs, out)
@@ -176,16 +183,16 @@ class Binary:
                 raise TypeError("needs an NDArray among its operands, or two numbers and no out")
             return on_numbers(lhs, rhs)  # type: ignore[no-any-return]
 
-    def apply_in_place(self, target: NDArray, other: Any) -> NDArray:
+    def apply_in_place(self, target: Array[A], other: Any) -> A:
         """Write the result for `target` and `other` into `target`, which keeps its storage type."""
-        if self.update and self.update_scalar and target.stype == "default":
-            if not isinstance(other, Array):
-                return self.update_scalar(target, params=(other,))
-            routed = other.stype == "default" or (
-                self.update.routes and other._data.shape == target._data.shape
-            )
-            if routed and not (mode.recording and is_recorded(other)):  # `out=` refuses that
-                return self.update(target, other)
+        sparse = isinstance(other, Array) and target.stype == "default" != other.stype
+        if (
+            self.update
+            and sparse
+            and other.shape == target.shape
+            and not (mode.recording and is_recorded(other))
+        ):
+            return self.update(target, other)
         return self.apply(target, other, target)
 
     def broadcasting(self, doc: str, *aliases: str) -> BinaryFunction:
@@ -194,9 +201,7 @@ class Binary:
 
     def same_shape(self, doc: str, *aliases: str) -> BinaryFunction:
         """The public function `elemwise_<name>`, which refuses to broadcast."""
-        operator = register(f"elemwise_{self.name}")(self.arrays.kernel)
-        operator.routes, operator.gradient = self.arrays.routes, self.arrays.gradient
-        operator.differentiable = True
+        operator = Entrywise(f"elemwise_{self.name}", self.formula, shares=self.arrays)
 
         @operator.check
         def check(a: Storage, b: Storage) -> tuple[()]:
@@ -209,47 +214,46 @@ class Binary:
     def mixed(self, name: str, doc: str, on_numbers: Kernel, *aliases: str) -> MixedFunction:
         """A public function that takes arrays or numbers. See `apply_to_any`."""
 
-        def function(lhs: Any, rhs: Any, out: NDArray | None = None) -> NDArray:
+        def function(lhs: Array[A] | Scalar, rhs: Array[A] | Scalar, out: A | None = None) -> A:
             return self.apply_to_any(name, on_numbers, lhs, rhs, out)
 
         return publish(function, name, doc, self.arrays.name, *aliases)
 
 
 def _of_two_arrays(operator: Operator, doc: str, aliases: Sequence[str]) -> BinaryFunction:
-    def function(
-        lhs: NDArray, rhs: NDArray, out: NDArray | None = None, name: str | None = None
-    ) -> NDArray:
+    def function(lhs: Array[A], rhs: Array[A], out: A | None = None, name: str | None = None) -> A:
         return operator(lhs, rhs, out=out)
 
     return publish(function, operator.name, doc, operator.name, *aliases)
 
 
-def _differentiate_both(operator: Operator, left: Formula, right: Formula) -> None:
-    uses = sorted({*needs_of(left), *needs_of(right)})
-    sides = [(side, [uses.index(use) for use in needs_of(side)]) for side in (left, right)]
+def _differentiate_both(operator: Operator, left: Derivative, right: Derivative) -> None:
+    saves = [slot for slot in (0, 1, OUTPUT) if slot in left.saves + right.saves]
+    of_left, of_right = (_selecting(side.saves, saves) for side in (left, right))
+    by_left, by_right = left.function, right.function
 
-    @operator.backward(saves=[{"a": 0, "b": 1, "y": OUTPUT}[use] for use in uses])
-    def gradients(xp: Xp, wrt: Wrt, dy: Buffer, *saved: Any) -> list[Buffer]:
-        small = xp is np and dy.size < SMALL and dy.dtype.char in NATIVE
-        terms = []
-        for source, (side, order) in zip(wrt, sides, strict=True):
-            if source is None or side.floats is unchanged:
-                terms.append(dy)
-            elif small:
-                terms.append(side.direct(dy, *map(saved.__getitem__, order)))
-            else:
-                terms.append(side(xp, dy, *map(saved.__getitem__, order), out=source.out))
-        return terms
+    def both(xp: Xp, wrt: Wrt, dy: Buffer, *saved: Buffer) -> tuple[Buffer | None, ...]:
+        a, b = wrt
+        if xp is np and dy.size < LARGE and dy.dtype.char in "fd" and settings.kernels != "tuned":
+            return a and by_left(xp, dy, *saved[of_left]), b and by_right(xp, dy, *saved[of_right])
+        return (
+            a and (dy if left is UNCHANGED else left(xp, dy, *saved[of_left], out=a.out)),
+            b and right(xp, dy, *saved[of_right], out=b.out),
+        )
 
-    if left.floats is right.floats is unchanged:
-        gradients.kernel = lambda xp, wrt, dy: (dy, dy)
+    gradients = operator.backward(saves=saves)(
+        (lambda xp, wrt, dy: (dy, dy)) if right is UNCHANGED else both
+    )
 
-    @gradients.route("sparse", *["any"] * len(uses), gives="same")
-    def sparse_gradients(xp: Xp, wrt: Wrt, dy: Sparse, *saved: Any) -> list[Storage]:
+    @gradients.route("sparse", *["any"] * len(saves), gives="same")
+    def sparse_gradients(xp: Xp, wrt: Wrt, dy: Sparse, *saved: Storage) -> list[Storage | None]:
         return [
-            source
-            and sum_to_shape(
-                xp, derivative_on(xp, side, dy, dy, *map(saved.__getitem__, order)), source.shape
-            )
-            for source, (side, order) in zip(wrt, sides, strict=True)
+            source and sum_to_shape(xp, derivative_on(xp, side, dy, dy, *saved[own]), source.shape)
+            for source, side, own in zip(wrt, (left, right), (of_left, of_right), strict=True)
         ]
+
+
+def _selecting(some: Sequence[int], saves: list[int]) -> slice:
+    """Where `some` are among `saves`. Of at most three, any that are in order form a slice."""
+    places = [saves.index(slot) for slot in some]
+    return slice(places[0], places[-1] + 1, 2 if places == [0, 2] else 1) if places else slice(0)

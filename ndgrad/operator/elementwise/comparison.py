@@ -28,14 +28,14 @@ def _as_written(x: Storage, scalar: Scalar) -> tuple[Any]:
 
 
 def _test(
-    name: str, meaning: str, holds: Callable[[Any, Any], Any]
+    name: str, meaning: str, holds: Callable[[Any, Any], Any], mirror: str | None = None
 ) -> tuple[Binary, BinaryFunction, MixedFunction]:
     def truth(xp: Xp, a: Any, b: Any) -> Buffer:
         return holds(a, b).astype((a if hasattr(a, "dtype") else b).dtype, copy=False)
 
     formula = Formula(truth, truth, widens=False)
     family = Binary(
-        name, formula, reflects=False, keeps_zero=not holds(0, 0), as_number=_as_written
+        name, formula, mirror=mirror or name, keeps_zero=not holds(0, 0), as_number=_as_written
     )
     doc = f"1 where {meaning}, else 0"
     return (
@@ -47,16 +47,14 @@ def _test(
 
 EQUAL, broadcast_equal, equal = _test("equal", "lhs == rhs", lambda a, b: a == b)
 NOT_EQUAL, broadcast_not_equal, not_equal = _test("not_equal", "lhs != rhs", lambda a, b: a != b)
-GREATER, broadcast_greater, greater = _test("greater", "lhs > rhs", lambda a, b: a > b)
+GREATER, broadcast_greater, greater = _test("greater", "lhs > rhs", lambda a, b: a > b, "lesser")
 GREATER_EQUAL, broadcast_greater_equal, greater_equal = _test(
-    "greater_equal", "lhs >= rhs", lambda a, b: a >= b
+    "greater_equal", "lhs >= rhs", lambda a, b: a >= b, "lesser_equal"
 )
-LESSER, broadcast_lesser, lesser = _test("lesser", "lhs < rhs", lambda a, b: a < b)
+LESSER, broadcast_lesser, lesser = _test("lesser", "lhs < rhs", lambda a, b: a < b, "greater")
 LESSER_EQUAL, broadcast_lesser_equal, lesser_equal = _test(
-    "lesser_equal", "lhs <= rhs", lambda a, b: a <= b
+    "lesser_equal", "lhs <= rhs", lambda a, b: a <= b, "greater_equal"
 )
-GREATER.reflected, LESSER.reflected = LESSER.scalar, GREATER.scalar
-GREATER_EQUAL.reflected, LESSER_EQUAL.reflected = LESSER_EQUAL.scalar, GREATER_EQUAL.scalar
 _, broadcast_logical_and, logical_and = _test(
     "logical_and", "neither operand is 0", lambda a, b: (a != 0) & (b != 0)
 )

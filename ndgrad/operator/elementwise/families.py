@@ -1,31 +1,34 @@
 """Factories that turn one formula and its derivative into an operator and a public function.
 
-A derivative is `derivative(xp, dy, ...)`. Its other parameters name the values that it needs, and
-only those are saved. It is linear in `dy`, so a sparse `dy` gives a sparse gradient.
+A derivative is `derivative(xp, dy, *saved, *params)`, like a backward kernel. It is linear in `dy`,
+so a sparse `dy` gives a sparse gradient.
 """
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
+from ndgrad.core.allocator import LARGE
 from ndgrad.core.backend import HOST, Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Spec
 from ndgrad.core.storage import Sparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
-from ndgrad.operator.backward import OUTPUT
-from ndgrad.operator.dispatch import DTypes, Operator
-from ndgrad.operator.elementwise.shortcuts import unary_function
+from ndgrad.operator import fast_paths
+from ndgrad.operator.builtin import Builtin, Options
+from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.elementwise.signatures import (
     UnaryFunction,
     publish,
 )
-from ndgrad.operator.kernels.formula import NATIVE, SMALL, Formula, as_formula
+from ndgrad.operator.kernels.formula import Formula, as_formula, broadcast_shape
 from ndgrad.operator.kernels.patterns import values_at
-from ndgrad.operator.registry import register
+from ndgrad.operator.plan import Fusion
 from ndgrad.operator.routes import Kernel, fallback_refusal
+from ndgrad.operator.tiers import settings
 
 FormulaLike: TypeAlias = Formula | str | Kernel
 
@@ -35,27 +38,17 @@ def unchanged(xp: Xp, dy: Storage) -> Storage:
     return dy
 
 
-def needs_of(derivative: Formula) -> list[str]:
-    """The names of the values that a derivative asks for."""
-    assert not isinstance(derivative.floats, str)
-    return [use for use in inspect.signature(derivative.floats).parameters if use != "out"][2:]
+class Entrywise(Builtin):
+    """The operator `formula(xp, *inputs, *params)`, for inputs that broadcast together."""
+
+    def __init__(self, name: str, formula: FormulaLike, **options: Unpack[Options]) -> None:
+        self.formula = as_formula(formula)
+        options = {"fusion": Fusion.ENTRYWISE, "takes_out": True} | options  # type: ignore[assignment]
+        super().__init__(name, self.formula.__call__, _broadcast, **options)
 
 
-def entrywise(
-    name: str, formula: FormulaLike, *, dtypes: DTypes = "same", flat: bool = False
-) -> Operator:
-    """The operator `formula(xp, x, *params)`."""
-    general = as_formula(formula)
-    direct = general.direct
-
-    def kernel(xp: Xp, x: Buffer, *params: Any) -> Buffer:
-        if xp is np and x.size < SMALL and x.dtype.char in NATIVE:
-            return direct(x, *params)
-        return general(xp, x, *params)
-
-    if not general.is_ufunc and not general.fused:
-        kernel.__wrapped__ = general.floats  # type: ignore[attr-defined]  # names the parameters
-    return register(name, dtypes=dtypes, flat=flat)(kernel)
+def _broadcast(*args: object) -> Shape:
+    return broadcast_shape(*(x for x in args if isinstance(x, Spec)))
 
 
 def keep_sparse(operator: Operator, *, always: bool = False) -> None:
@@ -72,41 +65,33 @@ def keep_sparse(operator: Operator, *, always: bool = False) -> None:
     )
 
 
-def differentiate(operator: Operator, derivative: FormulaLike, array: str = "x") -> None:
-    """Give an operator on one array its backward operator, with sparse routes.
-
-    `derivative` calls the input `array` and the result `y`. Other names are the parameters.
-    """
+def differentiate(operator: Operator, derivative: FormulaLike, saves: Sequence[int] = (0,)) -> None:
+    """Give an operator on one array its backward operator, with sparse routes."""
     if derivative is unchanged:
         backward = operator.backward()(lambda xp, wrt, dy, *params: dy)
         backward.route("sparse", gives="same")(backward.kernel)
         return
-    general, slots = as_formula(derivative), {array: 0, "y": OUTPUT}
-    uses = needs_of(general)
-    saved = [use for use in uses if use in slots]
-    given = saved + [use for use in uses if use not in slots]
-    order, direct = [given.index(use) for use in uses], inspect.unwrap(general.floats)  # type: ignore[arg-type]
+    formula = as_formula(derivative)
+    direct = formula.function
 
-    @operator.backward(saves=[slots[use] for use in saved])
-    def gradient(xp: Xp, wrt: Wrt, dy: Buffer, *values: Any) -> Buffer:
-        if len(values) != 1 or not order:
-            values = tuple(map(values.__getitem__, order))
-        if xp is np and dy.size < SMALL and dy.dtype.char in NATIVE:
-            return direct(xp, dy, *values)
-        return general(xp, dy, *values, out=wrt[0].out)
+    @operator.backward(saves=saves)
+    def gradient(xp: Xp, wrt: Wrt, dy: Buffer, *values: Buffer | float) -> Buffer:
+        if xp is np and dy.size < LARGE and dy.dtype.char in "fd" and settings.kernels != "tuned":
+            return direct(xp, dy, *values)  # type: ignore[no-any-return]
+        return formula(xp, dy, *values, out=wrt[0].out)
 
-    def on_pattern(xp: Xp, pattern: Sparse, dy: Storage, values: Sequence[Any]) -> Sparse:
-        return derivative_on(xp, general, pattern, dy, *map(values.__getitem__, order))
+    def on_pattern(xp: Xp, pattern: Sparse, dy: Storage, values: Sequence[object]) -> Sparse:
+        return derivative_on(xp, formula, pattern, dy, *values)
 
-    def the_slope_at_zero_is_zero(dy: Buffer, *values: Any) -> bool:
+    def the_slope_at_zero_is_zero(dy: Buffer, *values: object) -> bool:
         zeros = [np.zeros(1) if isinstance(value, Sparse) else value for value in values]
-        return not HOST.run(general, np.ones(1), *map(zeros.__getitem__, order))[0]
+        return not HOST.run(direct, np.ones(1), *zeros)[0]
 
-    gradient.route("sparse", *["any"] * len(saved), gives="same")(
+    gradient.route("sparse", *["any"] * len(saves), gives="same")(
         lambda xp, wrt, dy, *values: on_pattern(xp, dy, dy, values)
     )
-    if saved:
-        stypes = "default", *["sparse"] * len(saved)
+    if saves:
+        stypes = "default", *["sparse"] * len(saves)
         gradient.route(*stypes, gives="same", when=the_slope_at_zero_is_zero)(
             lambda xp, wrt, dy, *values: on_pattern(xp, values[0], dy, values)
         )
@@ -134,10 +119,11 @@ def unary(
     formula: FormulaLike,
     derivative: FormulaLike | None,
     *aliases: str,
+    saves: Sequence[int] = (0,),
     keeps_zero: bool = False,
     exact: bool = False,
 ) -> UnaryFunction:
-    """The operator `formula(xp, x)`, whose `derivative` may use `x` and `y`; None means zero.
+    """The operator `formula(xp, x)`, whose `derivative` gets what it `saves`; None means zero.
 
     If it `keeps_zero`, sparse inputs stay sparse. Integers go through float64 and back unless the
     formula is `exact` for them.
@@ -152,10 +138,10 @@ def unary(
         return result
 
     if not exact and general.integers is None:
-        general.integers = through_floats
-    operator = entrywise(name, general, flat=derivative is None)
+        formula = Formula(formula if isinstance(formula, str) else general.function, through_floats)
+    operator = Entrywise(name, formula, flat=derivative is None)
     if keeps_zero:
         keep_sparse(operator, always=True)
     if derivative is not None:
-        differentiate(operator, derivative)
-    return publish(unary_function(operator, general), name, doc, name, *aliases)
+        differentiate(operator, derivative, saves)
+    return publish(fast_paths.unary(operator, general.ufunc), name, doc, name, *aliases)

@@ -3,30 +3,31 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import DTypeLike
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.canonical import add_into
 from ndgrad.core.dtypes import DType, as_dtype
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Sparse, Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import check_count, one_of_them_is_sparse
+from ndgrad.operator.builtin import Builtin, builtin, like_input
 from ndgrad.operator.dispatch import Out
-from ndgrad.operator.elementwise.families import differentiate, entrywise, keep_sparse, unchanged
+from ndgrad.operator.elementwise.families import Entrywise, differentiate, keep_sparse, unchanged
 from ndgrad.operator.kernels.formula import Formula, refuse_bool
 from ndgrad.operator.kernels.patterns import union
-from ndgrad.operator.registry import public, register
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+from ndgrad.operator.plan import Fusion, Typed
+from ndgrad.operator.registry import public
 
 
 @public("add_n", "ElementWiseSum")
 def add_n(
-    *args: NDArray, num_args: int | None = None, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    *args: Array[A], num_args: int | None = None, out: A | None = None, name: str | None = None
+) -> A:
     """The sum of arrays of one shape. It is sparse if they all are."""
     return _add_n(*args, params=(num_args,), out=out)
 
@@ -35,9 +36,9 @@ ElementWiseSum = add_n
 _SUM = Formula(lambda xp, first, *rest: sum(rest, first))
 
 
-@register("add_n", variadic=True)
-def _add_n(xp: Xp, arrays: list[Buffer]) -> Buffer:
-    return _SUM(xp, *arrays)
+@builtin("add_n", like_input, takes_out=True, variadic=True)
+def _add_n(xp: Xp, arrays: list[Buffer], out: Buffer | None = None) -> Buffer:
+    return _SUM(xp, *arrays, out=out)
 
 
 @_add_n.check
@@ -80,49 +81,51 @@ _backward_add_n.route("sparse", gives="same")(_backward_add_n.kernel)
 
 
 @public("BlockGrad", "stop_gradient")
-def BlockGrad(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def BlockGrad(data: Array[A], out: A | None = None, name: str | None = None) -> A:
     """A copy through which no gradient flows."""
     return _block_grad(data, out=out)
 
 
 stop_gradient = BlockGrad
-_block_grad = register("BlockGrad", flat=True)(unchanged)
+_block_grad = Builtin("BlockGrad", unchanged, like_input, fusion=Fusion.INJECTIVE, flat=True)
 _block_grad.route("sparse", gives="same")(unchanged)
 
 
 @public("make_loss")
-def make_loss(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def make_loss(data: Array[A], out: A | None = None, name: str | None = None) -> A:
     """A copy that acts as a loss: its input's gradient is 1, whatever gradient reaches it."""
     return _make_loss(data, out=out)
 
 
-_make_loss = register("make_loss")(unchanged)
+_make_loss = Builtin("make_loss", unchanged, like_input, fusion=Fusion.INJECTIVE)
 _make_loss.route("sparse", gives="same")(unchanged)
 _backward_make_loss = _make_loss.backward()(lambda xp, wrt, dy: xp.ones(dy.shape, dy.dtype))
 _backward_make_loss.route("sparse", gives="default")(_backward_make_loss.kernel)
 
 
 @public("div_sqrt_dim", "_contrib_div_sqrt_dim")
-def div_sqrt_dim(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def div_sqrt_dim(data: Array[A], out: A | None = None, name: str | None = None) -> A:
     """The array over the square root of its last axis's size, as attention scales its scores."""
     return _div_sqrt_dim(data, out=out)
 
 
-_div_sqrt_dim = entrywise("div_sqrt_dim", lambda xp, x, root: x / root, dtypes="float")
+_div_sqrt_dim = Entrywise("div_sqrt_dim", lambda xp, x, root: x / root, dtypes="float")
 _div_sqrt_dim.check(lambda x: (math.sqrt(x.shape[-1]),))
 keep_sparse(_div_sqrt_dim, always=True)
-differentiate(_div_sqrt_dim, lambda xp, dy, root: dy / root)
+differentiate(_div_sqrt_dim, lambda xp, dy, root: dy / root, saves=())
 
 
 @public("amp_cast")
-def amp_cast(
-    data: NDArray, dtype: DTypeLike, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+def amp_cast(data: Array[A], dtype: DTypeLike, out: A | None = None, name: str | None = None) -> A:
     """A copy in another dtype, for mixed precision. Only floats are converted."""
     return _amp_cast(data, params=(dtype,), out=out)
 
 
-@register("amp_cast")
+def _amp_type(x: Shaped, dtype: DType) -> Typed:
+    return Typed(x.shape, dtype if x.dtype.kind == "f" else x.dtype)
+
+
+@builtin("amp_cast", _amp_type)
 def _amp_cast(xp: Xp, x: Storage, dtype: DType) -> Storage:
     return x.astype(dtype) if x.dtype.kind == "f" else x
 
@@ -134,20 +137,22 @@ differentiate(_amp_cast, unchanged)
 
 @public("amp_multicast")
 def amp_multicast(
-    *data: NDArray,
+    *data: Array[A],
     num_outputs: int | None = None,
     cast_narrow: bool = False,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> list[NDArray]:
+) -> list[A]:
     """Copies in the widest float dtype among the arrays, or in the narrowest."""
-    results: list[NDArray] = _amp_multicast.several(
-        *data, params=(num_outputs, cast_narrow), out=out
-    )
-    return results
+    return _amp_multicast.call_list(*data, params=(num_outputs, cast_narrow), out=out)
 
 
-@register("amp_multicast", dtypes="any", variadic=True)
+@builtin(
+    "amp_multicast",
+    lambda arrays, dtype: [_amp_type(x, dtype) for x in arrays],
+    dtypes="any",
+    variadic=True,
+)
 def _amp_multicast(xp: Xp, arrays: list[Buffer], dtype: DType) -> list[Buffer]:
     return [_amp_cast.kernel(xp, x, dtype) for x in arrays]
 

@@ -3,37 +3,39 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.storage import Sparse, Storage, to_dense
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
+from ndgrad.core.storage import Sparse, Storage, is_sparse, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_float, warn_if_cut
+from ndgrad.operator.builtin import builtin
 from ndgrad.operator.elementwise.families import (
+    Entrywise,
     derivative_on,
     differentiate,
-    entrywise,
     keep_sparse,
 )
 from ndgrad.operator.kernels.formula import Formula, broadcast_shape
 from ndgrad.operator.kernels.patterns import union, values_at
 from ndgrad.operator.kernels.totals import sum_to_shape
-from ndgrad.operator.registry import public, register
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+from ndgrad.operator.plan import Typed
+from ndgrad.operator.registry import public
 
 
 @public("clip")
 def clip(
-    data: NDArray,
+    data: Array[A],
     a_min: float | None = None,
     a_max: float | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The values, limited to the range from `a_min` to `a_max`. None sets no limit.
 
     >>> mx.nd.clip(mx.nd.array([-2, 0.5, 3]), 0, 1).asnumpy()
@@ -42,12 +44,16 @@ def clip(
     return _clip(data, params=(a_min, a_max), out=out)
 
 
-_clip = entrywise("clip", Formula(lambda xp, x, a_min, a_max: x.clip(a_min, a_max), widens=False))
+_clip = Entrywise(
+    "clip",
+    Formula(lambda xp, x, a_min, a_max: xp.clip(x, a_min, a_max), widens=False),
+    attributes=("a_min", "a_max"),
+)
 keep_sparse(_clip)
 differentiate(_clip, lambda xp, dy, x, a_min, a_max: dy * ~((x < a_min) | (x > a_max)))
 
 
-@_clip.check
+@_clip.check_numbers
 def _check_clip(x: Storage, a_min: Any, a_max: Any) -> tuple[Any, Any]:
     low = -math.inf if a_min is None else as_float(a_min, "a_min")
     high = math.inf if a_max is None else as_float(a_max, "a_max")
@@ -73,8 +79,8 @@ def _within(limit: float, x: Storage) -> float:
 
 @public("where")
 def where(
-    condition: NDArray, x: NDArray, y: NDArray, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    condition: Array[A], x: Array[A], y: Array[A], out: A | None = None, name: str | None = None
+) -> A:
     """`x` where `condition` is not zero, and `y` elsewhere.
 
     A condition with one axis chooses whole rows. Otherwise the three arrays broadcast.
@@ -98,19 +104,18 @@ def _by_rows(condition: Storage, ndim: int) -> Storage:
     return condition.reshape(condition.shape + (1,) * (ndim - 1))
 
 
-@register("where", indices=(0,))
-def _where(xp: Xp, condition: Buffer, x: Buffer, y: Buffer) -> Buffer:
-    return _CHOOSE(xp, x, y, _by_rows(condition, max(x.ndim, y.ndim)))
+@builtin("where", lambda *inputs: _where_shape(*inputs), indices=(0,), takes_out=True)
+def _where(xp: Xp, condition: Buffer, x: Buffer, y: Buffer, out: Buffer | None = None) -> Buffer:
+    return _CHOOSE(xp, x, y, _by_rows(condition, max(x.ndim, y.ndim)), out=out)
 
 
-def the_sparse_arrays_have_the_shape_of_the_result(*arrays: Storage) -> bool:
-    condition, x, y = arrays
-    if condition.ndim == 1 < max(x.ndim, y.ndim):
-        if isinstance(condition, Sparse):
-            return False
-        arrays = _by_rows(condition, max(x.ndim, y.ndim)), x, y
-    shape = broadcast_shape(*arrays)
-    return all(each.shape == shape for each in arrays if isinstance(each, Sparse))
+def _where_shape(condition: Shaped, x: Shaped, y: Shaped) -> Shape:
+    missing = max(x.ndim, y.ndim) - 1 if condition.ndim == 1 else 0
+    return broadcast_shape(Typed(condition.shape + (1,) * missing, condition.dtype), x, y)
+
+
+def the_sparse_arrays_have_the_shape_of_the_result(*arrays: Shaped) -> bool:
+    return all(each.shape == _where_shape(*arrays) for each in arrays if is_sparse(each))
 
 
 _FIT = the_sparse_arrays_have_the_shape_of_the_result

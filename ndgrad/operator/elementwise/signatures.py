@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Protocol, Self, overload
+from typing import Protocol, Self, overload
 
+from ndgrad.core.array import A, Array
 from ndgrad.operator.arguments import Scalar
 from ndgrad.operator.registry import public
 from ndgrad.operator.routes import K
 
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
-
 
 class UnaryMethod(Protocol):
-    def __call__(self, out: NDArray | None = None, name: str | None = None) -> NDArray: ...
+    def __call__(self, out: A | None = None, name: str | None = None) -> A: ...
 
 
 class UnaryFunction(Protocol):
-    def __call__(
-        self, data: NDArray, out: NDArray | None = None, name: str | None = None
-    ) -> NDArray: ...
+    def __call__(self, data: Array[A], out: A | None = None, name: str | None = None) -> A: ...
     @overload
     def __get__(self, instance: None, owner: type) -> Self: ...
     @overload
@@ -28,14 +24,14 @@ class UnaryFunction(Protocol):
 
 class BinaryFunction(Protocol):
     def __call__(
-        self, lhs: NDArray, rhs: NDArray, out: NDArray | None = None, name: str | None = None
-    ) -> NDArray: ...
+        self, lhs: Array[A], rhs: Array[A], out: A | None = None, name: str | None = None
+    ) -> A: ...
 
 
 class MixedFunction(Protocol):
     def __call__(
-        self, lhs: NDArray | Scalar, rhs: NDArray | Scalar, out: NDArray | None = None
-    ) -> NDArray: ...
+        self, lhs: Array[A] | Scalar, rhs: Array[A] | Scalar, out: A | None = None
+    ) -> A: ...
 
 
 def publish(function: K, name: str, doc: str, operator: str, *aliases: str) -> K:

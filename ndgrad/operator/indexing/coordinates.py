@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import DTypeLike
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import DType, Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Scalar, as_int, as_scalar
 from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.builtin import builtin, last_shape, like_input
 from ndgrad.operator.kernels.rows import as_integers, gathered, summed, valid_indices
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.plan import Typed
+from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import Ints, as_ints
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 def _flat_ids(xp: Xp, coordinates: Buffer, shape: Shape, mode: str = "python") -> Buffer:
@@ -45,8 +45,8 @@ def _addressed_shape(indices: Storage, shape: Shape) -> Shape:
 
 @public("gather_nd")
 def gather_nd(
-    data: NDArray, indices: NDArray, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    data: Array[A], indices: Array[A], out: A | None = None, name: str | None = None
+) -> A:
     """`data[indices[0], indices[1], ...]`.
 
     >>> mx.nd.gather_nd(mx.nd.array([[1, 2], [3, 4]]), mx.nd.array([[1, 0], [0, 1]])).asnumpy()
@@ -55,7 +55,7 @@ def gather_nd(
     return _gather_nd(data, indices, out=out)
 
 
-@register("gather_nd", indices=(1,))
+@builtin("gather_nd", last_shape, indices=(1,))
 def _gather_nd(xp: Xp, x: Buffer, indices: Buffer, count: int, shape: Shape) -> Kept:
     ids = _flat_ids(xp, indices, x.shape)
     return Kept(gathered(xp, x.reshape(_merged(x.shape, count)), ids).reshape(shape), ids)
@@ -72,17 +72,17 @@ def _backward_gather_nd(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, count: int, s
 
 @public("scatter_nd")
 def scatter_nd(
-    data: NDArray,
-    indices: NDArray,
+    data: Array[A],
+    indices: Array[A],
     shape: ShapeLike,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Zeros of `shape`, with `data` where `gather_nd` would read. Of repeats, any one wins."""
     return _scatter_nd(data, indices, params=(shape,), out=out)
 
 
-@register("scatter_nd", indices=(1,))
+@builtin("scatter_nd", lambda x, indices, shape, merged: shape, indices=(1,))
 def _scatter_nd(xp: Xp, x: Buffer, indices: Buffer, shape: Shape, merged: Shape) -> Kept:
     ids = _flat_ids(xp, indices, shape)
     result = xp.zeros(merged, x.dtype)
@@ -106,14 +106,12 @@ def _backward_scatter_nd(
 
 
 @public("batch_take")
-def batch_take(
-    a: NDArray, indices: NDArray, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+def batch_take(a: Array[A], indices: Array[A], out: A | None = None, name: str | None = None) -> A:
     """`a[i, indices[i]]` for each row `i`. An index out of range is clipped."""
     return _batch_take(a, indices, out=out)
 
 
-@register("batch_take", indices=(1,))
+@builtin("batch_take", lambda x, indices: indices.shape, indices=(1,))
 def _batch_take(xp: Xp, x: Buffer, indices: Buffer) -> Kept:
     starts = xp.arange(indices.size).reshape(indices.shape) * x.shape[-1]
     ids = starts + valid_indices(xp, indices, x.shape[-1], "clip")
@@ -135,17 +133,17 @@ def _backward_batch_take(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer) -> Any:
 
 @public("index_copy", "_contrib_index_copy")
 def index_copy(
-    old_tensor: NDArray,
-    index_vector: NDArray,
-    new_tensor: NDArray,
-    out: NDArray | None = None,
+    old_tensor: Array[A],
+    index_vector: Array[A],
+    new_tensor: Array[A],
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """A copy of `old_tensor` in which row `index_vector[i]` is `new_tensor[i]`."""
     return _index_copy(old_tensor, index_vector, new_tensor, out=out)
 
 
-@register("index_copy", indices=(1,))
+@builtin("index_copy", like_input, indices=(1,))
 def _index_copy(xp: Xp, old: Buffer, indices: Buffer, new: Buffer) -> Kept:
     ids = valid_indices(xp, indices, len(old), "python")
     result = old.copy()
@@ -170,14 +168,14 @@ def _backward_index_copy(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer) -> Any:
 
 @public("one_hot")
 def one_hot(
-    indices: NDArray,
+    indices: Array[A],
     depth: int,
     on_value: Scalar = 1,
     off_value: Scalar = 0,
     dtype: DTypeLike | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """For each index, `depth` entries of `off_value`, with `on_value` at the index if it is there.
 
     >>> mx.nd.one_hot(mx.nd.array([1, 7]), 2).asnumpy()
@@ -188,12 +186,12 @@ def one_hot(
 
 
 @public("one_hot")
-def onehot_encode(indices: NDArray, out: NDArray) -> NDArray:
+def onehot_encode(indices: Array[A], out: A) -> A:
     """`one_hot` with the depth and dtype of `out`."""
     return one_hot(indices, out.shape[-1], dtype=out.dtype, out=out)
 
 
-@register("one_hot", flat=True)
+@builtin("one_hot", lambda ids, depth, on, off, dtype: Typed((*ids.shape, depth), dtype), flat=True)
 def _one_hot(xp: Xp, indices: Buffer, depth: int, on: Any, off: Any, dtype: DType) -> Buffer:
     given = as_integers(xp, indices).reshape(-1)
     result = xp.full((len(given), depth), off, dtype)
@@ -228,13 +226,13 @@ def _exactly(ids: Buffer, dtype: DType) -> Buffer:
 
 @public("ravel_multi_index", "_ravel_multi_index")
 def ravel_multi_index(
-    data: NDArray, shape: Ints, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    data: Array[A], shape: Ints, out: A | None = None, name: str | None = None
+) -> A:
     """Row-major positions in `shape`, from a row of coordinates per axis. `shape[0]` may be -1."""
     return _ravel(data, params=(shape,), out=out)
 
 
-@register("ravel_multi_index", flat=True)
+@builtin("ravel_multi_index", lambda x, shape: x.shape[1:], flat=True)
 def _ravel(xp: Xp, coordinates: Buffer, shape: Shape) -> Buffer:
     return _exactly(_flat_ids(xp, coordinates, shape, "raise"), coordinates.dtype)
 
@@ -248,14 +246,12 @@ def _check_ravel(coordinates: Storage, shape: Ints) -> tuple[Shape]:
 
 
 @public("unravel_index", "_unravel_index")
-def unravel_index(
-    data: NDArray, shape: Ints, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+def unravel_index(data: Array[A], shape: Ints, out: A | None = None, name: str | None = None) -> A:
     """The inverse of `ravel_multi_index`."""
     return _unravel(data, params=(shape,), out=out)
 
 
-@register("unravel_index", flat=True)
+@builtin("unravel_index", lambda x, shape: (len(shape), *x.shape), flat=True)
 def _unravel(xp: Xp, positions: Buffer, shape: Shape) -> Buffer:
     ids = valid_indices(xp, positions, math.prod(shape), "raise")
     rows = [ids // math.prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape)]

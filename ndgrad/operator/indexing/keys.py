@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ndgrad.core.array import Array, wrap
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.context import Context
-from ndgrad.core.dtypes import Shape
+from ndgrad.core.dtypes import INT64, Shape
+from ndgrad.core.spec import Shaped
+from ndgrad.operator.builtin import builtin
+from ndgrad.operator.conversion import on_device
 from ndgrad.operator.kernels.regions import WHOLE, Region
 from ndgrad.operator.kernels.rows import valid_indices
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+from ndgrad.operator.plan import UNKNOWN, Effect, Typed
 
 
 class Along(NamedTuple):
@@ -33,7 +34,7 @@ class Key(NamedTuple):
     """
 
     parts: tuple[Any, ...]
-    arrays: list[NDArray]
+    arrays: list[Array]
 
     def basic(self, shape: Shape) -> tuple[Region, Shape]:
         """The region that a key with no arrays selects, and the shape of the result."""
@@ -57,7 +58,7 @@ def _as_part(part: Any, ctx: Context) -> Any:
     if isinstance(part, Array):
         if part.stype != "default":
             raise TypeError("an index array must be dense")
-        return part.as_in_context(ctx)  # type: ignore[attr-defined]
+        return on_device(part, ctx)
     if isinstance(part, (list, tuple, range)) or (isinstance(part, np.ndarray) and part.ndim):
         values = np.array(part, order="C")
         if values.dtype.kind not in "biuf":
@@ -80,8 +81,14 @@ def _axes_used(part: Any) -> int:
     return 0 if part is None or part is ... else part.ndim if _is_mask(part) else 1
 
 
+@builtin(
+    "nonzero",
+    lambda mask: [Typed((UNKNOWN,), INT64)] * mask.ndim,
+    flat=True,
+    effects=Effect.DATA_DEPENDENT_SIZE,
+)
 def _true_places(xp: Xp, mask: Buffer) -> list[Buffer]:
-    return [xp.ascontiguousarray(places) for places in xp.nonzero(mask)]
+    return list(xp.nonzero(mask))
 
 
 def parse(key: Any, shape: Shape, ctx: Context) -> Key:
@@ -93,7 +100,7 @@ def parse(key: Any, shape: Shape, ctx: Context) -> Key:
     if sum(part is ... for part in given) > 1:
         raise IndexError("an index may hold only one ellipsis")
     parts: list[Any] = []
-    arrays: list[NDArray] = []
+    arrays: list[Array] = []
     axis = 0
     for part in given:
         used = _axes_used(part)
@@ -108,7 +115,7 @@ def parse(key: Any, shape: Shape, ctx: Context) -> Key:
             if part.shape != shape[axis : axis + used]:
                 raise IndexError(f"a mask of shape {part.shape} does not fit at axis {axis}")
             parts += map(Along, part.shape)
-            arrays += [wrap(places, ctx) for places in ctx._backend.run(_true_places, part._data)]
+            arrays += _true_places.call_list(part)
         elif isinstance(part, Array):
             parts.append(Along(shape[axis]))
             arrays.append(part)  # type: ignore[arg-type]
@@ -127,3 +134,10 @@ def resolve(xp: Xp, parts: Sequence[Any], arrays: Sequence[Buffer]) -> tuple[Any
         valid_indices(xp, next(remaining), part.size, "python") if type(part) is Along else part
         for part in parts
     )
+
+
+def selected_shape(shape: Shape, parts: Sequence[Any], arrays: Sequence[Shaped]) -> Shape:
+    """The shape that a key selects, found on stand-ins whose entries take no memory."""
+    remaining = iter(arrays)
+    index = (np.broadcast_to(0, next(remaining).shape) if type(p) is Along else p for p in parts)
+    return np.empty(shape, np.dtype([]))[tuple(index)].shape

@@ -3,79 +3,60 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ndgrad.core.array import CLASSES, wrap
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.context import CPU
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError
 from ndgrad.core.storage import RowSparse, Storage, to_dense
-from ndgrad.core.tape import Wrt, mode
-from ndgrad.operator.backward import CHOICE, Kept, record_call
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import failure
-from ndgrad.operator.indexing.keys import Along, Key, parse, resolve
+from ndgrad.operator.indexing.keys import Along, Key, parse, resolve, selected_shape
 from ndgrad.operator.indexing.taking import take
-from ndgrad.operator.kernels.regions import WHOLE, Region, read_region, region_gradient, with_shape
-from ndgrad.operator.kernels.rows import is_tracing, summed
-from ndgrad.operator.registry import register
+from ndgrad.operator.kernels.regions import (
+    WHOLE,
+    Region,
+    read_region,
+    region_gradient,
+    region_shape,
+    with_shape,
+)
+from ndgrad.operator.kernels.rows import summed
+from ndgrad.operator.plan import Fusion
 
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
-_PLAIN = frozenset({int, slice})
-
-
-def getitem(x: NDArray, key: Any) -> NDArray:
+def getitem(x: Array[A], key: Any) -> A:
     """`x[key]`, by NumPy's rules, but a single entry has shape `(1,)` and indices may be floats.
 
     The result is a view if `x` is dense, `key` holds no array and the entries are contiguous.
     A CSR matrix keeps both its axes unless a single entry is read.
     """
     try:
-        if type(x) is CLASSES["default"]:
-            # These are read in every training loop, so they skip the parser and the dispatcher.
-            data = x._data
-            if type(key) is int and -len(data) <= key < len(data):
-                return _result(x, data[key] if data.ndim > 1 else data[key, None], (key,))
-            if type(key) is slice and key.step is None:
-                return _result(x, data[key], (key,))
-            if type(key) is tuple and x._ctx is CPU and _PLAIN.issuperset(map(type, key)):
-                values = data[(*key, ...)]
-                return _result(x, values if values.ndim else values[None], key)
         parsed = parse(key, x.shape, x._ctx)
         return _read(x, parsed) if x.stype == "default" else _read_sparse(x, parsed)
     except MXNetError:
         raise
     except INPUT_ERRORS as error:
-        raise failure("getitem", error, [x._data]) from error
-
-
-def _result(x: NDArray, values: Buffer, key: tuple[Any, ...]) -> NDArray:
-    if values.flags.c_contiguous:
-        result = wrap(values, x._ctx, x._version)
-    else:
-        result = wrap(values.copy(), x._ctx)
-    if x._source is not None and mode.recording:
-        region = tuple([slice(p, p + 1 or None) if type(p) is int else p for p in key])
-        record_call(_backward_getitem, (x,), (), (region, None), result)
-    return result
+        raise failure("getitem", error, [x._spec]) from error
 
 
 def _is_whole(part: Any) -> bool:
     return type(part) is slice and part == WHOLE
 
 
-def _read(x: NDArray, key: Key) -> NDArray:
+def _read(x: Array[A], key: Key) -> A:
     if not key.arrays:
-        return _getitem(x, params=key.basic(x.shape))
+        return basic_getitem(x, params=key.basic(x.shape))
     used = [axis for axis, part in enumerate(key.parts) if not _is_whole(part)]
     if len(used) == 1:
         return take(x, key.arrays[0], used[0], "python")
     return _gather(x, *key.arrays, params=(key.parts,))
 
 
-def _read_sparse(x: NDArray, key: Key) -> NDArray:
+def _read_sparse(x: Array[A], key: Key) -> A:
     """Read without making `x` dense, if the key allows: take by its array, slice by the rest."""
     parts = [part for part in key.parts if part is not ...]
     kinds = list(map(type, parts))
@@ -86,7 +67,7 @@ def _read_sparse(x: NDArray, key: Key) -> NDArray:
     if not key.arrays:
         region, shape = key.basic(x.shape)
         keeps_axes = int not in kinds or (x.stype == "csr" and slice in kinds)
-        return _getitem(x, params=(region, None if keeps_axes else shape))
+        return basic_getitem(x, params=(region, None if keeps_axes else shape))
     axis, (indices,) = kinds.index(Along), key.arrays
     if indices.ndim > 1 if x.stype == "csr" else axis > 0:
         return _read(x, key)
@@ -95,8 +76,14 @@ def _read_sparse(x: NDArray, key: Key) -> NDArray:
     return taken if all(map(_is_whole, parts)) else getitem(taken, (..., *parts))
 
 
-@register("getitem", view=True)
-def _getitem(xp: Xp, x: Storage, region: Region, shape: Shape | None) -> Storage:
+@builtin(
+    "getitem",
+    lambda x, region, shape: shape or region_shape(x, region),
+    attributes=("region", "shape"),
+    fusion=Fusion.INJECTIVE,
+    view=True,
+)
+def basic_getitem(xp: Xp, x: Storage, region: Region, shape: Shape | None) -> Storage:
     values = read_region(xp, x, region)
     return values if shape is None else with_shape(xp, values, shape)
 
@@ -113,18 +100,18 @@ def _rows_stay_rows(x: Storage, region: Region, shape: Shape) -> bool:
     return len(range(x.shape[0])[region[0]]) == shape[0]
 
 
-_getitem.route("sparse", gives="same", when=_no_axis_is_dropped)(_getitem.kernel)
+basic_getitem.route("sparse", gives="same", when=_no_axis_is_dropped)(basic_getitem.kernel)
 
 
-@_getitem.route("sparse", gives="default", when=_one_row_is_read)
+@basic_getitem.route("sparse", gives="default", when=_one_row_is_read)
 def _get_row(xp: Xp, x: Storage, region: Region, shape: Shape) -> Buffer:
     return to_dense(xp, read_region(xp, x, region)).reshape(shape)
 
 
-_getitem.route("row_sparse", gives="row_sparse", when=_rows_stay_rows)(_getitem.kernel)
+basic_getitem.route("row_sparse", gives="row_sparse", when=_rows_stay_rows)(basic_getitem.kernel)
 
 
-@_getitem.backward()
+@basic_getitem.backward()
 def _backward_getitem(xp: Xp, wrt: Wrt, dy: Storage, region: Region, shape: Shape | None) -> Any:
     return region_gradient(xp, wrt[0], dy, region)
 
@@ -132,7 +119,12 @@ def _backward_getitem(xp: Xp, wrt: Wrt, dy: Storage, region: Region, shape: Shap
 _backward_getitem.route("sparse", gives="same")(_backward_getitem.kernel)
 
 
-@register("advanced_getitem", dtypes="any", variadic=True)
+@builtin(
+    "advanced_getitem",
+    lambda inputs, parts: selected_shape(inputs[0].shape, parts, inputs[1:]),
+    dtypes="any",
+    variadic=True,
+)
 def _gather(xp: Xp, inputs: list[Buffer], parts: tuple[Any, ...]) -> Kept:
     key = resolve(xp, parts, inputs[1:])
     return Kept(inputs[0][key], key)
@@ -143,7 +135,7 @@ def _backward_gather(xp: Xp, wrt: Wrt, dy: Buffer, key: Any, parts: tuple[Any, .
     x, others = wrt[0], [None] * (len(wrt) - 1)
     if x is None:
         return [None, *others]
-    if x.stype == "default" or type(parts[0]) is not Along or is_tracing(xp):
+    if x.stype == "default" or type(parts[0]) is not Along:
         return [_added_at(xp, dy, key, x.shape), *others]
     rows = xp.unique(key[0])
     data = _added_at(xp, dy, (xp.searchsorted(rows, key[0]), *key[1:]), (len(rows), *x.shape[1:]))

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Scalar, as_scalar, one_of
 from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.kernels.rows import as_integers
-from ndgrad.operator.registry import public, register
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+from ndgrad.operator.registry import public
 
 
 def _check(x: Storage, lengths: Storage | None, use_lengths: Any, axis: Any) -> tuple[int]:
@@ -42,14 +41,14 @@ def _lengths(xp: Xp, given: Buffer | None, shape: Shape, axis: int, least: int) 
 
 @public("SequenceMask")
 def SequenceMask(
-    data: NDArray,
-    sequence_length: NDArray | None = None,
+    data: Array[A],
+    sequence_length: Array[A] | None = None,
     use_sequence_length: bool = False,
     value: Scalar = 0,
     axis: int = 0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """A copy with `value` beyond the end of each sequence.
 
     >>> mx.nd.SequenceMask(mx.nd.ones((2, 3)), mx.nd.array([1, 3]), True, axis=1).asnumpy()
@@ -59,7 +58,7 @@ def SequenceMask(
     return _mask(data, sequence_length, params=(use_sequence_length, axis, value), out=out)
 
 
-@register("SequenceMask", indices=(1,), optional=(1,))
+@builtin("SequenceMask", like_input, indices=(1,), optional=(1,))
 def _mask(xp: Xp, x: Buffer, lengths: Buffer | None, axis: int, value: Any) -> Kept:
     if lengths is None:
         return Kept(x, None)
@@ -80,18 +79,23 @@ def _backward_mask(xp: Xp, wrt: Wrt, dy: Buffer, inside: Buffer | None, *params:
 
 @public("SequenceLast")
 def SequenceLast(
-    data: NDArray,
-    sequence_length: NDArray | None = None,
+    data: Array[A],
+    sequence_length: Array[A] | None = None,
     use_sequence_length: bool = False,
     axis: int = 0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The last step of each sequence."""
     return _last(data, sequence_length, params=(use_sequence_length, axis), out=out)
 
 
-@register("SequenceLast", indices=(1,), optional=(1,))
+@builtin(
+    "SequenceLast",
+    lambda x, lengths, axis: (x.shape[1 - axis], *x.shape[2:]),
+    indices=(1,),
+    optional=(1,),
+)
 def _last(xp: Xp, x: Buffer, lengths: Buffer | None, axis: int) -> Kept:
     times, batch = _lengths(xp, lengths, x.shape, axis, 1) - 1, xp.arange(x.shape[1 - axis])
     key = (batch, times) if axis else (times, batch)
@@ -112,18 +116,18 @@ def _backward_last(xp: Xp, wrt: Wrt, dy: Buffer, key: Any, axis: int) -> Any:
 
 @public("SequenceReverse")
 def SequenceReverse(
-    data: NDArray,
-    sequence_length: NDArray | None = None,
+    data: Array[A],
+    sequence_length: Array[A] | None = None,
     use_sequence_length: bool = False,
     axis: int = 0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """A copy with each sequence reversed. What lies beyond its end stays in place."""
     return _reverse(data, sequence_length, params=(use_sequence_length, axis), out=out)
 
 
-@register("SequenceReverse", indices=(1,), optional=(1,))
+@builtin("SequenceReverse", like_input, indices=(1,), optional=(1,))
 def _reverse(xp: Xp, x: Buffer, lengths: Buffer | None, axis: int) -> Kept:
     ends = _lengths(xp, lengths, x.shape, axis, 0)
     times, batch = xp.arange(x.shape[axis])[:, None], xp.arange(len(ends))

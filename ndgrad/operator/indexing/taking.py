@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import DTypeLike
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.canonical import merge_entries
 from ndgrad.core.dtypes import Shape, as_dtype
@@ -14,29 +15,27 @@ from ndgrad.core.tape import Wrt
 from ndgrad.core.tape import mode as tape_mode
 from ndgrad.operator.arguments import around, as_axis, as_int, one_of
 from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.kernels import csr
 from ndgrad.operator.kernels.rows import (
     gathered,
-    is_tracing,
     summed,
     table_gradient,
     valid_indices,
 )
-from ndgrad.operator.registry import public, register
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+from ndgrad.operator.plan import UNKNOWN, Effect
+from ndgrad.operator.registry import public
 
 
 @public("take")
 def take(
-    a: NDArray,
-    indices: NDArray,
+    a: Array[A],
+    indices: Array[A],
     axis: int = 0,
     mode: str = "clip",
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The slices of `a` at `indices` along `axis`.
 
     For an index out of range, `mode` is "clip", "wrap" or "raise"; or "python", which is `a[i]`'s
@@ -48,7 +47,11 @@ def take(
     return _take(a, indices, params=(axis, mode), out=out)
 
 
-@register("take", indices=(1,))
+@builtin(
+    "take",
+    lambda x, ids, axis, mode: x.shape[:axis] + ids.shape + x.shape[axis + 1 :],
+    indices=(1,),
+)
 def _take(xp: Xp, x: Buffer, indices: Buffer, axis: int, mode: str) -> Kept:
     ids = valid_indices(xp, indices, x.shape[axis], mode)
     return Kept(x.take(ids, axis=axis) if axis else gathered(xp, x, ids), ids)
@@ -90,7 +93,7 @@ def _rows_of(xp: Xp, x: Storage, ids: Buffer) -> Buffer:
 def _backward_take(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, axis: int, mode: str) -> Any:
     if wrt[0] is None:
         return None, None
-    if wrt[0].stype == "csr" and ids.ndim == 1 and not is_tracing(xp):
+    if wrt[0].stype == "csr" and ids.ndim == 1:
         return _backward_take_csr(xp, wrt, convert(xp, dy, "csr"), ids, axis, mode)
     if axis == 0:
         return table_gradient(xp, wrt[0], dy, ids), None
@@ -113,17 +116,22 @@ def _backward_take_rows(xp: Xp, wrt: Wrt, dy: RowSparse, ids: Buffer, axis: int,
 
 @public("boolean_mask", "_contrib_boolean_mask")
 def boolean_mask(
-    data: NDArray,
-    index: NDArray,
+    data: Array[A],
+    index: Array[A],
     axis: int = 0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The slices of `data` along `axis` at which the vector `index` is not zero."""
     return _boolean_mask(data, index, params=(axis,), out=out)
 
 
-@register("boolean_mask", indices=(1,))
+@builtin(
+    "boolean_mask",
+    lambda x, mask, axis, mode: (*x.shape[:axis], UNKNOWN, *x.shape[axis + 1 :]),
+    effects=Effect.DATA_DEPENDENT_SIZE,
+    indices=(1,),
+)
 def _boolean_mask(xp: Xp, x: Buffer, mask: Buffer, axis: int, mode: str) -> Any:
     return _take.kernel(xp, x, xp.flatnonzero(mask), axis, mode)
 
@@ -141,15 +149,15 @@ _boolean_mask.backward(saves=(CHOICE,))(_backward_take.kernel)
 
 @public("Embedding")
 def Embedding(
-    data: NDArray,
-    weight: NDArray,
+    data: Array[A],
+    weight: Array[A],
     input_dim: int | None = None,
     output_dim: int | None = None,
     dtype: DTypeLike | None = None,
     sparse_grad: bool = False,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The row of `weight`, a table of shape `(input_dim, output_dim)`, for each id in `data`.
 
     The table's gradient is row-sparse if `sparse_grad` is true or its buffer is row-sparse. An id
@@ -167,7 +175,7 @@ def Embedding(
     return _embedding(data, weight, params=(input_dim, output_dim, dtype, sparse_grad), out=out)
 
 
-@register("Embedding", indices=(0,))
+@builtin("Embedding", lambda ids, weight, sparse_grad: (*ids.shape, weight.shape[1]), indices=(0,))
 def _embedding(xp: Xp, data: Buffer, weight: Storage, sparse_grad: bool) -> Kept:
     strict = isinstance(weight, RowSparse) or (sparse_grad and tape_mode.recording)
     ids = valid_indices(xp, data, weight.shape[0], "raise" if strict else "clip")
@@ -211,9 +219,7 @@ def _backward_embedding_rows(
 
 
 @public("retain", "_sparse_retain")
-def retain(
-    data: NDArray, indices: NDArray, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+def retain(data: Array[A], indices: Array[A], out: A | None = None, name: str | None = None) -> A:
     """`data` with only the rows in `indices`, which may come in any order; the others are zero.
 
     A row-sparse result stores exactly those rows, unless `data` stores none.
@@ -225,7 +231,7 @@ def retain(
     return _retain(data, indices, out=out)
 
 
-@register("retain", indices=(1,))
+@builtin("retain", like_input, indices=(1,))
 def _retain(xp: Xp, x: Storage, indices: Buffer) -> Kept:
     ids = valid_indices(xp, indices, x.shape[0], "raise").reshape(-1)
     return Kept(_retained(xp, x, ids), ids)
@@ -249,7 +255,7 @@ def _retained(xp: Xp, x: Storage, ids: Buffer) -> Storage:
 def _backward_retain(xp: Xp, wrt: Wrt, dy: Storage, ids: Buffer) -> Any:
     if wrt[0] is None:
         return None, None
-    if wrt[0].stype == "row_sparse" and not isinstance(dy, RowSparse) and not is_tracing(xp):
+    if wrt[0].stype == "row_sparse" and not isinstance(dy, RowSparse):
         ids = xp.unique(ids)
         return RowSparse(dy[ids], ids, dy.shape), None
     return _retained(xp, dy, ids), None

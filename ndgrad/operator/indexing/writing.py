@@ -2,51 +2,65 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ndgrad.core import storage
-from ndgrad.core.array import Array, begin_write
+from ndgrad.core.array import Array, begin_write, wrap
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import DType, Shape
+from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import INPUT_ERRORS
 from ndgrad.core.storage import Sparse, Storage
-from ndgrad.operator.arguments import SCALAR_TYPES, as_scalar
-from ndgrad.operator.conversion import moved
+from ndgrad.operator.arguments import SCALAR_TYPES, Scalar, as_scalar
+from ndgrad.operator.builtin import composite, like_input
+from ndgrad.operator.conversion import on_device
 from ndgrad.operator.dispatch import failure
-from ndgrad.operator.indexing.keys import parse, resolve
+from ndgrad.operator.indexing.keys import Key, parse, resolve, selected_shape
 from ndgrad.operator.kernels.regions import ranges
 from ndgrad.operator.routes import announce_fallback, fallback_refusal
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 _NAME = "setitem"
 
 
-def setitem(x: NDArray, key: Any, value: Any) -> None:
+def setitem(x: Array, key: Any, value: Any) -> None:
     """`x[key] = value`, for a number, a list, a NumPy array or an NDArray on any device.
 
     The value is broadcast and takes the dtype of `x`. A sparse `x` takes only `x[:] = value`.
     """
     try:
-        x._ctx._backend.run(_write if x.stype == "default" else _write_sparse, x, key, value)
+        parts, arrays = (key,), []
+        if x.stype != "default" or not (type(key) is slice or (type(key) is int and x.ndim > 1)):
+            parts, arrays = parse(key, x.shape, x._ctx)
+        if isinstance(value, SCALAR_TYPES):
+            _assign._call((x, None, *arrays), (parts, value), None)
+        else:
+            _assign._call((x, _as_array(x, value), *arrays), (parts, None), None)
     except INPUT_ERRORS as error:
-        raise failure(_NAME, error, [x._data]) from error
+        raise failure(_NAME, error, [x._spec]) from error
 
 
-def _as_values(x: NDArray, value: Any) -> Storage:
-    """`value` as a NumPy scalar, or as storage on the device of `x`."""
-    dtype: DType = x._data.dtype
+def _as_array(x: Array, value: object) -> Array:
     if isinstance(value, Array):
-        return value._data if value._ctx is x._ctx else moved(value._data, value._ctx, x._ctx)
-    if isinstance(value, SCALAR_TYPES):
-        return dtype.type(as_scalar(value, dtype))
+        return on_device(value, x._ctx)
     values = np.asarray(value)
     if values.dtype.kind not in "biuf":
         raise TypeError(f"cannot assign {type(value).__name__} of dtype {values.dtype}")
-    return x._ctx._backend.upload(values.astype(dtype, copy=False))
+    values = np.atleast_1d(values.astype(x._data.dtype, order="C", copy=False))
+    array: Array = wrap(x._ctx._backend.upload(values), x._ctx)
+    return array
+
+
+@composite(_NAME, like_input, variadic=True, mutates=(0,))
+def _assign(inputs: Sequence[Any], parts: tuple[Any, ...], number: Scalar | None) -> Array:
+    """The inputs are the target, the value unless that is a `number`, and the index arrays."""
+    x, value, *arrays = inputs
+    dtype = x._data.dtype
+    values = dtype.type(as_scalar(number, dtype)) if value is None else value._data
+    write = _write_sparse if x.stype != "default" else _scatter if arrays else _write_view
+    x._ctx._backend.run(write, x, Key(parts, arrays), values, value)
+    return x  # type: ignore[no-any-return]
 
 
 def _fitted(xp: Xp, values: Storage, shape: Shape) -> Buffer:
@@ -62,35 +76,18 @@ def _fitted(xp: Xp, values: Storage, shape: Shape) -> Buffer:
     return values.reshape(given[spare:]) if spare else values
 
 
-def _write(xp: Xp, x: NDArray, key: Any, value: Any) -> None:
-    data = x._data
-    if type(key) is slice or (type(key) is int and data.ndim > 1):
-        _write_view(xp, x, data[key], value)
-    elif (parsed := parse(key, data.shape, x._ctx)).arrays:
-        _scatter(xp, x, resolve(xp, parsed.parts, [each._data for each in parsed.arrays]), value)
-    else:
-        region, shape = parsed.basic(data.shape)
-        # Only axes of size 1 come and go, so this is still a view.
-        _write_view(xp, x, data[region].reshape(shape), value)
-
-
-def _scatter(xp: Xp, x: NDArray, index: tuple[Any, ...], value: Any) -> None:
-    data, values = x._data, _as_values(x, value)
+def _scatter(xp: Xp, x: Array, key: Key, values: Storage, value: Array | None) -> None:
+    data, arrays = x._data, [each._data for each in key.arrays]
+    index = resolve(xp, key.parts, arrays)
     if values.ndim:
-        values = _fitted(xp, values, _selected_shape(xp, data.shape, index))
+        values = _fitted(xp, values, selected_shape(data.shape, key.parts, arrays))
         values = values.astype(data.dtype, copy=xp.may_share_memory(values, data))
     begin_write(_NAME, x, value)
     data[index] = values
 
 
-def _selected_shape(xp: Xp, shape: Shape, index: tuple[Any, ...]) -> Shape:
-    """The shape that `index` selects, found on stand-ins whose entries take no memory."""
-    zeros = (np.broadcast_to(0, p.shape) if isinstance(p, xp.ndarray) else p for p in index)
-    return tuple(np.empty(shape, np.dtype([]))[tuple(zeros)].shape)
-
-
-def _write_view(xp: Xp, x: NDArray, view: Buffer, value: Any) -> None:
-    values = _as_values(x, value)
+def _write_view(xp: Xp, x: Array, key: Key, values: Storage, value: Array | None) -> None:
+    view = x._data[(*key.parts, ...)]  # with the ellipsis, even one entry is a view
     if values.shape and values.shape != view.shape:
         values = _fitted(xp, values, view.shape)
     # NumPy sees to an overlap by itself.
@@ -100,11 +97,10 @@ def _write_view(xp: Xp, x: NDArray, view: Buffer, value: Any) -> None:
     storage.assign(xp, view, values)
 
 
-def _write_sparse(xp: Xp, x: NDArray, key: Any, value: Any) -> None:
-    data, shape, parts = x._data, x.shape, parse(key, x.shape, x._ctx).parts
+def _write_sparse(xp: Xp, x: Array, key: Key, values: Storage, value: Array | None) -> None:
+    data, shape, parts = x._data, x.shape, key.parts
     if set(map(type, parts)) != {slice} or ranges(shape, parts) != ranges(shape, ()):
         raise NotImplementedError("a sparse array can only be written whole: x[:] = value")
-    values = _as_values(x, value)
     if isinstance(values, np.generic) and values == 0:
         values = storage.zeros(xp, shape, data.dtype, x.stype)
     elif values.shape != shape:

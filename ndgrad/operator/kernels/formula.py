@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ndgrad.core import allocator
+from ndgrad.core.allocator import LARGE
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
+from ndgrad.core.dtypes import FLOAT16, FLOAT32, DType, Shape
 from ndgrad.core.threads import parallel_map
 from ndgrad.operator.routes import Kernel
+from ndgrad.operator.tiers import settings, tunable
 
-SMALL = 1 << 15  # below this many entries, kernels call `Formula.direct` and skip all the rest
-NATIVE = "fd"  # the dtype characters that `direct` serves: float32 and float64
 _BLOCK = 1 << 16  # entries whose temporaries stay in a core's cache
 _MOST_UFUNC_BLOCKS = 64  # a ufunc makes no temporaries, so its blocks may be larger
 
 
 class Formula:
-    """A function `floats(xp, *operands)` of arrays and numbers, or the name of a ufunc.
+    """An entrywise function `floats(xp, *operands)` of arrays and numbers, or the name of a ufunc.
 
-    Its result has the dtype of its first array. `integers` replaces it for other dtypes, which
-    include bool if it takes `bools`. float16 is computed in float32 if it `widens`. A `fused`
-    function is `@tunable`, takes a last parameter `out`, and is given whole arrays.
+    NumPy runs it as it is, and the tuned tiers compile its `Program`. Its result has the dtype of
+    its first array. `integers` replaces it for other dtypes, which include bool if it takes
+    `bools`. float16 is computed in float32 if it `widens`.
     """
 
     def __init__(
@@ -37,64 +35,126 @@ class Formula:
         *,
         bools: bool = True,
         widens: bool = True,
-        fused: bool = False,
     ) -> None:
-        self.floats, self.integers, self.widens, self.fused = floats, integers, widens, fused
-        self.bools, self.is_ufunc = bools, isinstance(floats, str)
-        self.direct: Callable[..., Any] = (
-            getattr(np, floats)
+        self.integers, self.widens, self.bools = integers, widens, bools
+        self.ufunc: np.ufunc | None = getattr(np, floats) if isinstance(floats, str) else None
+        self.function: Kernel = (
+            (lambda xp, *operands, **out: getattr(xp, floats)(*operands, **out))
             if isinstance(floats, str)
-            else functools.partial(inspect.unwrap(floats), np)
+            else floats
+        )
+
+    def reversed(self) -> Formula:
+        """The same with its two operands exchanged."""
+        floats, integers = self.function, self.integers
+        backwards = integers and (lambda xp, b, a: integers(xp, a, b))
+        return Formula(
+            lambda xp, b, a: floats(xp, a, b), backwards, bools=self.bools, widens=self.widens
         )
 
     def __call__(self, xp: Xp, *operands: Any, out: Buffer | None = None) -> Buffer:
         """The result. It may be left in `out`, which is an operand or overlaps none of them."""
+        if xp is np and settings.kernels != "tuned":
+            for x in operands:
+                if type(x) is not float and (
+                    type(x) is not np.ndarray or x.size >= LARGE or x.dtype.char not in "fd"
+                ):
+                    break
+            else:
+                return (
+                    self.ufunc(*operands, out=out) if self.ufunc else self.function(np, *operands)
+                )  # type: ignore[no-any-return]
         arrays = [x for x in operands if isinstance(x, xp.ndarray)] or operands
-        dtype = arrays[0].dtype
+        dtype, shape = arrays[0].dtype, arrays[0].shape
         if not self.bools:
             refuse_bool(dtype)
         if dtype.kind != "f" and self.integers is not None:
-            return self.integers(xp, *operands)
-        if self.fused and dtype != FLOAT16:
-            return self.floats(xp, *operands, out)  # type: ignore[operator]
-        shape = arrays[0].shape
+            return self.integers(xp, *operands)  # type: ignore[no-any-return]
         if any(x.shape != shape for x in arrays):
             shape = broadcast_shape(*arrays)
         if out is not None and (out.shape != shape or out.dtype != dtype):
             out = None
-        if xp is not np or math.prod(shape) <= _BLOCK:
-            return self._whole(xp, dtype, operands, out)
-        views = [
-            np.broadcast_to(x, shape) if isinstance(x, np.ndarray) and x.shape != shape else x
-            for x in operands
-        ]
-        if core := _without_repeats([x for x in views if isinstance(x, np.ndarray)]):
-            once = [x[core] if isinstance(x, np.ndarray) else x for x in views]
-            return np.broadcast_to(self(np, *once), shape)
-        if out is None:
-            out = allocator.empty(shape, dtype)
-        single_pass = self.is_ufunc and dtype != FLOAT16
-        keys = _blocks(shape, max(_BLOCK, out.size // _MOST_UFUNC_BLOCKS * single_pass))
-        parallel_map(self._fill, len(keys), out.size * len(arrays), keys, views, out)
-        return out
+        given = Operands(operands, shape, dtype, math.prod(shape), out)
+        # On the host a ufunc is one pass already, and needs no compiler.
+        return (_on_numpy if self.ufunc and xp is np else _evaluate)(xp, self, given)
 
-    def _whole(self, xp: Xp, dtype: Any, operands: Sequence[Any], out: Buffer | None) -> Buffer:
-        widened = dtype == FLOAT16 and self.widens
-        if widened:
-            operands = [x.astype(FLOAT32) if isinstance(x, xp.ndarray) else x for x in operands]
-        if not isinstance(self.floats, str):
-            result = (inspect.unwrap(self.floats) if self.fused else self.floats)(xp, *operands)
-        else:
-            result = getattr(xp, self.floats)(*operands, out=None if widened else out)
-        return result.astype(FLOAT16) if widened else result
 
-    def _fill(self, start: int, stop: int, keys: list[Any], views: list[Any], out: Buffer) -> None:
-        for key in keys[start:stop]:
-            block = out[key]
-            operands = [x[key] if isinstance(x, np.ndarray) else x for x in views]
-            result = self._whole(np, out.dtype, operands, block)
-            if result is not block:
-                block[...] = result
+class Operands(NamedTuple):
+    """Those of a formula, with the layout of its result. They reach a tuned kernel as they are."""
+
+    values: Sequence[Any]
+    shape: Shape
+    dtype: DType
+    size: int
+    out: Buffer | None
+
+    def split(self, xp: Xp) -> tuple[tuple[bool, ...], list[Buffer], list[float]] | None:
+        """Which are arrays, those arrays, and the numbers. None if one is unlike the result."""
+        kinds, arrays, numbers = [], [], []
+        for x in self.values:
+            if xp is np and type(x) is np.ndarray and x.dtype == self.dtype and not any(x.strides):
+                x = x.flat[0]  # as the gradient of a sum is
+            kinds.append(isinstance(x, xp.ndarray))
+            if not kinds[-1]:
+                numbers.append(float(x))
+            elif x.shape == self.shape and x.dtype == self.dtype and x.flags.c_contiguous:
+                arrays.append(x)
+            else:
+                return None
+        return (tuple(kinds), arrays, numbers) if arrays else None
+
+
+def arrays_first(formula: Formula, kinds: Sequence[bool]) -> Kernel:
+    """The formula as a function of the arrays of `Operands.split`, and then its numbers."""
+    order = sorted(range(len(kinds)), key=lambda position: not kinds[position])
+    return lambda xp, *values: formula.function(
+        xp, *(values[order.index(i)] for i in sorted(order))
+    )
+
+
+@tunable(cpu="kernels.formula", cuda="formula", by="operands")
+def _evaluate(xp: Xp, formula: Formula, operands: Operands) -> Buffer:
+    return _on_numpy(xp, formula, operands)
+
+
+def _on_numpy(xp: Xp, formula: Formula, operands: Operands) -> Buffer:
+    values, shape, dtype, size, out = operands
+    if xp is not np or size <= _BLOCK:
+        return _whole(xp, formula, dtype, values, out)
+    views = [
+        np.broadcast_to(x, shape) if isinstance(x, np.ndarray) and x.shape != shape else x
+        for x in values
+    ]
+    arrays = [x for x in views if isinstance(x, np.ndarray)]
+    if core := _without_repeats(arrays):
+        once = [x[core] if isinstance(x, np.ndarray) else x for x in views]
+        return np.broadcast_to(formula(np, *once), shape)
+    if out is None:
+        out = allocator.empty(shape, dtype)
+    single_pass = formula.ufunc is not None and dtype != FLOAT16
+    keys = _blocks(shape, max(_BLOCK, size // _MOST_UFUNC_BLOCKS * single_pass))
+    parallel_map(_fill, len(keys), size * len(arrays), formula, keys, views, out)
+    return out
+
+
+def _whole(
+    xp: Xp, formula: Formula, dtype: DType, values: Sequence[Any], out: Buffer | None
+) -> Buffer:
+    widened = dtype == FLOAT16 and formula.widens
+    if widened:
+        values = [x.astype(FLOAT32) if isinstance(x, xp.ndarray) else x for x in values]
+    options = {"out": out} if formula.ufunc and not widened else {}
+    result: Buffer = formula.function(xp, *values, **options)
+    return result.astype(FLOAT16) if widened else result
+
+
+def _fill(
+    start: int, stop: int, formula: Formula, keys: list[Any], views: list[Any], out: Buffer
+) -> None:
+    for key in keys[start:stop]:
+        block, values = out[key], [x[key] if isinstance(x, np.ndarray) else x for x in views]
+        if (result := _whole(np, formula, out.dtype, values, block)) is not block:
+            block[...] = result
 
 
 def refuse_bool(dtype: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp, backend_of
@@ -44,11 +45,19 @@ def multiply(
     xp: Xp, a: Buffer, b: Buffer, out: Buffer | None = None, bias: Buffer | None = None
 ) -> Buffer:
     """`a @ b`, plus a vector `bias` in each row. It may be written into `out`, if that fits."""
-    if out is not None and (
-        out.shape != (*a.shape[:-1], b.shape[-1]) or a.shape[:-2] != b.shape[:-2]
-    ):
+    if out is not None and out.shape != (shape := (*a.shape[:-1], b.shape[-1])):
+        out = out.reshape(shape) if out.size == math.prod(shape) and a.ndim == 2 else None
+    if a.shape[:-2] != b.shape[:-2]:
         out = None
     return _product(xp, Factors(a, b, out), bias)
+
+
+def reshaped(product: Buffer, shape: Shape, out: Buffer | None) -> Buffer:
+    """What `multiply` gave in its final shape, which is `out` itself if it went there."""
+    owner = None if out is None else out if out.base is None else out.base
+    if out is not None and (product is out or product.base is owner):
+        return out
+    return product if product.shape == shape else product.reshape(shape)
 
 
 def product_gradients(

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 from ndgrad.core.backend import Xp
 from ndgrad.core.canonical import merge_entries
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, convert, to_dense
 from ndgrad.core.tape import Source
 from ndgrad.operator.backward import Patch
 from ndgrad.operator.kernels import csr
-from ndgrad.operator.kernels.rows import is_tracing
 
 Region: TypeAlias = tuple[slice, ...]  # for the leading axes
 
@@ -23,6 +23,10 @@ def ranges(shape: Shape, region: Region) -> list[range]:
     """The indices that `region` selects on each axis. A slice that makes no sense raises."""
     pairs = itertools.zip_longest(shape, region, fillvalue=WHOLE)
     return [range(size)[part] for size, part in pairs]  # type: ignore[arg-type]
+
+
+def region_shape(x: Shaped, region: Region) -> Shape:
+    return tuple(map(len, ranges(x.shape, region)))
 
 
 def _rising(data: Any, rows: Any, step: int, shape: Shape) -> RowSparse:
@@ -60,10 +64,6 @@ def region_gradient(xp: Xp, source: Source, dy: Storage, region: Region) -> Stor
     rows = selected[0]
     dy = with_shape(xp, dy, tuple(map(len, selected)))
     if not isinstance(dy, Sparse):
-        if is_tracing(xp):
-            dx = xp.zeros(shape, dy.dtype)
-            dx[region] = dy
-            return dx
         if source.stype == "default":
             return Patch(region, dy)
         whole = RowSparse(dy, xp.arange(len(rows)), dy.shape)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ndgrad.core import canonical
-from ndgrad.core.backend import Buffer, Xp, backend_of
+from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.storage import RowSparse, Storage
 from ndgrad.core.tape import Source
@@ -47,11 +47,6 @@ def valid_indices(xp: Xp, indices: Buffer, size: int, mode: str) -> Buffer:
     return ids % size
 
 
-def is_tracing(xp: Xp) -> bool:
-    """Whether a backward kernel is running under `create_graph`, where gradients must be dense."""
-    return backend_of(xp).tier == "tracing"
-
-
 @tunable(cpu="kernels.rows", by="ids", least=1 << 10)
 def gather_rows(xp: Xp, table: Buffer, ids: Buffer) -> Buffer:
     """The rows of a matrix that a vector of valid int64 `ids` names."""
@@ -88,7 +83,7 @@ def summed(xp: Xp, rows: Buffer, ids: Buffer, shape: Shape, out: Buffer | None =
 def table_gradient(xp: Xp, table: Source, dy: Buffer, ids: Buffer, sparse: bool = False) -> Storage:
     """The gradient of `gathered`: row-sparse if `sparse` is true or the table asks for that."""
     shape = table.shape
-    if (sparse or table.stype != "default") and not is_tracing(xp):
+    if (sparse and table.may_be_sparse) or table.stype != "default":
         rows = dy.reshape(ids.size, math.prod(shape[1:]))
         sums, distinct = sum_distinct_rows(xp, rows, ids.reshape(-1), shape[0])
         return RowSparse(sums.reshape(len(distinct), *shape[1:]), distinct, shape)

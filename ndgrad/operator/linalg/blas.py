@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Source, Wrt
 from ndgrad.operator.arguments import as_axis, as_float
 from ndgrad.operator.backward import INPUTS
+from ndgrad.operator.builtin import builtin
 from ndgrad.operator.kernels.matmul import (
     check_stacks,
     multiply,
     product_gradients,
     transposed,
 )
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.plan import Fusion
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 def _scaled(x: Buffer, factor: float) -> Buffer:
@@ -31,15 +31,15 @@ def _scaled(x: Buffer, factor: float) -> Buffer:
 
 @public("linalg_gemm2", "_linalg_gemm2")
 def linalg_gemm2(
-    A: NDArray,
-    B: NDArray,
+    A: Array[A],
+    B: Array[A],
     transpose_a: bool = False,
     transpose_b: bool = False,
     alpha: float = 1.0,
     axis: int = -2,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`alpha * A @ B` for stacks of matrices whose rows run along `axis`.
 
     >>> mx.nd.linalg.gemm2(mx.nd.ones((1, 3)), mx.nd.ones((2, 3)), transpose_b=True).asnumpy()
@@ -48,7 +48,12 @@ def linalg_gemm2(
     return _gemm2(A, B, params=(transpose_a, transpose_b, alpha, axis), out=out)
 
 
-@register("linalg_gemm2", dtypes="float")
+@builtin(
+    "linalg_gemm2",
+    lambda a, b, ta, tb, alpha, axis: _product_shape(a, b, ta, tb, axis),
+    fusion=Fusion.AT_OUTPUT,
+    dtypes="float",
+)
 @widened
 def _gemm2(
     xp: Xp, a: Buffer, b: Buffer, transpose_a: bool, transpose_b: bool, alpha: float, axis: int
@@ -108,22 +113,22 @@ def _backward_gemm2(
 
 @public("linalg_gemm", "_linalg_gemm")
 def linalg_gemm(
-    A: NDArray,
-    B: NDArray,
-    C: NDArray,
+    A: Array[A],
+    B: Array[A],
+    C: Array[A],
     transpose_a: bool = False,
     transpose_b: bool = False,
     alpha: float = 1.0,
     beta: float = 1.0,
     axis: int = -2,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`alpha * A @ B + beta * C` for stacks of matrices whose rows run along `axis`."""
     return _gemm(A, B, C, params=(beta, transpose_a, transpose_b, alpha, axis), out=out)
 
 
-@register("linalg_gemm", dtypes="float")
+@builtin("linalg_gemm", lambda a, b, c, *_: c, fusion=Fusion.AT_OUTPUT, dtypes="float")
 @widened
 def _gemm(xp: Xp, a: Buffer, b: Buffer, c: Buffer, beta: float, *params: Any) -> Buffer:
     y = _gemm2.kernel(xp, a, b, *params)
@@ -158,17 +163,21 @@ def _backward_gemm(
 
 @public("linalg_syrk", "_linalg_syrk")
 def linalg_syrk(
-    A: NDArray,
+    A: Array[A],
     transpose: bool = False,
     alpha: float = 1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`alpha * A @ A.T`, or `alpha * A.T @ A` if `transpose`, for a stack of matrices."""
     return _syrk(A, params=(transpose, alpha), out=out)
 
 
-@register("linalg_syrk", dtypes="float")
+@builtin(
+    "linalg_syrk",
+    lambda a, transpose, alpha: check_stacks(a.shape, a.shape, transpose, not transpose),
+    dtypes="float",
+)
 def _syrk(xp: Xp, a: Buffer, transpose: bool, alpha: float) -> Buffer:
     return _gemm2.kernel(xp, a, a, transpose, not transpose, alpha, -2)
 
@@ -188,7 +197,7 @@ def _backward_syrk(
 
 
 @public("khatri_rao")
-def khatri_rao(*args: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def khatri_rao(*args: Array[A], out: A | None = None, name: str | None = None) -> A:
     """The Kronecker product of the matrices' first columns, of their second columns, and so on.
 
     >>> mx.nd.khatri_rao(mx.nd.array([[1, 2]]), mx.nd.array([[1, 1], [3, 4]])).asnumpy()
@@ -207,7 +216,11 @@ def _spread(matrices: list[Buffer]) -> list[Buffer]:
     ]
 
 
-@register("khatri_rao", variadic=True)
+@builtin(
+    "khatri_rao",
+    lambda arrays: (math.prod(x.shape[0] for x in arrays), arrays[0].shape[1]),
+    variadic=True,
+)
 def _khatri_rao(xp: Xp, matrices: list[Buffer]) -> Buffer:
     y = functools.reduce(xp.multiply, _spread(matrices))
     return y.reshape(math.prod(y.shape[:-1]), y.shape[-1])

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.backward import OUTPUT
+from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.dispatch import Out
 from ndgrad.operator.kernels.matmul import (
     check_square,
     transposed,
 )
 from ndgrad.operator.linalg.triangular import check_factor, solve
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @contextlib.contextmanager
@@ -46,7 +44,7 @@ def _per_matrix(values: Buffer, a: Buffer) -> Buffer:
 
 
 @public("linalg_inverse", "_linalg_inverse")
-def linalg_inverse(A: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def linalg_inverse(A: Array[A], out: A | None = None, name: str | None = None) -> A:
     """The inverse of each square matrix. A singular one is refused.
 
     >>> mx.nd.linalg.inverse(mx.nd.array([[2, 1], [1, 1]])).asnumpy()
@@ -56,7 +54,7 @@ def linalg_inverse(A: NDArray, out: NDArray | None = None, name: str | None = No
     return _inverse(A, out=out)
 
 
-@register("linalg_inverse", dtypes="float")
+@builtin("linalg_inverse", like_input, dtypes="float")
 @widened
 def _inverse(xp: Xp, a: Buffer) -> Buffer:
     with _refusing(xp, "the matrix is singular"):
@@ -70,12 +68,12 @@ def _backward_inverse(xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer) -> Buffer:
 
 
 @public("linalg_det", "_linalg_det")
-def linalg_det(A: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def linalg_det(A: Array[A], out: A | None = None, name: str | None = None) -> A:
     """The determinant of each square matrix. Singular ones have a first derivative too."""
     return _det(A, out=out)
 
 
-@register("linalg_det", dtypes="float")
+@builtin("linalg_det", lambda a: a.shape[:-2], dtypes="float")
 @widened
 def _det(xp: Xp, a: Buffer) -> Buffer:
     return xp.linalg.det(a)
@@ -99,12 +97,12 @@ def _cofactors(xp: Xp, a: Buffer) -> Buffer:
 
 
 @public("linalg_slogdet", "_linalg_slogdet")
-def linalg_slogdet(A: NDArray, out: Out = None, name: str | None = None) -> list[NDArray]:
+def linalg_slogdet(A: Array[A], out: Out[A] = None, name: str | None = None) -> list[A]:
     """The sign of each determinant and the logarithm of its size: 0 and -inf if it is singular."""
-    return _slogdet.several(A, out=out)  # type: ignore[no-any-return]
+    return _slogdet.call_list(A, out=out)
 
 
-@register("linalg_slogdet", dtypes="float")
+@builtin("linalg_slogdet", lambda a: [a.shape[:-2]] * 2, dtypes="float")
 @widened
 def _slogdet(xp: Xp, a: Buffer) -> list[Buffer]:
     return list(xp.linalg.slogdet(a))
@@ -118,8 +116,8 @@ def _backward_slogdet(xp: Xp, wrt: Wrt, dy: list[Buffer], a: Buffer) -> Buffer:
 
 @public("linalg_potrf", "_linalg_potrf")
 def linalg_potrf(
-    A: NDArray, out: NDArray | None = None, name: str | None = None, *, lower: bool = True
-) -> NDArray:
+    A: Array[A], out: A | None = None, name: str | None = None, *, lower: bool = True
+) -> A:
     """The `lower` or upper Cholesky factor of each symmetric, positive-definite matrix.
 
     Only that triangle is read, and the gradient is symmetric.
@@ -131,7 +129,7 @@ def linalg_potrf(
     return _potrf(A, params=(lower,), out=out)
 
 
-@register("linalg_potrf", dtypes="float")
+@builtin("linalg_potrf", like_input, dtypes="float")
 @widened
 def _potrf(xp: Xp, a: Buffer, lower: bool) -> Buffer:
     with _refusing(xp, "the matrix is not positive definite"):
@@ -150,16 +148,16 @@ def _backward_potrf(xp: Xp, wrt: Wrt, dy: Buffer, factor: Buffer, lower: bool) -
 
 
 @public("linalg_syevd", "_linalg_syevd")
-def linalg_syevd(A: NDArray, out: Out = None, name: str | None = None) -> list[NDArray]:
+def linalg_syevd(A: Array[A], out: Out[A] = None, name: str | None = None) -> list[A]:
     """`U` and the rising eigenvalues `L` of each symmetric matrix: `A = U.T @ diag(L) @ U`.
 
     Each row of `U` has its largest entry positive. Only the lower triangle is read, and the
     gradient is symmetric. It leaves out rotations among eigenvectors with equal eigenvalues.
     """
-    return _syevd.several(A, out=out)  # type: ignore[no-any-return]
+    return _syevd.call_list(A, out=out)
 
 
-@register("linalg_syevd", dtypes="float")
+@builtin("linalg_syevd", lambda a: [a, a.shape[:-1]], dtypes="float")
 @widened
 def _syevd(xp: Xp, a: Buffer) -> list[Buffer]:
     if not a.size:
@@ -186,12 +184,12 @@ for _operator in (_inverse, _det, _slogdet, _syevd):
 
 
 @public("linalg_gelqf", "_linalg_gelqf")
-def linalg_gelqf(A: NDArray, out: Out = None, name: str | None = None) -> list[NDArray]:
+def linalg_gelqf(A: Array[A], out: Out[A] = None, name: str | None = None) -> list[A]:
     """`Q` with orthonormal rows and lower-triangular `L` such that `A = L @ Q`, for wide `A`."""
-    return _gelqf.several(A, out=out)  # type: ignore[no-any-return]
+    return _gelqf.call_list(A, out=out)
 
 
-@register("linalg_gelqf", dtypes="float")
+@builtin("linalg_gelqf", lambda a: [a, (*a.shape[:-1], a.shape[-2])], dtypes="float")
 @widened
 def _gelqf(xp: Xp, a: Buffer) -> list[Buffer]:
     return [transposed(factor) for factor in xp.linalg.qr(transposed(a))]

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_int
+from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.kernels.matmul import (
     check_square,
 )
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 def _diagonal(xp: Xp, size: int, offset: int) -> tuple[Any, ...]:
@@ -52,21 +53,21 @@ def _is_lower(offset: int, lower: bool) -> bool:
 
 @public("linalg_extractdiag", "_linalg_extractdiag")
 def linalg_extractdiag(
-    A: NDArray, offset: int = 0, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    A: Array[A], offset: int = 0, out: A | None = None, name: str | None = None
+) -> A:
     """The diagonal of each square matrix, or the one `offset` places above it."""
     return _extractdiag(A, params=(offset,), out=out)
 
 
-@register("linalg_extractdiag")
+@builtin("linalg_extractdiag", lambda a, size, offset: (*a.shape[:-2], size - abs(offset)))
 def _extractdiag(xp: Xp, a: Buffer, size: int, offset: int) -> Buffer:
     return a[_diagonal(xp, size, offset)]
 
 
 @public("linalg_makediag", "_linalg_makediag")
 def linalg_makediag(
-    A: NDArray, offset: int = 0, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    A: Array[A], offset: int = 0, out: A | None = None, name: str | None = None
+) -> A:
     """Square matrices with the last axis of `A` on the diagonal, or `offset` places above it.
 
     >>> mx.nd.linalg.makediag(mx.nd.array([5]), offset=1).asnumpy()
@@ -76,7 +77,11 @@ def linalg_makediag(
     return _makediag(A, params=(offset,), out=out)
 
 
-@register("linalg_makediag")
+def _squares(x: Shaped, size: int, *others: object) -> Shape:
+    return *x.shape[:-1], size, size
+
+
+@builtin("linalg_makediag", _squares)
 def _makediag(xp: Xp, x: Buffer, size: int, offset: int) -> Buffer:
     return _unpacked(xp, x, size, _diagonal(xp, size, offset))
 
@@ -89,12 +94,12 @@ def _check_makediag(x: Storage, offset: int) -> tuple[int, int]:
 
 @public("linalg_extracttrian", "_linalg_extracttrian")
 def linalg_extracttrian(
-    A: NDArray,
+    A: Array[A],
     offset: int = 0,
     lower: bool = True,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The lower triangle of each square matrix by rows, or the upper one by columns.
 
     A positive `offset` starts that far above the diagonal and goes up, and a negative one goes
@@ -103,7 +108,10 @@ def linalg_extracttrian(
     return _extracttrian(A, params=(offset, lower), out=out)
 
 
-@register("linalg_extracttrian")
+@builtin(
+    "linalg_extracttrian",
+    lambda a, size, offset, lower: (*a.shape[:-2], math.comb(size - abs(offset) + 1, 2)),
+)
 def _extracttrian(xp: Xp, a: Buffer, size: int, offset: int, lower: bool) -> Buffer:
     return a[_triangle(xp, size, offset, lower)]
 
@@ -115,17 +123,17 @@ def _check_extracttrian(a: Storage, offset: int, lower: bool) -> tuple[int, int,
 
 @public("linalg_maketrian", "_linalg_maketrian")
 def linalg_maketrian(
-    A: NDArray,
+    A: Array[A],
     offset: int = 0,
     lower: bool = True,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The triangular matrices of which `extracttrian`, with these arguments, gives `A`."""
     return _maketrian(A, params=(offset, lower), out=out)
 
 
-@register("linalg_maketrian")
+@builtin("linalg_maketrian", _squares)
 def _maketrian(xp: Xp, x: Buffer, size: int, offset: int, lower: bool) -> Buffer:
     return _unpacked(xp, x, size, _triangle(xp, size, offset, lower))
 
@@ -150,12 +158,12 @@ for _pack, _unpack in (_extractdiag, _makediag), (_extracttrian, _maketrian):
 
 
 @public("linalg_sumlogdiag", "_linalg_sumlogdiag")
-def linalg_sumlogdiag(A: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def linalg_sumlogdiag(A: Array[A], out: A | None = None, name: str | None = None) -> A:
     """The sum of the logarithms of each square matrix's diagonal."""
     return _sumlogdiag(A, out=out)
 
 
-@register("linalg_sumlogdiag", dtypes="float")
+@builtin("linalg_sumlogdiag", lambda a: a.shape[:-2], dtypes="float")
 @widened
 def _sumlogdiag(xp: Xp, a: Buffer) -> Buffer:
     return xp.log(a.diagonal(0, -2, -1)).sum(axis=-1)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import (
     STYPES,
-    Csr,
-    RowSparse,
     Sparse,
     Storage,
     check_stype,
@@ -20,31 +20,31 @@ from ndgrad.core.storage import (
     stype_of,
 )
 from ndgrad.core.tape import Wrt
+from ndgrad.operator.builtin import builtin
 from ndgrad.operator.kernels.matmul import (
     check_inner,
     check_stacks,
     multiply,
     product_gradients,
+    reshaped,
     transposed,
 )
 from ndgrad.operator.linalg import blocks
 from ndgrad.operator.linalg.folding import folded, folds, unfolded
-from ndgrad.operator.registry import public, register
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+from ndgrad.operator.plan import Fusion
+from ndgrad.operator.registry import public
 
 
 @public("dot")
 def dot(
-    lhs: NDArray,
-    rhs: NDArray,
+    lhs: Array[A],
+    rhs: Array[A],
     transpose_a: bool = False,
     transpose_b: bool = False,
     forward_stype: str | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Multiply along the last axis of `lhs` and the first of `rhs`, or if transposed the opposite.
 
     Sparse operands are never made dense. Unless `forward_stype` says otherwise, a matrix product
@@ -75,13 +75,21 @@ def _shape(a: Storage, b: Storage, transpose_a: bool, transpose_b: bool) -> Shap
     return left + right or (1,)
 
 
-@register("dot")
+@builtin(
+    "dot", lambda a, b, ta, tb, stype: _shape(a, b, ta, tb), takes_out=True, fusion=Fusion.AT_OUTPUT
+)
 def _dot(
-    xp: Xp, a: Buffer, b: Buffer, transpose_a: bool, transpose_b: bool, forward_stype: str
-) -> Storage:
+    xp: Xp,
+    a: Buffer,
+    b: Buffer,
+    transpose_a: bool,
+    transpose_b: bool,
+    forward_stype: str,
+    out: Buffer | None = None,
+) -> Buffer:
     left, right = _matrices(a, b, transpose_a, transpose_b)
-    y = multiply(xp, transposed(left, transpose_a), transposed(right, transpose_b))
-    return convert(xp, unfolded(xp, y, _shape(a, b, transpose_a, transpose_b)), forward_stype)
+    y = multiply(xp, transposed(left, transpose_a), transposed(right, transpose_b), out)
+    return reshaped(y, _shape(a, b, transpose_a, transpose_b), out)
 
 
 @_dot.check
@@ -93,10 +101,10 @@ def _check_dot(
         raise TypeError("needs numbers, not bool; convert with astype")
     if forward_stype is not None:
         check_stype(forward_stype, _shape(a, b, transpose_a, transpose_b))
-    elif isinstance(b, Csr):
+    elif stype_of(b) == "csr":
         forward_stype = "csr" if a.ndim == 2 else "default"
     else:
-        has_empty_rows = a.ndim == 2 and isinstance(a, Csr if transpose_a else RowSparse)
+        has_empty_rows = a.ndim == 2 and stype_of(a) == ("csr" if transpose_a else "row_sparse")
         forward_stype = "row_sparse" if has_empty_rows else "default"
     # A vector is the same either way. It is taken as a column, which may be row-sparse.
     return bool(transpose_a or a.ndim == 1), bool(transpose_b and b.ndim > 1), forward_stype
@@ -122,9 +130,7 @@ def _backward_dot(
 
 
 @public("matmul")
-def matmul(
-    lhs: NDArray, rhs: NDArray, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+def matmul(lhs: Array[A], rhs: Array[A], out: A | None = None, name: str | None = None) -> A:
     """`lhs @ rhs` by NumPy's rules: leading axes broadcast. On sparse matrices it is `dot`.
 
     >>> mx.nd.matmul(mx.nd.ones((5, 1, 2, 3)), mx.nd.ones((4, 3, 6))).shape
@@ -133,10 +139,16 @@ def matmul(
     return _matmul(lhs, rhs, out=out)
 
 
-@register("matmul")
-def _matmul(xp: Xp, a: Buffer, b: Buffer, *params: Any) -> Buffer:
+def _matmul_shape(a: Shaped, b: Shaped, transpose_a: bool, transpose_b: bool, _: str) -> Shape:
+    if b.ndim <= 2:
+        return _shape(a, b, transpose_a, transpose_b)
+    return *np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], b.shape[-1]
+
+
+@builtin("matmul", _matmul_shape, takes_out=True, fusion=Fusion.AT_OUTPUT)
+def _matmul(xp: Xp, a: Buffer, b: Buffer, *params: Any, out: Buffer | None = None) -> Buffer:
     # With a single matrix on the right, one large product is faster than a stack of small ones.
-    return _dot.kernel(xp, a, b, *params) if b.ndim <= 2 else multiply(xp, a, b)
+    return _dot.kernel(xp, a, b, *params, out=out) if b.ndim <= 2 else multiply(xp, a, b, out)
 
 
 @_matmul.check
@@ -187,8 +199,6 @@ def _route_products(operator: Any, is_dot: Callable[[Storage], bool]) -> None:
     operator.gradient.route(
         "any", "any", "any", gives="row_sparse", when=sparse_operands_are_matrices
     )(_backward_dot.kernel)
-    # The dense kernel honours `forward_stype` too, so dense calls need not look for a route.
-    operator.needs_routing = False
 
 
 _route_products(_dot, lambda b: True)
@@ -197,14 +207,14 @@ _route_products(_matmul, lambda b: b.ndim <= 2)
 
 @public("batch_dot")
 def batch_dot(
-    lhs: NDArray,
-    rhs: NDArray,
+    lhs: Array[A],
+    rhs: Array[A],
     transpose_a: bool = False,
     transpose_b: bool = False,
     forward_stype: str | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The products of two equally shaped stacks of matrices. The result is dense.
 
     >>> mx.nd.batch_dot(mx.nd.ones((5, 2, 3)), mx.nd.ones((5, 4, 3)), transpose_b=True).shape
@@ -213,9 +223,16 @@ def batch_dot(
     return _batch_dot(lhs, rhs, params=(transpose_a, transpose_b, forward_stype), out=out)
 
 
-@register("batch_dot")
-def _batch_dot(xp: Xp, a: Buffer, b: Buffer, transpose_a: bool, transpose_b: bool) -> Buffer:
-    return multiply(xp, transposed(a, transpose_a), transposed(b, transpose_b))
+@builtin(
+    "batch_dot",
+    lambda a, b, ta, tb: check_stacks(a.shape, b.shape, ta, tb),
+    takes_out=True,
+    fusion=Fusion.AT_OUTPUT,
+)
+def _batch_dot(
+    xp: Xp, a: Buffer, b: Buffer, transpose_a: bool, transpose_b: bool, out: Buffer | None = None
+) -> Buffer:
+    return multiply(xp, transposed(a, transpose_a), transposed(b, transpose_b), out)
 
 
 @_batch_dot.check

@@ -6,12 +6,12 @@ import math
 
 from ndgrad.core.backend import Xp
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.storage import RowSparse, Sparse, Storage, to_dense
+from ndgrad.core.storage import RowSparse, Storage, is_sparse, to_dense
 
 
 def folds(x: Storage, split: int) -> bool:
     """Whether `folded` can keep the storage type of `x`."""
-    return split == 1 or not isinstance(x, Sparse)
+    return split == 1 or not is_sparse(x)
 
 
 def folded(x: Storage, split: int) -> Storage:

@@ -3,33 +3,33 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
 from ndgrad.core.storage import Sparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_int
-from ndgrad.operator.kernels.matmul import multiply, product_gradients
+from ndgrad.operator.builtin import builtin
+from ndgrad.operator.kernels.matmul import multiply, product_gradients, reshaped
 from ndgrad.operator.linalg import blocks
 from ndgrad.operator.linalg.folding import folded, folds, unfolded
-from ndgrad.operator.registry import public, register
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+from ndgrad.operator.plan import Fusion
+from ndgrad.operator.registry import public
 
 
 @public("FullyConnected")
 def FullyConnected(
-    data: NDArray,
-    weight: NDArray,
-    bias: NDArray | None = None,
+    data: Array[A],
+    weight: Array[A],
+    bias: Array[A] | None = None,
     num_hidden: int | None = None,
     no_bias: bool = False,
     flatten: bool = True,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`data @ weight.T + bias`, over all axes but the first if `flatten`, else over the last.
 
     Any input may be sparse. The result is dense.
@@ -40,10 +40,18 @@ def FullyConnected(
     return _fully_connected(data, weight, bias, params=(num_hidden, no_bias, flatten), out=out)
 
 
-@register("FullyConnected", optional=(2,))
-def _fully_connected(xp: Xp, x: Buffer, weight: Buffer, bias: Buffer | None, split: int) -> Buffer:
-    y = multiply(xp, folded(x, split), weight.T, bias=None if bias is None else bias.reshape(-1))
-    return unfolded(xp, y, (*x.shape[:split], y.shape[1]))
+@builtin(
+    "FullyConnected",
+    lambda x, weight, bias, split: (*x.shape[:split], weight.shape[0]),
+    takes_out=True,
+    fusion=Fusion.AT_OUTPUT,
+    optional=(2,),
+)
+def _fully_connected(
+    xp: Xp, x: Buffer, weight: Buffer, bias: Buffer | None, split: int, out: Buffer | None = None
+) -> Buffer:
+    y = multiply(xp, folded(x, split), weight.T, out, None if bias is None else bias.reshape(-1))
+    return reshaped(y, (*x.shape[:split], y.shape[1]), out)
 
 
 def _split(shape: Shape, flatten: bool) -> int:

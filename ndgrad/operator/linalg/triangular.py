@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.backward import OUTPUT
+from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.kernels.matmul import (
     check_square,
     check_stacks,
     transposed,
 )
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
-
 
 _LARGE = 64  # from this size, solving one matrix at a time beats a batched general solver
 
@@ -37,7 +35,7 @@ def solve(xp: Xp, a: Buffer, b: Buffer, lower: bool) -> Buffer:
     if (a.diagonal(0, -2, -1) == 0).any().item():
         raise ValueError("the matrix is singular: its triangular form has a zero on the diagonal")
     backend = backend_of(xp)
-    if a.shape[-1] < _LARGE or backend.tier == "tracing":  # which can record only a general solve
+    if a.shape[-1] < _LARGE:
         return xp.linalg.solve(a, b)
     x = xp.empty(b.shape, b.dtype)
     for i in np.ndindex(a.shape[:-2]):
@@ -63,20 +61,20 @@ def _triangle_gradient(
 
 @public("linalg_trmm", "_linalg_trmm")
 def linalg_trmm(
-    A: NDArray,
-    B: NDArray,
+    A: Array[A],
+    B: Array[A],
     transpose: bool = False,
     rightside: bool = False,
     lower: bool = True,
     alpha: float = 1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`alpha * A @ B`, or `alpha * B @ A` if `rightside`, reading only one triangle of `A`."""
     return _trmm(A, B, params=(transpose, rightside, lower, alpha), out=out)
 
 
-@register("linalg_trmm", dtypes="float")
+@builtin("linalg_trmm", lambda a, b, *_: b, dtypes="float")
 @widened
 def _trmm(
     xp: Xp, a: Buffer, b: Buffer, transpose: bool, rightside: bool, lower: bool, alpha: float
@@ -109,15 +107,15 @@ def _backward_trmm(
 
 @public("linalg_trsm", "_linalg_trsm")
 def linalg_trsm(
-    A: NDArray,
-    B: NDArray,
+    A: Array[A],
+    B: Array[A],
     transpose: bool = False,
     rightside: bool = False,
     lower: bool = True,
     alpha: float = 1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The `X` of `A @ X = alpha * B`, or of `X @ A` if `rightside`, reading one triangle of `A`.
 
     >>> mx.nd.linalg.trsm(mx.nd.array([[2, 0], [1, 1]]), mx.nd.array([[4], [5]])).asnumpy()
@@ -127,7 +125,7 @@ def linalg_trsm(
     return _trsm(A, B, params=(transpose, rightside, lower, alpha), out=out)
 
 
-@register("linalg_trsm", dtypes="float")
+@builtin("linalg_trsm", lambda a, b, *_: b, dtypes="float")
 @widened
 def _trsm(
     xp: Xp, a: Buffer, b: Buffer, transpose: bool, rightside: bool, lower: bool, alpha: float
@@ -162,13 +160,13 @@ def _backward_trsm(
 
 @public("linalg_potri", "_linalg_potri")
 def linalg_potri(
-    A: NDArray, out: NDArray | None = None, name: str | None = None, *, lower: bool = True
-) -> NDArray:
+    A: Array[A], out: A | None = None, name: str | None = None, *, lower: bool = True
+) -> A:
     """The inverse of `A @ A.T` from its `lower` Cholesky factor, or of `A.T @ A` from its upper."""
     return _potri(A, params=(lower,), out=out)
 
 
-@register("linalg_potri", dtypes="float")
+@builtin("linalg_potri", like_input, dtypes="float")
 @widened
 def _potri(xp: Xp, a: Buffer, lower: bool) -> Buffer:
     identity = xp.broadcast_to(xp.eye(a.shape[-1], dtype=a.dtype), a.shape)

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.errors import naming
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.arguments import as_float, one_of
 from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.elementwise import relu, sigmoid, softsign, tanh
+from ndgrad.operator.elementwise.families import Entrywise
 from ndgrad.operator.kernels.formula import Formula
 from ndgrad.operator.kernels.totals import dense_totals
-from ndgrad.operator.registry import public, register
-from ndgrad.operator.tiers import tunable, widened
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+from ndgrad.operator.plan import Effect
+from ndgrad.operator.registry import public
+from ndgrad.operator.routes import Kernel
 
 SELU_ALPHA = 1.6732632423543772
 SELU_SCALE = 1.0507009873554805
@@ -27,9 +29,7 @@ _GELU_FLAT = 40  # beyond this the normal density is 0 in every dtype
 
 
 @public("Activation")
-def Activation(
-    data: NDArray, act_type: str, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+def Activation(data: Array[A], act_type: str, out: A | None = None, name: str | None = None) -> A:
     """Apply "relu", "sigmoid", "tanh", "softsign" or "softrelu", which is `log(1 + exp(x))`.
 
     >>> mx.nd.Activation(mx.nd.array([-200, 200]), act_type="softrelu").asnumpy()
@@ -37,20 +37,22 @@ def Activation(
     """
     if isinstance(act_type, str) and act_type in _ELEMENTWISE:
         return _ELEMENTWISE[act_type](data, out=out)
-    return _softrelu(data, params=(act_type,), out=out)
+    with naming("Activation"):
+        one_of(act_type, (*_ELEMENTWISE, "softrelu"), "act_type")
+    return _softrelu(data, params=(0.0,), out=out)
 
 
 @public("LeakyReLU")
 def LeakyReLU(
-    data: NDArray,
-    gamma: NDArray | None = None,
+    data: Array[A],
+    gamma: Array[A] | None = None,
     act_type: str = "leaky",
     slope: float = 0.25,
     lower_bound: float = 0.125,
     upper_bound: float = 0.334,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """A rectifier that lets something of negative `x` through.
 
     Below zero, "leaky" gives `slope * x`, "elu" gives `slope * (exp(x) - 1)`, and "prelu" gives
@@ -65,60 +67,53 @@ def LeakyReLU(
         return _prelu(data, gamma, params=(act_type,), out=out)
     if act_type == "rrelu":
         return _rrelu(data, params=(lower_bound, upper_bound, mode.training), out=out)
-    return _leaky(data, params=(act_type, slope), out=out)
+    with naming("LeakyReLU"):
+        one_of(act_type, (*_RECTIFIERS, "prelu", "rrelu"), "act_type")
+    return _RECTIFIERS[act_type](data, params=(slope,), out=out)
 
 
-@tunable("rectifiers")
-@widened
-def _activate(xp: Xp, x: Buffer, act_type: str, slope: float) -> Buffer:
-    if act_type == "softrelu":
-        return xp.maximum(x, 0) + xp.log1p(xp.exp(-abs(x)))
-    if act_type == "gelu":
-        return xp.maximum(x, -_GELU_FLAT) * backend_of(xp).scipy.special.ndtr(x)
-    y = xp.where(x > 0, x, slope * (x if act_type == "leaky" else xp.expm1(x)))
-    return SELU_SCALE * y if act_type == "selu" else y
+def _gelu_gradient(xp: Xp, dy: Buffer, x: Buffer, slope: float) -> Buffer:
+    x = xp.clip(x, -_GELU_FLAT, _GELU_FLAT)
+    density = xp.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+    return dy * (backend_of(xp).scipy.special.ndtr(x) + x * density)
 
 
-@tunable("rectifiers")
-@widened
-def _activation_gradient(
-    xp: Xp, dy: Buffer, x: Buffer, act_type: str, slope: float, out: Buffer | None
-) -> Buffer:
-    if act_type == "leaky":
-        return xp.where(x > 0, dy, slope * dy)
-    if act_type == "gelu":
-        x = xp.clip(x, -_GELU_FLAT, _GELU_FLAT)
-        below = 0.5 + 0.5 * backend_of(xp).scipy.special.erf(x * math.sqrt(0.5))
-        return dy * (below + x * xp.exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
-    if act_type == "softrelu":
-        small = xp.exp(xp.where(x > 0, -x, x))
-        return dy * xp.where(x > 0, 1, small) / (1 + small)
-    dx = xp.where(x > 0, dy, dy * slope * xp.exp(xp.where(x > 0, 0, x)))
-    return SELU_SCALE * dx if act_type == "selu" else dx
+def _softrelu_gradient(xp: Xp, dy: Buffer, x: Buffer, slope: float) -> Buffer:
+    small = xp.exp(xp.where(x > 0, -x, x))
+    return dy * xp.where(x > 0, 1, small) / (1 + small)
 
 
-def _backward_activate(
-    xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, act_type: str, slope: float
-) -> Buffer:
-    return _activation_gradient(xp, dy, x, act_type, slope, wrt[0].out)
+def _elu(xp: Xp, x: Buffer, slope: float) -> Buffer:
+    return xp.where(x > 0, x, slope * xp.expm1(x))
 
 
-_softrelu = register("Activation", dtypes="float")(_activate)
-_softrelu.backward(saves=(0,))(_backward_activate)
-_leaky = register("LeakyReLU", dtypes="float")(_activate)
-_leaky.backward(saves=(0,))(_backward_activate)
+def _elu_gradient(xp: Xp, dy: Buffer, x: Buffer, slope: float) -> Buffer:
+    return xp.where(x > 0, dy, dy * slope * xp.exp(xp.where(x > 0, 0, x)))
 
 
-@_softrelu.check
-def _check_softrelu(x: Storage, act_type: str) -> tuple[str, float]:
-    one_of(act_type, (*_ELEMENTWISE, "softrelu"), "act_type")
-    return act_type, 0.0
+def _rectifier(name: str, act_type: str, formula: Kernel, derivative: Kernel) -> Entrywise:
+    operator = Entrywise(name, formula, dtypes="float", attributes=("slope",), variant=act_type)
+    operator.check(lambda x, slope: (as_float(slope, "slope"),))
+    slopes = Formula(derivative)
+    operator.backward(saves=(0,))(lambda xp, wrt, *args: slopes(xp, *args, out=wrt[0].out))
+    return operator
 
 
-@_leaky.check
-def _check_leaky(x: Storage, act_type: str, slope: float) -> tuple[str, float]:
-    one_of(act_type, ("leaky", "elu", "selu", "gelu", "prelu", "rrelu"), "act_type")
-    return act_type, SELU_ALPHA if act_type == "selu" else as_float(slope, "slope")
+# fmt: off
+_softrelu = _rectifier("Activation", "",
+                       lambda xp, x, _: xp.maximum(x, 0) + xp.log1p(xp.exp(-abs(x))),
+                       _softrelu_gradient)
+_RECTIFIERS = {
+    "leaky": _rectifier("LeakyReLU", "", lambda xp, x, slope: xp.where(x > 0, x, slope * x),
+                        lambda xp, dy, x, slope: xp.where(x > 0, dy, slope * dy)),
+    "elu": _rectifier("LeakyReLU", "elu", _elu, _elu_gradient),
+    "selu": _rectifier("LeakyReLU", "selu", lambda xp, x, _: SELU_SCALE * _elu(xp, x, SELU_ALPHA),
+                       lambda xp, dy, x, _: SELU_SCALE * _elu_gradient(xp, dy, x, SELU_ALPHA)),
+    "gelu": _rectifier("LeakyReLU", "gelu",
+                       lambda xp, x, _: xp.maximum(x, -_GELU_FLAT)
+                       * backend_of(xp).scipy.special.ndtr(x), _gelu_gradient),
+}
+# fmt: on
 
 
 # Without `where`, whose branches on the host cost more than the arithmetic.
@@ -127,7 +122,7 @@ _sloped_gradient = Formula(lambda xp, dy, x, slopes: dy * ((x > 0) + ~(x > 0) * 
 _slope_terms = Formula(lambda xp, dy, x: dy * xp.minimum(x, 0))
 
 
-@register("LeakyReLU_prelu", dtypes="float")
+@builtin("LeakyReLU_prelu", like_input, dtypes="float")
 def _prelu(xp: Xp, x: Buffer, gamma: Buffer, aligned: Shape) -> Buffer:
     return _sloped(xp, x, gamma.reshape(aligned))
 
@@ -157,7 +152,7 @@ def _backward_prelu(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, gamma: Buffer, alig
     )
 
 
-@register("LeakyReLU_rrelu", dtypes="float")
+@builtin("LeakyReLU_rrelu", like_input, effects=Effect.RANDOM | Effect.READS_MODE, dtypes="float")
 def _rrelu(xp: Xp, x: Buffer, lower: float, upper: float, training: bool) -> Kept:
     share = backend_of(xp).generator.random(x.shape).astype(x.dtype) if training else 0.5
     slopes = lower + (upper - lower) * share

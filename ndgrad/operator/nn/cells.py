@@ -10,13 +10,17 @@ A step's gradient writes those of the two products, which are one buffer except 
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp
+from ndgrad.operator.routes import Kernel
 from ndgrad.operator.tiers import tunable
 
-_fused = tunable("cells", by="gates", least=1 << 11)  # a sequence has many steps
+Buffers = Sequence[Buffer]
+
+_LEAST = 1 << 11  # entries; a sequence has many steps
 
 
 class Clip(NamedTuple):
@@ -27,125 +31,126 @@ class Clip(NamedTuple):
     nan: bool
 
 
+class Cell(NamedTuple):
+    """Two entrywise formulas, whose sequences have an item for each gate.
+
+    `forward(xp, from_input, from_state, h_before, c_before, clip)` gives the gates, `h` and `c`.
+    `backward(xp, gates, h_before, c_before, c, dh, dc, clip)` gives the gradients of `from_input`,
+    of `from_state` if that differs, and the new `dc`.
+    """
+
+    gates: int
+    forward: Kernel
+    backward: Kernel
+
+
 def _sigmoid(xp: Xp, x: Buffer) -> Buffer:
     return 1 / (1 + xp.exp(-x))
 
 
-def _parts(gates: Buffer, count: int) -> Buffer:
-    return gates.reshape(len(gates), count, gates.shape[1] // count).swapaxes(0, 1)
-
-
-@_fused
-def _lstm_step(
-    xp: Xp,
-    gates: Buffer,
-    recurrent: Buffer,
-    bias: Buffer,
-    h_before: Buffer,
-    c_before: Buffer,
-    h: Buffer,
-    c: Buffer,
-    clip: Clip | None,
-) -> None:
-    total = gates + recurrent + (bias[0] + bias[1])
-    gates[...] = _sigmoid(xp, total)
-    enter, forget, candidate, show = _parts(gates, 4)
-    candidate[...] = xp.tanh(_parts(total, 4)[2])
-    c[...] = forget * c_before + enter * candidate
+def _lstm(
+    xp: Xp, from_input: Buffers, from_state: Buffers, h: Buffer, c: Buffer, clip: Clip | None
+) -> Buffers:
+    i, f, g, o = map(operator.add, from_input, from_state)
+    input_gate, forget_gate, output_gate = (_sigmoid(xp, x) for x in (i, f, o))
+    candidate = xp.tanh(g)
+    c = forget_gate * c + input_gate * candidate
     if clip is not None:
-        c[...] = xp.minimum((xp.fmax if clip.nan else xp.maximum)(c, clip.low), clip.high)
-    h[...] = show * xp.tanh(c)
+        c = xp.minimum((xp.fmax if clip.nan else xp.maximum)(c, clip.low), clip.high)
+    return input_gate, forget_gate, candidate, output_gate, output_gate * xp.tanh(c), c
 
 
-@_fused
-def _lstm_step_gradient(
+def _lstm_gradient(
     xp: Xp,
-    gates: Buffer,
+    gates: Buffers,
     h_before: Buffer,
     c_before: Buffer,
     c: Buffer,
     dh: Buffer,
     dc: Buffer,
-    d_gates: Buffer,
-    d_recurrent: Buffer,
     clip: Clip | None,
-) -> None:
-    enter, forget, candidate, show = _parts(gates, 4)
-    squashed, d = xp.tanh(c), _parts(d_gates, 4)
-    total = dc + dh * show * (1 - squashed * squashed)
+) -> Buffers:
+    input_gate, forget_gate, candidate, output_gate = gates
+    squashed = xp.tanh(c)
+    total = dc + dh * output_gate * (1 - squashed * squashed)
     if clip is not None:
         total = xp.where((c > clip.low) & (c < clip.high), total, 0)
-    d[0] = total * candidate * enter * (1 - enter)
-    d[1] = total * c_before * forget * (1 - forget)
-    d[2] = total * enter * (1 - candidate * candidate)
-    d[3] = dh * squashed * show * (1 - show)
-    dc[...] = total * forget
+    return (
+        total * candidate * input_gate * (1 - input_gate),
+        total * c_before * forget_gate * (1 - forget_gate),
+        total * input_gate * (1 - candidate * candidate),
+        dh * squashed * output_gate * (1 - output_gate),
+        total * forget_gate,
+    )
 
 
-@_fused
-def _gru_step(
-    xp: Xp,
-    gates: Buffer,
-    recurrent: Buffer,
-    bias: Buffer,
-    h_before: Buffer,
-    c_before: Buffer,
-    h: Buffer,
-    c: Buffer,
-    clip: None,
-) -> None:
-    gates += bias[0]
-    parts, state = _parts(gates, 3), _parts(recurrent + bias[1], 3)
-    parts[:2] = _sigmoid(xp, parts[:2] + state[:2])
-    reset, update, candidate = parts
-    c[...] = state[2]
-    candidate[...] = xp.tanh(candidate + reset * c)
-    h[...] = (1 - update) * candidate + update * h_before
+def _gru(xp: Xp, from_input: Buffers, from_state: Buffers, h: Buffer, *_: object) -> Buffers:
+    reset, update = (_sigmoid(xp, from_input[i] + from_state[i]) for i in (0, 1))
+    candidate = xp.tanh(from_input[2] + reset * from_state[2])
+    return reset, update, candidate, (1 - update) * candidate + update * h, from_state[2]
 
 
-@_fused
-def _gru_step_gradient(
-    xp: Xp,
-    gates: Buffer,
-    h_before: Buffer,
-    c_before: Buffer,
-    c: Buffer,
-    dh: Buffer,
-    dc: Buffer,
-    d_gates: Buffer,
-    d_recurrent: Buffer,
-    clip: None,
-) -> None:
-    reset, update, candidate = _parts(gates, 3)
-    d, d_state = _parts(d_gates, 3), _parts(d_recurrent, 3)
-    d[2] = total = dh * (1 - update) * (1 - candidate * candidate)
-    d[0] = d_state[0] = total * c * reset * (1 - reset)
-    d[1] = d_state[1] = dh * (h_before - candidate) * update * (1 - update)
-    d_state[2] = total * reset
-    dc[...] = dh * update
+def _gru_gradient(
+    xp: Xp, gates: Buffers, h: Buffer, _: Buffer, c: Buffer, dh: Buffer, *others: object
+) -> Buffers:
+    reset, update, candidate = gates
+    total = dh * (1 - update) * (1 - candidate * candidate)
+    shared = total * c * reset * (1 - reset), dh * (h - candidate) * update * (1 - update)
+    return *shared, total, *shared, total * reset, dh * update
 
 
-class Cell(NamedTuple):
-    gates: int
-    step: Callable[..., None]
-    step_gradient: Callable[..., None]
-
-
-def _plain(activate: Callable[..., Buffer], slope: Callable[..., Buffer]) -> Cell:
-    def step(xp: Xp, gates: Buffer, recurrent: Buffer, bias: Buffer, *rest: Any) -> None:
-        _, _, h, _, _ = rest
-        h[...] = gates[...] = activate(xp, gates + recurrent + (bias[0] + bias[1]))
-
-    def step_gradient(xp: Xp, gates: Buffer, *rest: Any) -> None:
-        *_, dh, _, d_gates, _, _ = rest
-        d_gates[...] = slope(xp, dh, gates)
-
-    return Cell(1, step, step_gradient)
+def _plain(activate: Kernel, slope: Kernel) -> Cell:
+    return Cell(
+        1,
+        lambda xp, from_input, from_state, *_: (activate(xp, from_input[0] + from_state[0]),) * 2,
+        lambda xp, gates, h_before, c_before, c, dh, *_: (dh * slope(xp, gates[0]),),
+    )
 
 
 CELLS = {
-    "lstm": Cell(4, _lstm_step, _lstm_step_gradient),
-    "gru": Cell(3, _gru_step, _gru_step_gradient),
-    "rnn_tanh": _plain(lambda xp, x: xp.tanh(x), lambda xp, dh, h: dh * (1 - h * h)),
-    "rnn_relu": _plain(lambda xp, x: xp.maximum(x, 0), lambda xp, dh, h: dh * xp.sign(h)),
+    "lstm": Cell(4, _lstm, _lstm_gradient),
+    "gru": Cell(3, _gru, _gru_gradient),
+    "rnn_tanh": _plain(lambda xp, x: xp.tanh(x), lambda xp, h: 1 - h * h),
+    "rnn_relu": _plain(lambda xp, x: xp.maximum(x, 0), lambda xp, h: xp.sign(h)),
 }
+
+
+def _parts(gates: Buffer, count: int) -> list[Buffer]:
+    size = gates.shape[1] // count
+    return [gates[:, i * size : (i + 1) * size] for i in range(count)]
+
+
+@tunable(cpu="nn.cells", by="gates", least=_LEAST)
+def step(
+    xp: Xp,
+    mode: str,
+    gates: Buffer,
+    recurrent: Buffer,
+    bias: Buffer,
+    states: Buffers,
+    clip: Clip | None,
+) -> None:
+    """`states` are `h` and `c` before the step, and then after it."""
+    count, forward, _ = CELLS[mode]
+    sums = _parts(gates + bias[0], count), _parts(recurrent + bias[1], count)
+    results = forward(xp, *sums, *states[:2], clip)
+    for target, values in zip((*_parts(gates, count), *states[2:]), results, strict=False):
+        target[...] = values
+
+
+@tunable(cpu="nn.cells", by="gates", least=_LEAST)
+def step_gradient(
+    xp: Xp,
+    mode: str,
+    gates: Buffer,
+    known: Buffers,
+    d_gates: Buffer,
+    d_recurrent: Buffer,
+    clip: Clip | None,
+) -> None:
+    """`known` are `h_before`, `c_before`, `c`, `dh` and `dc`."""
+    count, _, backward = CELLS[mode]
+    targets = _parts(d_gates, count) + (_parts(d_recurrent, count) if mode == "gru" else [])
+    results = backward(xp, _parts(gates, count), *known, clip)
+    for target, values in zip((*targets, known[-1]), results, strict=False):
+        target[...] = values

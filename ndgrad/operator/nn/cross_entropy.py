@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT16
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
-from ndgrad.operator.arguments import around, as_axis
+from ndgrad.operator.arguments import around, as_axis, reduced_shape
 from ndgrad.operator.backward import CACHE, Kept
+from ndgrad.operator.builtin import builtin
 from ndgrad.operator.nn.probabilities import along, check_one_per_slice, clipped_indices
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @public("picked_log_softmax")
 def picked_log_softmax(
-    data: NDArray,
-    label: NDArray,
+    data: Array[A],
+    label: Array[A],
     axis: int = -1,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`pick(log_softmax(data, axis), label, axis, keepdims=True)` in one step. Labels are clipped.
 
     >>> picked_log_softmax(mx.nd.array([[0, -1000]]), mx.nd.array([1])).asnumpy()
@@ -38,8 +37,8 @@ def picked_log_softmax(
 
 @public("softmax_cross_entropy")
 def softmax_cross_entropy(
-    data: NDArray, label: NDArray, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    data: Array[A], label: Array[A], out: A | None = None, name: str | None = None
+) -> A:
     """The sum over the rows of a matrix of `-log_softmax(row)[label]`.
 
     >>> mx.nd.softmax_cross_entropy(mx.nd.array([[0, -1000]]), mx.nd.array([1])).asnumpy()
@@ -86,7 +85,12 @@ def _log_probabilities(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
     return Kept(picked.reshape(peak.shape) - peak - log_sum, partition)
 
 
-@register("picked_log_softmax", dtypes="float", indices=(1,))
+@builtin(
+    "picked_log_softmax",
+    lambda x, label, axis: reduced_shape(x.shape, (axis,)),
+    dtypes="float",
+    indices=(1,),
+)
 def _picked(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
     picked, partition = _log_probabilities(xp, x, label, axis)
     return Kept(picked.astype(x.dtype, copy=False), partition)
@@ -115,7 +119,7 @@ def _backward_picked(
 _picked.backward(saves=(0, 1, CACHE))(_backward_picked)
 
 
-@register("softmax_cross_entropy", dtypes="float", indices=(1,))
+@builtin("softmax_cross_entropy", lambda *_: (1,), dtypes="float", indices=(1,))
 def _summed(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
     refuse_unknown_classes(label, x.shape[1])
     picked, partition = _log_probabilities(xp, x, label, axis)

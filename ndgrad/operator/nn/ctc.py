@@ -7,35 +7,34 @@ sums over paths through them are kept as logarithms in float64.
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import one_of
 from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.builtin import builtin
 from ndgrad.operator.nn.cross_entropy import refuse_unknown_classes
 from ndgrad.operator.nn.probabilities import normalized_exp
-from ndgrad.operator.registry import public, register
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+from ndgrad.operator.registry import public
 
 
 @public("CTCLoss", "CTCLoss", "_contrib_CTCLoss", "_contrib_ctc_loss")
 def ctc_loss(
-    data: NDArray,
-    label: NDArray,
-    data_lengths: NDArray | None = None,
-    label_lengths: NDArray | None = None,
+    data: Array[A],
+    label: Array[A],
+    data_lengths: Array[A] | None = None,
+    label_lengths: Array[A] | None = None,
     use_data_lengths: bool = False,
     use_label_lengths: bool = False,
     blank_label: str = "first",
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Minus the log-probability of each row of `label`, summed over its alignments with `data`.
 
     `data` holds scores before softmax, shaped (time, batch, classes). The blank is the "first"
@@ -109,7 +108,7 @@ def _only(xp: Xp, states: Buffer, position: Any) -> Buffer:
     return xp.where(xp.arange(states.shape[1]) == position, xp.zeros(states.shape), -math.inf)
 
 
-@register("CTCLoss", dtypes="float", indices=(1, 2, 3), optional=(2, 3))
+@builtin("CTCLoss", lambda x, *_: x.shape[1:2], dtypes="float", indices=(1, 2, 3), optional=(2, 3))
 def _ctc(xp: Xp, x: Buffer, label: Buffer, steps: Any, lengths: Any, blank: int) -> Kept:
     times, batch, classes = x.shape
     steps = xp.full(batch, times) if steps is None else as_lengths(steps, times, "data_lengths")

@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ndgrad.core import tape
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axis, as_axes, as_float, one_of, reduced_shape
 from ndgrad.operator.backward import CHOICE, Kept
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.builtin import builtin, like_input
+from ndgrad.operator.plan import Effect
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @public("Dropout")
 def Dropout(
-    data: NDArray,
+    data: Array[A],
     p: float = 0.5,
     mode: str = "training",
     axes: Axis = (),
     cudnn_off: bool | None = False,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Zero each entry with probability `p`, and divide the others by `1 - p`.
 
     Outside training it is a copy, unless `mode` is "always". One draw is shared along `axes`.
@@ -63,7 +63,7 @@ def keep(xp: Xp, x: Buffer, kept: Buffer, p: float, out: Buffer | None) -> Buffe
     return xp.where(kept, x * boost(p), 0)
 
 
-@register("Dropout", dtypes="float")
+@builtin("Dropout", like_input, effects=Effect.RANDOM | Effect.READS_MODE, dtypes="float")
 def _dropout(xp: Xp, x: Buffer, p: float, draws: Shape) -> Any:
     return Kept(*drop(xp, x, p, draws)) if p else x
 

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ndgrad.core.array import CLASSES, Array, begin_write
-from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.array import A, Array, begin_write, check_write, wrap
+from ndgrad.core.backend import HOST, Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import naming
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.arguments import Axes, around, as_axis, as_float, as_int, reduced_shape
 from ndgrad.operator.backward import CHOICE, Kept
-from ndgrad.operator.dispatch import Operator, Out, check_out
+from ndgrad.operator.builtin import builtin, composite, like_input
+from ndgrad.operator.dispatch import ForwardCall, Operator, Out, Results
 from ndgrad.operator.nn.standardization import (
     per_channel,
     rescale,
@@ -24,19 +26,19 @@ from ndgrad.operator.nn.standardization import (
     standardize,
     standardize_gradient,
 )
-from ndgrad.operator.registry import public, register
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+from ndgrad.operator.plan import Effect, Inferred
+from ndgrad.operator.registry import public
+from ndgrad.operator.results import check_targets, sharing
+from ndgrad.operator.schema import Auxiliary
 
 
 @public("BatchNorm", "BatchNorm_v1", "CuDNNBatchNorm")
 def BatchNorm(
-    data: NDArray,
-    gamma: NDArray,
-    beta: NDArray,
-    moving_mean: NDArray,
-    moving_var: NDArray,
+    data: Array[A],
+    gamma: Array[A],
+    beta: Array[A],
+    moving_mean: Auxiliary[A],
+    moving_var: Auxiliary[A],
     eps: float = 1e-3,
     momentum: float = 0.9,
     fix_gamma: bool = True,
@@ -44,9 +46,9 @@ def BatchNorm(
     output_mean_var: bool = False,
     axis: int = 1,
     cudnn_off: bool = False,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Any:
+) -> Results[A]:
     """`gamma * (x - mean) / sqrt(var + eps) + beta`, for each channel on `axis`.
 
     In training the statistics are the batch's, and this call moves `moving_mean` and `moving_var`
@@ -60,33 +62,32 @@ def BatchNorm(
     >>> y.asnumpy().ravel(), mean.asnumpy(), var.asnumpy()
     (array([-1.,  1.], dtype=float32), array([1.5], dtype=float32), array([2.5], dtype=float32))
     """
-    if out is not None and isinstance(data, Array):
-        with naming("BatchNorm"):  # now, so that a refused call leaves the moving statistics alone
-            first = out[0] if isinstance(out, (list, tuple)) else out
-            check_out(first, data.shape, data._data.dtype, data._ctx)
-    resets = fix_gamma and type(gamma) is CLASSES["default"]
-    replaced = gamma._ctx._backend.run(_reset, gamma) if resets else None
     operator = _batch_training if mode.training and not use_global_stats else _batch
-    params = (axis, eps, momentum, fix_gamma, output_mean_var)
-    try:
-        return operator.several(data, gamma, beta, moving_mean, moving_var, params=params, out=out)
-    except BaseException:
-        if replaced is not None:
-            gamma._ctx._backend.run(lambda xp: xp.copyto(gamma._data, replaced))
-        raise
+    inputs = data, gamma, beta, moving_mean, moving_var
+    params = axis, eps, momentum, fix_gamma, output_mean_var
+    if fix_gamma:
+        plan = ForwardCall(operator, inputs, params, out, None).plan  # a refusal must come first
+        with naming("BatchNorm"):
+            targets = [] if out is None else check_targets(out, plan.results or (), plan.ctx)
+        for position in plan.writes:
+            check_write("BatchNorm", inputs[position])
+        for target in targets:
+            check_write("BatchNorm", target, *sharing(target, inputs))
+        _reset(gamma)
+    return operator.call_multi(*inputs, params=params, out=out)
 
 
 @public("LayerNorm")
 def LayerNorm(
-    data: NDArray,
-    gamma: NDArray,
-    beta: NDArray,
+    data: Array[A],
+    gamma: Array[A],
+    beta: Array[A],
     axis: int = -1,
     eps: float = 1e-5,
     output_mean_var: bool = False,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Any:
+) -> Results[A]:
     """`gamma * (x - mean) / sqrt(var + eps) + beta`, with statistics and parameters along `axis`.
 
     `output_mean_var` gives a list: the result, the mean, and `sqrt(var + eps)`.
@@ -94,38 +95,38 @@ def LayerNorm(
     >>> mx.nd.LayerNorm(mx.nd.array([[1, 5]]), mx.nd.ones(2), mx.nd.zeros(2), eps=0).asnumpy()
     array([[-1.,  1.]], dtype=float32)
     """
-    return _layer.several(data, gamma, beta, params=(axis, eps, output_mean_var), out=out)
+    return _layer.call_multi(data, gamma, beta, params=(axis, eps, output_mean_var), out=out)
 
 
 @public("InstanceNorm")
 def InstanceNorm(
-    data: NDArray,
-    gamma: NDArray,
-    beta: NDArray,
+    data: Array[A],
+    gamma: Array[A],
+    beta: Array[A],
     eps: float = 1e-3,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Standardise each channel of each example, then scale and shift it by channel (axis 1)."""
     return _instance(data, gamma, beta, params=(None, eps, False), out=out)
 
 
 @public("GroupNorm")
 def GroupNorm(
-    data: NDArray,
-    gamma: NDArray,
-    beta: NDArray,
+    data: Array[A],
+    gamma: Array[A],
+    beta: Array[A],
     num_groups: int = 1,
     eps: float = 1e-5,
     output_mean_var: bool = False,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Any:
+) -> Results[A]:
     """Standardise each group of channels of each example, then scale and shift it by group.
 
     `output_mean_var` gives a list: the result, the mean, and `sqrt(var + eps)`.
     """
-    return _group.several(data, gamma, beta, params=(num_groups, eps, output_mean_var), out=out)
+    return _group.call_multi(data, gamma, beta, params=(num_groups, eps, output_mean_var), out=out)
 
 
 # A layout takes the data's shape, and gives its three-axis view and the shape of its statistics.
@@ -184,8 +185,15 @@ def _gradients(
     return dx, dgamma, dbeta
 
 
-def _norm_operator(name: str, layout: Callable[..., tuple[Shape, Shape]], axes: Axes) -> Operator:
-    @register(name, dtypes="any")
+def _norm_types(x: Shaped, *others: Any) -> list[Inferred]:
+    statistics = others[-1]
+    return [x] if statistics is None else [x, statistics, statistics]
+
+
+def _norm_operator(
+    name: str, setting: str, layout: Callable[..., tuple[Shape, Shape]], axes: Axes
+) -> Operator:
+    @builtin(name, _norm_types, dtypes="any", attributes=(setting, "eps", "output_mean_var"))
     def operator(
         xp: Xp, x: Buffer, gamma: Buffer, beta: Buffer, shape: Shape, eps: float, statistics: Any
     ) -> Any:
@@ -216,38 +224,43 @@ def _norm_operator(name: str, layout: Callable[..., tuple[Shape, Shape]], axes: 
     return operator
 
 
-_layer = _norm_operator("LayerNorm", _layer_layout, (1,))
-_instance = _norm_operator("InstanceNorm", _instance_layout, (2,))
-_group = _norm_operator("GroupNorm", _group_layout, (2,))
+_layer = _norm_operator("LayerNorm", "axis", _layer_layout, (1,))
+_instance = _norm_operator("InstanceNorm", "axis", _instance_layout, (2,))
+_group = _norm_operator("GroupNorm", "num_groups", _group_layout, (2,))
 
 
-def _reset(xp: Xp, gamma: NDArray) -> Buffer | None:
-    """Set `gamma` to 1, and return what it held if that took a write.
+@composite("BatchNorm_fix_gamma", like_input, nests=True, mutates=(0,))
+def _reset(gamma: Array) -> Array:
+    """Set `gamma` to 1. Writing only when it differs keeps earlier recorded passes valid.
 
-    Writing only when it differs keeps earlier recorded passes valid. On a card, looking would mean
-    waiting, so it is always written and its version stays.
+    On a card, looking would mean waiting, so it is always written and its version stays.
     """
-    if xp is np:
-        if (gamma._data == 1).all():
-            return None
-        recording, mode.recording = mode.recording, False
-        try:
-            begin_write("BatchNorm", gamma)
-        finally:
-            mode.recording = recording
-    replaced = gamma._data.copy()
-    gamma._data.fill(1)
-    return replaced
+    on_host = gamma._ctx._backend is HOST
+    if gamma.stype == "default" and not (on_host and (gamma._data == 1).all()):
+        if on_host:
+            begin_write("BatchNorm", wrap(gamma._data, gamma._ctx, gamma._version))
+        gamma._ctx._backend.run(lambda xp: gamma._data.fill(1))
+    return gamma
 
 
 def _batch_shapes(shape: Shape, axis: int, *_: Any) -> dict[int, Shape]:
     return dict.fromkeys((1, 2, 3, 4), (shape[as_axis(axis, len(shape))],))
 
 
-def _check_batch(x: Storage, *args: Any) -> tuple[Shape, float, float, bool, bool]:
-    *parameters, axis, eps, momentum, fix_gamma, output_mean_var = args
+def _check_batch(
+    x: Shaped,
+    gamma: Shaped,
+    beta: Shaped,
+    mean: Shaped,
+    var: Shaped,
+    axis: int,
+    eps: float,
+    momentum: float,
+    fix_gamma: bool,
+    output_mean_var: bool,
+) -> tuple[Shape, float, float, bool, bool]:
     shape = _layer_layout(x.shape, axis)[0]
-    _check_inputs(x, parameters, shape[1])
+    _check_inputs(x, (gamma, beta, mean, var), shape[1])
     if as_float(momentum, "momentum", least=0) > 1:
         raise ValueError(f"momentum must be at most 1, not {momentum}")
     eps = as_float(eps, "eps", least=0)
@@ -255,7 +268,11 @@ def _check_batch(x: Storage, *args: Any) -> tuple[Shape, float, float, bool, boo
     return shape, eps, momentum, bool(fix_gamma), bool(output_mean_var)
 
 
-@register("BatchNorm", dtypes="any")
+def _batch_types(x: Shaped, gamma: Shaped, *others: object) -> list[Inferred]:
+    return [x, gamma, gamma] if others[-1] else [x]
+
+
+@builtin("BatchNorm", _batch_types, effects=Effect.READS_MODE, dtypes="any")
 def _batch(
     xp: Xp,
     x: Buffer,
@@ -291,7 +308,9 @@ def _backward_batch(
     return dx, dgamma, wrt[2] and dy.sum(axis=(0, 2), dtype=np.float64), None, None
 
 
-@register("BatchNorm_training", dtypes="any", mutates=(3, 4))
+@builtin(
+    "BatchNorm_training", _batch_types, effects=Effect.READS_MODE, dtypes="any", mutates=(3, 4)
+)
 def _batch_training(
     xp: Xp,
     x: Buffer,

@@ -4,32 +4,31 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import around, as_float, one_of
 from ndgrad.operator.backward import OUTPUT
+from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.nn.cross_entropy import refuse_unknown_classes
 from ndgrad.operator.nn.probabilities import along, normalized_exp
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 _NORMALIZATIONS = ("null", "batch", "valid")
 
 
 @public("SoftmaxOutput", "Softmax")
 def SoftmaxOutput(
-    data: NDArray,
-    label: NDArray | None = None,
+    data: Array[A],
+    label: Array[A] | None = None,
     grad_scale: float = 1.0,
     ignore_label: float = -1.0,
     multi_output: bool = False,
@@ -38,9 +37,9 @@ def SoftmaxOutput(
     normalization: str = "null",
     out_grad: bool = False,
     smooth_alpha: float = 0.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Softmax, with the gradient of the cross-entropy to `label` times `grad_scale`.
 
     The classes lie on all axes but the first, on axis 1 with `multi_output`, or on the last with
@@ -67,49 +66,49 @@ Softmax = SoftmaxOutput  # its old name
 
 @public("LinearRegressionOutput")
 def LinearRegressionOutput(
-    data: NDArray,
-    label: NDArray | None = None,
+    data: Array[A],
+    label: Array[A] | None = None,
     grad_scale: float = 1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The data, with the gradient of half of each example's mean squared error."""
     return _linear(data, label, params=(grad_scale,), out=out)
 
 
 @public("LogisticRegressionOutput")
 def LogisticRegressionOutput(
-    data: NDArray,
-    label: NDArray | None = None,
+    data: Array[A],
+    label: Array[A] | None = None,
     grad_scale: float = 1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The sigmoid, with the gradient of each example's mean binary cross-entropy."""
     return _logistic(data, label, params=(grad_scale,), out=out)
 
 
 @public("MAERegressionOutput")
 def MAERegressionOutput(
-    data: NDArray,
-    label: NDArray | None = None,
+    data: Array[A],
+    label: Array[A] | None = None,
     grad_scale: float = 1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The data, with the gradient of each example's mean absolute error."""
     return _absolute(data, label, params=(grad_scale,), out=out)
 
 
 @public("MakeLoss")
 def MakeLoss(
-    data: NDArray,
+    data: Array[A],
     grad_scale: float = 1.0,
     valid_thresh: float = 0.0,
     normalization: str = "null",
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The data, with `grad_scale` as its gradient whatever the head gradient is.
 
     `normalization` divides by the examples ("batch") or the entries above `valid_thresh` ("valid").
@@ -130,7 +129,7 @@ def _require(label: Buffer | None) -> None:
         raise ValueError("the gradient needs a label, and none was given")
 
 
-@register("SoftmaxOutput", dtypes="float", indices=(1,), optional=(1,))
+@builtin("SoftmaxOutput", like_input, dtypes="float", indices=(1,), optional=(1,))
 def _softmax_output(xp: Xp, x: Buffer, label: Any, shape: Shape, loss: _Loss) -> Buffer:
     if label is not None and label.shape != x.shape:
         refuse_unknown_classes(label, shape[1], loss.ignored is None or label != loss.ignored)
@@ -190,7 +189,7 @@ def _check_regression(x: Storage, label: Storage | None, grad_scale: float) -> t
 def _regression(
     name: str, predict: Callable[..., Buffer], slope: Callable[..., Buffer]
 ) -> Operator:
-    @register(name, dtypes="float", indices=(1,), optional=(1,))
+    @builtin(name, like_input, dtypes="float", indices=(1,), optional=(1,))
     def operator(xp: Xp, x: Buffer, label: Buffer | None, scale: float) -> Buffer:
         return predict(xp, x)
 
@@ -211,7 +210,7 @@ _logistic = _regression(
 )
 
 
-@register("MakeLoss", dtypes="float")
+@builtin("MakeLoss", like_input, dtypes="float")
 def _make_loss(xp: Xp, x: Buffer, scale: float, valid_thresh: float | None) -> Buffer:
     return x
 

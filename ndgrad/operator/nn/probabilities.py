@@ -3,36 +3,36 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import DType, Shape, as_dtype
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_axis, as_float, one_of, reduced_shape
 from ndgrad.operator.backward import CHOICE, OUTPUT, Kept
+from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.dispatch import Operator
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.plan import Typed
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable, widened
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @public("softmax")
 def softmax(
-    data: NDArray,
-    length: NDArray | None = None,
+    data: Array[A],
+    length: Array[A] | None = None,
     axis: int = -1,
     temperature: float | None = None,
     dtype: DTypeLike | None = None,
     use_length: bool | None = False,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`exp(x / temperature)`, scaled to sum to 1 along `axis`, as `dtype` or the data's dtype.
 
     With `use_length`, only the first `length` entries of each slice take part, and the others
@@ -50,14 +50,14 @@ def softmax(
 
 @public("log_softmax")
 def log_softmax(
-    data: NDArray,
+    data: Array[A],
     axis: int = -1,
     temperature: float | None = None,
     dtype: DTypeLike | None = None,
     use_length: bool | None = False,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The logarithm of `softmax`, finite even where that rounds to 0. It takes no lengths.
 
     >>> mx.nd.log_softmax(mx.nd.array([0, -1000])).asnumpy()
@@ -68,22 +68,22 @@ def log_softmax(
 
 @public("softmin")
 def softmin(
-    data: NDArray,
+    data: Array[A],
     axis: int = -1,
     temperature: float | None = None,
     dtype: DTypeLike | None = None,
     use_length: bool | None = False,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The `softmax` of `-data`. It takes no lengths."""
     return _softmin(data, params=(axis, temperature, dtype, use_length), out=out)
 
 
 @public("SoftmaxActivation")
 def SoftmaxActivation(
-    data: NDArray, mode: str = "instance", out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    data: Array[A], mode: str = "instance", out: A | None = None, name: str | None = None
+) -> A:
     """Softmax over all axes but the first in mode "instance", or over axis 1 in mode "channel"."""
     return _by_mode(data, params=(mode,), out=out)
 
@@ -163,7 +163,7 @@ def _as_type(
 
 
 def _operator(name: str, sign: int, log: bool) -> Operator:
-    @register(name, dtypes="float")
+    @builtin(name, lambda x, axis, scale, dtype: Typed(x.shape, dtype), dtypes="float")
     def operator(xp: Xp, x: Buffer, axis: int, scale: float, dtype: DType) -> Buffer:
         return _as_type(xp, x, None, axis, sign * scale, dtype, log)
 
@@ -200,7 +200,12 @@ def check_one_per_slice(x: Storage, values: Storage, axis: int, what: str) -> No
         raise ValueError(f"{what} must have shape {wanted}, the data's without axis {axis}")
 
 
-@register("softmax_with_length", dtypes="float", indices=(1,))
+@builtin(
+    "softmax_with_length",
+    lambda x, length, axis, scale, dtype: Typed(x.shape, dtype),
+    dtypes="float",
+    indices=(1,),
+)
 def _masked(xp: Xp, x: Buffer, length: Buffer, axis: int, scale: float, dtype: DType) -> Kept:
     lengths = clipped_indices(xp, length, x.shape[axis], reduced_shape(x.shape, (axis,)))
     return Kept(_as_type(xp, x, lengths, axis, scale, dtype, False), lengths)
@@ -225,7 +230,7 @@ def _backward_masked(
     return wrt[0] and _normalized_exp_gradient(xp, dy, y, lengths, axis, scale, False, out), None
 
 
-@register("SoftmaxActivation", dtypes="float")
+@builtin("SoftmaxActivation", like_input, dtypes="float")
 def _by_mode(xp: Xp, x: Buffer, shape: Shape) -> Buffer:
     return normalized_exp(xp, x.reshape(shape), None, 1, 1.0, False).reshape(x.shape)
 

@@ -5,35 +5,36 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ndgrad.core import tape
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_axis, as_float, as_int, one_of
 from ndgrad.operator.backward import CHOICE, Kept
-from ndgrad.operator.dispatch import Out
+from ndgrad.operator.builtin import builtin
+from ndgrad.operator.dispatch import Out, Results
 from ndgrad.operator.kernels.matmul import multiply
 from ndgrad.operator.nn.cells import CELLS, Clip
 from ndgrad.operator.nn.ctc import as_lengths, check_lengths
 from ndgrad.operator.nn.dropout import as_probability, drop, keep
 from ndgrad.operator.nn.unrolling import Weights, rows, unroll, unroll_gradient
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.plan import Effect, Fusion, Inferred
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @public("RNN")
 def RNN(
-    data: NDArray,
-    parameters: NDArray,
-    state: NDArray,
-    state_cell: NDArray | None = None,
-    sequence_length: NDArray | None = None,
+    data: Array[A],
+    parameters: Array[A],
+    state: Array[A],
+    state_cell: Array[A] | None = None,
+    sequence_length: Array[A] | None = None,
     state_size: int | None = None,
     num_layers: int | None = None,
     bidirectional: bool = False,
@@ -45,9 +46,9 @@ def RNN(
     lstm_state_clip_max: float | None = None,
     lstm_state_clip_nan: bool = False,
     use_sequence_length: bool = False,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Any:
+) -> Results[A]:
     """Run "lstm", "gru", "rnn_tanh" or "rnn_relu" layers over `data`, (time, batch, features).
 
     `state_size`, `num_layers` and `mode` are required. The states are (layers x directions, batch,
@@ -68,15 +69,19 @@ def RNN(
     clip = (lstm_state_clip_min, lstm_state_clip_max, lstm_state_clip_nan)
     params = (design, clip, p, state_outputs, use_sequence_length, tape.mode.training)
     inputs = (data, parameters, state, state_cell, sequence_length)
-    return _rnn.several(*inputs, params=params, out=out)
+    return _rnn.call_multi(*inputs, params=params, out=out)
 
 
 @public("_rnn_param_concat", "_rnn_param_concat")
 def rnn_param_concat(
-    *arrays: NDArray, dim: int = 0, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    *arrays: Array[A], dim: int = 0, out: A | None = None, name: str | None = None
+) -> A:
     """The entries of all the arrays in one vector, as `RNN` takes its parameters."""
     return _flat_concat(*arrays, params=(dim,), out=out)
+
+
+Design = tuple[str, int, int, bool, int | None]  # mode, size, layers, bidirectional, projection
+Clipping = tuple[float | None, float | None, bool]
 
 
 class _Network(NamedTuple):
@@ -120,7 +125,7 @@ class _Network(NamedTuple):
         ]
 
 
-def _network(shape: Shape, design: Sequence[Any]) -> _Network:
+def _network(shape: Shape, design: Design) -> _Network:
     mode, size, layers, bidirectional, projection = design
     one_of(mode, tuple(CELLS), "mode")
     if len(shape) != 3:
@@ -150,7 +155,22 @@ def _in_order(x: Buffer | None, direction: int) -> Any:
     return x[::-1] if direction and x is not None else x
 
 
-@register("RNN", dtypes="float", indices=(4,), optional=(3, 4))
+def _result_shapes(
+    x: Shaped, flat: Shaped, h0: Shaped, c0: Shaped | None, *others: Any
+) -> list[Inferred]:
+    _, net, _, _, state_outputs = others
+    states: list[Inferred] = [h0] if c0 is None else [h0, c0]
+    return [(*x.shape[:2], net.directions * net.emitted), *states * state_outputs]
+
+
+@builtin(
+    "RNN",
+    _result_shapes,
+    effects=Effect.RANDOM | Effect.READS_MODE,
+    dtypes="float",
+    indices=(4,),
+    optional=(3, 4),
+)
 def _rnn(xp: Xp, x: Buffer, flat: Buffer, h0: Buffer, c0: Any, lengths: Any, *params: Any) -> Kept:
     live = None
     if lengths is not None:
@@ -195,13 +215,24 @@ def _run(
 
 
 @_rnn.parameter_shapes
-def _parameter_shapes(shape: Shape, design: Sequence[Any], *_: Any) -> dict[int, Shape]:
+def _parameter_shapes(shape: Shape, design: Design, *_: Any) -> dict[int, Shape]:
     return _network(shape, design).shapes(shape[1])
 
 
 @_rnn.check
-def _check(x: Storage, flat: Storage, h0: Storage, c0: Any, lengths: Any, *params: Any) -> Any:
-    design, clip, p, state_outputs, use_sequence_length, training = params
+def _check(
+    x: Storage,
+    flat: Storage,
+    h0: Storage,
+    c0: Shaped | None,
+    lengths: Shaped | None,
+    design: Design,
+    clip: Clipping,
+    p: float,
+    state_outputs: bool,
+    use_sequence_length: bool,
+    training: bool,
+) -> tuple[_Network, Clip | None, float, bool]:
     net, p = _network(x.shape, design), as_probability(p)
     if (c0 is not None) != (net.mode == "lstm"):
         raise ValueError("mode 'lstm' needs state_cell, and the other modes take none")
@@ -254,7 +285,9 @@ def _backward_rnn(
     return dy, d_flat, dh, dc, None
 
 
-@register("_rnn_param_concat", variadic=True)
+@builtin(
+    "_rnn_param_concat", lambda arrays, ends: (ends[-1],), fusion=Fusion.INJECTIVE, variadic=True
+)
 def _flat_concat(xp: Xp, arrays: list[Buffer], ends: list[int]) -> Buffer:
     return xp.concatenate([array.ravel() for array in arrays])
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.kernels.matmul import multiply
-from ndgrad.operator.nn.cells import CELLS, Clip
+from ndgrad.operator.nn.cells import CELLS, Clip, step, step_gradient
 from ndgrad.operator.tiers import tunable
 
 STEPS_TO_REARRANGE = 8  # from which a rearranged copy of the weights pays for itself
@@ -53,12 +53,12 @@ def _recur(
     clip: Clip | None,
 ) -> None:
     """Go from the input's product, in `gates`, and the initial states to the whole history."""
-    recurrent, step = xp.empty(gates.shape[1:], gates.dtype), CELLS[mode].step
+    recurrent = xp.empty(gates.shape[1:], gates.dtype)
     # BLAS packs a matrix anew for each product, and does it faster from this layout.
     state = xp.ascontiguousarray(w.state.T) if len(gates) >= STEPS_TO_REARRANGE else w.state.T
     for t in range(len(gates)):
         xp.matmul(h[t], state, out=recurrent)
-        step(xp, gates[t], recurrent, w.bias, h[t], c[t], wide[t], c[t + 1], clip)
+        step(xp, mode, gates[t], recurrent, w.bias, (h[t], c[t], wide[t], c[t + 1]), clip)
         if w.projection is not None:
             xp.matmul(wide[t], w.projection.T, out=h[t + 1])
         if live is not None:
@@ -82,7 +82,7 @@ def _recur_gradient(
 
     It may overwrite `dh` and `dc`.
     """
-    step_gradient, (_, gates, h, c, _) = CELLS[mode].step_gradient, history
+    _, gates, h, c, _ = history
     d_gates, d_h = xp.empty_like(gates), xp.empty_like(h[1:])
     d_recurrent = xp.empty_like(gates) if mode == "gru" else d_gates
     for t in reversed(range(len(gates))):
@@ -91,9 +91,8 @@ def _recur_gradient(
             carried = dc
             total[...], dc = xp.where(live[t], total, 0), xp.where(live[t], dc, 0)
         head = total if w.projection is None else total @ w.projection
-        step_gradient(
-            xp, gates[t], h[t], c[t], c[t + 1], head, dc, d_gates[t], d_recurrent[t], clip
-        )
+        known = h[t], c[t], c[t + 1], head, dc
+        step_gradient(xp, mode, gates[t], known, d_gates[t], d_recurrent[t], clip)
         before = d_recurrent[t] @ w.state
         if mode == "gru":
             before += dc

@@ -3,33 +3,32 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ndgrad.core import canonical
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr, RowSparse, Storage, convert, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, as_float, one_of
+from ndgrad.operator.builtin import Builtin, like_input
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.kernels.patterns import values_at
 from ndgrad.operator.kernels.power_sums import Sums, csr_power_sums, power_sums
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @public("L2Normalization")
 def L2Normalization(
-    data: NDArray,
+    data: Array[A],
     eps: float = 1e-10,
     mode: str = "instance",
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`x / sqrt(sum(x²) + eps)`.
 
     The sum runs over all axes but the first in mode "instance", over axis 1 in mode "channel", and
@@ -44,12 +43,12 @@ def L2Normalization(
 
 @public("l2_normalize")
 def l2_normalize(
-    data: NDArray,
+    data: Array[A],
     axis: Axis = None,
     eps: float = 1e-12,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`x / sqrt(max(sum(x²), eps))`, where the sum runs over `axis`, or over all axes.
 
     >>> mx.nd.l2_normalize(mx.nd.array([[3, 0], [4, 2]]), axis=0).asnumpy()
@@ -157,7 +156,7 @@ def _backward_unit_csr(xp: Xp, wrt: Wrt, dy: Storage, x: Csr, axis: Axes, *param
 
 
 def _unit_operator(name: str, check: Any) -> Operator:
-    operator = register(name, dtypes="float")(_unit)
+    operator = Builtin(name, _unit, like_input, dtypes="float")
     operator.check(check)
     operator.route("row_sparse", gives="row_sparse", when=_eps_is_positive)(_unit_row_sparse)
     operator.route("csr", gives="csr", when=_eps_is_positive)(_unit_csr)

@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import around, as_axis, as_float, as_int
+from ndgrad.operator.builtin import Builtin, like_input
 from ndgrad.operator.kernels.power_sums import power_sums
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @public("LRN")
 def LRN(
-    data: NDArray,
+    data: Array[A],
     alpha: float = 1e-4,
     beta: float = 0.75,
     knorm: float = 2.0,
     nsize: int | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
     *,
     axis: int = 1,
-) -> NDArray:
+) -> A:
     """`x / (knorm + alpha / nsize * sum(x²)) ** beta`, summed over `nsize` neighbours on `axis`.
 
     `nsize` is required and odd. For channels-last data pass `axis=-1`.
@@ -76,7 +75,7 @@ def _lrn(
     return _shrunk(slabs.astype(np.float64), scale, base, beta).astype(x.dtype).reshape(x.shape)
 
 
-_operator = register("LRN", dtypes="float")(_lrn)
+_operator = Builtin("LRN", _lrn, like_input, dtypes="float")
 _operator.check(_check)
 
 

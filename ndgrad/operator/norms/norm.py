@@ -2,35 +2,35 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import DType, as_dtype
 from ndgrad.core.storage import Csr, RowSparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, one_of, reduced_shape
 from ndgrad.operator.backward import CACHE, Kept
+from ndgrad.operator.builtin import builtin
 from ndgrad.operator.kernels.power_sums import Sums, csr_power_sums, power_sums, root
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.plan import Fusion, Typed
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @public("norm")
 def norm(
-    data: NDArray,
+    data: Array[A],
     ord: int = 2,
     axis: Axis = None,
     out_dtype: DTypeLike | None = None,
     keepdims: bool = False,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The L1 or L2 norm of the entries along `axis`, or of all entries.
 
     It neither overflows nor underflows where the result fits, and a zero norm has a zero gradient.
@@ -41,7 +41,11 @@ def norm(
     return _norm(data, params=(ord, axis, out_dtype, keepdims), out=out)
 
 
-@register("norm")
+@builtin(
+    "norm",
+    lambda x, ord, axis, dtype, keepdims: Typed(reduced_shape(x.shape, axis, keepdims), dtype),
+    fusion=Fusion.REDUCTION,
+)
 def _norm(xp: Xp, x: Buffer, ord: int, axis: Axes, out_dtype: DType, keepdims: bool) -> Kept:
     sums = power_sums(xp, x, axis, ord, 0.0)
     norms = root(xp, sums, ord).reshape(reduced_shape(x.shape, axis, keepdims))

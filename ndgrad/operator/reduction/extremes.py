@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import DType, Shape
 from ndgrad.core.storage import Csr, RowSparse, Storage, to_dense
@@ -14,13 +15,12 @@ from ndgrad.core.tape import Wrt
 from ndgrad.core.threads import parallel_map
 from ndgrad.operator.arguments import Axes, as_axis, reduced_shape
 from ndgrad.operator.backward import OUTPUT
+from ndgrad.operator.builtin import builtin, last_shape
 from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.plan import Fusion, Typed
 from ndgrad.operator.reduction.family import SHARED, in_slabs, reduction
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 def _refuse_empty(shape: Shape, axes: Axes) -> None:
@@ -43,7 +43,7 @@ def _extreme(xp: Xp, x: Buffer, axes: Axes, name: str) -> Buffer:
 
 
 def _extreme_operator(name: str, ufunc: str) -> Operator:
-    @register(name)
+    @builtin(name, last_shape, fusion=Fusion.REDUCTION)
     def operator(xp: Xp, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
         _refuse_empty(x.shape, axis)
         return _extreme(xp, x, axis, name).reshape(shape)
@@ -135,7 +135,7 @@ def _extreme_index(xp: Xp, x: Buffer, axis: int, name: str) -> Buffer:
 
 
 def _position(name: str) -> Operator:
-    @register(name, flat=True)
+    @builtin(name, lambda x, axis, shape, dtype: Typed(shape, dtype), flat=True)
     def operator(xp: Xp, x: Buffer, axis: int | None, shape: Shape, dtype: DType) -> Buffer:
         if axis is None:
             x, axis = x.reshape(-1), 0
@@ -150,12 +150,12 @@ _argmax, _argmin = _position("argmax"), _position("argmin")
 
 @public("argmax")
 def argmax(
-    data: NDArray,
+    data: Array[A],
     axis: int | None = None,
     keepdims: bool = False,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The index of the first largest entry along `axis`, or in the flattened array.
 
     It has the array's dtype, or a wider one if that cannot hold every index exactly.
@@ -168,17 +168,17 @@ def argmax(
 
 @public("argmin")
 def argmin(
-    data: NDArray,
+    data: Array[A],
     axis: int | None = None,
     keepdims: bool = False,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The index of the first smallest entry along `axis`. See `argmax`."""
     return _argmin(data, params=(axis, keepdims), out=out)
 
 
 @public("argmax")
-def argmax_channel(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def argmax_channel(data: Array[A], out: A | None = None, name: str | None = None) -> A:
     """`argmax` along axis 1."""
     return _argmax(data, params=(1, False), out=out)

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol, Self, overload
+from typing import Any, Protocol, Self, overload
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Storage
 from ndgrad.core.threads import parallel_map
 from ndgrad.operator.arguments import Axes, Axis, as_axes, reduced_shape
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.registry import public
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
-
 
 SHARED = 1 << 18  # entries from which the cores share the work
 
@@ -27,21 +24,21 @@ class ReductionMethod(Protocol):
         axis: Axis = None,
         keepdims: bool = False,
         exclude: bool = False,
-        out: NDArray | None = None,
+        out: A | None = None,
         name: str | None = None,
-    ) -> NDArray: ...
+    ) -> A: ...
 
 
 class ReductionFunction(Protocol):
     def __call__(
         self,
-        data: NDArray,
+        data: Array[A],
         axis: Axis = None,
         keepdims: bool = False,
         exclude: bool = False,
-        out: NDArray | None = None,
+        out: A | None = None,
         name: str | None = None,
-    ) -> NDArray: ...
+    ) -> A: ...
     @overload
     def __get__(self, instance: None, owner: type) -> Self: ...
     @overload
@@ -55,13 +52,13 @@ def reduction(operator: Operator, doc: str, *aliases: str) -> ReductionFunction:
     """
 
     def function(
-        data: NDArray,
+        data: Array[A],
         axis: Axis = None,
         keepdims: bool = False,
         exclude: bool = False,
-        out: NDArray | None = None,
+        out: A | None = None,
         name: str | None = None,
-    ) -> NDArray:
+    ) -> A:
         return operator(data, params=(axis, keepdims, exclude), out=out)
 
     operator.check(_check)

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import DType, as_dtype
+from ndgrad.core.dtypes import DType, Shape, as_dtype
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_axis, as_int, one_of
 from ndgrad.operator.backward import CHOICE, Kept
-from ndgrad.operator.dispatch import Out
+from ndgrad.operator.builtin import builtin
+from ndgrad.operator.dispatch import Out, Results
+from ndgrad.operator.plan import Inferred, Typed
 from ndgrad.operator.reduction.extremes import holds_indices
 from ndgrad.operator.reduction.family import in_slabs
 from ndgrad.operator.reduction.picking import flat_positions, placed
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 _WORTH_SELECTING = 8  # how many times k an axis must be for a partition to beat a sort
 
@@ -79,12 +80,12 @@ def _index_dtype(dtype: DTypeLike, length: int) -> DType:
 
 @public("sort")
 def sort(
-    data: NDArray,
+    data: Array[A],
     axis: int | None = -1,
     is_ascend: bool = True,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The entries in order along `axis`. With None, the array is flattened first.
 
     >>> mx.nd.sort(mx.nd.array([2, 3, 1]), is_ascend=False).asnumpy()
@@ -93,7 +94,11 @@ def sort(
     return _sort(data, params=(axis, is_ascend), out=out)
 
 
-@register("sort")
+def _lined(x: Shaped, axis: int | None) -> Shape:
+    return (math.prod(x.shape),) if axis is None else x.shape
+
+
+@builtin("sort", lambda x, axis, is_ascend: _lined(x, axis))
 def _sort(xp: Xp, x: Buffer, axis: int | None, is_ascend: bool) -> Buffer:
     x, along = _along(x, axis)
     rising = in_slabs(xp, lambda part: xp.sort(part, along), x, (along,))
@@ -114,18 +119,18 @@ def _backward_sort(
 
 @public("argsort")
 def argsort(
-    data: NDArray,
+    data: Array[A],
     axis: int | None = -1,
     is_ascend: bool = True,
     dtype: DTypeLike = "float32",
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The indices that sort the array along `axis`. Equal entries keep their order."""
     return _argsort(data, params=(axis, is_ascend, dtype), out=out)
 
 
-@register("argsort", flat=True)
+@builtin("argsort", lambda x, axis, is_ascend, dtype: Typed(_lined(x, axis), dtype), flat=True)
 def _argsort(xp: Xp, x: Buffer, axis: int | None, is_ascend: bool, dtype: DType) -> Buffer:
     x, along = _along(x, axis)
     return in_slabs(xp, lambda part: _order(xp, part, along, is_ascend).astype(dtype), x, (along,))
@@ -139,15 +144,15 @@ def _check_argsort(x: Storage, axis: int | None, is_ascend: bool, dtype: DTypeLi
 
 @public("topk")
 def topk(
-    data: NDArray,
+    data: Array[A],
     axis: int | None = -1,
     k: int = 1,
     ret_typ: str = "indices",
     is_ascend: bool = False,
     dtype: DTypeLike = "float32",
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Any:
+) -> Results[A]:
     """The `k` largest entries along `axis` in order, or the smallest; all of them if `k < 1`.
 
     `ret_typ` asks for their "indices" (of `dtype`), their "value", "both" as a list, or a "mask"
@@ -156,10 +161,18 @@ def topk(
     >>> mx.nd.topk(mx.nd.array([2, 9, 4]), k=2, ret_typ="value").asnumpy()
     array([9., 4.], dtype=float32)
     """
-    return _topk.several(data, params=(axis, k, ret_typ, is_ascend, dtype), out=out)
+    return _topk.call_multi(data, params=(axis, k, ret_typ, is_ascend, dtype), out=out)
 
 
-@register("topk")
+def _topk_types(
+    x: Shaped, axis: int | None, k: int, ret_typ: str, _: bool, dtype: DType
+) -> list[Inferred]:
+    shape = (k,) if axis is None else (*x.shape[:axis], k, *x.shape[axis + 1 :])
+    both: list[Inferred] = [shape, Typed(shape, dtype)]
+    return {"value": both[:1], "indices": both[1:], "both": both, "mask": [x]}[ret_typ]
+
+
+@builtin("topk", _topk_types)
 def _topk(
     xp: Xp, x: Buffer, axis: int | None, k: int, ret_typ: str, is_ascend: bool, dtype: DType
 ) -> Any:

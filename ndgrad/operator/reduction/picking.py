@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import around, as_axis, one_of, reduced_shape
 from ndgrad.operator.backward import CHOICE, Kept
-from ndgrad.operator.registry import public, register
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+from ndgrad.operator.builtin import builtin
+from ndgrad.operator.registry import public
 
 
 def flat_positions(xp: Xp, shape: Shape, axis: int, indices: Buffer) -> Buffer:
@@ -37,14 +36,14 @@ def placed(xp: Xp, values: Buffer, positions: Buffer, shape: Shape) -> Buffer:
 
 @public("pick", "choose_element_0index")
 def pick(
-    data: NDArray,
-    index: NDArray,
+    data: Array[A],
+    index: Array[A],
     axis: int = -1,
     keepdims: bool = False,
     mode: str = "clip",
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The entry at `index` along `axis`, for each position of the other axes.
 
     An index out of range goes to the nearer end, or round if `mode` is "wrap".
@@ -58,7 +57,11 @@ def pick(
 choose_element_0index = pick
 
 
-@register("pick", indices=(1,))
+@builtin(
+    "pick",
+    lambda x, index, axis, keepdims, mode: reduced_shape(x.shape, (axis,), keepdims),
+    indices=(1,),
+)
 def _pick(xp: Xp, x: Buffer, index: Buffer, axis: int, keepdims: bool, mode: str) -> Kept:
     length = x.shape[axis]
     if index.dtype.kind == "f":  # the cast is undefined for NaN and beyond int64

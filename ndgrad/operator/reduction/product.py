@@ -10,12 +10,13 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes
+from ndgrad.operator.builtin import builtin, last_shape
 from ndgrad.operator.kernels.totals import accumulator, narrowed
+from ndgrad.operator.plan import Fusion
 from ndgrad.operator.reduction.family import reduction
-from ndgrad.operator.registry import register
 
 
-@register("prod")
+@builtin("prod", last_shape, fusion=Fusion.REDUCTION)
 def _prod(xp: Xp, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
     return narrowed(x.prod(axis=axis, dtype=accumulator(x.dtype)).reshape(shape), x.dtype)
 
@@ -42,7 +43,7 @@ def _product_of_others(xp: Xp, rows: Buffer) -> Buffer:
     return xp.concatenate([other_pairs * right, other_pairs * left], 1)[:, :width]
 
 
-@register("nanprod")
+@builtin("nanprod", last_shape, fusion=Fusion.REDUCTION)
 def _nanprod(xp: Xp, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
     return _prod.kernel(xp, xp.where(xp.isnan(x), x.dtype.type(1), x), axis, shape)
 

@@ -4,28 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ndgrad.core.array import Array
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT32, FLOAT64
-from ndgrad.core.storage import Sparse, Storage
+from ndgrad.core.dtypes import FLOAT32, FLOAT64, INT64
+from ndgrad.core.spec import Shaped
+from ndgrad.core.storage import Sparse, Storage, stored_values
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_float, as_int, check_count, one_of_them_is_sparse
 from ndgrad.operator.backward import INPUTS
+from ndgrad.operator.builtin import builtin
 from ndgrad.operator.kernels.power_sums import power_sums
-from ndgrad.operator.registry import public, register
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+from ndgrad.operator.plan import Inferred, Typed
+from ndgrad.operator.registry import public
 
 
 @public("histogram")
 def histogram(
-    a: NDArray, bins: int | NDArray = 10, range: Sequence[float] | None = None
-) -> list[NDArray]:
+    a: Array[A], bins: int | Array[A] = 10, range: Sequence[float] | None = None
+) -> list[A]:
     """How many entries fall in each bin, as int64, and the bins' edges.
 
     `bins` is an array of rising edges, or a number of equal bins that cover `range`; by default
@@ -40,16 +40,21 @@ def histogram(
 
 @public("histogram")
 def _histogram(
-    data: NDArray,
-    bins: NDArray | None = None,
+    data: Array[A],
+    bins: Array[A] | None = None,
     bin_cnt: int | None = None,
     range: Sequence[float] | None = None,
-) -> list[NDArray]:
+) -> list[A]:
     """`histogram` as exported models call it."""
-    return _count_bins.several(data, bins, params=(bin_cnt, range))  # type: ignore[no-any-return]
+    return _count_bins.call_list(data, bins, params=(bin_cnt, range))
 
 
-@register("histogram", dtypes="any", optional=(1,), flat=True)
+def _histogram_types(x: Shaped, edges: Shaped | None, bins: int, range: object) -> list[Inferred]:
+    edges = edges or Typed((bins + 1,), x.dtype if x.dtype.kind == "f" else FLOAT32)
+    return [Typed((edges.shape[0] - 1,), INT64), edges]
+
+
+@builtin("histogram", _histogram_types, dtypes="any", optional=(1,), flat=True)
 def _count_bins(xp: Xp, x: Buffer, edges: Buffer, bins: int, range: Any) -> list[Buffer]:
     values = x.reshape(-1).astype(FLOAT32 if x.dtype == FLOAT32 else FLOAT64, copy=False)
     if edges is not None:
@@ -73,26 +78,22 @@ def _check_histogram(x: Storage, edges: Storage, bins: Any, range: Any) -> tuple
     return as_int(bins, "bins", 1), range
 
 
-def _stored(x: Storage) -> Buffer:
-    return x.data if isinstance(x, Sparse) else x
-
-
 @public("multi_all_finite")
 def all_finite(
-    data: NDArray, init_output: bool = True, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    data: Array[A], init_output: bool = True, out: A | None = None, name: str | None = None
+) -> A:
     """`multi_all_finite` of one array."""
     return multi_all_finite(data, init_output=init_output, out=out)
 
 
 @public("multi_all_finite")
 def multi_all_finite(
-    *data: NDArray,
+    *data: Array[A],
     num_arrays: int | None = None,
     init_output: bool = True,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """A float32 1 if no array holds an infinity or NaN, and otherwise 0.
 
     If `init_output` is false, a 0 already in `out` stays, so that several calls add up.
@@ -101,9 +102,11 @@ def multi_all_finite(
     return _all_finite(*data, *earlier, params=(num_arrays, len(data)), out=out)
 
 
-@register("multi_all_finite", dtypes="any", variadic=True, flat=True)
+@builtin(
+    "multi_all_finite", lambda *_: Typed((1,), FLOAT32), dtypes="any", variadic=True, flat=True
+)
 def _all_finite(xp: Xp, arrays: list[Storage], count: int) -> Buffer:
-    verdicts = [xp.isfinite(_stored(x)).all() for x in arrays[:count]]
+    verdicts = [xp.isfinite(stored_values(x)).all() for x in arrays[:count]]
     verdicts += [earlier.all() for earlier in arrays[count:]]
     return xp.stack(verdicts).all().astype(FLOAT32)
 
@@ -119,11 +122,11 @@ _all_finite.route("any", ..., gives="default", when=one_of_them_is_sparse)(_all_
 
 @public("multi_sum_sq")
 def multi_sum_sq(
-    *data: NDArray,
+    *data: Array[A],
     num_arrays: int | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Each array's sum of squares, as one vector: float64 if any array is, and otherwise float32.
 
     >>> mx.nd.multi_sum_sq(mx.nd.array([3, 4]), mx.nd.ones((2, 2)).tostype("csr")).asnumpy()
@@ -132,10 +135,14 @@ def multi_sum_sq(
     return _sum_squares(*data, params=(num_arrays,), out=out)
 
 
-@register("multi_sum_sq", dtypes="any", variadic=True)
+def _squares_type(arrays: Sequence[Shaped]) -> Typed:
+    return Typed((len(arrays),), FLOAT64 if any(x.dtype == FLOAT64 for x in arrays) else FLOAT32)
+
+
+@builtin("multi_sum_sq", _squares_type, dtypes="any", variadic=True)
 def _sum_squares(xp: Xp, arrays: list[Storage]) -> Buffer:
-    sums = [power_sums(xp, _stored(x).reshape(-1), (0,), 2, 0.0) for x in arrays]
-    dtype = FLOAT64 if any(x.dtype == FLOAT64 for x in arrays) else FLOAT32
+    sums = [power_sums(xp, stored_values(x).reshape(-1), (0,), 2, 0.0) for x in arrays]
+    dtype = _squares_type(arrays).dtype
     return xp.concatenate([total * scale * scale for scale, total in sums]).astype(dtype)
 
 
@@ -151,7 +158,7 @@ _sum_squares.route("any", ..., gives="default", when=one_of_them_is_sparse)(_sum
 @_sum_squares.backward(saves=(INPUTS,))
 def _backward_sum_squares(xp: Xp, wrt: Wrt, dy: Buffer, arrays: list[Storage]) -> list[Storage]:
     def gradient(position: int, x: Storage) -> Storage:
-        values = _stored(x) * (2 * dy[position : position + 1])
+        values = stored_values(x) * (2 * dy[position : position + 1])
         return x.with_data(values) if isinstance(x, Sparse) else values
 
     return [wrt[position] and gradient(position, x) for position, x in enumerate(arrays)]

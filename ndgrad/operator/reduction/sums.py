@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32, DType, Shape, as_dtype
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import RowSparse, Sparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, as_axis, reduced_shape
+from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import Operator, Out
 from ndgrad.operator.kernels.totals import accumulator, dense_totals, narrowed, totals
+from ndgrad.operator.plan import Fusion, Typed
 from ndgrad.operator.reduction.family import in_slabs, reduction
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 def _count(shape: Shape, axes: Axes) -> int:
@@ -31,12 +32,20 @@ def _summed_dtype(x: Storage) -> DType:
     return accumulator(x.dtype) if x.dtype.kind == "b" else x.dtype
 
 
-@register("sum")
+def _sum_type(x: Shaped, axis: Axes, shape: Shape) -> Typed:
+    return Typed(shape, _summed_dtype(x))
+
+
+@builtin("sum", _sum_type, fusion=Fusion.REDUCTION)
 def _sum(xp: Xp, x: Storage, axis: Axes, shape: Shape) -> Buffer:
     return narrowed(to_dense(xp, totals(xp, x, axis)).reshape(shape), _summed_dtype(x))
 
 
-@register("mean")
+@builtin(
+    "mean",
+    lambda x, axis, shape: Typed(shape, FLOAT32 if x.dtype.kind == "b" else x.dtype),
+    fusion=Fusion.REDUCTION,
+)
 def _mean(xp: Xp, x: Storage, axis: Axes, shape: Shape) -> Buffer:
     sums, count = to_dense(xp, totals(xp, x, axis)).reshape(shape), _count(x.shape, axis)
     if x.dtype.kind in "fb":
@@ -94,7 +103,7 @@ sum = sum_axis = reduction(_sum, "The sum. That of a bool array is a count, in i
 mean = reduction(_mean, "The mean. That of integers is rounded towards zero.")
 
 
-@register("nansum")
+@builtin("nansum", _sum_type, fusion=Fusion.REDUCTION)
 def _nansum(xp: Xp, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
     return _sum.kernel(xp, xp.where(xp.isnan(x), x.dtype.type(0), x), axis, shape)
 
@@ -115,18 +124,18 @@ nansum = reduction(_nansum, "The sum, with NaN counted as 0.")
 
 @public("moments")
 def moments(
-    data: NDArray,
+    data: Array[A],
     axes: Axis = None,
     keepdims: bool = False,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> list[NDArray]:
+) -> list[A]:
     """The mean and the variance along `axes`, or of all entries.
 
     >>> [x.asnumpy() for x in mx.nd.moments(mx.nd.array([[1, 3], [2, 8]]), axes=1)]
     [array([2., 5.], dtype=float32), array([1., 9.], dtype=float32)]
     """
-    return _moments.several(data, params=(axes, keepdims), out=out)  # type: ignore[no-any-return]
+    return _moments.call_list(data, params=(axes, keepdims), out=out)
 
 
 def _centred(xp: Xp, x: Buffer, axes: Axes) -> tuple[Buffer, Buffer]:
@@ -135,7 +144,12 @@ def _centred(xp: Xp, x: Buffer, axes: Axes) -> tuple[Buffer, Buffer]:
     return centre, x - centre
 
 
-@register("moments", dtypes="float")
+@builtin(
+    "moments",
+    lambda x, axes, keepdims: [reduced_shape(x.shape, axes, keepdims)] * 2,
+    fusion=Fusion.REDUCTION,
+    dtypes="float",
+)
 def _moments(xp: Xp, x: Buffer, axes: Axes, keepdims: bool) -> list[Buffer]:
     centre, distances = _centred(xp, x, axes)
     distances *= distances
@@ -156,12 +170,12 @@ def _backward_moments(xp: Xp, wrt: Wrt, dy: list[Buffer], x: Buffer, axes: Axes,
 
 @public("cumsum", "_np_cumsum")
 def cumsum(
-    a: NDArray,
+    a: Array[A],
     axis: int | None = None,
     dtype: DTypeLike | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The running sum along `axis`, or along the flattened array.
 
     >>> mx.nd.cumsum(mx.nd.array([[1, 2], [3, 4]]), axis=1).asnumpy()
@@ -171,7 +185,10 @@ def cumsum(
     return _cumsum(a, params=(axis, dtype), out=out)
 
 
-@register("cumsum")
+@builtin(
+    "cumsum",
+    lambda x, axis, dtype: Typed((math.prod(x.shape),) if axis is None else x.shape, dtype),
+)
 def _cumsum(xp: Xp, x: Buffer, axis: int | None, dtype: DType) -> Buffer:
 
     def running(part: Buffer) -> Buffer:

@@ -12,17 +12,20 @@ from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.canonical import add_rows
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import FLOAT64, DType, Shape, ShapeLike, as_dtype
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_int
 from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.dispatch import Out
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.plan import Effect, Inferred, Typed
+from ndgrad.operator.registry import public
 from ndgrad.operator.sampling.distributions import draws_shape
 from ndgrad.operator.sampling.functions import layout
 
 if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+    from ndgrad.ndarray.ndarray import NDArray
 
 _INT32 = np.dtype(np.int32)
 _SUM_TOLERANCE = 1e-2  # loose enough for float16 probabilities
@@ -42,7 +45,9 @@ def random_randint(
     return _randint.create(ctx, (*layout(shape, dtype, out), low, high), out)
 
 
-@register("random_randint", flat=True)
+@builtin(
+    "random_randint", lambda shape, dtype, *_: Typed(shape, dtype), effects=Effect.RANDOM, flat=True
+)
 def _randint(xp: Xp, shape: Shape, dtype: DType, low: int, high: int) -> Buffer:
     if 0 in shape:
         return xp.zeros(shape, dtype)
@@ -67,7 +72,7 @@ def sample_multinomial(
     shape: ShapeLike | None = None,
     get_prob: bool = False,
     dtype: DTypeLike | None = None,
-    out: Out = None,
+    out: Out[NDArray] = None,
     name: str | None = None,
 ) -> Any:
     """Indices into the last axis of `data`, drawn in proportion to its entries; int32 by default.
@@ -79,10 +84,14 @@ def sample_multinomial(
     array([[1, 1],
            [2, 2]], dtype=int32)
     """
-    return _multinomial.several(data, params=(shape, get_prob, dtype), out=out)
+    return _multinomial.call_multi(data, params=(shape, get_prob, dtype), out=out)
 
 
-@register("sample_multinomial", dtypes="float")
+def _multinomial_types(x: Shaped, shape: Shape, get_prob: bool, dtype: DType) -> list[Inferred]:
+    return [Typed(x.shape[:-1] + shape, each) for each in (dtype, x.dtype)[: 1 + get_prob]]
+
+
+@builtin("sample_multinomial", _multinomial_types, effects=Effect.RANDOM, dtypes="float")
 def _multinomial(xp: Xp, x: Buffer, shape: Shape, get_prob: bool, dtype: DType) -> Kept:
     classes = x.shape[-1]
     weights = x.reshape(-1, classes)
@@ -140,7 +149,7 @@ def shuffle(data: NDArray, out: NDArray | None = None, name: str | None = None) 
     return _shuffle(data, out=out)
 
 
-@register("shuffle")
+@builtin("shuffle", like_input, effects=Effect.RANDOM)
 def _shuffle(xp: Xp, x: Buffer) -> Kept:
     generator = backend_of(xp).generator
     # CuPy's generator has no `permutation`.

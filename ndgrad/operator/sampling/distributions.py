@@ -16,9 +16,11 @@ import numpy as np
 from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import FLOAT32, FLOAT64, DType, Shape, ShapeLike, as_dtype, as_shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.operator.arguments import as_float
-from ndgrad.operator.registry import register
+from ndgrad.operator.builtin import Builtin, Options, like_input
+from ndgrad.operator.plan import Effect, Typed
 
 
 def _float_dtype(dtype: Any) -> DType:
@@ -35,6 +37,10 @@ def draws_shape(shape: ShapeLike | None) -> Shape:
     )
 
 
+def _sampled_type(arrays: list[Shaped], shape: Shape, dtype: DType) -> Typed:
+    return Typed(arrays[0].shape + shape, dtype)
+
+
 class Distribution:
     """The three operators that call `draw(xp, shape, dtype, *parameters)`.
 
@@ -45,13 +51,23 @@ class Distribution:
         self._draw, self._rule, self._holds = draw, rule, holds
         self._names = list(inspect.signature(holds).parameters)
         name = draw.__name__
-        self.random = register(f"random_{name}", flat=True)(self._random)
+        options: Options = {"flat": True, "effects": Effect.RANDOM}
+        names = "shape", "dtype", *self._names
+        self.random = Builtin(
+            f"random_{name}",
+            self._random,
+            lambda shape, dtype, *_: Typed(shape, dtype),
+            attributes=names,
+            **options,
+        )
         self.random.check(self._check_random)
-        self.like = register(f"random_{name}_like", flat=True)(self._like)
+        self.like = Builtin(
+            f"random_{name}_like", self._like, like_input, attributes=names[2:], **options
+        )
         self.like.check(self._check_like)
         self.like.route("sparse", gives="default")(self._like)
-        self.sample = register(f"sample_{name}", dtypes="any", variadic=True, flat=True)(
-            self._sample
+        self.sample = Builtin(
+            f"sample_{name}", self._sample, _sampled_type, dtypes="any", variadic=True, **options
         )
         self.sample.check(self._check_sample)
 

@@ -16,7 +16,7 @@ from ndgrad.operator.registry import public
 from ndgrad.operator.sampling import distributions
 
 if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
+    from ndgrad.ndarray.ndarray import NDArray
 
 
 def layout(shape: ShapeLike | None, dtype: DTypeLike | None, out: Any) -> tuple[Any, Any]:

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Csr, Sparse, Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axis, as_int
+from ndgrad.operator.builtin import Builtin, builtin, last_shape, like_input
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.kernels import csr
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.plan import Fusion
+from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import Ints, ordered_axes
 from ndgrad.operator.tiers import tunable
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 Order = tuple[int, ...]  # for each axis of the result, the input's axis
 
@@ -25,6 +26,10 @@ Order = tuple[int, ...]  # for each axis of the result, the input's axis
 @tunable(cpu="shape.rearranging", least=1 << 17)
 def _permuted(xp: Xp, x: Buffer, order: Order) -> Buffer:
     return x.transpose(order)
+
+
+def _permuted_shape(x: Shaped, order: Order) -> Shape:
+    return tuple(x.shape[axis] for axis in order)
 
 
 def _unpermuted(dy: Buffer, order: Order) -> Buffer:
@@ -44,7 +49,9 @@ def _transposed_sparse(xp: Xp, x: Sparse, order: Order) -> Csr:
 
 def _permuting(check: Callable[..., tuple[Order]]) -> Operator:
     """Make an operator of a check that works out the order of the axes."""
-    operator = register(check.__name__.lstrip("_"))(_permuted)
+    operator = Builtin(
+        check.__name__.lstrip("_"), _permuted, _permuted_shape, fusion=Fusion.INJECTIVE
+    )
     operator.check(check)
     operator.route("sparse", gives="csr", when=_it_transposes_a_matrix)(_transposed_sparse)
     gradient = operator.backward()(lambda xp, wrt, dy, order: _unpermuted(dy, order))
@@ -56,8 +63,8 @@ def _permuting(check: Callable[..., tuple[Order]]) -> Operator:
 
 @public("transpose")
 def transpose(
-    data: NDArray, axes: Axis = None, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    data: Array[A], axes: Axis = None, out: A | None = None, name: str | None = None
+) -> A:
     """A copy with the axes in the order `axes`, or reversed. A sparse matrix gives CSR.
 
     >>> mx.nd.transpose(mx.nd.zeros((2, 3, 4)), (0, 2, 1)).shape
@@ -76,12 +83,12 @@ def _transpose(x: Storage, axes: Axis) -> tuple[Order]:
 
 @public("swapaxes", "SwapAxis")
 def swapaxes(
-    data: NDArray,
+    data: Array[A],
     dim1: int = 0,
     dim2: int = 0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """A copy with two axes exchanged."""
     return _swapaxes(data, params=(dim1, dim2), out=out)
 
@@ -95,7 +102,7 @@ def _swapaxes(x: Storage, dim1: Any, dim2: Any) -> tuple[Order]:
 
 
 @public("moveaxis")
-def moveaxis(tensor: NDArray, source: Ints, destination: Ints) -> NDArray:
+def moveaxis(tensor: Array[A], source: Ints, destination: Ints) -> A:
     """A copy with the axes `source` moved to `destination`. The others keep their order."""
     return _moveaxis(tensor, params=(source, destination))
 
@@ -113,12 +120,12 @@ def _moveaxis(x: Storage, source: Ints, destination: Ints) -> tuple[Order]:
 
 
 @public("flip", "reverse")
-def flip(data: NDArray, axis: Ints, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def flip(data: Array[A], axis: Ints, out: A | None = None, name: str | None = None) -> A:
     """A copy with the entries in reverse order along one or more axes."""
     return _flip(data, params=(axis,), out=out)
 
 
-@register("flip")
+@builtin("flip", like_input, fusion=Fusion.INJECTIVE)
 def _flip(xp: Xp, x: Buffer, axes: Axes) -> Buffer:
     return xp.flip(x, axes)
 
@@ -136,7 +143,7 @@ _flip.backward()(lambda xp, wrt, dy, axes: xp.flip(dy, axes))
 def _regrouping(check: Callable[..., tuple[Shape, Order, Shape]]) -> Operator:
     """Make an operator that splits axes, reorders them and merges them, as its check says."""
 
-    @register(check.__name__.lstrip("_"))
+    @builtin(check.__name__.lstrip("_"), last_shape, fusion=Fusion.INJECTIVE)
     def operator(xp: Xp, x: Buffer, split: Shape, order: Order, merged: Shape) -> Buffer:
         return x.reshape(split).transpose(order).reshape(merged)
 
@@ -157,8 +164,8 @@ def _images_and_block(x: Storage, block_size: Any) -> tuple[int, ...]:
 
 @public("depth_to_space")
 def depth_to_space(
-    data: NDArray, block_size: int, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    data: Array[A], block_size: int, out: A | None = None, name: str | None = None
+) -> A:
     """NCHW images with their channels spread over square blocks, in ONNX's order "DCR"."""
     return _depth_to_space(data, params=(block_size,), out=out)
 
@@ -174,8 +181,8 @@ def _depth_to_space(x: Storage, block_size: Any) -> tuple[Shape, Order, Shape]:
 
 @public("space_to_depth")
 def space_to_depth(
-    data: NDArray, block_size: int, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    data: Array[A], block_size: int, out: A | None = None, name: str | None = None
+) -> A:
     """The inverse of `depth_to_space`."""
     return _space_to_depth(data, params=(block_size,), out=out)
 

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Csr, RowSparse, Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_axis, as_int, check_count
-from ndgrad.operator.dispatch import Out
+from ndgrad.operator.builtin import builtin
+from ndgrad.operator.dispatch import Out, Results
 from ndgrad.operator.kernels.regions import Region, read_region
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.plan import Fusion, Inferred
+from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import Ints, along, as_ints
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 def _regions(axis: int, bounds: Sequence[int]) -> list[Region]:
@@ -32,12 +33,12 @@ def _resized(shape: Shape, axis: int, size: int) -> Shape:
 
 @public("concat", "Concat")
 def concat(
-    *data: NDArray,
+    *data: Array[A],
     dim: int = 1,
     num_args: int | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The arrays joined along the axis `dim`. If all have one sparse type, so has the result.
 
     >>> mx.nd.concat(mx.nd.ones((2, 3)), mx.nd.zeros((2, 1))).shape
@@ -47,12 +48,17 @@ def concat(
 
 
 @public("concat")
-def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = True) -> NDArray:
+def concatenate(arrays: Sequence[Array[A]], axis: int = 0, always_copy: bool = True) -> A:
     """`concat` of a list. Unless `always_copy` is true, a lone array is itself the result."""
     return arrays[0] if len(arrays) == 1 and not always_copy else concat(*arrays, dim=axis)
 
 
-@register("concat", variadic=True)
+@builtin(
+    "concat",
+    lambda arrays, dim, bounds: _resized(arrays[0].shape, dim, bounds[-1]),
+    fusion=Fusion.INJECTIVE,
+    variadic=True,
+)
 def _concat(xp: Xp, arrays: list[Buffer], dim: int, bounds: list[int]) -> Buffer:
     return xp.concatenate(arrays, dim)
 
@@ -109,17 +115,21 @@ _backward_concat.route("sparse", gives="same")(_backward_concat.kernel)
 
 @public("stack")
 def stack(
-    *data: NDArray,
+    *data: Array[A],
     axis: int = 0,
     num_args: int | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Arrays of one shape, joined along a new axis."""
     return _stack(*data, params=(axis, num_args), out=out)
 
 
-@register("stack", variadic=True)
+def _stacked_shape(arrays: list[Shaped], axis: int) -> Shape:
+    return *arrays[0].shape[:axis], len(arrays), *arrays[0].shape[axis:]
+
+
+@builtin("stack", _stacked_shape, fusion=Fusion.INJECTIVE, variadic=True)
 def _stack(xp: Xp, arrays: list[Buffer], axis: int) -> Buffer:
     return xp.stack(arrays, axis)
 
@@ -140,13 +150,13 @@ def _backward_stack(xp: Xp, wrt: Wrt, dy: Buffer, axis: int) -> list[Buffer]:
 
 @public("split", "SliceChannel")
 def split(
-    data: NDArray,
+    data: Array[A],
     num_outputs: int,
     axis: int = 1,
     squeeze_axis: bool = False,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Any:
+) -> Results[A]:
     """A list of `num_outputs` equal parts along `axis`, or the part itself if there is only one.
 
     `squeeze_axis` drops that axis from parts in which it has size 1.
@@ -154,30 +164,37 @@ def split(
     >>> [part.shape for part in mx.nd.split(mx.nd.ones((3, 2)), 2, squeeze_axis=True)]
     [(3,), (3,)]
     """
-    return _split.several(data, params=(num_outputs, axis, squeeze_axis), out=out)
+    return _split.call_multi(data, params=(num_outputs, axis, squeeze_axis), out=out)
 
 
 @public("split")
 def split_v2(
-    ary: NDArray, indices_or_sections: Ints, axis: int = 0, squeeze_axis: bool = False
-) -> Any:
+    ary: Array[A], indices_or_sections: Ints, axis: int = 0, squeeze_axis: bool = False
+) -> Results[A]:
     """`split`, into a number of equal parts or at the given indices."""
-    return _split.several(ary, params=(indices_or_sections, axis, squeeze_axis))
+    return _split.call_multi(ary, params=(indices_or_sections, axis, squeeze_axis))
 
 
 @public("split")
 def _split_v2(
-    data: NDArray,
+    data: Array[A],
     indices: Sequence[int] = (),
     axis: int = 1,
     squeeze_axis: bool = False,
     sections: int = 0,
-) -> Any:
+) -> Results[A]:
     """`split_v2` as exported models spell it: their indices start with the first part's 0."""
     return split_v2(data, sections or indices[1:], axis, squeeze_axis)
 
 
-@register("split")
+def _split_shapes(
+    x: Shaped, axis: int, bounds: Sequence[int], squeeze_axis: bool
+) -> list[Inferred]:
+    sizes = [() if squeeze_axis else (stop - start,) for start, stop in itertools.pairwise(bounds)]
+    return [x.shape[:axis] + size + x.shape[axis + 1 :] for size in sizes]
+
+
+@builtin("split", _split_shapes, fusion=Fusion.INJECTIVE)
 def _split(xp: Xp, x: Storage, axis: int, bounds: Sequence[int], squeeze_axis: bool) -> Any:
     if squeeze_axis:
         parts = [x[along(axis, start)] for start in bounds[:-1]]

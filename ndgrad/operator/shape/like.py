@@ -3,46 +3,56 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ndgrad.core import storage
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.context import Context, as_context
-from ndgrad.core.dtypes import DType, Shape, as_dtype
+from ndgrad.core.dtypes import INT64, DType, Shape, as_dtype
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.operator.arguments import Axis, as_axis, as_float, as_int
-from ndgrad.operator.dispatch import Operator
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.builtin import Builtin, builtin, last_shape, like_input, route_by_stype
+from ndgrad.operator.conversion import on_device
+from ndgrad.operator.plan import Infer, Typed
+from ndgrad.operator.registry import public
 from ndgrad.operator.routes import Kernel
 from ndgrad.operator.shape.arguments import as_tuple
 
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
-
-def _from_shape(kernel: Kernel) -> Operator:
+def _from_shape(infer: Infer) -> Callable[[Kernel], Builtin]:
     """Make an operator of a kernel that reads no values, and so serves every storage type."""
-    operator = register(kernel.__name__.lstrip("_"), flat=True)(kernel)
-    operator.route("sparse", gives="default")(kernel)
-    return operator
+
+    def define(kernel: Kernel) -> Builtin:
+        operator = Builtin(kernel.__name__.lstrip("_"), kernel, infer, flat=True)
+        operator.route("sparse", gives="default")(kernel)
+        return operator
+
+    return define
 
 
 @public("zeros_like")
 def zeros_like(
-    data: NDArray,
-    out: NDArray | None = None,
+    data: Array[A],
+    out: A | None = None,
     name: str | None = None,
     *,
     dtype: DTypeLike | None = None,
-) -> NDArray:
+) -> A:
     """Zeros with the shape and storage type of `data`, and by default its dtype."""
     return _zeros_like(data, params=(dtype,), out=out)
 
 
-@register("zeros_like", flat=True)
+def _retyped(x: Shaped, dtype: DType) -> Typed:
+    return Typed(x.shape, dtype)
+
+
+@builtin("zeros_like", _retyped, flat=True)
 def _zeros_like(xp: Xp, x: Storage, dtype: DType) -> Storage:
     return storage.zeros(xp, x.shape, dtype, storage.stype_of(x))
 
@@ -50,19 +60,32 @@ def _zeros_like(xp: Xp, x: Storage, dtype: DType) -> Storage:
 _zeros_like.route("sparse", gives="same")(_zeros_like.kernel)
 
 
+def zeros_as(data: Array[A], stype: str) -> A:
+    """`zeros_like`, with any storage type."""
+    return _zeros_as(data, params=(stype,))
+
+
+@builtin("zeros_as", like_input, flat=True)
+def _zeros_as(xp: Xp, x: Storage, stype: str) -> Storage:
+    return storage.zeros(xp, x.shape, x.dtype, stype)
+
+
+route_by_stype(_zeros_as)
+
+
 @public("ones_like")
 def ones_like(
-    data: NDArray,
-    out: NDArray | None = None,
+    data: Array[A],
+    out: A | None = None,
     name: str | None = None,
     *,
     dtype: DTypeLike | None = None,
-) -> NDArray:
+) -> A:
     """Dense ones with the shape of `data`, and by default its dtype."""
     return _ones_like(data, params=(dtype,), out=out)
 
 
-@_from_shape
+@_from_shape(_retyped)
 def _ones_like(xp: Xp, x: Storage, dtype: DType) -> Buffer:
     return xp.ones(x.shape, dtype)
 
@@ -74,44 +97,44 @@ def _check_dtype(x: Storage, dtype: DTypeLike | None) -> tuple[DType]:
 
 
 @public("shape_array")
-def shape_array(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def shape_array(data: Array[A], out: A | None = None, name: str | None = None) -> A:
     """The shape of `data`, as an int64 array."""
     return _shape_array(data, out=out)
 
 
-@_from_shape
+@_from_shape(lambda x: Typed((x.ndim,), INT64))
 def _shape_array(xp: Xp, x: Storage) -> Buffer:
     return xp.array(x.shape, np.int64)
 
 
 @public("size_array")
-def size_array(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def size_array(data: Array[A], out: A | None = None, name: str | None = None) -> A:
     """The number of entries in `data`, as an int64 array."""
     return _size_array(data, out=out)
 
 
-@_from_shape
+@_from_shape(lambda x: Typed((1,), INT64))
 def _size_array(xp: Xp, x: Storage) -> Buffer:
     return xp.full(1, math.prod(x.shape), np.int64)
 
 
 @public("arange_like", "_contrib_arange_like")
 def arange_like(
-    data: NDArray,
+    data: Array[A],
     start: float = 0.0,
     step: float = 1.0,
     repeat: int = 1,
     ctx: Context | None = None,
     axis: int | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Evenly spaced values, each `repeat` times, in the shape of `data` or of one of its axes."""
     result = _arange_like(data, params=(start, step, repeat, axis), out=out)
-    return result.as_in_context(as_context(ctx)) if ctx else result
+    return on_device(result, as_context(ctx)) if ctx else result
 
 
-@_from_shape
+@_from_shape(last_shape)
 def _arange_like(
     xp: Xp, x: Storage, start: float, step: float, repeat: int, shape: Shape
 ) -> Buffer:
@@ -127,13 +150,13 @@ def _check_arange_like(x: Storage, start: Any, step: Any, repeat: Any, axis: Any
 
 @public("index_array", "_contrib_index_array")
 def index_array(
-    data: NDArray, axes: Axis = None, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    data: Array[A], axes: Axis = None, out: A | None = None, name: str | None = None
+) -> A:
     """Each entry's own index on `axes`, or on all axes, along a new last axis, as int64."""
     return _index_array(data, params=(axes,), out=out)
 
 
-@_from_shape
+@_from_shape(lambda x, axes: Typed((*x.shape, len(axes)), INT64))
 def _index_array(xp: Xp, x: Storage, axes: list[int]) -> Buffer:
     indices = xp.indices(x.shape, np.int64)
     return xp.stack([indices[axis] for axis in axes], -1)

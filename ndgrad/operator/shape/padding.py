@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Scalar, as_int, as_scalar, one_of
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.builtin import builtin
+from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import Ints, along, as_ints, as_tuple, ordered_axes
 from ndgrad.operator.tiers import widened
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 Widths: TypeAlias = tuple[tuple[int, int], ...]  # before and after, for each axis
 
 
 @public("pad", "Pad")
 def pad(
-    data: NDArray,
+    data: Array[A],
     mode: str = "constant",
     pad_width: Sequence[Ints] = (),
     constant_value: Scalar = 0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """A copy with borders. `pad_width` gives the width before and after each axis, flat or paired.
 
     `mode` fills them with `constant_value` ("constant"), with the nearest entry ("edge"), or with
@@ -39,7 +40,7 @@ def pad(
     return _pad(data, params=(mode, pad_width, constant_value), out=out)
 
 
-@register("pad")
+@builtin("pad", lambda x, mode, widths, value: tuple(map(sum, widths, x.shape)))
 def _pad(xp: Xp, x: Buffer, mode: str, widths: Widths, value: Any) -> Buffer:
     if mode == "constant":
         return xp.pad(x, widths, constant_values=x.dtype.type(value))
@@ -82,13 +83,13 @@ def _backward_pad(xp: Xp, wrt: Wrt, dy: Buffer, mode: str, widths: Widths, value
 
 @public("diag")
 def diag(
-    data: NDArray,
+    data: Array[A],
     k: int = 0,
     axis1: int = 0,
     axis2: int = 1,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """A matrix with a vector on its `k`-th diagonal; or of any other array, that diagonal.
 
     The diagonal runs over `axis1` and `axis2`, and becomes the last axis.
@@ -96,7 +97,14 @@ def diag(
     return _diag(data, params=(k, axis1, axis2), out=out)
 
 
-@register("diag")
+def _diag_shape(x: Shaped, k: int, axes: tuple[int, ...]) -> Shape:
+    if not axes:
+        return (x.shape[0] + abs(k),) * 2
+    length = min(x.shape[axes[0]] + min(k, 0), x.shape[axes[1]] - max(k, 0))
+    return *(size for axis, size in enumerate(x.shape) if axis not in axes), max(length, 0)
+
+
+@builtin("diag", _diag_shape)
 def _diag(xp: Xp, x: Buffer, k: int, axes: tuple[int, ...]) -> Buffer:
     return xp.diagonal(x, k, *axes) if axes else xp.diag(x, k)
 

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axis, around, as_axis, as_int
+from ndgrad.operator.builtin import Builtin, builtin, last_shape
 from ndgrad.operator.dispatch import Operator
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.plan import Fusion
+from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import Ints, as_ints, as_tuple, ordered_axes
 from ndgrad.operator.tiers import widened
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 def _broadcast(xp: Xp, x: Buffer, shape: Shape) -> Buffer:
@@ -26,7 +27,7 @@ def _broadcast(xp: Xp, x: Buffer, shape: Shape) -> Buffer:
 
 def _broadcasting(check: Callable[..., tuple[Shape]]) -> Operator:
     """Make an operator of a check that works out the shape. The tape sums the gradient."""
-    operator = register(check.__name__.lstrip("_"))(_broadcast)
+    operator = Builtin(check.__name__.lstrip("_"), _broadcast, last_shape, fusion=Fusion.INJECTIVE)
     operator.check(check)
     operator.backward()(lambda xp, wrt, dy, shape: dy)
     return operator
@@ -47,9 +48,7 @@ def _with_sizes(old: Shape, axes: tuple[int, ...], sizes: Shape) -> tuple[Shape]
 
 
 @public("broadcast_to")
-def broadcast_to(
-    data: NDArray, shape: Ints, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+def broadcast_to(data: Array[A], shape: Ints, out: A | None = None, name: str | None = None) -> A:
     """A copy with its axes of size 1 stretched to `shape`, in which 0 keeps a size.
 
     >>> mx.nd.broadcast_to(mx.nd.ones((1, 3)), (2, 0)).shape
@@ -67,12 +66,12 @@ def _broadcast_to(x: Storage, shape: Ints) -> tuple[Shape]:
 
 @public("broadcast_axis", "broadcast_axes")
 def broadcast_axis(
-    data: NDArray,
+    data: Array[A],
     axis: Ints = (),
     size: Ints = (),
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """A copy with the given axes, of size 1, stretched to the given sizes."""
     return _broadcast_axis(data, params=(axis, size), out=out)
 
@@ -84,18 +83,18 @@ def _broadcast_axis(x: Storage, axis: Ints, size: Ints) -> tuple[Shape]:
 
 @public("broadcast_like")
 def broadcast_like(
-    lhs: NDArray,
-    rhs: NDArray,
+    lhs: Array[A],
+    rhs: Array[A],
     lhs_axes: Axis = None,
     rhs_axes: Axis = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`lhs` broadcast to the shape of `rhs`, or only its `lhs_axes` to the sizes of `rhs_axes`."""
     return _broadcast_like(lhs, rhs, params=(lhs_axes, rhs_axes), out=out)
 
 
-@register("broadcast_like", dtypes="any")
+@builtin("broadcast_like", last_shape, fusion=Fusion.INJECTIVE, dtypes="any")
 def _broadcast_like(xp: Xp, x: Buffer, like: Storage, shape: Shape) -> Buffer:
     return xp.broadcast_to(x, shape)
 
@@ -113,12 +112,16 @@ def _check_broadcast_like(x: Storage, like: Storage, axes: Axis, like_axes: Axis
 
 
 @public("tile")
-def tile(data: NDArray, reps: Ints, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def tile(data: Array[A], reps: Ints, out: A | None = None, name: str | None = None) -> A:
     """The whole array repeated `reps[i]` times along axis `i`. Both align at the last axis."""
     return _tile(data, params=(reps,), out=out)
 
 
-@register("tile")
+def _tiled_shape(x: Shaped, reps: Shape) -> Shape:
+    return tuple(map(int.__mul__, reps, (1,) * (len(reps) - x.ndim) + x.shape))
+
+
+@builtin("tile", _tiled_shape, fusion=Fusion.INJECTIVE)
 def _tile(xp: Xp, x: Buffer, reps: Shape) -> Buffer:
     return xp.tile(x, reps)
 
@@ -140,12 +143,12 @@ def _backward_tile(xp: Xp, wrt: Wrt, dy: Buffer, reps: Shape) -> Buffer:
 
 @public("repeat")
 def repeat(
-    data: NDArray,
+    data: Array[A],
     repeats: int,
     axis: int | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Each entry `repeats` times along `axis`, or along the flattened array.
 
     >>> mx.nd.repeat(mx.nd.array([[1], [2]]), 2).asnumpy()
@@ -154,7 +157,13 @@ def repeat(
     return _repeat(data, params=(repeats, axis), out=out)
 
 
-@register("repeat")
+def _repeated_shape(x: Shaped, repeats: int, axis: int | None) -> Shape:
+    if axis is None:
+        return (math.prod(x.shape) * repeats,)
+    return *x.shape[:axis], x.shape[axis] * repeats, *x.shape[axis + 1 :]
+
+
+@builtin("repeat", _repeated_shape, fusion=Fusion.INJECTIVE)
 def _repeat(xp: Xp, x: Buffer, repeats: int, axis: int | None) -> Buffer:
     return xp.repeat(x, repeats, axis)
 

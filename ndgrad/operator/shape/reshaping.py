@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from ndgrad.core.array import CLASSES, wrap
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.context import CPU
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.errors import INPUT_ERRORS
 from ndgrad.core.storage import Storage
-from ndgrad.core.tape import Wrt, mode
+from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axis, as_axis, as_int
-from ndgrad.operator.backward import record_call
-from ndgrad.operator.dispatch import failure
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.builtin import Builtin, Options, builtin, last_shape
+from ndgrad.operator.plan import Fusion
+from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import Ints, as_ints, ordered_axes
 
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
-
+Bound = int | None
 _KEEP, _INFER, _KEEP_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4
 
 
@@ -32,32 +27,18 @@ def _reshaped(xp: Xp, x: Buffer, shape: Shape) -> Buffer:
 
 
 class _Reshaping:
-    """An operator that gives its input the shape `new_shape(x, *params)`."""
+    """The operators that give a copy or a view the shape `new_shape(x, *params)`."""
 
     def __init__(self, new_shape: Callable[..., Shape]) -> None:
-        self.new_shape = new_shape
-        self.copy = register(new_shape.__name__.lstrip("_"))(_reshaped)
-        self.copy.check(lambda *args: (new_shape(*args),))
+        name = new_shape.__name__.lstrip("_")
+        names = list(inspect.signature(new_shape).parameters)[1:]
+        options: Options = {"fusion": Fusion.INJECTIVE, "attributes": names}
+        self.copy = Builtin(name, _reshaped, last_shape, **options)
         self.copy.backward()(lambda xp, wrt, dy, shape: dy.reshape(wrt[0].shape))
-
-    def view(self, data: NDArray, *params: Any) -> NDArray:
-        """The same on the memory of `data`, if that is dense. It skips the dispatcher for speed."""
-        if type(data) is not CLASSES["default"]:
-            return self.copy(data, params=params)
-        x, ctx = data._data, data._ctx
-        try:
-            shape = self.new_shape(x, *params)
-            values = x.reshape(shape) if ctx is CPU else ctx._backend.run(_reshaped, x, shape)
-        except INPUT_ERRORS as error:
-            raise failure(self.copy.name, error, [x]) from error
-        view = wrap(values, ctx, data._version)
-        if data._source is not None and mode.recording:
-            record_call(self.copy.gradient, (data,), (), (shape,), view)
-        return view
-
-
-def _needs_no_decoding(codes: Shape) -> bool:
-    return _KEEP not in codes and min(codes) >= _INFER
+        options |= {"view": True, "variant": "view", "shares": self.copy}
+        self.view = Builtin(name, _reshaped, last_shape, **options)
+        for operator in (self.copy, self.view):
+            operator.check(lambda *args: (new_shape(*args),))
 
 
 def _decoded(old: Shape, codes: Shape) -> list[int]:
@@ -92,14 +73,14 @@ def _completed(sizes: list[int], total: int) -> Shape:
 
 @public("reshape", "Reshape")
 def reshape(
-    data: NDArray,
+    data: Array[A],
     shape: Ints | None = None,
     reverse: bool = False,
     target_shape: Ints | None = None,
     keep_highest: bool = False,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """A copy with another shape. The method `NDArray.reshape` gives a view instead.
 
     In `shape`, 0 keeps a size, -1 infers one, -2 keeps all that remain, -3 merges two axes, and -4
@@ -114,13 +95,14 @@ def reshape(
 
 @_Reshaping
 def _reshape(
-    x: Storage, shape: Any, reverse: bool = False, target_shape: Any = None, keep: bool = False
+    x: Storage, shape: Ints | None, reverse: bool, target_shape: Ints | None, keep_highest: bool
 ) -> Shape:
-    if type(shape) is tuple and shape and type(x) is np.ndarray and _needs_no_decoding(shape):
-        return shape
     codes = as_ints(shape, "shape")
     if not codes and (target := as_ints(target_shape, "target_shape", least=0)):
-        codes = (_KEEP if keep else target[0] or _INFER, *(size or _INFER for size in target[1:]))
+        codes = (
+            _KEEP if keep_highest else target[0] or _INFER,
+            *(size or _INFER for size in target[1:]),
+        )
     elif shape is None:
         raise TypeError("needs a shape")
     step = -1 if reverse else 1
@@ -129,20 +111,20 @@ def _reshape(
 
 @public("reshape_like")
 def reshape_like(
-    lhs: NDArray,
-    rhs: NDArray,
+    lhs: Array[A],
+    rhs: Array[A],
     lhs_begin: int | None = None,
     lhs_end: int | None = None,
     rhs_begin: int | None = None,
     rhs_end: int | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`lhs` with its axes `lhs_begin:lhs_end` reshaped to the axes `rhs_begin:rhs_end` of `rhs`."""
     return _reshape_like(lhs, rhs, params=(lhs_begin, lhs_end, rhs_begin, rhs_end), out=out)
 
 
-@register("reshape_like", dtypes="any")
+@builtin("reshape_like", last_shape, fusion=Fusion.INJECTIVE, dtypes="any")
 def _reshape_like(xp: Xp, x: Buffer, like: Storage, shape: Shape) -> Buffer:
     return x.reshape(shape)
 
@@ -158,9 +140,12 @@ def _run_of_axes(ndim: int, begin: Any, end: Any) -> slice:
 
 
 @_reshape_like.check
-def _check_reshape_like(x: Storage, like: Storage, *bounds: Any) -> tuple[Shape]:
+def _check_reshape_like(
+    x: Storage, like: Storage, lhs_begin: Bound, lhs_end: Bound, rhs_begin: Bound, rhs_end: Bound
+) -> tuple[Shape]:
     sizes = list(x.shape)
-    sizes[_run_of_axes(x.ndim, *bounds[:2])] = like.shape[_run_of_axes(like.ndim, *bounds[2:])]
+    run = like.shape[_run_of_axes(like.ndim, rhs_begin, rhs_end)]
+    sizes[_run_of_axes(x.ndim, lhs_begin, lhs_end)] = run
     return (_completed(sizes, math.prod(x.shape)),)
 
 
@@ -170,7 +155,7 @@ def _backward_reshape_like(xp: Xp, wrt: Wrt, dy: Buffer, shape: Shape) -> Any:
 
 
 @public("flatten", "Flatten")
-def flatten(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def flatten(data: Array[A], out: A | None = None, name: str | None = None) -> A:
     """A matrix that keeps the first axis and merges the others."""
     return _flatten.copy(data, out=out)
 
@@ -181,9 +166,7 @@ def _flatten(x: Storage) -> Shape:
 
 
 @public("expand_dims")
-def expand_dims(
-    data: NDArray, axis: int, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+def expand_dims(data: Array[A], axis: int, out: A | None = None, name: str | None = None) -> A:
     """A copy with a new axis of size 1 at `axis`."""
     return _expand_dims.copy(data, params=(axis,), out=out)
 
@@ -195,9 +178,7 @@ def _expand_dims(x: Storage, axis: Any) -> Shape:
 
 
 @public("squeeze")
-def squeeze(
-    data: NDArray, axis: Axis = None, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+def squeeze(data: Array[A], axis: Axis = None, out: A | None = None, name: str | None = None) -> A:
     """A copy without the given axes of size 1, or without all of them. One axis always stays."""
     return _squeeze.copy(data, params=(axis,), out=out)
 

@@ -4,26 +4,35 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Xp
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axis, as_axis, as_int
+from ndgrad.operator.builtin import Builtin, builtin
 from ndgrad.operator.dispatch import Operator
-from ndgrad.operator.kernels.regions import WHOLE, Region, ranges, read_region, region_gradient
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.kernels.regions import (
+    WHOLE,
+    Region,
+    ranges,
+    read_region,
+    region_gradient,
+    region_shape,
+)
+from ndgrad.operator.plan import Fusion
+from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import along, as_tuple, ordered_axes
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 Bounds: TypeAlias = int | Sequence[int | None] | None
 
 
 def _slicing(check: Callable[..., tuple[Region]]) -> Operator:
     """Make an operator of a check that works out the region."""
-    operator = register(check.__name__.lstrip("_"))(read_region)
+    operator = Builtin(
+        check.__name__.lstrip("_"), read_region, region_shape, fusion=Fusion.INJECTIVE
+    )
     operator.check(check)
     operator.route("sparse", gives="same")(read_region)
     gradient = operator.backward()(
@@ -46,13 +55,13 @@ def region_between(begin: Bounds, end: Bounds, step: Bounds, ndim: int) -> Regio
 
 @public("slice", "crop")
 def slice(
-    data: NDArray,
+    data: Array[A],
     begin: Bounds,
     end: Bounds,
     step: Bounds = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """A copy of `data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]`; sparse stays so.
 
     >>> mx.nd.slice(mx.nd.array([[1, 2, 3], [4, 5, 6]]), (1, None), (2, 2)).asnumpy()
@@ -70,13 +79,13 @@ def _slice(x: Storage, begin: Bounds, end: Bounds, step: Bounds) -> tuple[Region
 
 @public("slice_axis")
 def slice_axis(
-    data: NDArray,
+    data: Array[A],
     axis: int,
     begin: int,
     end: int | None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """A copy of the part `begin:end` of one axis. Bounds beyond the axis are refused."""
     return _slice_axis(data, params=(axis, begin, end), out=out)
 
@@ -94,17 +103,22 @@ def _slice_axis(x: Storage, axis: Any, begin: Any, end: Any) -> tuple[Region]:
 
 @public("slice_like")
 def slice_like(
-    data: NDArray,
-    shape_like: NDArray,
+    data: Array[A],
+    shape_like: Array[A],
     axes: Axis = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The first entries of `data`, as many as `shape_like` has on each of `axes`, or on all."""
     return _slice_like(data, shape_like, params=(axes,), out=out)
 
 
-@register("slice_like", dtypes="any")
+@builtin(
+    "slice_like",
+    lambda x, like, region: region_shape(x, region),
+    fusion=Fusion.INJECTIVE,
+    dtypes="any",
+)
 def _slice_like(xp: Xp, x: Storage, like: Storage, region: Region) -> Storage:
     return read_region(xp, x, region)
 

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import FLOAT32, INT32
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.operator.arguments import as_axis
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.builtin import Builtin, builtin
+from ndgrad.operator.plan import Typed
+from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @public("binarize_pack")
 def binarize_pack(
-    data: NDArray, axis: int = -1, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    data: Array[A], axis: int = -1, out: A | None = None, name: str | None = None
+) -> A:
     """`data >= 0` as bits along `axis`, 32 to an int32, with the first in the top bit.
 
     >>> mx.nd.binarize_pack(mx.nd.array([-1] * 29 + [1, -1, 0])).asnumpy()
@@ -28,7 +30,11 @@ def binarize_pack(
     return _pack(data, params=(axis,), out=out)
 
 
-@register("binarize_pack", flat=True)
+def _packed_type(x: Shaped, axis: int) -> Typed:
+    return Typed((*x.shape[:axis], x.shape[axis] // 32, *x.shape[axis + 1 :]), INT32)
+
+
+@builtin("binarize_pack", _packed_type, flat=True)
 def _pack(xp: Xp, x: Buffer, axis: int) -> Buffer:
     signs = xp.moveaxis(x >= 0, axis, -1)
     octets = xp.packbits(signs.reshape(-1)).reshape(signs.size // 32, 4)
@@ -47,8 +53,8 @@ def _check_pack(x: Storage, axis: Any) -> tuple[int]:
 
 @public("binary_dense")
 def binary_dense(
-    data: NDArray, weight: NDArray, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    data: Array[A], weight: Array[A], out: A | None = None, name: str | None = None
+) -> A:
     """The float32 product of signs that `binarize_pack` made: (batch, words) by (units, words).
 
     >>> signs = mx.nd.binarize_pack(mx.nd.array([[1] * 32, [1] * 30 + [-1] * 2]))
@@ -74,7 +80,12 @@ def _sign_products(xp: Xp, x: Buffer, weight: Buffer) -> Buffer:
     return (32 * x.shape[1] - 2 * differences).astype(np.float32)
 
 
-_dense = register("binary_dense", flat=True)(_sign_products)
+_dense = Builtin(
+    "binary_dense",
+    _sign_products,
+    lambda x, weight: Typed((x.shape[0], weight.shape[0]), FLOAT32),
+    flat=True,
+)
 
 
 @_dense.check

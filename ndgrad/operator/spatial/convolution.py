@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_int
+from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import Operator
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.plan import Fusion
+from ndgrad.operator.registry import public
 from ndgrad.operator.spatial import correlation
 from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, is_channels_last, slide
 from ndgrad.operator.tiers import tunable
 
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
-
 
 @public("Convolution", "Convolution_v1")
 def Convolution(
-    data: NDArray,
-    weight: NDArray,
-    bias: NDArray | None = None,
+    data: Array[A],
+    weight: Array[A],
+    bias: Array[A] | None = None,
     kernel: Sizes = None,
     stride: Sizes = None,
     dilate: Sizes = None,
@@ -38,9 +41,9 @@ def Convolution(
     cudnn_tune: str | None = None,
     cudnn_off: bool = False,
     layout: str | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Correlate `data` with `num_filter` filters of size `kernel`, over 1 to 3 spatial axes.
 
     `weight` is (num_filter, channels / num_group, *kernel). In the layouts NWC, NHWC and NDHWC its
@@ -56,9 +59,9 @@ def Convolution(
 
 @public("Deconvolution")
 def Deconvolution(
-    data: NDArray,
-    weight: NDArray,
-    bias: NDArray | None = None,
+    data: Array[A],
+    weight: Array[A],
+    bias: Array[A] | None = None,
     kernel: Sizes = None,
     stride: Sizes = None,
     dilate: Sizes = None,
@@ -72,9 +75,9 @@ def Deconvolution(
     cudnn_tune: str | None = None,
     cudnn_off: bool = False,
     layout: str | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The transpose of `Convolution`, with `weight` as (channels, num_filter / num_group, *kernel).
 
     An axis of size `n` grows to `(n - 1) * stride + (kernel - 1) * dilate + 1 - 2 * pad + adj`.
@@ -118,10 +121,22 @@ def _channel_sums(xp: Xp, dy: Buffer) -> Buffer:
     return rows.sum(axis=(0, 2), dtype=np.float64).astype(dy.dtype)
 
 
-def define(name: str, product: correlation.Product) -> Operator:
+def define(
+    name: str, product: correlation.Product, attributes: Sequence[str] | None = None
+) -> Operator:
     """An operator of (data, weight, bias), whose check gives (windows, groups, channels_last)."""
 
-    @register(name, dtypes="float", optional=(2,))
+    def infer(
+        x: Shaped, weight: Shaped, bias: object, windows: Windows, groups: int, channels_last: bool
+    ) -> Shape:
+        channels, size = weight.shape[0], windows.count
+        if product is correlation.images:
+            channels, size = weight.shape[-1 if channels_last else 1] * groups, windows.extent
+        return (x.shape[0], *size, channels) if channels_last else (x.shape[0], channels, *size)
+
+    @builtin(
+        name, infer, dtypes="float", optional=(2,), fusion=Fusion.AT_OUTPUT, attributes=attributes
+    )
     def forward(
         xp: Xp,
         x: Buffer,
@@ -153,13 +168,25 @@ def define(name: str, product: correlation.Product) -> Operator:
     return forward
 
 
-_convolution = define("Convolution", correlation.responses)
-_deconvolution = define("Deconvolution", correlation.images)
+class _Attributes(NamedTuple):
+    kernel: Sizes
+    num_filter: int
+    num_group: int
+    layout: str | None
+    no_bias: bool
+    stride: Sizes
+    dilate: Sizes
+    pad: Sizes
+    adj: Sizes = None
+    target_shape: Sizes = None
 
 
-def _shapes(
-    transposed: bool, shape: Shape, kernel: Any, filters: Any, groups: Any, layout: Any
-) -> dict[int, Shape]:
+_convolution = define("Convolution", correlation.responses, _Attributes._fields[:-2])
+_deconvolution = define("Deconvolution", correlation.images, _Attributes._fields)
+
+
+def _shapes(transposed: bool, shape: Shape, *params: Any) -> dict[int, Shape]:
+    kernel, filters, groups, layout, *_ = params
     channels_last = is_channels_last(layout, len(shape))
     channels, size = (
         shape[-1 if channels_last else 1],
@@ -174,28 +201,15 @@ def _shapes(
     return {1: (whole, *size, split) if channels_last else (whole, split, *size), 2: (filters,)}
 
 
-@_convolution.parameter_shapes
-def _convolution_shapes(shape: Shape, *params: Any) -> dict[int, Shape]:
-    return _shapes(False, shape, *params[:4])
-
-
-@_deconvolution.parameter_shapes
-def _deconvolution_shapes(shape: Shape, *params: Any) -> dict[int, Shape]:
-    return _shapes(True, shape, *params[:4])
+_convolution.parameter_shapes(functools.partial(_shapes, False))
+_deconvolution.parameter_shapes(functools.partial(_shapes, True))
 
 
 def _checked(
-    shapes: dict[int, Shape],
-    x: Storage,
-    weight: Storage,
-    bias: Storage | None,
-    layout: Any,
-    no_bias: Any,
-    stride: Any,
-    dilate: Any,
-    pad: Any,
-) -> tuple[Any, ...]:
+    transposed: bool, x: Shaped, weight: Shaped, bias: Shaped | None, given: _Attributes
+) -> tuple[bool, Shape, Shape, Shape, Shape, Shape]:
     """Whether channels come last; then the extent, window size, stride, dilation and padding."""
+    shapes, no_bias = _shapes(transposed, x.shape, *given), given.no_bias
     if weight.shape != shapes[1]:
         raise ValueError(f"weight must have shape {shapes[1]}, not {weight.shape}")
     if (bias is None) != bool(no_bias):
@@ -204,15 +218,15 @@ def _checked(
         )
     if bias is not None and bias.shape != shapes[2]:
         raise ValueError(f"bias must have shape {shapes[2]}, not {bias.shape}")
-    channels_last, rank = is_channels_last(layout, x.ndim), x.ndim - 2
+    channels_last, rank = is_channels_last(given.layout, x.ndim), x.ndim - 2
     spatial = slice(1, -1) if channels_last else slice(2, None)
     return (
         channels_last,
         x.shape[spatial],
         weight.shape[spatial],
-        as_sizes(stride, rank, "stride", 1, default=1),
-        as_sizes(dilate, rank, "dilate", 1, default=1),
-        as_sizes(pad, rank, "pad", 0, default=0),
+        as_sizes(given.stride, rank, "stride", 1, default=1),
+        as_sizes(given.dilate, rank, "dilate", 1, default=1),
+        as_sizes(given.pad, rank, "pad", 0, default=0),
     )
 
 
@@ -220,23 +234,19 @@ def _checked(
 def _check_convolution(
     x: Storage, weight: Storage, bias: Storage | None, *params: Any
 ) -> tuple[Windows, int, bool]:
-    shapes = _convolution_shapes(x.shape, *params)
-    channels_last, extent, size, stride, dilate, pad = _checked(
-        shapes, x, weight, bias, *params[3:]
-    )
-    return slide(extent, size, stride, dilate, pad, pad), int(params[2]), channels_last
+    given = _Attributes(*params)
+    channels_last, extent, size, stride, dilate, pad = _checked(False, x, weight, bias, given)
+    return slide(extent, size, stride, dilate, pad, pad), int(given.num_group), channels_last
 
 
 @_deconvolution.check
 def _check_deconvolution(
     x: Storage, weight: Storage, bias: Storage | None, *params: Any
 ) -> tuple[Windows, int, bool]:
-    shapes = _deconvolution_shapes(x.shape, *params)
-    channels_last, count, size, stride, dilate, pad = _checked(
-        shapes, x, weight, bias, *params[3:8]
-    )
-    adj = as_sizes(params[8], len(size), "adj", 0, default=0)
-    extent = as_sizes(params[9], len(size), "target_shape", 0, default=0)
+    given = _Attributes(*params)
+    channels_last, count, size, stride, dilate, pad = _checked(True, x, weight, bias, given)
+    adj = as_sizes(given.adj, len(size), "adj", 0, default=0)
+    extent = as_sizes(given.target_shape, len(size), "target_shape", 0, default=0)
     axes = range(len(size))
     full = tuple((count[i] - 1) * stride[i] + (size[i] - 1) * dilate[i] + 1 for i in axes)
     if any(extent):
@@ -249,4 +259,4 @@ def _check_deconvolution(
         extent = tuple(full[i] - 2 * pad[i] + adj[i] for i in axes)
     if min(extent) < 1:
         raise ValueError(f"the result would have the spatial shape {extent}")
-    return Windows(extent, size, stride, dilate, pad, count), int(params[2]), channels_last
+    return Windows(extent, size, stride, dilate, pad, count), int(given.num_group), channels_last

@@ -116,10 +116,7 @@ class Product:
         self.kernel, self.gradient = kernel, Backward(gradient.__name__, gradient, saves=(0, 1))
 
     def __call__(self, xp: Xp, a: Buffer, b: Buffer, windows: Windows, groups: int) -> Buffer:
-        if backend_of(xp).tier != "tracing":
-            return self.kernel(xp, a, b, windows, groups)
-        result = self.kernel(xp.real, *xp.lower((a, b)), windows, groups)
-        return xp.recorded(xp.lift(result), self.gradient, (a, b), windows, groups)
+        return backend_of(xp).primitive(self.kernel, self.gradient, (a, b), windows, groups)
 
 
 responses = Product(_responses, _backward_responses)

@@ -5,28 +5,28 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.arguments import one_of
 from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.builtin import Builtin
 from ndgrad.operator.dispatch import Operator
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.registry import public
 from ndgrad.operator.spatial import pools
 from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, is_channels_last, slide
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @public("Pooling", "Pooling_v1")
 def Pooling(
-    data: NDArray,
+    data: Array[A],
     kernel: Sizes = None,
     pool_type: str = "max",
     global_pool: bool = False,
@@ -37,9 +37,9 @@ def Pooling(
     p_value: int | None = None,
     count_include_pad: bool | None = None,
     layout: str | None = None,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The "max", "avg", "sum" or "lp" norm of each window, over 1 to 3 spatial axes.
 
     The convention "valid" takes the windows that fit, "full" adds one that overhangs the end, and
@@ -56,15 +56,15 @@ def Pooling(
 
 @public("max_pool3d")
 def max_pool3d(
-    data: NDArray,
+    data: Array[A],
     pool_size: int | Sequence[int],
     strides: int | Sequence[int] = 1,
     padding: str | Sequence[int] = "VALID",
     layout: str = "NCDHW",
     ceil_mode: bool = False,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Max pooling of volumes, with TensorFlow's and TVM's arguments.
 
     Sizes and strides are one number, three, or five in the layout's order. `padding` is "VALID",
@@ -80,16 +80,16 @@ def max_pool3d(
 
 @public("avg_pool3d")
 def avg_pool3d(
-    data: NDArray,
+    data: Array[A],
     pool_size: int | Sequence[int],
     strides: int | Sequence[int] = 1,
     padding: str | Sequence[int] = "VALID",
     layout: str = "NCDHW",
     ceil_mode: bool = False,
     count_include_pad: bool = False,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Average pooling of volumes, with the arguments of `max_pool3d`."""
     params = "avg", pool_size, strides, padding, layout, ceil_mode, count_include_pad
     return _avg_pool3d(data, params=params, out=out)
@@ -120,12 +120,19 @@ def _device_divisors(xp: Xp, windows: Windows, margins: tuple[Shape, Shape] | No
     return divisors if xp is np else backend_of(xp).upload(divisors)
 
 
+def _pooled_shape(
+    x: Shaped, pool_type: str, windows: Windows, channels_last: bool, *_: object
+) -> Shape:
+    return (
+        (x.shape[0], *windows.count, x.shape[-1]) if channels_last else x.shape[:2] + windows.count
+    )
+
+
 def _pool(
     xp: Xp, x: Buffer, pool_type: str, windows: Windows, channels_last: bool, detail: Any
 ) -> Any:
     """`detail` is the margins that an average counts, or the power of an Lp norm."""
-    volumes, count = _volumes(x, channels_last), windows.count
-    shape = (len(x), *count, x.shape[-1]) if channels_last else (*x.shape[:2], *count)
+    volumes, shape = _volumes(x, channels_last), _pooled_shape(x, pool_type, windows, channels_last)
     if pool_type == "max":
         y, places = pools.max_pool(xp, volumes, windows.in_3d(), mode.recording)
         return Kept(y.reshape(shape), places)
@@ -159,7 +166,7 @@ def _pool_gradient(
 
 
 def _operator(name: str) -> Operator:
-    operator = register(name, dtypes="float")(_pool)
+    operator = Builtin(name, _pool, _pooled_shape, dtypes="float")
     operator.backward(saves=(0, CHOICE))(_pool_gradient)
     return operator
 

@@ -5,36 +5,36 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_float, as_int, one_of
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.builtin import builtin
+from ndgrad.operator.registry import public
 from ndgrad.operator.spatial import convolution, correlation, pools
 from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, slide
 from ndgrad.operator.tiers import tunable, widened
 
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
-
 
 @public("UpSampling")
 def UpSampling(
-    *data: NDArray,
+    *data: Array[A],
     scale: int,
     num_filter: int = 0,
     sample_type: str,
     multi_input_mode: str = "concat",
     num_args: int | None = None,
     workspace: int = 512,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Enlarge NCHW images `scale` times.
 
     "nearest" repeats pixels. Further inputs are brought to the same size as the first, and joined
@@ -74,7 +74,11 @@ def _block_sums(xp: Xp, x: Buffer, size: Shape, divisor: int) -> Buffer:
     return pools.sum_pool(xp, volumes, windows, divisors).reshape(*x.shape[:2], *size)
 
 
-@register("UpSampling", variadic=True)
+def _nearest_shape(images: list[Shaped], size: Shape, channels: list[slice] | None) -> Shape:
+    return images[0].shape[0], channels[-1].stop if channels else images[0].shape[1], *size
+
+
+@builtin("UpSampling", _nearest_shape, variadic=True)
 def _nearest(xp: Xp, images: list[Buffer], size: Shape, channels: Any) -> Buffer:
     large = [x.repeat(size[1] // x.shape[3], 3).repeat(size[0] // x.shape[2], 2) for x in images]
     return (
@@ -136,8 +140,8 @@ def _check_bilinear(
 
 @public("AdaptiveAvgPooling2D", "_contrib_AdaptiveAvgPooling2D")
 def AdaptiveAvgPooling2D(
-    data: NDArray, output_size: Sizes = None, out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    data: Array[A], output_size: Sizes = None, out: A | None = None, name: str | None = None
+) -> A:
     """Average NCHW images down to `output_size`: one number, two, or by default 1 by 1.
 
     On an axis of `n`, result `i` of `m` covers `floor(i * n / m)` up to `ceil((i + 1) * n / m)`.
@@ -147,17 +151,17 @@ def AdaptiveAvgPooling2D(
 
 @public("BilinearResize2D", "_contrib_BilinearResize2D")
 def BilinearResize2D(
-    data: NDArray,
-    like: NDArray | None = None,
+    data: Array[A],
+    like: Array[A] | None = None,
     height: int = 1,
     width: int = 1,
     scale_height: float | None = None,
     scale_width: float | None = None,
     mode: str = "size",
     align_corners: bool = True,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Resize NCHW images by linear interpolation on both axes.
 
     `mode` chooses the new size of an axis of `n`. "size": `n * scale` if a scale is given, or else
@@ -229,7 +233,7 @@ def _mixed(xp: Xp, x: Buffer, mixing: Mixing, old: Shape, new: Shape, transposed
     return _mix(xp, x, *(_tables(mixing, old[axis], new[axis], transposed) for axis in (0, 1)))
 
 
-@register("AdaptiveAvgPooling2D", dtypes="float")
+@builtin("AdaptiveAvgPooling2D", lambda x, size: x.shape[:2] + size, dtypes="float")
 def _adaptive(xp: Xp, x: Buffer, size: Shape) -> Buffer:
     if x.shape[2] % size[0] or x.shape[3] % size[1]:
         return _mixed(xp, x, _averaging, x.shape[2:], size, False)
@@ -248,7 +252,13 @@ def _backward_adaptive(xp: Xp, wrt: Wrt, dy: Buffer, size: Shape) -> Buffer:
     return _mixed(xp, dy, _averaging, wrt[0].shape[2:], size, True)
 
 
-@register("BilinearResize2D", dtypes="float", optional=(1,), indices=(1,))
+@builtin(
+    "BilinearResize2D",
+    lambda x, like, size, mixing: x.shape[:2] + size,
+    dtypes="float",
+    optional=(1,),
+    indices=(1,),
+)
 def _resize(xp: Xp, x: Buffer, like: Buffer | None, size: Shape, mixing: Mixing) -> Buffer:
     return _mixed(xp, x, mixing, x.shape[2:], size, False)
 

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import around, as_axis
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.builtin import builtin, like_input
+from ndgrad.operator.registry import public
 from ndgrad.operator.spatial.windows import as_sizes
 from ndgrad.operator.tiers import widened
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @public("dilate")
 def dilate(
-    data: NDArray, strides: int | Sequence[int], out: NDArray | None = None, name: str | None = None
-) -> NDArray:
+    data: Array[A], strides: int | Sequence[int], out: A | None = None, name: str | None = None
+) -> A:
     """Put zeros between entries, so that an axis of `n` grows to `(n - 1) * stride + 1`.
 
     >>> mx.nd.dilate(mx.nd.array([[1, 2, 3]]), (1, 2)).asnumpy()
@@ -36,10 +36,13 @@ def _every(strides: Shape) -> tuple[slice, ...]:
     return tuple(slice(None, None, stride) for stride in strides)
 
 
-@register("dilate")
+def _dilated_shape(x: Shaped, strides: Shape) -> Shape:
+    return tuple(max(0, (n - 1) * stride + 1) for n, stride in zip(x.shape, strides, strict=True))
+
+
+@builtin("dilate", _dilated_shape)
 def _dilate(xp: Xp, x: Buffer, strides: Shape) -> Buffer:
-    shape = [max(0, (n - 1) * stride + 1) for n, stride in zip(x.shape, strides, strict=True)]
-    y = xp.zeros(tuple(shape), x.dtype)
+    y = xp.zeros(_dilated_shape(x, strides), x.dtype)
     y[_every(strides)] = x
     return y
 
@@ -56,13 +59,13 @@ def _backward_dilate(xp: Xp, wrt: Wrt, dy: Buffer, strides: Shape) -> Buffer:
 
 @public("scale_shift")
 def scale_shift(
-    data: NDArray,
-    scale: NDArray,
-    shift: NDArray,
+    data: Array[A],
+    scale: Array[A],
+    shift: Array[A],
     axis: int = 1,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`data * scale + shift`, where the vectors `scale` and `shift` run along `axis`.
 
     >>> mx.nd.scale_shift(mx.nd.ones((1, 2)), mx.nd.array([2, 3]), mx.nd.array([0, 1])).asnumpy()
@@ -71,7 +74,7 @@ def scale_shift(
     return _scale_shift(data, scale, shift, params=(axis,), out=out)
 
 
-@register("scale_shift")
+@builtin("scale_shift", like_input)
 @widened
 def _scale_shift(xp: Xp, x: Buffer, scale: Buffer, shift: Buffer, axis: int) -> Buffer:
     y = x.reshape(around(x.shape, axis, axis)) * scale[:, None]

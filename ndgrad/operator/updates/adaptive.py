@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from ndgrad.core.array import CLASSES
+from ndgrad.core.array import CLASSES, A, Array
 from ndgrad.operator.registry import public
 from ndgrad.operator.updates import algorithms
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @public("adam_update")
 def adam_update(
-    weight: NDArray,
-    grad: NDArray,
-    mean: NDArray,
-    var: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    mean: Array[A],
+    var: Array[A],
     lr: float,
     beta1: float = 0.9,
     beta2: float = 0.999,
@@ -26,9 +21,9 @@ def adam_update(
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     lazy_update: bool = True,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """A step of Adam. The caller folds the bias correction into `lr`."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, beta1, beta2, epsilon
     return algorithms.adam((weight, grad, None, mean, var), params, out)
@@ -36,18 +31,18 @@ def adam_update(
 
 @public("adagrad_update", "_sparse_adagrad_update")
 def adagrad_update(
-    weight: NDArray,
-    grad: NDArray,
-    history: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    history: Array[A],
     lr: float,
     epsilon: float = 1e-7,
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
     lazy_update: bool = True,
-) -> NDArray:
+) -> A:
     """A step of AdaGrad. `history` sums the squared gradients."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, epsilon
     return algorithms.adagrad((weight, grad, None, history), params, out)
@@ -55,18 +50,18 @@ def adagrad_update(
 
 @public("group_adagrad_update", "_contrib_group_adagrad_update")
 def group_adagrad_update(
-    weight: NDArray,
-    grad: NDArray,
-    history: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    history: Array[A],
     lr: float,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     epsilon: float = 1e-5,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
     lazy_update: bool = True,
     wd: float = 0.0,
-) -> NDArray:
+) -> A:
     """A step of AdaGrad in which `history` sums each row's mean squared gradient."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, epsilon
     return algorithms.group_adagrad((weight, grad, None, history), params, out)
@@ -74,9 +69,9 @@ def group_adagrad_update(
 
 @public("rmsprop_update")
 def rmsprop_update(
-    weight: NDArray,
-    grad: NDArray,
-    n: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    n: Array[A],
     lr: float,
     gamma1: float = 0.95,
     epsilon: float = 1e-8,
@@ -84,10 +79,10 @@ def rmsprop_update(
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     clip_weights: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
     lazy_update: bool = False,
-) -> NDArray:
+) -> A:
     """A step of RMSProp. `n` is the running mean of the squared gradient."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, gamma1, epsilon, clip_weights
     return algorithms.rmsprop((weight, grad, None, n), params, out)
@@ -95,11 +90,11 @@ def rmsprop_update(
 
 @public("rmspropalex_update")
 def rmspropalex_update(
-    weight: NDArray,
-    grad: NDArray,
-    n: NDArray,
-    g: NDArray,
-    delta: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    n: Array[A],
+    g: Array[A],
+    delta: Array[A],
     lr: float,
     gamma1: float = 0.95,
     gamma2: float = 0.9,
@@ -108,10 +103,10 @@ def rmspropalex_update(
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     clip_weights: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
     lazy_update: bool = False,
-) -> NDArray:
+) -> A:
     """A step of centred RMSProp. `g` is the gradient's running mean, and `delta` the momentum."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, gamma1, gamma2, epsilon, clip_weights
     return algorithms.rmspropalex((weight, grad, None, n, g, delta), params, out)
@@ -119,20 +114,20 @@ def rmspropalex_update(
 
 @public("ftrl_update")
 def ftrl_update(
-    weight: NDArray,
-    grad: NDArray,
-    z: NDArray,
-    n: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    z: Array[A],
+    n: Array[A],
     lr: float,
     lamda1: float = 0.01,
     beta: float = 1.0,
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
     lazy_update: bool | None = None,
-) -> NDArray:
+) -> A:
     """A step of follow the regularised leader. By default it is lazy for a row-sparse weight."""
     if lazy_update is None:
         lazy_update = isinstance(weight, CLASSES["row_sparse"])
@@ -142,11 +137,11 @@ def ftrl_update(
 
 @public("ftml_update")
 def ftml_update(
-    weight: NDArray,
-    grad: NDArray,
-    d: NDArray,
-    v: NDArray,
-    z: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    d: Array[A],
+    v: Array[A],
+    z: Array[A],
     lr: float,
     beta1: float = 0.6,
     beta2: float = 0.999,
@@ -155,10 +150,10 @@ def ftml_update(
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_grad: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
     lazy_update: bool = False,
-) -> NDArray:
+) -> A:
     """Step number `t`, which must be given, of follow the moving leader."""
     params = lazy_update, rescale_grad, clip_grad, lr, wd, beta1, beta2, epsilon, t
     return algorithms.ftml((weight, grad, None, d, v, z), params, out)

@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.errors import naming
 from ndgrad.core.storage import Storage
 from ndgrad.operator.arguments import as_float
+from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.conversion import cast, identity
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.registry import public
 from ndgrad.operator.updates import algorithms
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @public("adamw_update")
 def adamw_update(
-    weight: NDArray,
-    grad: NDArray,
-    mean: NDArray,
-    var: NDArray,
-    rescale_grad: NDArray | float,
+    weight: Array[A],
+    grad: Array[A],
+    mean: Array[A],
+    var: Array[A],
+    rescale_grad: Array[A] | float,
     lr: float,
     eta: float,
     beta1: float = 0.9,
@@ -32,10 +31,10 @@ def adamw_update(
     epsilon: float = 1e-8,
     wd: float = 0.0,
     clip_gradient: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
     lazy_update: bool = False,
-) -> NDArray:
+) -> A:
     """`weight - eta * (lr * mean / (sqrt(var) + epsilon) + wd * weight)`, with Adam's averages.
 
     If `rescale_grad` is 0, inf or NaN, as after an overflow in float16, the step is skipped.
@@ -48,12 +47,12 @@ def adamw_update(
 
 @public("adamw_update")
 def mp_adamw_update(
-    weight: NDArray,
-    grad: NDArray,
-    mean: NDArray,
-    var: NDArray,
-    weight32: NDArray,
-    rescale_grad: NDArray | float,
+    weight: Array[A],
+    grad: Array[A],
+    mean: Array[A],
+    var: Array[A],
+    weight32: Array[A],
+    rescale_grad: Array[A] | float,
     lr: float,
     eta: float,
     beta1: float = 0.9,
@@ -61,10 +60,10 @@ def mp_adamw_update(
     epsilon: float = 1e-8,
     wd: float = 0.0,
     clip_gradient: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
     lazy_update: bool = False,
-) -> NDArray:
+) -> A:
     """`adamw_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
     numbers = clip_gradient, lr, wd, beta1, beta2, epsilon, eta
     return adamw_unless_overflowed(
@@ -73,8 +72,8 @@ def mp_adamw_update(
 
 
 def adamw_unless_overflowed(
-    inputs: Any, lazy: bool, rescale: Any, numbers: Any, out: NDArray | None
-) -> NDArray:
+    inputs: Any, lazy: bool, rescale: Any, numbers: Any, out: A | None
+) -> A:
     with naming("adamw_update"):
         number = rescale.asscalar() if hasattr(rescale, "asscalar") else rescale
         rescale = as_float(number, "rescale_grad")
@@ -85,10 +84,10 @@ def adamw_unless_overflowed(
 
 @public("lamb_direction_update")
 def lamb_update_phase1(
-    weight: NDArray,
-    grad: NDArray,
-    mean: NDArray,
-    var: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    mean: Array[A],
+    var: Array[A],
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-6,
@@ -97,9 +96,9 @@ def lamb_update_phase1(
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """Update LAMB's averages for step number `t`, and return the direction of that step."""
     age = t if bias_correction else math.inf
     params = False, rescale_grad, clip_gradient, 0.0, wd, beta1, beta2, epsilon, age
@@ -108,11 +107,11 @@ def lamb_update_phase1(
 
 @public("lamb_direction_update")
 def mp_lamb_update_phase1(
-    weight: NDArray,
-    grad: NDArray,
-    mean: NDArray,
-    var: NDArray,
-    weight32: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    mean: Array[A],
+    var: Array[A],
+    weight32: Array[A],
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-6,
@@ -121,9 +120,9 @@ def mp_lamb_update_phase1(
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`lamb_update_phase1` of `weight32`, which stands in for `weight`."""
     grad = cast(identity(grad) * rescale_grad, FLOAT32)  # MXNet rounds this product too
     params = beta1, beta2, epsilon, t, bias_correction, wd, 1.0, clip_gradient
@@ -132,16 +131,16 @@ def mp_lamb_update_phase1(
 
 @public("lamb_trusted")
 def lamb_update_phase2(
-    weight: NDArray,
-    g: NDArray,
-    r1: NDArray,
-    r2: NDArray,
+    weight: Array[A],
+    g: Array[A],
+    r1: Array[A],
+    r2: Array[A],
     lr: float,
     lower_bound: float = -1.0,
     upper_bound: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`weight - lr * g * r1 / r2`, where `r1` is the weight's norm, within bounds, and `r2` g's."""
     g = _lamb_trusted(g, r1, r2, params=(lower_bound, upper_bound))
     return algorithms.sgd((weight, g, None), (False, 1.0, -1.0, lr, 0.0), out)
@@ -149,23 +148,23 @@ def lamb_update_phase2(
 
 @public("lamb_trusted")
 def mp_lamb_update_phase2(
-    weight: NDArray,
-    g: NDArray,
-    r1: NDArray,
-    r2: NDArray,
-    weight32: NDArray,
+    weight: Array[A],
+    g: Array[A],
+    r1: Array[A],
+    r2: Array[A],
+    weight32: Array[A],
     lr: float,
     lower_bound: float = -1.0,
     upper_bound: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`lamb_update_phase2` of `weight32`, in `weight`'s dtype. As in MXNet, `weight32` stays."""
     g = _lamb_trusted(g, r1, r2, params=(lower_bound, upper_bound))
     return algorithms.sgd((weight, g, identity(weight32)), (False, 1.0, -1.0, lr, 0.0), out)
 
 
-@register("lamb_trusted", dtypes="float", indices=(1, 2))
+@builtin("lamb_trusted", like_input, dtypes="float", indices=(1, 2))
 def _lamb_trusted(xp: Xp, g: Buffer, r1: Buffer, r2: Buffer, lower: float, upper: float) -> Buffer:
     size, slope = r1.reshape(1).astype(float), r2.reshape(1).astype(float)
     return (g * algorithms.lamb_trust(xp, size, slope, lower, upper)).astype(g.dtype, copy=False)

@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.arguments import as_float
-from ndgrad.operator.registry import public, register
+from ndgrad.operator.builtin import builtin, like_input
+from ndgrad.operator.registry import public
 from ndgrad.operator.updates import algorithms
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 
 @public("sgd_update")
 def sgd_update(
-    weight: NDArray,
-    grad: NDArray,
+    weight: Array[A],
+    grad: Array[A],
     lr: float,
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     lazy_update: bool = True,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`weight - lr * (grad + wd * weight)`, with `grad` first rescaled and clipped.
 
     Like every update operator, it changes the weight in place if `out` is the weight, and always
@@ -41,18 +40,18 @@ def sgd_update(
 
 @public("sgd_mom_update")
 def sgd_mom_update(
-    weight: NDArray,
-    grad: NDArray,
-    mom: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    mom: Array[A],
     lr: float,
     momentum: float = 0.0,
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     lazy_update: bool = True,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`mom = momentum * mom - lr * (grad + wd * weight)`; the result is `weight + mom`."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
     return algorithms.sgd_mom((weight, grad, None, mom), params, out)
@@ -60,18 +59,18 @@ def sgd_mom_update(
 
 @public("nag_mom_update")
 def nag_mom_update(
-    weight: NDArray,
-    grad: NDArray,
-    mom: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    mom: Array[A],
     lr: float,
     momentum: float = 0.0,
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
     lazy_update: bool = False,
-) -> NDArray:
+) -> A:
     """A step with Nesterov's momentum."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
     return algorithms.nag_mom((weight, grad, None, mom), params, out)
@@ -79,17 +78,17 @@ def nag_mom_update(
 
 @public("sgd_update")
 def mp_sgd_update(
-    weight: NDArray,
-    grad: NDArray,
-    weight32: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    weight32: Array[A],
     lr: float,
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     lazy_update: bool = True,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`sgd_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd
     return algorithms.sgd((weight, grad, weight32), params, out)
@@ -97,19 +96,19 @@ def mp_sgd_update(
 
 @public("sgd_mom_update")
 def mp_sgd_mom_update(
-    weight: NDArray,
-    grad: NDArray,
-    mom: NDArray,
-    weight32: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    mom: Array[A],
+    weight32: Array[A],
     lr: float,
     momentum: float = 0.0,
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     lazy_update: bool = True,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """`sgd_mom_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
     return algorithms.sgd_mom((weight, grad, weight32, mom), params, out)
@@ -117,19 +116,19 @@ def mp_sgd_mom_update(
 
 @public("nag_mom_update")
 def mp_nag_mom_update(
-    weight: NDArray,
-    grad: NDArray,
-    mom: NDArray,
-    weight32: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    mom: Array[A],
+    weight32: Array[A],
     lr: float,
     momentum: float = 0.0,
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
     lazy_update: bool = False,
-) -> NDArray:
+) -> A:
     """`nag_mom_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
     return algorithms.nag_mom((weight, grad, weight32, mom), params, out)
@@ -137,16 +136,16 @@ def mp_nag_mom_update(
 
 @public("signsgd_update")
 def signsgd_update(
-    weight: NDArray,
-    grad: NDArray,
+    weight: Array[A],
+    grad: Array[A],
     lr: float,
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
     lazy_update: bool = False,
-) -> NDArray:
+) -> A:
     """`weight - lr * (sign(grad) + wd * weight)`."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd
     return algorithms.signsgd((weight, grad, None), params, out)
@@ -154,19 +153,19 @@ def signsgd_update(
 
 @public("signum_update")
 def signum_update(
-    weight: NDArray,
-    grad: NDArray,
-    mom: NDArray,
+    weight: Array[A],
+    grad: Array[A],
+    mom: Array[A],
     lr: float,
     momentum: float = 0.0,
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     wd_lh: float = 0.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
     lazy_update: bool = False,
-) -> NDArray:
+) -> A:
     """A step of `lr` by the sign of the momentum. `wd_lh` decays the weight directly."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum, wd_lh
     return algorithms.signum((weight, grad, None, mom), params, out)
@@ -174,22 +173,22 @@ def signum_update(
 
 @public("multi_lars")
 def multi_lars(
-    lrs: NDArray,
-    weights_sum_sq: NDArray,
-    grads_sum_sq: NDArray,
-    wds: NDArray,
+    lrs: Array[A],
+    weights_sum_sq: Array[A],
+    grads_sum_sq: Array[A],
+    wds: Array[A],
     eta: float,
     eps: float,
     rescale_grad: float = 1.0,
-    out: NDArray | None = None,
+    out: A | None = None,
     name: str | None = None,
-) -> NDArray:
+) -> A:
     """The learning rates, each scaled by LARS's trust ratio."""
     params = eta, eps, rescale_grad
     return _multi_lars(lrs, weights_sum_sq, grads_sum_sq, wds, params=params, out=out)
 
 
-@register("multi_lars", dtypes="float")
+@builtin("multi_lars", like_input, attributes=("eta", "eps", "rescale_grad"), dtypes="float")
 def _multi_lars(
     xp: Xp,
     lrs: Buffer,

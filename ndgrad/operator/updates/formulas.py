@@ -1,9 +1,8 @@
 """The arithmetic of each update, entry by entry.
 
 A formula is `formula(xp, g, w, *states, rescale, clip, lr, wd, *constants)`, and returns the new
-weight and states. The same code runs on whole arrays, and is compiled on single numbers into the
-fused kernels. So it has no branches, calls only `sqrt`, `sign`, `abs`, `minimum` and `maximum` of
-`xp`, and holds no literals, which a compiler would widen to float64: `rest` is `1 - beta`.
+weight and states. See `kernels.expression`. Differences such as `rest`, which is `1 - beta`, come
+in as numbers, because they would lose digits in float32.
 """
 
 from __future__ import annotations

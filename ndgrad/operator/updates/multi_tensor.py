@@ -4,24 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
-from ndgrad.core.array import Array
+from ndgrad.core.array import A, Array
 from ndgrad.core.errors import InvalidValueError
-from ndgrad.operator.dispatch import Out
+from ndgrad.operator.dispatch import Out, Results
 from ndgrad.operator.registry import public
 from ndgrad.operator.updates import algorithms
 from ndgrad.operator.updates.decoupled import adamw_unless_overflowed
 from ndgrad.operator.updates.update_operator import UpdateOperator
 
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
-Arrays: TypeAlias = "Sequence[NDArray]"
-Results: TypeAlias = "NDArray | list[NDArray]"
-
-
-def _side_by_side(name: str, count: int, out: Out, **lists: Any) -> list[tuple[Any, ...]]:
+def _side_by_side(name: str, count: int, out: Out[A], **lists: Any) -> list[tuple[Any, ...]]:
     """Each weight's entry of `out` and of the `lists`. None stands for a list of Nones."""
     columns = []
     for what, given in {"out": [out] if isinstance(out, Array) else out, **lists}.items():
@@ -32,19 +26,19 @@ def _side_by_side(name: str, count: int, out: Out, **lists: Any) -> list[tuple[A
     return list(zip(*columns, strict=True))
 
 
-def _as_results(results: list[NDArray]) -> Results:
+def _as_results(results: list[Array[A]]) -> Results[A]:
     return results[0] if len(results) == 1 else results
 
 
 def _sgd_family(
     operator: UpdateOperator,
     mixed: bool,
-    data: Arrays,
+    data: Sequence[Array[A]],
     rates: Any,
     numbers: Sequence[float],
     count: int,
-    out: Out,
-) -> Results:
+    out: Out[A],
+) -> Results[A]:
     """`rates` is the pair of `lrs` and `wds`, or None if those are the last two of `data`."""
     name, size = f"multi_{'mp_' * mixed}{operator.name}", 2 + len(operator.states) + mixed
     if len(data) != (needed := size * count + (0 if rates else 2)):
@@ -64,15 +58,15 @@ def _sgd_family(
 
 @public("sgd_update")
 def multi_sgd_update(
-    *data: NDArray,
+    *data: Array[A],
     lrs: Sequence[float],
     wds: Sequence[float],
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     num_weights: int = 1,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Results:
+) -> Results[A]:
     """`sgd_update` of each run of weight, grad in `data`."""
     numbers = rescale_grad, clip_gradient
     return _sgd_family(algorithms.sgd, False, data, (lrs, wds), numbers, num_weights, out)
@@ -80,16 +74,16 @@ def multi_sgd_update(
 
 @public("sgd_mom_update")
 def multi_sgd_mom_update(
-    *data: NDArray,
+    *data: Array[A],
     lrs: Sequence[float],
     wds: Sequence[float],
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     num_weights: int = 1,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Results:
+) -> Results[A]:
     """`sgd_mom_update` of each run of weight, grad, mom in `data`."""
     numbers = rescale_grad, clip_gradient, momentum
     return _sgd_family(algorithms.sgd_mom, False, data, (lrs, wds), numbers, num_weights, out)
@@ -97,15 +91,15 @@ def multi_sgd_mom_update(
 
 @public("sgd_update")
 def multi_mp_sgd_update(
-    *data: NDArray,
+    *data: Array[A],
     lrs: Sequence[float],
     wds: Sequence[float],
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     num_weights: int = 1,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Results:
+) -> Results[A]:
     """`mp_sgd_update` of each run of weight, grad, weight32 in `data`."""
     numbers = rescale_grad, clip_gradient
     return _sgd_family(algorithms.sgd, True, data, (lrs, wds), numbers, num_weights, out)
@@ -113,16 +107,16 @@ def multi_mp_sgd_update(
 
 @public("sgd_mom_update")
 def multi_mp_sgd_mom_update(
-    *data: NDArray,
+    *data: Array[A],
     lrs: Sequence[float],
     wds: Sequence[float],
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     num_weights: int = 1,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Results:
+) -> Results[A]:
     """`mp_sgd_mom_update` of each run of weight, grad, mom, weight32 in `data`."""
     numbers = rescale_grad, clip_gradient, momentum
     return _sgd_family(algorithms.sgd_mom, True, data, (lrs, wds), numbers, num_weights, out)
@@ -130,13 +124,13 @@ def multi_mp_sgd_mom_update(
 
 @public("sgd_update")
 def preloaded_multi_sgd_update(
-    *data: NDArray,
+    *data: Array[A],
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     num_weights: int = 1,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Results:
+) -> Results[A]:
     """`multi_sgd_update`, with `lrs` and `wds` as the last two arrays."""
     numbers = rescale_grad, clip_gradient
     return _sgd_family(algorithms.sgd, False, data, None, numbers, num_weights, out)
@@ -144,14 +138,14 @@ def preloaded_multi_sgd_update(
 
 @public("sgd_mom_update")
 def preloaded_multi_sgd_mom_update(
-    *data: NDArray,
+    *data: Array[A],
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     num_weights: int = 1,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Results:
+) -> Results[A]:
     """`multi_sgd_mom_update`, with `lrs` and `wds` as the last two arrays."""
     numbers = rescale_grad, clip_gradient, momentum
     return _sgd_family(algorithms.sgd_mom, False, data, None, numbers, num_weights, out)
@@ -159,13 +153,13 @@ def preloaded_multi_sgd_mom_update(
 
 @public("sgd_update")
 def preloaded_multi_mp_sgd_update(
-    *data: NDArray,
+    *data: Array[A],
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     num_weights: int = 1,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Results:
+) -> Results[A]:
     """`multi_mp_sgd_update`, with `lrs` and `wds` as the last two arrays."""
     numbers = rescale_grad, clip_gradient
     return _sgd_family(algorithms.sgd, True, data, None, numbers, num_weights, out)
@@ -173,14 +167,14 @@ def preloaded_multi_mp_sgd_update(
 
 @public("sgd_mom_update")
 def preloaded_multi_mp_sgd_mom_update(
-    *data: NDArray,
+    *data: Array[A],
     momentum: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
     num_weights: int = 1,
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
-) -> Results:
+) -> Results[A]:
     """`multi_mp_sgd_mom_update`, with `lrs` and `wds` as the last two arrays."""
     numbers = rescale_grad, clip_gradient, momentum
     return _sgd_family(algorithms.sgd_mom, True, data, None, numbers, num_weights, out)
@@ -188,23 +182,23 @@ def preloaded_multi_mp_sgd_mom_update(
 
 @public("adamw_update")
 def multi_mp_adamw_update(
-    weights: Arrays,
-    grads: Arrays,
-    mean: Arrays,
-    var: Arrays,
-    weights32: Arrays | None,
-    rescale_grad: NDArray | float,
+    weights: Sequence[Array[A]],
+    grads: Sequence[Array[A]],
+    mean: Sequence[Array[A]],
+    var: Sequence[Array[A]],
+    weights32: Sequence[Array[A]] | None,
+    rescale_grad: Array[A] | float,
     lrs: Sequence[float],
     wds: Sequence[float],
     etas: Sequence[float],
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
     size: int = 0,
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-8,
     clip_gradient: float = -1.0,
-) -> Results:
+) -> Results[A]:
     """`mp_adamw_update` of each weight."""
     arrays = {"weights": weights, "grads": grads, "weights32": weights32, "mean": mean, "var": var}
     rows = _side_by_side(
@@ -219,22 +213,22 @@ def multi_mp_adamw_update(
 
 @public("adamw_update")
 def multi_adamw_update(
-    weights: Arrays,
-    grads: Arrays,
-    mean: Arrays,
-    var: Arrays,
-    rescale_grad: NDArray | float,
+    weights: Sequence[Array[A]],
+    grads: Sequence[Array[A]],
+    mean: Sequence[Array[A]],
+    var: Sequence[Array[A]],
+    rescale_grad: Array[A] | float,
     lrs: Sequence[float],
     wds: Sequence[float],
     etas: Sequence[float],
-    out: Out = None,
+    out: Out[A] = None,
     name: str | None = None,
     size: int = 0,
     beta1: float = 0.9,
     beta2: float = 0.999,
     epsilon: float = 1e-8,
     clip_gradient: float = -1.0,
-) -> Results:
+) -> Results[A]:
     """`adamw_update` of each weight."""
     settings = rescale_grad, lrs, wds, etas, out, name, size, beta1, beta2, epsilon, clip_gradient
     return multi_mp_adamw_update(weights, grads, mean, var, None, *settings)
@@ -242,15 +236,15 @@ def multi_adamw_update(
 
 @public("lamb_update")
 def multi_mp_lamb_update(
-    weights: Arrays,
-    grads: Arrays,
-    mean: Arrays,
-    var: Arrays,
-    weights32: Arrays | None,
+    weights: Sequence[Array[A]],
+    grads: Sequence[Array[A]],
+    mean: Sequence[Array[A]],
+    var: Sequence[Array[A]],
+    weights32: Sequence[Array[A]] | None,
     step_count: Sequence[int],
     lrs: Sequence[float],
     wds: Sequence[float],
-    out: Out = None,
+    out: Out[A] = None,
     num_tensors: int = 0,
     beta1: float = 0.9,
     beta2: float = 0.999,
@@ -260,7 +254,7 @@ def multi_mp_lamb_update(
     upper_bound: float = -1.0,
     clip_gradient: float = -1.0,
     bias_correction: bool = True,
-) -> Results:
+) -> Results[A]:
     """`multi_lamb_update` of `weights32` in place; the results have the dtypes of `weights`."""
     arrays = {"weights": weights, "grads": grads, "weights32": weights32, "mean": mean, "var": var}
     numbers = {"lrs": lrs, "wds": wds, "step_count": step_count}
@@ -276,14 +270,14 @@ def multi_mp_lamb_update(
 
 @public("lamb_update")
 def multi_lamb_update(
-    weights: Arrays,
-    grads: Arrays,
-    mean: Arrays,
-    var: Arrays,
+    weights: Sequence[Array[A]],
+    grads: Sequence[Array[A]],
+    mean: Sequence[Array[A]],
+    var: Sequence[Array[A]],
     step_count: Sequence[int],
     lrs: Sequence[float],
     wds: Sequence[float],
-    out: Out = None,
+    out: Out[A] = None,
     num_tensors: int = 0,
     beta1: float = 0.9,
     beta2: float = 0.999,
@@ -293,7 +287,7 @@ def multi_lamb_update(
     upper_bound: float = -1.0,
     clip_gradient: float = -1.0,
     bias_correction: bool = True,
-) -> Results:
+) -> Results[A]:
     """A whole step of LAMB for each weight."""
     steps = step_count, lrs, wds, out, num_tensors, beta1, beta2, epsilon, rescale_grad
     limits = lower_bound, upper_bound, clip_gradient, bias_correction

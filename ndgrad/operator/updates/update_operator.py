@@ -6,91 +6,85 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from ndgrad.core.array import CLASSES, Array, wrap
-from ndgrad.core.backend import Xp, quiet_context
-from ndgrad.core.context import CPU
+from ndgrad.core.array import A, Array, wrap
+from ndgrad.core.backend import Xp
 from ndgrad.core.dtypes import FLOAT16, FLOAT32
-from ndgrad.core.errors import INPUT_ERRORS, naming
-from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, convert
+from ndgrad.core.errors import naming
+from ndgrad.core.spec import Shaped
+from ndgrad.core.storage import RowSparse, Sparse, Storage, convert
 from ndgrad.core.tape import mode
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.backward import record_call
+from ndgrad.operator.builtin import Builtin, Composite, Options, like_input
 from ndgrad.operator.conversion import identity
-from ndgrad.operator.dispatch import check_out
-from ndgrad.operator.observation import observers
-from ndgrad.operator.registry import register
+from ndgrad.operator.dispatch import Params
+from ndgrad.operator.results import check_targets
 from ndgrad.operator.routes import Kernel
 from ndgrad.operator.updates.step import Step, align
-
-if TYPE_CHECKING:
-    from ndgrad.ndarray import NDArray
 
 _SETTINGS = ("rescale_grad", "clip_gradient", "lr", "wd")
 
 
 class UpdateOperator:
-    """An operator that updates its inputs in place by `take(xp, step, *constants)`.
+    """The operators that update their inputs by `take(xp, step, *constants)`.
 
-    Its inputs are the weight, the gradient, a float32 master of the weight or None, and the
-    states. Its parameters are `lazy, rescale_grad, clip_gradient, lr, wd, *constants`.
+    The inputs are the weight, the gradient, a float32 master of the weight or None, and the
+    states. The parameters are `lazy, rescale_grad, clip_gradient, lr, wd, *constants`.
     """
 
     def __init__(self, take: Kernel, states: Sequence[str], per_row: bool, fills: bool) -> None:
         self.name, self.states = f"{take.__name__}_update", states
         self._take, self._per_row, self._fills = take, per_row, fills
         self._numbers = (*_SETTINGS, *list(inspect.signature(take).parameters)[2:])
-        written = (0, *range(2, 3 + len(states)))
-        self.operator = register(
-            self.name, dtypes="any", optional=(2,), mutates=written, variadic=True
-        )(self._kernel)
-        self.operator.check(self._check)
+        options: Options = {"variadic": True, "attributes": ("lazy_update", *self._numbers)}
+        written = range(2, 3 + len(states))
+        self.in_place = Builtin(
+            self.name,
+            self._kernel,
+            like_input,
+            dtypes="any",
+            optional=(2,),
+            mutates=(0, *written),
+            **options,
+        )
+        self.in_place.check(self._check)
+        self.in_place.check_numbers(self._check_numbers)
         for weight, grad in ("default", "sparse"), ("row_sparse", "any"):
-            route = self.operator.route(
-                weight, grad, "any", ..., gives=weight, when=no_state_is_csr
-            )
-            route(self._kernel)
+            self.in_place.route(weight, grad, "not_csr", ..., gives=weight)(self._kernel)
+        self._on_copy = Composite(
+            self.name,
+            self._update_copy,
+            like_input,
+            True,
+            variant="copy",
+            mutates=written,
+            **options,
+        )
 
-    def __call__(self, inputs: Sequence[Any], params: Sequence[Any], out: Any) -> NDArray:
+    def __call__(self, inputs: Sequence[Array[A] | None], params: Params, out: A | None) -> A:
         """Update the states in place, and return the new weight: in `out`, if that is given."""
+        if out is inputs[0] or not isinstance(inputs[0], Array):
+            return self.in_place(*inputs, params=params)
+        return self._on_copy(*inputs, params=params, out=out)
+
+    def _update_copy(
+        self, inputs: Sequence[Any], *params: object, out: Array | None = None
+    ) -> Array:
         weight = inputs[0]
-        if out is weight or not isinstance(weight, Array):
-            return self.operator(*inputs, params=params)
         if out is not None:
             with naming(self.name):
-                check_out(out, weight._data.shape, weight._data.dtype, weight._ctx)
-        copy = wrap(weight._ctx._backend.run(lambda xp: weight._data.copy()), weight._ctx)
-        self.operator(copy, *inputs[1:], params=params)
+                check_targets(out, [weight._spec], weight._ctx)
+        copy: Array = wrap(
+            weight._ctx._backend.run(lambda xp: weight._data.copy()), weight._ctx, like=weight
+        )
+        self.in_place(copy, *inputs[1:], params=params)
         if mode.recording:  # so that asking for a gradient raises, and does not give zeros
-            record_call(
-                self.operator.gradient, inputs[:2], (weight._data, inputs[1]._data), (), copy
-            )
+            record_call(self.in_place.gradient, inputs[:2], (), (), copy)
         return copy if out is None else identity(copy, out=out)
 
-    def in_place(self, inputs: Sequence[Any], params: Sequence[Any]) -> None:
-        """Update the weight and the states. Plain host arrays skip most of the dispatcher."""
-        dense, storages = CLASSES["default"], []
-        for array in inputs:
-            if type(array) is dense and array._ctx is CPU and array._data.flags.writeable:
-                storages.append(array._data)
-            elif array is None and len(storages) == 2:
-                storages.append(None)
-            else:
-                break
-        if len(storages) < len(inputs) or observers or mode.recording:
-            self.operator(*inputs, params=params)
-            return
-        try:
-            params = self._check(storages, *params)
-            self.operator._begin_mutation(inputs)
-            quiet_context().run(self._kernel, np, storages, *params)
-        except INPUT_ERRORS as error:
-            raise self.operator._reworded(error, inputs) from error
-
-    def _check(self, inputs: Sequence[Storage], lazy: Any, *numbers: Any) -> tuple[Any, ...]:
+    def _check(self, inputs: Sequence[Shaped]) -> None:
         weight, grad, master, *states = inputs
         shape, dtype = weight.shape, weight.dtype
         if dtype.kind != "f":
@@ -98,31 +92,40 @@ class UpdateOperator:
         if master is not None:
             _check_like("weight32", master, shape, FLOAT32)
             dtype = FLOAT32
-        if grad.shape != shape or grad.dtype is not dtype:
-            _check_like("the gradient", grad, shape, weight.dtype)
+        _check_like("the gradient", grad, shape, dtype if grad.dtype == dtype else weight.dtype)
         if dtype == FLOAT16 and states and states[0].dtype == FLOAT32:
             dtype = FLOAT32
-        if self._per_row:
-            shape = (shape[0], 1)[: states[0].ndim]
-        for position, state in enumerate(states):
-            if state.shape != shape or state.dtype is not dtype:
-                _check_like(self.states[position], state, shape, dtype)
-        if states and len({id(weight), id(master), *map(id, states)}) < 2 + len(states):
-            raise ValueError("the weight and each state must be separate arrays")
+        for name, state in zip(self.states, states, strict=True):
+            _check_like(name, state, (shape[0], 1)[: state.ndim] if self._per_row else shape, dtype)
+
+    def _check_numbers(self, weight: Shaped, lazy: object, *numbers: Any) -> tuple[Any, ...]:
         for number in numbers:
             if type(number) is not float:
                 numbers = tuple(map(as_float, numbers, self._numbers))
                 break
-        return bool(lazy), numbers[0], as_bound(numbers[1]), *numbers[2:]
+        rescale, clip, *others = numbers
+        return bool(lazy), rescale, as_bound(clip), *others
 
-    def _kernel(self, xp: Xp, inputs: Sequence[Storage], lazy: bool, *numbers: float) -> None:
+    def _kernel(
+        self,
+        xp: Xp,
+        inputs: Sequence[Storage],
+        lazy: bool,
+        rescale: float,
+        clip: float,
+        lr: float,
+        wd: float,
+        *constants: float,
+    ) -> None:
         weight, grad, master, *states = inputs
+        if states and len({id(weight), id(master), *map(id, states)}) < 2 + len(states):
+            raise ValueError("the weight and each state must be separate arrays")
         arrays = [weight, *states] if master is None else [master, *states, weight]
         slots = None
         if isinstance(grad, Sparse):
             grad = convert(xp, grad, "row_sparse")
             grad, slots = grad.data, grad.indices
-            if lazy and numbers[3]:
+            if lazy and wd:
                 _explain_lazy_decay()
         if slots is not None or type(weight) is RowSparse:
             # A row of zeros with zero states stays so, unless the rule `fills` it.
@@ -132,8 +135,8 @@ class UpdateOperator:
             arrays = [x.data if type(x) is RowSparse else x for x in arrays]
         if master is not None:
             grad, weight = grad.astype(FLOAT32, copy=False), arrays.pop()
-        step = Step(arrays, grad, slots, lazy, numbers[:4])
-        self._take(xp, step, *numbers[4:])
+        step = Step(arrays, grad, slots, lazy, (rescale, clip, lr, wd))
+        self._take(xp, step, *constants)
         if master is not None:
             rows = slots if step.lazy else ...
             weight[rows] = step.weight[rows]
@@ -150,10 +153,6 @@ def update_operator(
         fills: It changes a weight of zero that has no gradient.
     """
     return lambda take: UpdateOperator(take, states, per_row, fills)
-
-
-def no_state_is_csr(inputs: Sequence[Storage], *params: Any) -> bool:
-    return Csr not in map(type, inputs[2:])
 
 
 def as_bound(limit: float) -> float:

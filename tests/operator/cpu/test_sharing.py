@@ -6,11 +6,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import pytest
 
 from ndgrad.core import threads
+from ndgrad.operator.cpu.runtime.compiling import ordered_kernel
 from ndgrad.operator.cpu.runtime.handoff import add, read
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 
@@ -22,7 +22,7 @@ def three_threads(monkeypatch):
     monkeypatch.setattr(threads.pool, "size", 3)
 
 
-@numba.njit(nogil=True)
+@ordered_kernel
 def mark(start, stop, seen, declined, raised):
     for i in range(start, stop):
         seen[i] += 1
@@ -31,7 +31,7 @@ def mark(start, stop, seen, declined, raised):
     return not start <= declined < stop
 
 
-@numba.njit(nogil=True)
+@ordered_kernel
 def meet(start, stop, arrived):
     """True in every range only if two threads are inside at once."""
     add(arrived, 0, 1)
@@ -61,7 +61,7 @@ def test_work_is_shared_and_still_is_after_a_pause_or_a_numpy_job():
     assert is_shared()
     time.sleep(0.05)
     assert is_shared()
-    idents = threads.parallel_for(lambda *_: time.sleep(0.01) or threading.get_ident(), 12, MUCH)
+    idents = threads.parallel_map(lambda *_: time.sleep(0.01) or threading.get_ident(), 12, MUCH)
     assert len(set(idents)) > 1
     assert is_shared()
 

@@ -157,6 +157,12 @@ static double __longlong_as_double(long long x) { return __builtin_bit_cast(doub
 #define MATH(name)                                                \
     static float name(float x) { return __builtin_##name##f(x); } \
     static double name(double x) { return __builtin_##name(x); }
-MATH(exp) MATH(exp2) MATH(fabs) MATH(log) MATH(log2) MATH(sqrt)
-static double pow(double x, double y) { return __builtin_pow(x, y); }
+#define MATH2(name)                                                           \
+    static float name(float x, float y) { return __builtin_##name##f(x, y); } \
+    static double name(double x, double y) { return __builtin_##name(x, y); }
+MATH(exp) MATH(exp2) MATH(expm1) MATH(log) MATH(log2) MATH(log10) MATH(log1p) MATH(erf) MATH(erfc)
+MATH(fabs) MATH(sqrt) MATH(cbrt) MATH(floor) MATH(ceil) MATH(trunc) MATH(rint)
+MATH(sin) MATH(cos) MATH(tan) MATH(sinh) MATH(cosh) MATH(tanh)
+MATH(asin) MATH(acos) MATH(atan) MATH(asinh) MATH(acosh) MATH(atanh)
+MATH2(pow) MATH2(copysign) MATH2(fmod) MATH2(hypot)
 template <class N> N rsqrt(N x) { return 1 / sqrt(x); }

@@ -6,12 +6,16 @@ import inspect
 import shutil
 import subprocess
 from importlib import resources
+from unittest import mock
 
 import pytest
 
 from ndgrad.core.dtypes import FLOAT32, FLOAT64
-from ndgrad.operator.cuda import launch, updates
+from ndgrad.operator import tiers
+from ndgrad.operator.cuda import formula, launch, updates
+from ndgrad.operator.kernels import formula as entrywise
 from ndgrad.operator.updates import formulas
+from tests.operator.cuda.test_samples import run, samples_of
 from tests.support.devices import need
 
 FOLDER = resources.files("ndgrad.operator.cuda")
@@ -79,3 +83,25 @@ def test_nvcc_compiles_each_file_alone(file, tmp_path):
     command = ["nvcc", "-std=c++17", "-ptx", "-Werror=all-warnings", "-o", target, FOLDER / file]
     subprocess.run(command, check=True)
     assert target.read_text().count(".entry") == len(launch.declarations(launch.source(file)))
+
+
+def test_nvrtc_compiles_every_entrywise_formula_that_is_printed():
+    seen = []
+    with (
+        mock.patch.object(tiers.settings, "kernels", "tuned"),
+        mock.patch.object(tiers, "tuned_kernel", lambda *_: None),
+        mock.patch.object(
+            entrywise,
+            "_evaluate",
+            lambda xp, f, given: (
+                seen.append((f, len(given.values))) or entrywise._on_numpy(xp, f, given)
+            ),
+        ),
+    ):
+        for sample in samples_of("elementwise"):
+            run(sample)
+    printed = [formula.macros(f, (True,) * count) for f, count in dict.fromkeys(seen)]
+    bodies = [f"{{ {each['FORMULA']} }}" for each in printed if each]
+    assert len(bodies) > 80
+    for dtype in (FLOAT32, FLOAT64):
+        assert_compiles(launch.program("formula.cu", dtype, ARRAYS=4, FORMULA=" ".join(bodies)))

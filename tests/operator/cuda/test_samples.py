@@ -53,3 +53,28 @@ def test_recorded_calls(group, card, tmp_path):
     names = [name for name in recorded.CASES if name.startswith(f"{group}/")]
     replay = recorded.test_agrees_with_mxnet
     assert sum(reaches_a_kernel(replay, name, card, tmp_path) for name in names)
+
+
+def test_entrywise_formulas(card):
+    """Each formula is a program of its own, so this runs those with most to get wrong."""
+    wanted = (
+        "relu",
+        "sigmoid",
+        "round",
+        "arcsinh",
+        "smooth_l1",
+        "clip",
+        "_mod_scalar",
+        "_power_scalar",
+    )
+    chosen = {
+        sample.label: copy.copy(sample)
+        for sample in samples_of("elementwise")
+        if len(sample.inputs) == 1
+    }
+    for sample in map(chosen.get, wanted):
+        sample.dtypes = ["float16", "float32"] if sample.label == "sigmoid" else ["float32"]
+        assert reaches_a_kernel(
+            table.test_every_dtype_and_tier_agrees_with_the_widest_portable, sample, card
+        )
+        table.test_all_tiers_agree_on_where_nan_and_inf_appear(sample, card)

@@ -8,6 +8,12 @@ def reading(key, *shape):
     return Sample(lambda x: x[key], normal(*shape), label="getitem")
 
 
+def writing(x, values, key):
+    x = x.tostype("default")
+    x[key] = values.tostype("default")
+    return x
+
+
 def sequences(function, **params):
     yield Sample(function, normal(3, 2, 2), **params)
     for axis, shape in enumerate([(4, 3), (3, 4, 2)]):
@@ -32,6 +38,8 @@ SAMPLES = [
     *(Sample(nd.take, normal(4, 5), fixed([3, 0, 9, 1]), axis=axis) for axis in (0, 1)),
     Sample(nd.take, normal(4, 2, 3), fixed([[-1, 3], [0, 5]], "int32"), mode="wrap"),
     Sample(nd.take, normal(2, 4, 3), fixed([[1, 3], [1, 0]]), axis=1, mode="raise"),
+    Sample(writing, normal(3, 4), normal(4), key=np.s_[1:], order=0),
+    Sample(writing, normal(3, 4), normal(2, 1), key=[2, 0], order=0),
     Sample(nd.take, normal(4), fixed([[1, 3], [1, 0]])),
     Sample(nd.Embedding, fixed([4, 0, 4, 2]), normal(6, 3), input_dim=6, output_dim=3),
     Sample(nd.Embedding, fixed([[4, 0], [4, 2]], "int64"), normal(6, 3), sparse_grad=True),

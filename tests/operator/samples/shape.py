@@ -10,6 +10,10 @@ def template(*shape):
 
 
 SAMPLES = [
+    Sample(nd.NDArray.reshape, normal(2, 3, 4), shape=(0, -1)),
+    Sample(nd.NDArray.flatten, normal(2, 3, 4), inplace=True),
+    Sample(nd.NDArray.expand_dims, normal(2, 3), axis=1, inplace=True),
+    Sample(nd.NDArray.squeeze, normal(2, 1, 3), inplace=True),
     Sample(nd.reshape, normal(2, 3, 4), shape=(-3, -4, 2, -1)),
     Sample(nd.reshape_like, normal(2, 6), template(4, 3)),
     Sample(nd.flatten, normal(2, 3, 2)),

@@ -1,3 +1,4 @@
+import ndgrad as mx
 from ndgrad import nd
 from ndgrad.operator.updates import algorithms
 from tests.operator.sample import Input, Sample, normal, positive, uniform
@@ -30,6 +31,10 @@ def mp_sgd_mom_update(weight, grad, mom, weight32, **params):
     return nd.mp_sgd_mom_update(weight, grad, mom, weight32, momentum=0.9, **params)
 
 
+def clipped(*arrays):
+    return mx.optimizer.clip_global_norm(arrays, 0.5, check_isfinite=False)
+
+
 SAMPLES = [
     update(nd.sgd_update),
     update(nd.sgd_mom_update, X, momentum=0.9),
@@ -55,5 +60,6 @@ SAMPLES = [
     unnamed(algorithms.lars, (), 0.5, 0.01, False),
     unnamed(algorithms.lars_mom, (X,), 0.9, 0.5, 0.01, False),
     unnamed(algorithms.lamb, (X, SIZE), 0.9, 0.99, 1e-6, 3, 0.5, 2),
+    Sample(clipped, X, X, order=0),
     Sample(nd.multi_lars, *[positive(3)] * 4, order=0, eta=0.5, eps=0.1),
 ]

@@ -1,150 +1,129 @@
-"""An LSTM or GRU step in one call, in float32. NumPy serves float64.
-
-Each loop touches few rows, so that the compiler can rule out overlaps and vectorise it.
-"""
+"""An LSTM or GRU step in one pass, in float32. NumPy serves float64."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
+import functools
+from types import NotImplementedType
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
-from ndgrad.operator.cpu.runtime.compiling import helper, row_kernel
-from ndgrad.operator.cpu.vector.functions import sigmoid32, tanh32
-
-_ONE = np.float32(1)
-
-
-@helper
-def _through_sigmoid(a: Any, b: Any, gate: Any, out: Any) -> None:
-    for i in range(len(out)):
-        out[i] = a[i] * b[i] * gate[i] * (_ONE - gate[i])
+from ndgrad.operator.cpu.runtime.compiling import named_after, row_kernel
+from ndgrad.operator.cpu.vector.emitting import looped, places, spaced_places
+from ndgrad.operator.cpu.vector.functions import FLOAT32_FUNCTIONS
+from ndgrad.operator.kernels.expression import Symbolic, Term, trace
+from ndgrad.operator.nn.cells import CELLS, Buffers, Clip
+from ndgrad.operator.routes import Kernel
+from ndgrad.operator.tiers import tuned
 
 
-@helper
-def _through_tanh(a: Any, b: Any, gate: Any, out: Any) -> None:
-    for i in range(len(out)):
-        out[i] = a[i] * b[i] * (_ONE - gate[i] * gate[i])
+@functools.cache
+def forward_kernel(mode: str) -> Kernel:
+    """A step for the `rows` from `first`, in arrays that may hold several times one after another.
 
+    The states before it are in those rows too, and the new ones go `later` rows further on.
+    """
+    count, forward, _ = CELLS[mode]
 
-@helper
-def _sigmoid(values: Any) -> None:
-    for i in range(len(values)):
-        values[i] = sigmoid32(values[i])
+    def formula(xp: Symbolic, h: Term, c: Term, *terms: Term) -> object:
+        sums = [product + bias for product, bias in zip(terms, terms[2 * count :], strict=False)]
+        return forward(xp, sums[:count], sums[count:], h, c, None)
 
+    program = trace(formula, 2 + 4 * count, FLOAT32_FUNCTIONS)
+    loop, each_gate, each_bias = looped(program), spaced_places(count), spaced_places(2 * count)
 
-@helper
-def _tanh(values: Any) -> None:
-    for i in range(len(values)):
-        values[i] = tanh32(values[i])
-
-
-@helper
-def _add(total: Any, state: Any, first_bias: Any, second_bias: Any) -> None:
-    for i in range(len(total)):
-        total[i] += state[i] + (first_bias[i] + second_bias[i])
-
-
-@row_kernel
-def lstm(
-    gates: Any, recurrent: Any, bias: Any, h_before: Any, c_before: Any, h: Any, c: Any
-) -> None:
-    n = c.shape[1]
-    for row in range(len(gates)):
-        g, before, cell, out = gates[row], c_before[row], c[row], h[row]
-        enter, forget, candidate, show = g[:n], g[n : 2 * n], g[2 * n : 3 * n], g[3 * n :]
-        _add(g, recurrent[row], bias[0], bias[1])
-        _sigmoid(g[: 2 * n])
-        _tanh(candidate)
-        _sigmoid(show)
-        for i in range(n):
-            cell[i] = forget[i] * before[i] + enter[i] * candidate[i]
-        for i in range(n):
-            out[i] = show[i] * tanh32(cell[i])
-
-
-@row_kernel
-def lstm_gradient(
-    gates: Any, h_before: Any, c_before: Any, c: Any, dh: Any, dc: Any, d_gates: Any, _: Any
-) -> None:
-    n = c.shape[1]
-    for row in range(len(gates)):
-        g, d, cell, head, total = gates[row], d_gates[row], c[row], dh[row], dc[row]
-        enter, forget, candidate, show = g[:n], g[n : 2 * n], g[2 * n : 3 * n], g[3 * n :]
-        squashed = d[:n]  # as scratch space, until its own turn
-        for i in range(n):
-            squashed[i] = tanh32(cell[i])
-        for i in range(n):
-            total[i] += head[i] * show[i] * (_ONE - squashed[i] * squashed[i])
-        _through_sigmoid(head, squashed, show, d[3 * n :])
-        _through_sigmoid(total, candidate, enter, d[:n])
-        _through_sigmoid(total, c_before[row], forget, d[n : 2 * n])
-        _through_tanh(total, enter, candidate, d[2 * n : 3 * n])
-        for i in range(n):
-            total[i] *= forget[i]
-
-
-@row_kernel
-def gru(
-    gates: Any, recurrent: Any, bias: Any, h_before: Any, c_before: Any, h: Any, c: Any
-) -> None:
-    n = c.shape[1]
-    input_bias, state_bias = bias[0, 2 * n :], bias[1, 2 * n :]
-    for row in range(len(gates)):
-        g, before, gated, out = gates[row], h_before[row], c[row], h[row]
-        reset, update, candidate, state = g[:n], g[n : 2 * n], g[2 * n :], recurrent[row, 2 * n :]
-        _add(g[: 2 * n], recurrent[row], bias[0], bias[1])
-        _sigmoid(g[: 2 * n])
-        for i in range(n):
-            gated[i] = state[i] + state_bias[i]
-        for i in range(n):
-            candidate[i] = tanh32(candidate[i] + input_bias[i] + reset[i] * gated[i])
-        for i in range(n):
-            out[i] = (_ONE - update[i]) * candidate[i] + update[i] * before[i]
-
-
-@row_kernel
-def gru_gradient(
-    gates: Any,
-    h_before: Any,
-    c_before: Any,
-    c: Any,
-    dh: Any,
-    dc: Any,
-    d_gates: Any,
-    d_recurrent: Any,
-) -> None:
-    n = c.shape[1]
-    for row in range(len(gates)):
-        g, d, d_state, head = gates[row], d_gates[row], d_recurrent[row], dh[row]
-        reset, update, candidate = g[:n], g[n : 2 * n], g[2 * n :]
-        before, direct, total, gated = h_before[row], dc[row], d[2 * n :], d_state[2 * n :]
-        factor = direct  # as scratch space, until its own turn
-        for i in range(n):
-            factor[i] = _ONE - update[i]
-        _through_tanh(head, factor, candidate, total)
-        _through_sigmoid(total, c[row], reset, d[:n])
-        for i in range(n):
-            factor[i] = before[i] - candidate[i]
-        _through_sigmoid(head, factor, update, d[n : 2 * n])
-        for i in range(2 * n):
-            d_state[i] = d[i]
-        for i in range(n):
-            gated[i] = total[i] * reset[i]
-        for i in range(n):
-            direct[i] = head[i] * update[i]
-
-
-def _unclipped(loop: Callable[..., None]) -> Callable[..., Any]:
-    def step(xp: Xp, gates: Buffer, *args: Any) -> Any:
-        *arrays, clip = args
-        return loop(gates, *arrays) if gates.dtype == FLOAT32 and clip is None else NotImplemented
+    @row_kernel
+    @named_after(program)
+    def step(
+        first: int,
+        rows: int,
+        later: int,
+        gates: Buffer,
+        recurrent: Buffer,
+        bias: Buffer,
+        states: Buffers,
+    ) -> None:
+        n = bias.shape[1] // count
+        for i in range(rows):
+            at = (first + i) * n
+            own, state = each_gate(gates, at * count, n), each_gate(recurrent, i * n * count, n)
+            sources = places((states[0], states[1]), at) + own + state + each_bias(bias, 0, n)
+            loop(n, sources, (), own + places((states[2], states[3]), at + later * n))
 
     return step
 
 
-lstm_step, lstm_step_gradient = _unclipped(lstm), _unclipped(lstm_gradient)
-gru_step, gru_step_gradient = _unclipped(gru), _unclipped(gru_gradient)
+@functools.cache
+def backward_kernel(mode: str) -> Kernel:
+    """The gradient of such a step. `heads` are `dh` and `dc`, from their row `top`."""
+    count, _, backward = CELLS[mode]
+
+    def formula(xp: Symbolic, *terms: Term) -> object:
+        *found, dc = backward(xp, terms[:count], *terms[count:], None)
+        return *found[:count], *found[-count:], dc
+
+    program = trace(formula, count + 5, FLOAT32_FUNCTIONS)
+    loop, each_gate = looped(program), spaced_places(count)
+
+    @row_kernel
+    @named_after(program)
+    def step(
+        first: int,
+        rows: int,
+        later: int,
+        top: int,
+        n: int,
+        gates: Buffers,
+        states: Buffers,
+        heads: Buffers,
+    ) -> None:
+        for i in range(rows):
+            at = (first + i) * n
+            wide, own = at * count, places(heads, (top + i) * n)
+            known = places((states[0], states[1]), at) + places(states[2], at + later * n) + own
+            targets = each_gate(gates[1], wide, n) + each_gate(gates[2], wide, n) + own[1:]
+            loop(n, each_gate(gates[0], wide, n) + known, (), targets)
+
+    return step
+
+
+def _suits(mode: str, arrays: Buffers, clip: Clip | None) -> bool:
+    plain = mode in ("lstm", "gru") and clip is None and arrays[0].dtype == FLOAT32
+    return plain and all(x.flags.c_contiguous and x.flags.writeable for x in arrays)
+
+
+@tuned
+def step(
+    xp: Xp,
+    mode: str,
+    gates: Buffer,
+    recurrent: Buffer,
+    bias: Buffer,
+    states: Buffers,
+    clip: Clip | None,
+) -> NotImplementedType | None:
+    states = (
+        states[1] if mode == "lstm" else states[0],
+        *states[1:],
+    )  # a projected `h` is narrower
+    if not _suits(mode, states, clip):
+        return NotImplemented
+    forward_kernel(mode)(0, len(gates), 0, gates, recurrent, bias, states)
+    return None
+
+
+@tuned
+def step_gradient(
+    xp: Xp,
+    mode: str,
+    gates: Buffer,
+    known: Buffers,
+    d_gates: Buffer,
+    d_recurrent: Buffer,
+    clip: Clip | None,
+) -> NotImplementedType | None:
+    known = (known[1] if mode == "lstm" else known[0], *known[1:])
+    if not _suits(mode, known, clip):
+        return NotImplemented
+    n, arrays = known[0].shape[1], (gates, d_gates, d_recurrent)
+    backward_kernel(mode)(0, len(gates), 0, 0, n, arrays, known[:3], known[3:])
+    return None

@@ -15,7 +15,7 @@ from ndgrad.core.dtypes import FLOAT32
 from ndgrad.operator.arguments import around, reduced_shape
 from ndgrad.operator.cpu.runtime.compiling import destination, helper, ordered_kernel, row_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
-from ndgrad.operator.cpu.vector.functions import exp32, exp_lanes, expm1_32, log32
+from ndgrad.operator.cpu.vector.functions import exp32, exp_below_88, expm1_32, log32
 from ndgrad.operator.cpu.vector.simd import (
     LANES,
     load,
@@ -61,7 +61,7 @@ def _row_partitions(
             # This pass is the one that computes, so memory can work ahead meanwhile.
             prefetch(x, at + ahead)
             prefetch(out, at + ahead * keep)
-            values = exp_lanes((load(x, at, end, absent) - peak) * scale)
+            values = exp_below_88((load(x, at, end, absent) - peak) * scale)
             sums += wide(values)
             if keep:
                 store(out, at, end, values)
@@ -172,7 +172,7 @@ def _gradient_rows(
         for at in range(begin, end, LANES):
             prefetch(dy, at + y.shape[1])
             head, result = load(dy, at, end, _ZERO), load(y, at, end, _ZERO)
-            slope = head - exp_lanes(result) * pull if log else result * (head - pull)
+            slope = head - exp_below_88(result) * pull if log else result * (head - pull)
             store(out, at, end, slope * scale)
         _clear(out, end, begin + y.shape[1])
 
@@ -206,7 +206,7 @@ def _picked_rows(
         begin, end = row * x.shape[1], (row + 1) * x.shape[1]
         peak, log_sum, head, pick = peaks[row], log_sums[row], dy[row], picks[row]
         for at in range(begin, end, LANES):
-            store(out, at, end, exp_lanes(load(x, at, end, peak) - peak - log_sum) * -head)
+            store(out, at, end, exp_below_88(load(x, at, end, peak) - peak - log_sum) * -head)
         out[row, pick] = -expm1_32(x[row, pick] - peak - log_sum) * head
 
 

@@ -6,6 +6,7 @@ and never waits for another. The state's weights are packed once, where BLAS wou
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -14,27 +15,35 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.threads import get_num_threads
 from ndgrad.operator.cpu.kernels.matmul import PANEL, flattened, pack, times_panels
-from ndgrad.operator.cpu.nn.cells import gru, gru_gradient, lstm, lstm_gradient
-from ndgrad.operator.cpu.runtime.compiling import helper, row_kernel
+from ndgrad.operator.cpu.nn.cells import backward_kernel, forward_kernel
+from ndgrad.operator.cpu.runtime.compiling import helper, named_after, row_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
-from ndgrad.operator.cpu.vector.simd import LANES, load, store
+from ndgrad.operator.cpu.vector.emitting import looped, places
 from ndgrad.operator.cpu.vector.tiles import ROWS
+from ndgrad.operator.kernels.expression import trace
+from ndgrad.operator.nn.cells import Buffers
 from ndgrad.operator.nn.unrolling import STEPS_TO_REARRANGE, History, Weights
+from ndgrad.operator.routes import Kernel
 from ndgrad.operator.tiers import tuned
 
-_ZERO = np.float32(0)
 _LEAST_BATCH = 4
 _MOST_WEIGHTS = 1 << 21  # beyond this, it is better that threads share out the weights, as in BLAS
 _LINE = 16  # float32s in a cache line
 
 
-@row_kernel
-def _product(a: Any, panels: Any, out: Any) -> None:
-    """`out = a @ b`, where `panels` holds `b`. All rows use a panel while it is in the cache."""
-    (height, depth), width = a.shape, out.shape[1]
+@helper
+def _product(a: Any, first: int, panels: Any, out: Any, top: int, height: int) -> None:
+    """Rows of `out` from `top` are those of `a` from `first`, times the matrix in `panels`.
+
+    All rows use a panel while it is in the cache.
+    """
+    depth, width = a.shape[-1], out.shape[-1]
     for j in range(0, width, PANEL):
         for i in range(0, height, ROWS):
-            left, target = (i * depth, depth, 1), (i * width + j, width, np.bool_(False))
+            left, target = (
+                ((first + i) * depth, depth, 1),
+                ((top + i) * width + j, width, np.bool_(False)),
+            )
             shape = min(ROWS, height - i), min(PANEL, width - j), depth
             times_panels(a, left, panels, j * depth, out, target, out[:0], shape)
 
@@ -55,46 +64,61 @@ def _packed(b: Buffer) -> Buffer:
     return panels
 
 
-@row_kernel
-def _forward(
-    start: int,
-    stop: int,
-    share: int,
-    gates: Any,
-    h: Any,
-    c: Any,
-    panels: Any,
-    bias: Any,
-    spare: Any,
-) -> None:
-    own = slice(start * share, stop * share)
-    step_is_lstm, recurrent = gates.shape[2] == 4 * h.shape[2], spare[own]
-    for t in range(len(gates)):
-        _product(h[t][own], panels, recurrent)
-        arrays = gates[t][own], recurrent, bias, h[t][own], c[t][own], h[t + 1][own], c[t + 1][own]
-        lstm(*arrays) if step_is_lstm else gru(*arrays)
+@functools.cache
+def _forward(mode: str) -> Kernel:
+    step = forward_kernel(mode)
+
+    @row_kernel
+    @named_after(step.__qualname__)
+    def forward(
+        start: int,
+        stop: int,
+        share: int,
+        gates: Buffer,
+        states: Buffers,
+        panels: Buffer,
+        bias: Buffer,
+        spare: Buffer,
+    ) -> None:
+        batch, top = len(spare), start * share
+        rows, recurrent = min(stop * share, batch) - top, spare[top:]
+        for t in range(len(gates)):
+            _product(states[0], t * batch + top, panels, spare, top, rows)
+            step(t * batch + top, rows, batch, gates, recurrent, bias, states)
+
+    return forward
 
 
-@helper
-def _add(total: Any, terms: Any) -> None:
-    for at in range(0, total.size, LANES):
-        both = load(total, at, total.size, _ZERO) + load(terms, at, total.size, _ZERO)
-        store(total, at, total.size, both)
+_add = looped(trace(lambda xp, a, b: a + b, 2))
 
 
-@row_kernel
-def _backward(start: int, stop: int, share: int, saved: Any, panels: Any, gradients: Any) -> None:
-    (gates, h, c), (dy, d_gates, d_recurrent, dh, dc) = saved, gradients
-    own = slice(start * share, stop * share)
-    step_is_lstm, dh, dc = gates.shape[2] == 4 * h.shape[2], dh[own], dc[own]
-    for t in range(len(gates) - 1, -1, -1):
-        _add(dh, dy[t][own])
-        known = gates[t][own], h[t][own], c[t][own], c[t + 1][own], dh
-        arrays = known + (dc, d_gates[t][own], d_recurrent[t][own])  # noqa: RUF005 (for Numba)
-        lstm_gradient(*arrays) if step_is_lstm else gru_gradient(*arrays)
-        _product(d_recurrent[t][own], panels, dh)
-        if not step_is_lstm:
-            _add(dh, dc)
+@functools.cache
+def _backward(mode: str) -> Kernel:
+    step, is_gru = backward_kernel(mode), mode == "gru"
+
+    @row_kernel
+    @named_after(step.__qualname__)
+    def backward(
+        start: int,
+        stop: int,
+        share: int,
+        gates: Buffers,
+        states: Buffers,
+        heads: Buffers,
+        dy: Buffer,
+        panels: Buffer,
+    ) -> None:
+        (batch, n), top = heads[0].shape, start * share
+        rows, dh = min(stop * share, batch) - top, places(heads[0], top * n)
+        for t in range(len(dy) - 1, -1, -1):
+            first = t * batch + top
+            _add(rows * n, dh + places(dy, first * n), (), dh)
+            step(first, rows, batch, top, n, gates, states, heads)
+            _product(gates[2], first, panels, heads[0], top, rows)
+            if is_gru:
+                _add(rows * n, places(heads, top * n), (), dh)
+
+    return backward
 
 
 def _suits(gates: Buffer, w: Weights, live: Any, mode: str, clip: Any) -> bool:
@@ -115,7 +139,9 @@ def recur(xp: Xp, gates: Buffer, h: Buffer, c: Buffer, wide: Buffer, w: Weights,
     if not _suits(gates, w, *rest):
         return NotImplemented
     spare = np.empty_like(gates[0])
-    return _share_examples(_forward, gates, gates, h, c, _packed(w.state.T), w.bias, spare)
+    return _share_examples(
+        _forward(rest[1]), gates, gates, (h, c, h, c), _packed(w.state.T), w.bias, spare
+    )
 
 
 @tuned
@@ -135,6 +161,6 @@ def recur_gradient(
         return NotImplemented
     d_gates = np.empty_like(gates)
     d_recurrent = np.empty_like(gates) if mode == "gru" else d_gates
-    gradients = dy, d_gates, d_recurrent, dh, dc
-    _share_examples(_backward, gates, (gates, h, c), _packed(w.state), gradients)
+    arrays = (gates, d_gates, d_recurrent), (h, c, c), (dh, dc), dy
+    _share_examples(_backward(mode), gates, *arrays, _packed(w.state))
     return d_gates, d_recurrent, None, dh, dc

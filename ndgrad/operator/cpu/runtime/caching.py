@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 import pickle
+import re
+import sys
 import zlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numba
 from numba.core import caching, serialize
 
 from ndgrad.core.disk import replacing
+
+_IMPORT = re.compile(r"^from (ndgrad\S*) import (.*)", re.MULTILINE)
 
 
 class _Files:
@@ -44,12 +51,33 @@ class _Files:
             stream.write(self._checksum(data) + data)
 
 
-class KernelCache(caching.FunctionCache):
-    """That of one function. `sources` is a checksum of all the code that is compiled into it."""
+@functools.cache
+def _source(module: str) -> bytes:
+    path = getattr(sys.modules.get(module), "__file__", None)
+    return Path(path).read_bytes() if path else b""
 
-    def __init__(self, function: object, sources: int) -> None:
+
+def source_checksum(*modules: str) -> int:
+    """That of some modules, of those that they import, and so on within the CPU tier."""
+    found, pending = set(modules), list(modules)
+    while pending:
+        for package, names in _IMPORT.findall(_source(pending.pop()).decode()):
+            for module in {package, *(f"{package}.{name}" for name in names.split(", "))} - found:
+                found.add(module)
+                pending += [module] * module.startswith("ndgrad.operator.cpu.")
+    return zlib.crc32(b"".join(map(_source, sorted(found))))
+
+
+class KernelCache(caching.FunctionCache):
+    """That of one function, into which the code of `module` is compiled."""
+
+    def __init__(self, function: Callable[..., object], module: str) -> None:
         super().__init__(function)
-        self._cache_file = _Files(os.path.join(self.cache_path, self._impl.filename_base), sources)
+        stem = os.path.join(self.cache_path, self._impl.filename_base)
+        self._cache_file = _Files(stem, source_checksum(module, function.__module__))
+
+    def _index_key(self, signature: object, codegen: Any) -> object:
+        return signature, codegen.magic_tuple()  # without closures, which `named_after` covers
 
     def save_overload(self, signature: object, compiled: object) -> None:
         with contextlib.suppress(OSError):

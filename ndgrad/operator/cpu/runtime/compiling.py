@@ -1,14 +1,24 @@
-"""How CPU kernels are compiled, and what they share."""
+"""How CPU kernels are compiled, and what they share.
+
+Numba would optimise each function, make machine code of it, and do both again inside every caller.
+Here a function that kernels call is only translated. Just the outermost one, its *entry*, is
+optimised, given a wrapper for Python, and kept on disk.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import zlib
+import functools
+import gc
+import hashlib
+import sys
+import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba.core.registry import CPUDispatcher
+from llvmlite import ir
+from numba import types
+from numba.core import codegen, compiler, registry
 
 from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer
@@ -19,33 +29,127 @@ from ndgrad.operator.cpu.runtime.caching import KernelCache
 F = TypeVar("F", bound=Callable[..., Any])
 
 COMPILED_DTYPES = (FLOAT32, FLOAT64)  # Numba has no float16
-# Numba's cache on disk watches a kernel's own file, but not those of the helpers compiled into it.
-_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+_PATIENCE = 4  # seconds of compiling after which a log, too, gets the notice
 
 
-class _Dispatcher(CPUDispatcher):
+class _Unoptimised(codegen.JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Optimised(codegen.JITCodeLibrary):
+    _optimize_functions = _Unoptimised._optimize_functions
+
+    def add_ir_module(self, module: ir.Module) -> None:
+        for function in module.functions:
+            if function.name.startswith("_ZN7cpython") and function.blocks:  # it only unboxes
+                function.attributes.update(("noinline", "optnone"))
+        super().add_ir_module(module)
+
+    def _optimize_final_module(self) -> None:
+        manager, builder = self._codegen._module_pass_manager()
+        manager.run(self._final_module, builder)
+
+
+def _pipeline(library: type) -> type:
+    class Pipeline(compiler.Compiler):
+        def compile_extra(self, function: Callable[..., object]) -> object:
+            self.state.flags.no_compile = library is _Unoptimised
+            self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
+            self.state.library.enable_object_caching()
+            return super().compile_extra(function)
+
+    return Pipeline
+
+
+class _Notice:
+    """Says once that kernels are compiling: at once on a terminal, and elsewhere if it drags on."""
+
+    def __init__(self) -> None:
+        self.seconds, self.given = 0.0, False
+
+    def consider(self) -> None:
+        if not self.given and sys.stderr and (sys.stderr.isatty() or self.seconds > _PATIENCE):
+            self.given = True
+            print(
+                "ndgrad: compiling CPU kernels for first use; they are kept on disk",
+                file=sys.stderr,
+            )
+
+
+_notice = _Notice()
+
+
+class Entry(registry.CPUDispatcher):
+    """A kernel that Python calls. Its cache goes by the source of `module` and its imports."""
+
+    def __init__(
+        self, function: Callable[..., object], options: dict[str, object], module: str
+    ) -> None:
+        options = {"no_cfunc_wrapper": True} | options
+        super().__init__(function, targetoptions=options, pipeline_class=_pipeline(_Optimised))
+        self._compiler.compile = functools.partial(self._compile_anew, self._compiler.compile)
+        with contextlib.suppress(RuntimeError):  # no folder for the cache is writable
+            self._cache = KernelCache(function, module)
+
     def compile(self, signature: object) -> object:
         with critical_section():
             return super().compile(signature)
 
+    @staticmethod
+    def _compile_anew(compile_form: Callable[..., object], *signature: object) -> object:
+        _notice.consider()
+        start, collecting = time.process_time(), gc.isenabled()
+        gc.disable()  # Numba makes many objects, and looking them over costs a fifth of its time
+        try:
+            return compile_form(*signature)
+        finally:
+            if collecting:
+                gc.enable()
+            _notice.seconds += time.process_time() - start
+            _notice.consider()
 
-def _compiler(*flags: str, **options: Any) -> Callable[[F], F]:
+
+class Fragment(registry.CPUDispatcher):
+    """A function that is compiled into the kernels that call it. Python calls its `entry`."""
+
+    def __init__(self, function: Callable[..., object], options: dict[str, object]) -> None:
+        self.options = options
+        inner = options | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+        super().__init__(function, targetoptions=inner, pipeline_class=_pipeline(_Unoptimised))
+
+    def get_call_template(self, kinds: Any, keywords: Any) -> object:
+        # Or each literal argument would have a form of its own.
+        return super().get_call_template(tuple(map(types.unliteral, kinds)), keywords)
+
+    def add_overload(self, compiled: Any) -> None:
+        self.overloads[tuple(compiled.signature.args)] = compiled
+        self.targetctx.insert_user_function(compiled.fndesc, compiled.fndesc, [compiled.library])
+
+    def get_overload(self, kinds: Any) -> object:
+        return self.overloads[tuple(kinds)].fndesc
+
+    def _make_finalizer(self) -> Callable[[], None]:
+        return lambda: None
+
+    @functools.cached_property
+    def entry(self) -> Entry:
+        return Entry(self.py_func, self.options, self.py_func.__module__)
+
+    def __call__(self, *args: object) -> object:
+        return self.entry(*args)
+
+
+def _compiler(*flags: str, **more: object) -> Callable[[F], F]:
     # `fastmath=True` would assume that there is no NaN or infinity, so the flags are named.
-    settings = {
-        "nopython": True,
-        "nogil": True,
-        "error_model": "numpy",
-        "fastmath": set(flags),
-        **options,
-    }
-
-    def compile_lazily(function: F) -> F:
-        dispatcher = _Dispatcher(function, targetoptions=dict(settings))
-        with contextlib.suppress(RuntimeError):  # no folder for the cache is writable
-            dispatcher._cache = KernelCache(function, _SOURCES)
-        return cast(F, dispatcher)
-
-    return compile_lazily
+    options = {"nopython": True, "nogil": True, "error_model": "numpy", "fastmath": set(flags)}
+    return lambda function: cast(F, Fragment(function, options | more))
 
 
 # Sums may be reordered, which lets them vectorise.
@@ -57,6 +161,17 @@ ordered_kernel = _compiler("contract")
 row_kernel = _compiler("contract", _nrt=False)
 # A scalar or row helper for kernels. It is compiled into its callers, in the order written.
 helper = _compiler("contract", forceinline=True)
+
+
+def named_after(contents: object) -> Callable[[F], F]:
+    """Name a kernel that a factory makes after what it is made from. The name keys the cache."""
+
+    def rename(function: F) -> F:
+        digest = hashlib.blake2b(repr(contents).encode(), digest_size=8).hexdigest()
+        function.__qualname__ = f"{function.__name__}_{digest}"
+        return function
+
+    return rename
 
 
 def destination(out: Buffer | None, like: Buffer) -> Buffer:

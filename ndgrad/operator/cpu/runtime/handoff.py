@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,8 +13,8 @@ from numba.core import callconv, cgutils
 from ndgrad.operator.cpu.vector.simd import IS_X86, primitive
 
 _WORD = ir.IntType(64)
-# entry(kernel, arguments, start, stop) gives the kernel's truth value, or its exception's address.
-_ENTRY = ir.FunctionType(_WORD, [_WORD] * 4)
+# entry(arguments, start, stop) gives the kernel's truth value, or its exception's address.
+_ENTRY = ir.FunctionType(_WORD, [_WORD] * 3)
 
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
@@ -53,41 +52,38 @@ def call(builder: Any, address: Any, *words: Any) -> Any:
     return builder.call(builder.inttoptr(address, kind.as_pointer()), words)
 
 
-def signature_key(kinds: Iterable[Any]) -> int:
-    """A number for some Numba types that is the same in every process."""
-    digest = hashlib.blake2b(str(list(map(str, kinds))).encode(), digest_size=7)
-    return int.from_bytes(digest.digest())
+@primitive(lambda address: types.CPointer(types.int64))
+def words_at(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, _WORD.as_pointer())
 
 
 @intrinsic
-def packed(typing: Any, arguments: Any) -> Any:
-    """The key of a tuple's types, an entry for kernels that take them, and the tuple's address.
+def packed(typing: Any, kernel: Any, arguments: Any) -> Any:
+    """The addresses of an entry for a kernel, and of the tuple of its last arguments.
 
-    The address holds until the calling function returns.
+    They hold until the calling function returns.
     """
-    kinds = (types.int64, types.int64, *arguments)
+    called = kernel.get_call_type(typing, (types.int64, types.int64, *arguments), {})
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        key, slot = signature_key(arguments), cgutils.alloca_once_value(builder, values[0])
-        entry = ir.Function(builder.module, _ENTRY, f"entry_{key:x}")
+        slot = cgutils.alloca_once_value(builder, values[1])
+        entry = ir.Function(builder.module, _ENTRY, builder.module.get_unique_name("entry"))
         entry.linkage = "internal"
         inner = ir.IRBuilder(entry.append_basic_block())
-        kernel, address, start, stop = entry.args
+        address, start, stop = entry.args
         given = cgutils.unpack_tuple(inner, inner.load(inner.inttoptr(address, slot.type)))
-        kind = context.call_conv.get_function_type(types.int64, kinds)
+        compiled = kernel.dispatcher.overloads[called.args]
+        context.add_linking_libs([compiled.library])
+        callee = context.declare_function(builder.module, compiled.fndesc)
         status, result = context.call_conv.call_function(
-            inner,
-            inner.inttoptr(kernel, kind.as_pointer()),
-            types.int64,
-            kinds,
-            (start, stop, *given),
+            inner, callee, called.return_type, called.args, (start, stop, *given)
         )
-        truth = inner.zext(cgutils.is_not_null(inner, result), _WORD)
+        truth = inner.zext(result, _WORD) if called.return_type == types.boolean else _WORD(1)
         inner.ret(inner.select(status.is_error, inner.ptrtoint(status.excinfoptr, _WORD), truth))
-        words = _WORD(key), builder.ptrtoint(entry, _WORD), builder.ptrtoint(slot, _WORD)
+        words = builder.ptrtoint(entry, _WORD), builder.ptrtoint(slot, _WORD)
         return context.make_tuple(builder, signature.return_type, words)
 
-    return types.UniTuple(types.int64, 3)(arguments), generate
+    return types.UniTuple(types.int64, 2)(kernel, arguments), generate
 
 
 @intrinsic

@@ -16,9 +16,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from ndgrad.core.critical import critical_section
 from ndgrad.core.threads import pool
-from ndgrad.operator.cpu.runtime.compiling import helper, row_kernel
+from ndgrad.operator.cpu.runtime.compiling import Entry, helper, row_kernel
 from ndgrad.operator.cpu.runtime.handoff import (
     add,
     call,
@@ -27,19 +26,18 @@ from ndgrad.operator.cpu.runtime.handoff import (
     raise_again,
     read,
     relax,
-    signature_key,
+    words_at,
 )
 
 _WORK_PER_THREAD = 1 << 15  # streamed elements that repay a hand-over
 _RANGES_PER_THREAD = 4  # so that a thread that starts late or is descheduled delays little
 _MOST_THREADS = 256
 _POLLS_PER_TURN, _TURNS = 32, 512  # a turn takes about two microseconds, and ends with a yield
-_UNKNOWN = -1
 
 # The board's words. Those that different threads write lie on different cache lines.
 _LINE = 8
 _TAKEN, _YIELD = 0, 1
-_EPOCH, _ENTRY, _KERNEL, _ARGUMENTS, _COUNT, _THREADS = range(_LINE, _LINE + 6)  # odd while open
+_EPOCH, _ENTRY, _ARGUMENTS, _COUNT, _THREADS = range(_LINE, _LINE + 5)  # odd while open
 _INSIDE, _JOINED, _DECLINED, _EXCEPTION = range(2 * _LINE, 2 * _LINE + 4)
 _CLAIMED = 3 * _LINE  # and on, a line for each thread's share of the ranges
 
@@ -64,7 +62,7 @@ def _work(board: Any, seat: int) -> None:
                 break
             start, stop = count * (first + i) // ranges, count * (first + i + 1) // ranges
             if start < stop:
-                outcome = call(board[_ENTRY], board[_KERNEL], board[_ARGUMENTS], start, stop)
+                outcome = call(board[_ENTRY], board[_ARGUMENTS], start, stop)
                 if outcome == 0:
                     board[_DECLINED] = 1
                 elif outcome != 1:
@@ -78,7 +76,7 @@ def _wait_a_moment(board: Any, polls: int) -> None:
         call(board[_YIELD])
 
 
-@row_kernel
+@helper
 def _watch(board: Any, seat: int, summons: Any, heard: int) -> None:
     """Help with each job that is posted, until none comes or the pool has other work."""
     served = polls = 0
@@ -96,17 +94,12 @@ def _watch(board: Any, seat: int, summons: Any, heard: int) -> None:
         served = epoch
 
 
-@row_kernel
-def _lead(board: Any, known: Any, job: Any, count: int, threads: int) -> int:
-    """Post a job and work on it. Gives what an entry would for the whole, or `_UNKNOWN`."""
-    (key, entry, arguments), kernel = job, 0
-    for i in range(0, len(known), 2):
-        kernel = known[i + 1] if known[i] == key else kernel
-    if kernel == 0:
-        return _UNKNOWN
+@helper
+def _lead(board: Any, entry: int, arguments: int, count: int, threads: int) -> int:
+    """Post a job and work on it. Gives what its entry would for the whole."""
     if exchange(board, _TAKEN, 1):  # another caller has the workers
-        return int(call(entry, kernel, arguments, 0, count))
-    board[_ENTRY], board[_KERNEL], board[_ARGUMENTS] = entry, kernel, arguments
+        return int(call(entry, arguments, 0, count))
+    board[_ENTRY], board[_ARGUMENTS] = entry, arguments
     board[_COUNT], board[_THREADS] = count, threads
     board[_JOINED], board[_DECLINED], board[_EXCEPTION] = 1, 0, 0
     for share in range(threads):
@@ -123,32 +116,40 @@ def _lead(board: Any, known: Any, job: Any, count: int, threads: int) -> int:
     return outcome
 
 
-class _Shared:
-    """A kernel's compiled forms, which are called by address so that none is compiled twice."""
-
-    def __init__(self, kernel: Any) -> None:
-        def lead(board: Any, known: Any, count: int, threads: int, arguments: Any) -> int:
-            outcome = _lead(board, known, packed(arguments), count, threads)
-            if outcome > 1:
-                raise_again(outcome)
-            return outcome
-
-        lead.__qualname__ = f"{kernel.__module__.rpartition('.')[2]}.{kernel.__qualname__}"
-        self.kernel, self.lead = kernel, row_kernel(lead)
-        self.known = np.empty(0, np.int64)  # pairs of a signature's key and an address
-        _watch(_board, 0, pool.summons, -1)  # compiled here, so that no worker holds Numba's lock
-        pool.linger = functools.partial(_watch, _board)
-
-    def learn(self, arguments: tuple[Any, ...]) -> None:
-        kinds = tuple(map(numba.typeof, arguments))
-        signature = (numba.int64, numba.int64, *kinds)
-        self.kernel.compile(signature)
-        compiled = self.kernel.overloads[signature]
-        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-        self.known = np.append(self.known, (signature_key(kinds), address))
+@row_kernel
+def _serve(board: int, seat: int, first: int, second: int, count: int, threads: int) -> int:
+    """Lead, in seat 0, or watch. Kernels call it by address, so that it is compiled only once."""
+    if seat == 0:
+        return _lead(words_at(board), first, second, count, threads)
+    _watch(words_at(board), seat, words_at(first), second)
+    return 0
 
 
-_shared = functools.cache(_Shared)
+@functools.cache
+def _server() -> tuple[int, int]:
+    """The addresses of `_serve` as a C function, and of the board."""
+    serve = Entry(_serve.py_func, _serve.options | {"no_cfunc_wrapper": False}, __name__)  # type: ignore[attr-defined]
+    serve.compile((numba.int64,) * 6)  # here, so that no worker holds Numba's lock
+    (compiled,) = serve.overloads.values()
+    board = _board.ctypes.data
+    pool.linger = lambda seat, summons, heard: serve(board, seat, summons.ctypes.data, heard, 0, 0)
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name), board
+
+
+@functools.cache
+def _entry(kernel: Any) -> Entry:
+    def run(serve: int, board: int, count: int, threads: int, arguments: Any) -> bool:
+        entry, address = packed(kernel, arguments)
+        if threads > 1:
+            outcome = call(serve, board, 0, entry, address, count, threads)
+        else:
+            outcome = call(entry, address, 0, count)
+        if outcome > 1:
+            raise_again(outcome)
+        return bool(outcome)
+
+    run.__qualname__ = f"{kernel.__module__.partition('.cpu.')[2]}.{kernel.__qualname__}"
+    return Entry(run, _serve.options | {"_nrt": True}, kernel.__module__)  # type: ignore[attr-defined]
 
 
 def parallel_for(kernel: Any, count: int, work: int, *arguments: Any) -> bool:
@@ -160,13 +161,10 @@ def parallel_for(kernel: Any, count: int, work: int, *arguments: Any) -> bool:
     """
     threads = min(pool.size, count, work // _WORK_PER_THREAD, _MOST_THREADS)
     if threads <= 1:
-        return bool(kernel(0, count, *arguments))
-    shared = _shared(kernel)
+        return _entry(kernel)(0, 0, count, 1, arguments)  # type: ignore[no-any-return]
+    serve, board = _server()
     pool.rouse(threads - 1)
-    while (outcome := shared.lead(_board, shared.known, count, threads, arguments)) == _UNKNOWN:
-        with critical_section():
-            shared.learn(arguments)
-    return outcome == 1
+    return _entry(kernel)(serve, board, count, threads, arguments)  # type: ignore[no-any-return]
 
 
 def _clear_board() -> None:

@@ -56,17 +56,21 @@ MASK = Vector(types.boolean)
 def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     """Make `emit(builder, *values)` callable in kernels; `result(*types)` gives its type.
 
-    An array arrives as a pointer to its first entry.
+    An array arrives as a pointer to its first entry, and a tuple of arrays as a list of those.
     """
 
     def define(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            lowered = [
-                context.make_array(kind)(context, builder, value).data
-                if isinstance(kind, types.Array)
-                else value
-                for kind, value in zip(signature.args, values, strict=True)
-            ]
+            def lower(kind: types.Type, value: ir.Value) -> object:
+                if isinstance(kind, types.Array):
+                    return context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.BaseTuple) and any(
+                    isinstance(k, types.Array) for k in kind
+                ):
+                    return list(map(lower, kind, cgutils.unpack_tuple(builder, value)))
+                return value
+
+            lowered = map(lower, signature.args, values)
             made = emit(builder, *lowered)
             return context.get_dummy_value() if signature.return_type is types.none else made
 
@@ -272,14 +276,6 @@ def converted(builder: Any, values: Any, like: Any) -> Any:
 @primitive(lambda values: Vector(types.float64))
 def wide(builder: Any, values: Any) -> Any:
     return _emit_as(builder, values, ir.DoubleType())
-
-
-@primitive(lambda values: values)
-def as_exponent(builder: Any, values: Any) -> Any:
-    """The powers of two whose exponent fields are the low bits of these float32s."""
-    integers = ir.VectorType(_INT32, LANES)
-    bits = builder.shl(builder.bitcast(values, integers), integers([23] * LANES))
-    return builder.bitcast(bits, values.type)
 
 
 @primitive(lambda a, b: a)

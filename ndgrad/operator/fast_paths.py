@@ -1,0 +1,94 @@
+"""The calls that skip the dispatcher, because it would cost more than their work.
+
+They are ufuncs on small arrays, and views by integers and slices. Each is taken only while there is
+no hook, and leaves every other case, and every error, to its operator.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ndgrad.core.array import A, Array, wrap
+from ndgrad.core.backend import Buffer, quiet_context
+from ndgrad.core.tape import mode
+from ndgrad.operator.backward import record_call
+from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.hooks import hooks
+
+Ufunc = Callable[..., Buffer] | None
+
+_new: Callable[[type], Any] = object.__new__
+_BASIC = frozenset({int, slice})
+
+
+def unary(operator: Operator, ufunc: Ufunc) -> Callable[..., Any]:
+    """The public function of an operator on one array."""
+    call = operator._call
+
+    def function(data: Array[A], out: A | None = None, name: str | None = None) -> A:
+        if ufunc and out is None and not hooks and isinstance(data, Array) and data._spec.is_small:
+            x, spec = data._data, data._spec
+            result: A = _new(data._result_class)
+            result._data, result._ctx, result._spec = quiet_context().run(ufunc, x), spec.ctx, spec
+            result._version, result._source = [0, -1], None
+            if data._source is not None and mode.recording:
+                record_call(operator.gradient, (data,), (x,), (), result)
+            return result
+        return call((data,), (), out)  # type: ignore[no-any-return]
+
+    return function
+
+
+def binary(arrays: Operator, with_number: Operator, ufunc: Ufunc) -> Callable[[Any, Any], Any]:
+    """The method for an operator such as `+`, whose right operand is an array or a number."""
+    on_arrays, on_number = arrays._call, with_number._call
+
+    def method(self: Array, other: object) -> Any:
+        if not isinstance(other, Array):
+            return on_number((self,), (other,), None)
+        spec = self._spec
+        if (
+            spec is not other._spec
+            or type(self) is not type(other)
+            or not spec.is_small
+            or not ufunc
+            or hooks
+        ):
+            return on_arrays((self, other), (), None)
+        a, b, result = self._data, other._data, _new(self._result_class)
+        result._data, result._ctx, result._spec = quiet_context().run(ufunc, a, b), spec.ctx, spec
+        result._version, result._source = [0, -1], None
+        if mode.recording:
+            record_call(arrays.gradient, (self, other), (a, b), (), result)
+        return result
+
+    return method
+
+
+def indexing(getitem: Callable[[Any, Any], A], basic: Operator) -> Callable[[Any, Any], A]:
+    """`getitem`, which ends in the operator `basic` for a key of integers and slices."""
+
+    @functools.wraps(getitem)
+    def method(self: Array, key: Any) -> A:
+        parts, data = key if type(key) is tuple else (key,), self._data
+        if hooks or type(data) is not np.ndarray or not _BASIC.issuperset(map(type, parts)):
+            return getitem(self, key)
+        try:
+            values = data[(*parts, ...)]
+        except (IndexError, TypeError, ValueError):
+            return getitem(self, key)
+        result: A
+        if values.flags.c_contiguous:
+            result = wrap(values if values.ndim else values[None], self._ctx, self._version, self)
+        else:
+            result = wrap(values.copy(), self._ctx, None, self)
+        if self._source is not None and mode.recording:
+            region = tuple([slice(p, p + 1 or None) if type(p) is int else p for p in parts])
+            record_call(basic.gradient, (self,), (), (region, None), result)
+        return result
+
+    return method
