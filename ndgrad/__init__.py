@@ -14,36 +14,11 @@ from ndgrad.migration import absent_part, alias_as_mxnet
 __version__ = "0.1.0"
 
 __all__ = [
-    "Context",
-    "MXNetError",
-    "StorageFallbackWarning",
-    "alias_as_mxnet",
-    "autograd",
-    "base",
-    "context",
-    "cpu",
-    "cpu_pinned",
-    "current_context",
-    "get_num_threads",
-    "gluon",
-    "gpu",
-    "init",
-    "initializer",
-    "io",
-    "kv",
-    "kvstore",
-    "lr_scheduler",
-    "metric",
-    "nd",
-    "ndarray",
-    "operator",
-    "optimizer",
-    "profiler",
-    "random",
-    "set_num_threads",
-    "sparse",
-    "test_utils",
-]
+    "Context", "MXNetError", "StorageFallbackWarning", "alias_as_mxnet", "autograd", "base",
+    "context", "cpu", "cpu_pinned", "current_context", "get_num_threads", "gluon", "gpu", "init",
+    "initializer", "io", "kv", "kvstore", "lr_scheduler", "metric", "nd", "ndarray", "operator",
+    "optimizer", "profiler", "random", "set_num_threads", "sparse", "test_utils",
+]  # fmt: skip
 
 sys.modules[f"{__name__}.nd"] = nd
 

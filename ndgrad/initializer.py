@@ -19,23 +19,9 @@ from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
 
 __all__ = [
-    "Bilinear",
-    "Constant",
-    "InitDesc",
-    "Initializer",
-    "LSTMBias",
-    "Load",
-    "MSRAPrelu",
-    "Mixed",
-    "Normal",
-    "One",
-    "Orthogonal",
-    "Uniform",
-    "Xavier",
-    "Zero",
-    "create",
-    "register",
-]
+    "Bilinear", "Constant", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu", "Mixed",
+    "Normal", "One", "Orthogonal", "Uniform", "Xavier", "Zero", "create", "register",
+]  # fmt: skip
 
 _Class = TypeVar("_Class", bound=type)
 _CLASSES: dict[str, type] = {}

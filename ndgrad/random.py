@@ -30,21 +30,10 @@ from ndgrad.ndarray.random import (
 from ndgrad.operator.arguments import as_int
 
 __all__ = [
-    "exponential",
-    "gamma",
-    "generalized_negative_binomial",
-    "get_state",
-    "multinomial",
-    "negative_binomial",
-    "normal",
-    "poisson",
-    "randint",
-    "randn",
-    "seed",
-    "set_state",
-    "shuffle",
+    "exponential", "gamma", "generalized_negative_binomial", "get_state", "multinomial",
+    "negative_binomial", "normal", "poisson", "randint", "randn", "seed", "set_state", "shuffle",
     "uniform",
-]
+]  # fmt: skip
 
 
 def seed(seed_state: int, ctx: Context | Literal["all"] = "all") -> None:

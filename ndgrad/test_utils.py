@@ -17,18 +17,10 @@ from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
 
 __all__ = [
-    "almost_equal",
-    "assert_almost_equal",
-    "check_numeric_gradient",
-    "default_context",
-    "list_gpus",
-    "rand_ndarray",
-    "rand_shape_2d",
-    "rand_shape_3d",
-    "rand_shape_nd",
-    "rand_sparse_ndarray",
+    "almost_equal", "assert_almost_equal", "check_numeric_gradient", "default_context", "list_gpus",
+    "rand_ndarray", "rand_shape_2d", "rand_shape_3d", "rand_shape_nd", "rand_sparse_ndarray",
     "same",
-]
+]  # fmt: skip
 
 # Relative and absolute tolerance, by the size of a float.
 _TOLERANCES = {2: (1e-2, 1e-1), 4: (1e-4, 1e-3), 8: (1e-5, 1e-20)}

@@ -10,21 +10,9 @@ from ndgrad.gluon.trainer import Trainer
 from ndgrad.migration import explain_absent_parts
 
 __all__ = [
-    "Block",
-    "Constant",
-    "DeferredInitializationError",
-    "HybridBlock",
-    "Parameter",
-    "ParameterDict",
-    "SymbolBlock",
-    "Trainer",
-    "contrib",
-    "data",
-    "loss",
-    "nn",
-    "rnn",
-    "utils",
-]
+    "Block", "Constant", "DeferredInitializationError", "HybridBlock", "Parameter", "ParameterDict",
+    "SymbolBlock", "Trainer", "contrib", "data", "loss", "nn", "rnn", "utils",
+]  # fmt: skip
 
 explain_absent_parts(__name__)
 

@@ -14,25 +14,13 @@ from ndgrad.gluon.hybrid import HybridBlock
 from ndgrad.gluon.nn.layer import Naming
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
-from ndgrad.operator.nn import picked_log_softmax
+from ndgrad.operator.nn.cross_entropy import picked_log_softmax
 
 __all__ = [
-    "CTCLoss",
-    "CosineEmbeddingLoss",
-    "HingeLoss",
-    "HuberLoss",
-    "KLDivLoss",
-    "L1Loss",
-    "L2Loss",
-    "LogisticLoss",
-    "Loss",
-    "PoissonNLLLoss",
-    "SDMLLoss",
-    "SigmoidBinaryCrossEntropyLoss",
-    "SoftmaxCrossEntropyLoss",
-    "SquaredHingeLoss",
-    "TripletLoss",
-]
+    "CTCLoss", "CosineEmbeddingLoss", "HingeLoss", "HuberLoss", "KLDivLoss", "L1Loss", "L2Loss",
+    "LogisticLoss", "Loss", "PoissonNLLLoss", "SDMLLoss", "SigmoidBinaryCrossEntropyLoss",
+    "SoftmaxCrossEntropyLoss", "SquaredHingeLoss", "TripletLoss",
+]  # fmt: skip
 
 Weights = NDArray | None
 

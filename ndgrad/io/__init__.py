@@ -7,13 +7,7 @@ from ndgrad.io.libsvm import LibSVMIter
 from ndgrad.migration import explain_absent_parts
 
 __all__ = [
-    "CSVIter",
-    "DataBatch",
-    "DataDesc",
-    "DataIter",
-    "LibSVMIter",
-    "NDArrayIter",
-    "ResizeIter",
-]
+    "CSVIter", "DataBatch", "DataDesc", "DataIter", "LibSVMIter", "NDArrayIter", "ResizeIter",
+]  # fmt: skip
 
 explain_absent_parts(__name__)

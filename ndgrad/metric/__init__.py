@@ -22,24 +22,7 @@ from ndgrad.metric.classification import (
 from ndgrad.metric.regression import MAE, MSE, RMSE, Loss, PearsonCorrelation
 
 __all__ = [
-    "F1",
-    "MAE",
-    "MCC",
-    "MSE",
-    "PCC",
-    "RMSE",
-    "Accuracy",
-    "CompositeEvalMetric",
-    "CrossEntropy",
-    "CustomMetric",
-    "EvalMetric",
-    "Loss",
-    "NegativeLogLikelihood",
-    "PearsonCorrelation",
-    "Perplexity",
-    "TopKAccuracy",
-    "check_label_shapes",
-    "create",
-    "np",
-    "register",
-]
+    "F1", "MAE", "MCC", "MSE", "PCC", "RMSE", "Accuracy", "CompositeEvalMetric", "CrossEntropy",
+    "CustomMetric", "EvalMetric", "Loss", "NegativeLogLikelihood", "PearsonCorrelation",
+    "Perplexity", "TopKAccuracy", "check_label_shapes", "create", "np", "register",
+]  # fmt: skip

@@ -10,16 +10,56 @@ from ndgrad.ndarray.interop import *
 from ndgrad.ndarray.ndarray import NDArray as NDArray
 from ndgrad.operator.conversion import *
 from ndgrad.operator.custom import Custom as Custom
-from ndgrad.operator.elementwise import *
-from ndgrad.operator.indexing import *
-from ndgrad.operator.linalg import *
-from ndgrad.operator.nn import *
-from ndgrad.operator.norms import *
-from ndgrad.operator.reduction import *
-from ndgrad.operator.sampling import *
-from ndgrad.operator.shape import *
-from ndgrad.operator.spatial import *
-from ndgrad.operator.updates import *
+from ndgrad.operator.elementwise.activations import *
+from ndgrad.operator.elementwise.arithmetic import *
+from ndgrad.operator.elementwise.comparison import *
+from ndgrad.operator.elementwise.maths import *
+from ndgrad.operator.elementwise.passthrough import *
+from ndgrad.operator.elementwise.selection import *
+from ndgrad.operator.indexing.coordinates import *
+from ndgrad.operator.indexing.sequences import *
+from ndgrad.operator.indexing.taking import *
+from ndgrad.operator.linalg.blas import *
+from ndgrad.operator.linalg.decompositions import *
+from ndgrad.operator.linalg.diagonals import *
+from ndgrad.operator.linalg.dot import *
+from ndgrad.operator.linalg.fully_connected import *
+from ndgrad.operator.linalg.triangular import *
+from ndgrad.operator.nn.activations import *
+from ndgrad.operator.nn.cross_entropy import *
+from ndgrad.operator.nn.ctc import *
+from ndgrad.operator.nn.dropout import *
+from ndgrad.operator.nn.normalization import *
+from ndgrad.operator.nn.outputs import *
+from ndgrad.operator.nn.probabilities import *
+from ndgrad.operator.nn.recurrent import *
+from ndgrad.operator.norms.l2_normalization import *
+from ndgrad.operator.norms.lrn import *
+from ndgrad.operator.norms.norm import *
+from ndgrad.operator.reduction.extremes import *
+from ndgrad.operator.reduction.ordering import *
+from ndgrad.operator.reduction.picking import *
+from ndgrad.operator.reduction.product import *
+from ndgrad.operator.reduction.summaries import *
+from ndgrad.operator.reduction.sums import *
+from ndgrad.operator.sampling.discrete import *
+from ndgrad.operator.sampling.functions import *
+from ndgrad.operator.shape.axes import *
+from ndgrad.operator.shape.joining import *
+from ndgrad.operator.shape.like import *
+from ndgrad.operator.shape.padding import *
+from ndgrad.operator.shape.repeats import *
+from ndgrad.operator.shape.reshaping import *
+from ndgrad.operator.shape.slices import *
+from ndgrad.operator.spatial.bitpacked import *
+from ndgrad.operator.spatial.convolution import *
+from ndgrad.operator.spatial.pooling import *
+from ndgrad.operator.spatial.resampling import *
+from ndgrad.operator.spatial.spacing import *
+from ndgrad.operator.updates.adaptive import *
+from ndgrad.operator.updates.decoupled import *
+from ndgrad.operator.updates.descent import *
+from ndgrad.operator.updates.multi_tensor import *
 
 # isort: split
 from ndgrad.ndarray import sparse as sparse

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ndgrad.core.array import Array
-from ndgrad.operator import conversion, elementwise, fast_paths, linalg, reduction
+from ndgrad.operator import conversion, fast_paths
 from ndgrad.operator.arguments import SCALAR_TYPES, Scalar
-from ndgrad.operator.elementwise import arithmetic, comparison
+from ndgrad.operator.elementwise import activations, arithmetic, comparison, maths, selection
 from ndgrad.operator.elementwise.binary import Binary
+from ndgrad.operator.linalg.dot import matmul
+from ndgrad.operator.reduction import extremes, ordering, picking, product, sums
 
 if TYPE_CHECKING:
     from ndgrad.ndarray.ndarray import NDArray
@@ -69,15 +71,15 @@ class MathMethods:
     __rshift__ = _forward(arithmetic.RIGHT_SHIFT)
     __rrshift__ = _reflected(arithmetic.RIGHT_SHIFT)
     __irshift__ = _in_place(arithmetic.RIGHT_SHIFT)
-    __neg__ = elementwise.negative
+    __neg__ = maths.negative
     __pos__ = conversion.identity
-    __abs__ = elementwise.abs
+    __abs__ = maths.abs
 
     def __matmul__(self: Any, other: NDArray) -> NDArray:
-        return linalg.matmul(self, other)
+        return matmul(self, other)
 
     def __rmatmul__(self: Any, other: NDArray) -> NDArray:
-        return linalg.matmul(other, self)
+        return matmul(other, self)
 
     __eq__ = _equality(comparison.EQUAL)
     __ne__ = _equality(comparison.NOT_EQUAL)
@@ -87,55 +89,55 @@ class MathMethods:
     __le__ = _forward(comparison.LESSER_EQUAL)
     __hash__ = object.__hash__
 
-    abs = elementwise.abs
-    arccos = elementwise.arccos
-    arccosh = elementwise.arccosh
-    arcsin = elementwise.arcsin
-    arcsinh = elementwise.arcsinh
-    arctan = elementwise.arctan
-    arctanh = elementwise.arctanh
-    cbrt = elementwise.cbrt
-    ceil = elementwise.ceil
-    clip = elementwise.clip
-    cos = elementwise.cos
-    cosh = elementwise.cosh
-    degrees = elementwise.degrees
-    exp = elementwise.exp
-    expm1 = elementwise.expm1
-    fix = elementwise.fix
-    floor = elementwise.floor
-    log = elementwise.log
-    log10 = elementwise.log10
-    log1p = elementwise.log1p
-    log2 = elementwise.log2
-    radians = elementwise.radians
-    rcbrt = elementwise.rcbrt
-    reciprocal = elementwise.reciprocal
-    relu = elementwise.relu
-    rint = elementwise.rint
-    round = elementwise.round
-    rsqrt = elementwise.rsqrt
-    sigmoid = elementwise.sigmoid
-    sign = elementwise.sign
-    sin = elementwise.sin
-    sinh = elementwise.sinh
-    sqrt = elementwise.sqrt
-    square = elementwise.square
-    tan = elementwise.tan
-    tanh = elementwise.tanh
-    trunc = elementwise.trunc
+    abs = maths.abs
+    arccos = maths.arccos
+    arccosh = maths.arccosh
+    arcsin = maths.arcsin
+    arcsinh = maths.arcsinh
+    arctan = maths.arctan
+    arctanh = maths.arctanh
+    cbrt = maths.cbrt
+    ceil = maths.ceil
+    clip = selection.clip
+    cos = maths.cos
+    cosh = maths.cosh
+    degrees = maths.degrees
+    exp = maths.exp
+    expm1 = maths.expm1
+    fix = maths.fix
+    floor = maths.floor
+    log = maths.log
+    log10 = maths.log10
+    log1p = maths.log1p
+    log2 = maths.log2
+    radians = maths.radians
+    rcbrt = maths.rcbrt
+    reciprocal = maths.reciprocal
+    relu = activations.relu
+    rint = maths.rint
+    round = maths.round
+    rsqrt = maths.rsqrt
+    sigmoid = activations.sigmoid
+    sign = maths.sign
+    sin = maths.sin
+    sinh = maths.sinh
+    sqrt = maths.sqrt
+    square = maths.square
+    tan = maths.tan
+    tanh = activations.tanh
+    trunc = maths.trunc
 
-    argmax = reduction.argmax
-    argmax_channel = reduction.argmax_channel
-    argmin = reduction.argmin
-    argsort = reduction.argsort
-    max = reduction.max
-    mean = reduction.mean
-    min = reduction.min
-    nanprod = reduction.nanprod
-    nansum = reduction.nansum
-    pick = reduction.pick
-    prod = reduction.prod
-    sort = reduction.sort
-    sum = reduction.sum
-    topk = reduction.topk
+    argmax = extremes.argmax
+    argmax_channel = extremes.argmax_channel
+    argmin = extremes.argmin
+    argsort = ordering.argsort
+    max = extremes.max
+    mean = sums.mean
+    min = extremes.min
+    nanprod = product.nanprod
+    nansum = sums.nansum
+    pick = picking.pick
+    prod = product.prod
+    sort = ordering.sort
+    sum = sums.sum
+    topk = ordering.topk

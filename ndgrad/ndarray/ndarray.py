@@ -18,7 +18,9 @@ from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedE
 from ndgrad.core.storage import check_stype
 from ndgrad.ndarray.math_methods import MathMethods
 from ndgrad.ndarray.shape_methods import ShapeMethods
-from ndgrad.operator import conversion, nn, norms
+from ndgrad.operator import conversion
+from ndgrad.operator.nn import probabilities
+from ndgrad.operator.norms.norm import norm
 from ndgrad.operator.routes import announce_fallback
 from ndgrad.operator.shape.like import zeros_as
 
@@ -195,7 +197,7 @@ class NDArray(MathMethods, ShapeMethods, Array["NDArray"], stype="default"):
         """A view of the same values through which no gradient flows."""
         return conversion.detach(self)
 
-    norm = norms.norm
-    softmax = nn.softmax
-    log_softmax = nn.log_softmax
-    softmin = nn.softmin
+    norm = norm
+    softmax = probabilities.softmax
+    log_softmax = probabilities.log_softmax
+    softmin = probabilities.softmin

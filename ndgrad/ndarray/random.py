@@ -30,25 +30,11 @@ from ndgrad.operator.sampling.functions import (
 )
 
 __all__ = [
-    "exponential",
-    "exponential_like",
-    "gamma",
-    "gamma_like",
-    "generalized_negative_binomial",
-    "generalized_negative_binomial_like",
-    "multinomial",
-    "negative_binomial",
-    "negative_binomial_like",
-    "normal",
-    "normal_like",
-    "poisson",
-    "poisson_like",
-    "randint",
-    "randn",
-    "shuffle",
-    "uniform",
-    "uniform_like",
-]
+    "exponential", "exponential_like", "gamma", "gamma_like", "generalized_negative_binomial",
+    "generalized_negative_binomial_like", "multinomial", "negative_binomial",
+    "negative_binomial_like", "normal", "normal_like", "poisson", "poisson_like", "randint",
+    "randn", "shuffle", "uniform", "uniform_like",
+]  # fmt: skip
 
 
 def _draw(

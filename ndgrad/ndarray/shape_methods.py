@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ndgrad.core.errors import InvalidValueError, naming
-from ndgrad.operator import fast_paths, indexing
-from ndgrad.operator import shape as rearranging
+from ndgrad.operator import fast_paths
 from ndgrad.operator.arguments import Axis, Scalar
+from ndgrad.operator.indexing import coordinates, taking
 from ndgrad.operator.indexing.reading import basic_getitem, getitem
 from ndgrad.operator.indexing.writing import setitem
-from ndgrad.operator.shape import reshaping
+from ndgrad.operator.shape import axes, joining, like, padding, repeats, reshaping, slices
 from ndgrad.operator.shape.arguments import Ints
 from ndgrad.operator.shape.slices import Bounds, region_between
 
@@ -70,33 +70,33 @@ class ShapeMethods:
 
     def broadcast_like(self: Any, other: NDArray) -> NDArray:
         """A copy broadcast to the shape of `other`."""
-        return rearranging.broadcast_like(self, other)
+        return repeats.broadcast_like(self, other)
 
     @property
     def T(self: Any) -> NDArray:
         """A copy with the axes reversed. A vector gives itself."""
-        return self if self.ndim == 1 else rearranging.transpose(self)
+        return self if self.ndim == 1 else axes.transpose(self)
 
-    broadcast_axes = rearranging.broadcast_axis
-    broadcast_to = rearranging.broadcast_to
-    depth_to_space = rearranging.depth_to_space
-    diag = rearranging.diag
-    flip = rearranging.flip
-    one_hot = indexing.one_hot
-    ones_like = rearranging.ones_like
-    pad = rearranging.pad
-    repeat = rearranging.repeat
-    reshape_like = rearranging.reshape_like
-    shape_array = rearranging.shape_array
-    size_array = rearranging.size_array
-    slice = rearranging.slice
-    slice_axis = rearranging.slice_axis
-    slice_like = rearranging.slice_like
-    space_to_depth = rearranging.space_to_depth
-    split = rearranging.split
-    split_v2 = rearranging.split_v2
-    swapaxes = rearranging.swapaxes
-    take = indexing.take
-    tile = rearranging.tile
-    transpose = rearranging.transpose
-    zeros_like = rearranging.zeros_like
+    broadcast_axes = repeats.broadcast_axis
+    broadcast_to = repeats.broadcast_to
+    depth_to_space = axes.depth_to_space
+    diag = padding.diag
+    flip = axes.flip
+    one_hot = coordinates.one_hot
+    ones_like = like.ones_like
+    pad = padding.pad
+    repeat = repeats.repeat
+    reshape_like = reshaping.reshape_like
+    shape_array = like.shape_array
+    size_array = like.size_array
+    slice = slices.slice
+    slice_axis = slices.slice_axis
+    slice_like = slices.slice_like
+    space_to_depth = axes.space_to_depth
+    split = joining.split
+    split_v2 = joining.split_v2
+    swapaxes = axes.swapaxes
+    take = taking.take
+    tile = repeats.tile
+    transpose = axes.transpose
+    zeros_like = like.zeros_like

@@ -10,20 +10,7 @@ from ndgrad.operator.registry import public, register
 from ndgrad.operator.routes import set_fallback_limit
 
 __all__ = [
-    "CACHE",
-    "CHOICE",
-    "INPUTS",
-    "OUTPUT",
-    "Csr",
-    "CustomOp",
-    "CustomOpProp",
-    "Explanation",
-    "Kept",
-    "Operator",
-    "RowSparse",
-    "StorageFallbackWarning",
-    "explain",
-    "public",
-    "register",
+    "CACHE", "CHOICE", "INPUTS", "OUTPUT", "Csr", "CustomOp", "CustomOpProp", "Explanation", "Kept",
+    "Operator", "RowSparse", "StorageFallbackWarning", "explain", "public", "register",
     "set_fallback_limit",
-]
+]  # fmt: skip

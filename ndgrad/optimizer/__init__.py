@@ -9,28 +9,7 @@ from ndgrad.optimizer.optimizer import Optimizer, create, register
 from ndgrad.optimizer.updater import Updater, get_updater
 
 __all__ = [
-    "DCASGD",
-    "FTML",
-    "LAMB",
-    "LARS",
-    "NAG",
-    "SGD",
-    "SGLD",
-    "AdaDelta",
-    "AdaGrad",
-    "Adam",
-    "AdamW",
-    "Adamax",
-    "Ftrl",
-    "GroupAdaGrad",
-    "Nadam",
-    "Optimizer",
-    "RMSProp",
-    "Signum",
-    "Updater",
-    "clip_global_norm",
-    "contrib",
-    "create",
-    "get_updater",
-    "register",
-]
+    "DCASGD", "FTML", "LAMB", "LARS", "NAG", "SGD", "SGLD", "AdaDelta", "AdaGrad", "Adam", "AdamW",
+    "Adamax", "Ftrl", "GroupAdaGrad", "Nadam", "Optimizer", "RMSProp", "Signum", "Updater",
+    "clip_global_norm", "contrib", "create", "get_updater", "register",
+]  # fmt: skip

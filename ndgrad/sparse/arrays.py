@@ -11,7 +11,7 @@ from ndgrad.core.backend import HOST
 from ndgrad.core.errors import naming
 from ndgrad.ndarray.ndarray import NDArray
 from ndgrad.operator.conversion import component
-from ndgrad.operator.indexing import retain
+from ndgrad.operator.indexing.taking import retain
 
 
 class BaseSparseNDArray(NDArray):

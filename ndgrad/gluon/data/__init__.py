@@ -13,16 +13,8 @@ from ndgrad.gluon.data.sampler import (
 from ndgrad.migration import explain_absent_parts
 
 __all__ = [
-    "ArrayDataset",
-    "BatchSampler",
-    "DataLoader",
-    "Dataset",
-    "FilterSampler",
-    "RandomSampler",
-    "Sampler",
-    "SequentialSampler",
-    "SimpleDataset",
-    "vision",
-]
+    "ArrayDataset", "BatchSampler", "DataLoader", "Dataset", "FilterSampler", "RandomSampler",
+    "Sampler", "SequentialSampler", "SimpleDataset", "vision",
+]  # fmt: skip
 
 explain_absent_parts(__name__)

@@ -12,7 +12,7 @@ from ndgrad.gluon.parameter import Parameter
 from ndgrad.gluon.rnn.base import Stateful
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
-from ndgrad.operator.nn import rnn_param_concat
+from ndgrad.operator.nn.recurrent import rnn_param_concat
 
 _GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
 

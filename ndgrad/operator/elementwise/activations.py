@@ -10,6 +10,8 @@ from ndgrad.operator.backward import OUTPUT
 from ndgrad.operator.elementwise.families import Entrywise, differentiate, keep_sparse, unary
 from ndgrad.operator.registry import public
 
+__all__ = ["hard_sigmoid", "relu", "sigmoid", "smooth_l1", "softsign", "tanh"]
+
 # The sign passes NaN on, so that a diverged run shows.
 # fmt: off
 relu = unary("relu", "max(x, 0).", lambda xp, x: xp.maximum(x, x.dtype.type(0)),

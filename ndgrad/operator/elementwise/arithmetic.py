@@ -19,6 +19,14 @@ from ndgrad.operator.kernels.patterns import intersection, values_at
 from ndgrad.operator.kernels.totals import sum_to_shape
 from ndgrad.operator.registry import public
 
+__all__ = [
+    "add", "broadcast_add", "broadcast_div", "broadcast_hypot", "broadcast_maximum",
+    "broadcast_minimum", "broadcast_minus", "broadcast_mod", "broadcast_mul", "broadcast_plus",
+    "broadcast_power", "broadcast_sub", "divide", "elemwise_add", "elemwise_div", "elemwise_mul",
+    "elemwise_sub", "left_shift", "maximum", "minimum", "modulo", "multiply", "power",
+    "right_shift", "subtract", "true_divide",
+]  # fmt: skip
+
 
 def _integer_dtype(a: Any, b: Any) -> Any:
     dtype = (a if hasattr(a, "dtype") else b).dtype
@@ -100,9 +108,8 @@ ADD = Binary("add", Formula("add", bools=False), UNCHANGED, UNCHANGED, stem="plu
 SUB = Binary("sub", Formula("subtract", bools=False), UNCHANGED, Derivative(lambda xp, dy: -dy),
              stem="minus", keeps_zero=True,
              adds_sparse=lambda xp, a, b: _add_in_place(xp, a, _negated(b)))
-MUL = Binary("mul", "multiply", Derivative(lambda xp, dy, b: dy * b, 1),
-             Derivative(lambda xp, dy, a: dy * a, 0), mirror="mul")
-DIV = Binary("div", Formula("divide", _divide_integers), Derivative(lambda xp, dy, b: dy / b, 1),
+MUL = Binary("mul", "multiply", Derivative("multiply", 1), Derivative("multiply", 0), mirror="mul")
+DIV = Binary("div", Formula("divide", _divide_integers), Derivative("divide", 1),
              _BY_DIVISOR, dense_reflection=True)
 MOD = Binary("mod", Formula(_remainder, _remainder_of_integers),
              Derivative(lambda xp, dy, b: dy * (b != 0), 1),

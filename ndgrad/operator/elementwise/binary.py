@@ -66,7 +66,7 @@ def _as_number(x: Storage, scalar: Scalar) -> tuple[Any]:
 class Derivative(Formula):
     """`function(xp, dy, *saved)` for one operand. It `saves` some of 0, 1 and OUTPUT, in order."""
 
-    def __init__(self, function: Kernel, *saves: int) -> None:
+    def __init__(self, function: str | Kernel, *saves: int) -> None:
         super().__init__(function)
         self.saves = saves
 

@@ -17,6 +17,13 @@ from ndgrad.operator.elementwise.families import unary
 from ndgrad.operator.elementwise.signatures import BinaryFunction, MixedFunction
 from ndgrad.operator.kernels.formula import Formula
 
+__all__ = [
+    "broadcast_equal", "broadcast_greater", "broadcast_greater_equal", "broadcast_lesser",
+    "broadcast_lesser_equal", "broadcast_logical_and", "broadcast_logical_or",
+    "broadcast_logical_xor", "broadcast_not_equal", "equal", "greater", "greater_equal", "lesser",
+    "lesser_equal", "logical_and", "logical_not", "logical_or", "logical_xor", "not_equal",
+]  # fmt: skip
+
 
 def _as_written(x: Storage, scalar: Scalar) -> tuple[Any]:
     """An integer array is compared with the number itself, so that 2 < 2.5 holds."""

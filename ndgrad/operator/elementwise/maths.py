@@ -12,6 +12,13 @@ from ndgrad.operator.elementwise.signatures import UnaryFunction
 from ndgrad.operator.kernels.formula import Formula
 from ndgrad.operator.routes import Kernel
 
+__all__ = [
+    "abs", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctanh", "cbrt", "ceil", "cos",
+    "cosh", "degrees", "digamma", "erf", "erfinv", "exp", "expm1", "fix", "floor", "gamma",
+    "gammaln", "log", "log1p", "log2", "log10", "negative", "radians", "rcbrt", "reciprocal",
+    "rint", "round", "rsqrt", "sign", "sin", "sinh", "sqrt", "square", "tan", "trunc",
+]  # fmt: skip
+
 _DEGREES = 180 / math.pi
 _HALF_ROOT_PI = math.sqrt(math.pi) / 2
 

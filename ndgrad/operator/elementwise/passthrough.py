@@ -23,6 +23,11 @@ from ndgrad.operator.kernels.patterns import union
 from ndgrad.operator.plan import Fusion, Typed
 from ndgrad.operator.registry import public
 
+__all__ = [
+    "BlockGrad", "ElementWiseSum", "add_n", "amp_cast", "amp_multicast", "make_loss",
+    "stop_gradient",
+]  # fmt: skip
+
 
 @public("add_n", "ElementWiseSum")
 def add_n(

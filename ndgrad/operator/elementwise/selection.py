@@ -27,6 +27,8 @@ from ndgrad.operator.kernels.totals import sum_to_shape
 from ndgrad.operator.plan import Typed
 from ndgrad.operator.registry import public
 
+__all__ = ["clip", "where"]
+
 
 @public("clip")
 def clip(

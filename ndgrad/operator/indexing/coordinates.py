@@ -20,6 +20,11 @@ from ndgrad.operator.plan import Typed
 from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import Ints, as_ints
 
+__all__ = [
+    "batch_take", "gather_nd", "one_hot", "onehot_encode", "ravel_multi_index", "scatter_nd",
+    "unravel_index",
+]  # fmt: skip
+
 
 def _flat_ids(xp: Xp, coordinates: Buffer, shape: Shape, mode: str = "python") -> Buffer:
     """Row-major positions on the leading axes of `shape`, from one row of coordinates for each."""

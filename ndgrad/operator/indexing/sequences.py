@@ -15,6 +15,8 @@ from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.kernels.rows import as_integers
 from ndgrad.operator.registry import public
 
+__all__ = ["SequenceLast", "SequenceMask", "SequenceReverse"]
+
 
 def _check(x: Storage, lengths: Storage | None, use_lengths: Any, axis: Any) -> tuple[int]:
     one_of(axis, (0, 1), "axis")

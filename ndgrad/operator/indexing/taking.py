@@ -26,6 +26,8 @@ from ndgrad.operator.kernels.rows import (
 from ndgrad.operator.plan import UNKNOWN, Effect
 from ndgrad.operator.registry import public
 
+__all__ = ["Embedding", "retain", "take"]
+
 
 @public("take")
 def take(

@@ -38,11 +38,7 @@ class Formula:
     ) -> None:
         self.integers, self.widens, self.bools = integers, widens, bools
         self.ufunc: np.ufunc | None = getattr(np, floats) if isinstance(floats, str) else None
-        self.function: Kernel = (
-            (lambda xp, *operands, **out: getattr(xp, floats)(*operands, **out))
-            if isinstance(floats, str)
-            else floats
-        )
+        self.function: Kernel = _by_name(floats) if isinstance(floats, str) else floats
 
     def reversed(self) -> Formula:
         """The same with its two operands exchanged."""
@@ -77,6 +73,13 @@ class Formula:
         given = Operands(operands, shape, dtype, math.prod(shape), out)
         # On the host a ufunc is one pass already, and needs no compiler.
         return (_on_numpy if self.ufunc and xp is np else _evaluate)(xp, self, given)
+
+
+def _by_name(name: str) -> Kernel:
+    ufunc = getattr(np, name)
+    if ufunc.nin == 1:
+        return lambda xp, x: (ufunc if xp is np else getattr(xp, name))(x)
+    return lambda xp, a, b: (ufunc if xp is np else getattr(xp, name))(a, b)
 
 
 class Operands(NamedTuple):
@@ -143,8 +146,9 @@ def _whole(
     widened = dtype == FLOAT16 and formula.widens
     if widened:
         values = [x.astype(FLOAT32) if isinstance(x, xp.ndarray) else x for x in values]
-    options = {"out": out} if formula.ufunc and not widened else {}
-    result: Buffer = formula.function(xp, *values, **options)
+    elif formula.ufunc and out is not None:
+        return getattr(xp, formula.ufunc.__name__)(*values, out=out)
+    result: Buffer = formula.function(xp, *values)
     return result.astype(FLOAT16) if widened else result
 
 

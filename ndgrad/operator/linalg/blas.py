@@ -24,6 +24,8 @@ from ndgrad.operator.plan import Fusion
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
 
+__all__ = ["khatri_rao", "linalg_gemm", "linalg_gemm2", "linalg_syrk"]
+
 
 def _scaled(x: Buffer, factor: float) -> Buffer:
     return x if factor == 1 else x * factor

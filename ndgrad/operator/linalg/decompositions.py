@@ -22,6 +22,11 @@ from ndgrad.operator.linalg.triangular import check_factor, solve
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
 
+__all__ = [
+    "linalg_det", "linalg_gelqf", "linalg_inverse", "linalg_potrf", "linalg_slogdet",
+    "linalg_syevd",
+]  # fmt: skip
+
 
 @contextlib.contextmanager
 def _refusing(xp: Xp, cause: str) -> Iterator[None]:

@@ -20,6 +20,11 @@ from ndgrad.operator.kernels.matmul import (
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
 
+__all__ = [
+    "linalg_extractdiag", "linalg_extracttrian", "linalg_makediag", "linalg_maketrian",
+    "linalg_sumlogdiag",
+]  # fmt: skip
+
 
 def _diagonal(xp: Xp, size: int, offset: int) -> tuple[Any, ...]:
     """The index of a diagonal in a stack of matrices."""

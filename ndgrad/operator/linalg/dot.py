@@ -34,6 +34,8 @@ from ndgrad.operator.linalg.folding import folded, folds, unfolded
 from ndgrad.operator.plan import Fusion
 from ndgrad.operator.registry import public
 
+__all__ = ["batch_dot", "dot", "matmul"]
+
 
 @public("dot")
 def dot(

@@ -18,6 +18,8 @@ from ndgrad.operator.linalg.folding import folded, folds, unfolded
 from ndgrad.operator.plan import Fusion
 from ndgrad.operator.registry import public
 
+__all__ = ["FullyConnected"]
+
 
 @public("FullyConnected")
 def FullyConnected(

@@ -21,6 +21,8 @@ from ndgrad.operator.kernels.matmul import (
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
 
+__all__ = ["linalg_potri", "linalg_trmm", "linalg_trsm"]
+
 _LARGE = 64  # from this size, solving one matrix at a time beats a batched general solver
 
 

@@ -14,13 +14,15 @@ from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.arguments import as_float, one_of
 from ndgrad.operator.backward import CHOICE, Kept
 from ndgrad.operator.builtin import builtin, like_input
-from ndgrad.operator.elementwise import relu, sigmoid, softsign, tanh
+from ndgrad.operator.elementwise.activations import relu, sigmoid, softsign, tanh
 from ndgrad.operator.elementwise.families import Entrywise
 from ndgrad.operator.kernels.formula import Formula
 from ndgrad.operator.kernels.totals import dense_totals
 from ndgrad.operator.plan import Effect
 from ndgrad.operator.registry import public
 from ndgrad.operator.routes import Kernel
+
+__all__ = ["Activation", "LeakyReLU"]
 
 SELU_ALPHA = 1.6732632423543772
 SELU_SCALE = 1.0507009873554805

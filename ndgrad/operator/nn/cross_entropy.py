@@ -18,6 +18,8 @@ from ndgrad.operator.nn.probabilities import along, check_one_per_slice, clipped
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
 
+__all__ = ["softmax_cross_entropy"]
+
 
 @public("picked_log_softmax")
 def picked_log_softmax(

@@ -22,6 +22,8 @@ from ndgrad.operator.nn.cross_entropy import refuse_unknown_classes
 from ndgrad.operator.nn.probabilities import normalized_exp
 from ndgrad.operator.registry import public
 
+__all__ = ["CTCLoss", "ctc_loss"]
+
 
 @public("CTCLoss", "CTCLoss", "_contrib_CTCLoss", "_contrib_ctc_loss")
 def ctc_loss(

@@ -19,6 +19,8 @@ from ndgrad.operator.plan import Effect
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
 
+__all__ = ["Dropout"]
+
 
 @public("Dropout")
 def Dropout(

@@ -31,6 +31,8 @@ from ndgrad.operator.registry import public
 from ndgrad.operator.results import check_targets, sharing
 from ndgrad.operator.schema import Auxiliary
 
+__all__ = ["BatchNorm", "GroupNorm", "InstanceNorm", "LayerNorm"]
+
 
 @public("BatchNorm", "BatchNorm_v1", "CuDNNBatchNorm")
 def BatchNorm(

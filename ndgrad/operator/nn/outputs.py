@@ -22,6 +22,11 @@ from ndgrad.operator.nn.probabilities import along, normalized_exp
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
 
+__all__ = [
+    "LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput", "MakeLoss",
+    "Softmax", "SoftmaxOutput",
+]  # fmt: skip
+
 _NORMALIZATIONS = ("null", "batch", "valid")
 
 

@@ -21,6 +21,8 @@ from ndgrad.operator.plan import Typed
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable, widened
 
+__all__ = ["SoftmaxActivation", "log_softmax", "softmax", "softmin"]
+
 
 @public("softmax")
 def softmax(

@@ -27,6 +27,8 @@ from ndgrad.operator.plan import Effect, Fusion, Inferred
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
 
+__all__ = ["RNN"]
+
 
 @public("RNN")
 def RNN(

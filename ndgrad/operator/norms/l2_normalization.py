@@ -20,6 +20,8 @@ from ndgrad.operator.kernels.power_sums import Sums, csr_power_sums, power_sums
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
 
+__all__ = ["L2Normalization", "l2_normalize"]
+
 
 @public("L2Normalization")
 def L2Normalization(

@@ -17,6 +17,8 @@ from ndgrad.operator.kernels.power_sums import power_sums
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
 
+__all__ = ["LRN"]
+
 
 @public("LRN")
 def LRN(

@@ -20,6 +20,8 @@ from ndgrad.operator.plan import Fusion, Typed
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
 
+__all__ = ["norm"]
+
 
 @public("norm")
 def norm(

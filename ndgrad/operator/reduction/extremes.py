@@ -22,6 +22,8 @@ from ndgrad.operator.reduction.family import SHARED, in_slabs, reduction
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
 
+__all__ = ["argmax", "argmax_channel", "argmin", "max", "max_axis", "min", "min_axis"]
+
 
 def _refuse_empty(shape: Shape, axes: Axes) -> None:
     if any(shape[axis] == 0 for axis in axes):

@@ -25,6 +25,8 @@ from ndgrad.operator.reduction.picking import flat_positions, placed
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
 
+__all__ = ["argsort", "sort", "topk"]
+
 _WORTH_SELECTING = 8  # how many times k an axis must be for a partition to beat a sort
 
 

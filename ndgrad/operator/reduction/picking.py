@@ -17,6 +17,8 @@ from ndgrad.operator.backward import CHOICE, Kept
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.registry import public
 
+__all__ = ["choose_element_0index", "pick"]
+
 
 def flat_positions(xp: Xp, shape: Shape, axis: int, indices: Buffer) -> Buffer:
     """Where `indices` along `axis` lie in the flattened array. Their other axes are the array's."""

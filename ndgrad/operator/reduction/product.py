@@ -15,6 +15,8 @@ from ndgrad.operator.kernels.totals import accumulator, narrowed
 from ndgrad.operator.plan import Fusion
 from ndgrad.operator.reduction.family import reduction
 
+__all__ = ["nanprod", "prod"]
+
 
 @builtin("prod", last_shape, fusion=Fusion.REDUCTION)
 def _prod(xp: Xp, x: Buffer, axis: Axes, shape: Shape) -> Buffer:

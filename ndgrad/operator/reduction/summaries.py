@@ -21,6 +21,8 @@ from ndgrad.operator.kernels.power_sums import power_sums
 from ndgrad.operator.plan import Inferred, Typed
 from ndgrad.operator.registry import public
 
+__all__ = ["all_finite", "histogram", "multi_all_finite", "multi_sum_sq"]
+
 
 @public("histogram")
 def histogram(

@@ -23,6 +23,8 @@ from ndgrad.operator.reduction.family import in_slabs, reduction
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
 
+__all__ = ["cumsum", "mean", "moments", "nansum", "sum", "sum_axis"]
+
 
 def _count(shape: Shape, axes: Axes) -> int:
     return math.prod(map(shape.__getitem__, axes))

@@ -27,6 +27,8 @@ from ndgrad.operator.sampling.functions import layout
 if TYPE_CHECKING:
     from ndgrad.ndarray.ndarray import NDArray
 
+__all__ = ["random_randint", "sample_multinomial", "shuffle"]
+
 _INT32 = np.dtype(np.int32)
 _SUM_TOLERANCE = 1e-2  # loose enough for float16 probabilities
 

@@ -18,6 +18,25 @@ from ndgrad.operator.sampling import distributions
 if TYPE_CHECKING:
     from ndgrad.ndarray.ndarray import NDArray
 
+__all__ = [
+    "normal",
+    "random_exponential",
+    "random_gamma",
+    "random_generalized_negative_binomial",
+    "random_negative_binomial",
+    "random_normal",
+    "random_poisson",
+    "random_uniform",
+    "sample_exponential",
+    "sample_gamma",
+    "sample_generalized_negative_binomial",
+    "sample_negative_binomial",
+    "sample_normal",
+    "sample_poisson",
+    "sample_uniform",
+    "uniform",
+]  # fmt: skip
+
 
 def layout(shape: ShapeLike | None, dtype: DTypeLike | None, out: Any) -> tuple[Any, Any]:
     """The shape and dtype to draw: those of `out`, where they are not given."""
@@ -287,3 +306,7 @@ def sample_generalized_negative_binomial(
     return distributions.generalized_negative_binomial.sample(
         mu, alpha, params=(shape, dtype), out=out
     )
+
+
+normal = random_normal
+uniform = random_uniform

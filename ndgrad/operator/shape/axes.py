@@ -20,6 +20,17 @@ from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import Ints, ordered_axes
 from ndgrad.operator.tiers import tunable
 
+__all__ = [
+    "SwapAxis",
+    "depth_to_space",
+    "flip",
+    "moveaxis",
+    "reverse",
+    "space_to_depth",
+    "swapaxes",
+    "transpose",
+]  # fmt: skip
+
 Order = tuple[int, ...]  # for each axis of the result, the input's axis
 
 
@@ -194,3 +205,7 @@ def _space_to_depth(x: Storage, block_size: Any) -> tuple[Shape, Order, Shape]:
         raise ValueError(f"the height and width are not multiples of block_size, {block}")
     h, w = h // block, w // block
     return (n, c, h, block, w, block), (0, 3, 5, 1, 2, 4), (n, c * block * block, h, w)
+
+
+SwapAxis = swapaxes
+reverse = flip

@@ -22,6 +22,8 @@ from ndgrad.operator.plan import Fusion, Inferred
 from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import Ints, along, as_ints
 
+__all__ = ["Concat", "SliceChannel", "concat", "concatenate", "split", "split_v2", "stack"]
+
 
 def _regions(axis: int, bounds: Sequence[int]) -> list[Region]:
     return [along(axis, slice(start, stop)) for start, stop in itertools.pairwise(bounds)]
@@ -248,3 +250,5 @@ def _join_gradients(stype: str, join: Any) -> None:
 
 _join_gradients("csr", _concat_csr)
 _join_gradients("row_sparse", _concat_row_sparse)
+Concat = concat
+SliceChannel = split

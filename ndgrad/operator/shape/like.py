@@ -24,6 +24,8 @@ from ndgrad.operator.registry import public
 from ndgrad.operator.routes import Kernel
 from ndgrad.operator.shape.arguments import as_tuple
 
+__all__ = ["ones_like", "shape_array", "size_array", "zeros_like"]
+
 
 def _from_shape(infer: Infer) -> Callable[[Kernel], Builtin]:
     """Make an operator of a kernel that reads no values, and so serves every storage type."""

@@ -17,6 +17,8 @@ from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import Ints, along, as_ints, as_tuple, ordered_axes
 from ndgrad.operator.tiers import widened
 
+__all__ = ["Pad", "diag", "pad"]
+
 Widths: TypeAlias = tuple[tuple[int, int], ...]  # before and after, for each axis
 
 
@@ -122,3 +124,6 @@ def _backward_diag(xp: Xp, wrt: Wrt, dy: Buffer, k: int, axes: tuple[int, ...]) 
     steps = xp.arange(dy.shape[-1])
     dx[..., steps + max(-k, 0), steps + max(k, 0)] = dy
     return xp.moveaxis(dx, (-2, -1), axes)
+
+
+Pad = pad

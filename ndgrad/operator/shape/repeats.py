@@ -20,6 +20,8 @@ from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import Ints, as_ints, as_tuple, ordered_axes
 from ndgrad.operator.tiers import widened
 
+__all__ = ["broadcast_axes", "broadcast_axis", "broadcast_like", "broadcast_to", "repeat", "tile"]
+
 
 def _broadcast(xp: Xp, x: Buffer, shape: Shape) -> Buffer:
     return xp.broadcast_to(x, shape)
@@ -179,3 +181,6 @@ def _backward_repeat(xp: Xp, wrt: Wrt, dy: Buffer, repeats: int, axis: int | Non
     shape = wrt[0].shape
     before, size, after = (1, math.prod(shape), 1) if axis is None else around(shape, axis, axis)
     return dy.reshape(before * size, repeats, after).sum(axis=1).reshape(shape)
+
+
+broadcast_axes = broadcast_axis

@@ -18,6 +18,8 @@ from ndgrad.operator.plan import Fusion
 from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import Ints, as_ints, ordered_axes
 
+__all__ = ["Flatten", "Reshape", "expand_dims", "flatten", "reshape", "reshape_like", "squeeze"]
+
 Bound = int | None
 _KEEP, _INFER, _KEEP_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4
 
@@ -194,3 +196,5 @@ def _squeeze(x: Storage, axis: Any) -> Shape:
 
 reshaped_view, flattened_view = _reshape.view, _flatten.view
 expanded_view, squeezed_view = _expand_dims.view, _squeeze.view
+Flatten = flatten
+Reshape = reshape

@@ -25,6 +25,8 @@ from ndgrad.operator.plan import Fusion
 from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import along, as_tuple, ordered_axes
 
+__all__ = ["crop", "slice", "slice_axis", "slice_like"]
+
 Bounds: TypeAlias = int | Sequence[int | None] | None
 
 
@@ -146,3 +148,4 @@ def _backward_slice_like(xp: Xp, wrt: Wrt, dy: Storage, region: Region) -> Any:
 
 
 _backward_slice_like.route("sparse", gives="same")(_backward_slice_like.kernel)
+crop = slice

@@ -17,6 +17,8 @@ from ndgrad.operator.plan import Typed
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
 
+__all__ = ["binarize_pack", "binary_dense"]
+
 
 @public("binarize_pack")
 def binarize_pack(

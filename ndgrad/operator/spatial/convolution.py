@@ -24,6 +24,8 @@ from ndgrad.operator.spatial import correlation
 from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, is_channels_last, slide
 from ndgrad.operator.tiers import tunable
 
+__all__ = ["Convolution", "Convolution_v1", "Deconvolution"]
+
 
 @public("Convolution", "Convolution_v1")
 def Convolution(
@@ -260,3 +262,6 @@ def _check_deconvolution(
     if min(extent) < 1:
         raise ValueError(f"the result would have the spatial shape {extent}")
     return Windows(extent, size, stride, dilate, pad, count), int(given.num_group), channels_last
+
+
+Convolution_v1 = Convolution

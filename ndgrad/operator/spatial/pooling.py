@@ -23,6 +23,8 @@ from ndgrad.operator.registry import public
 from ndgrad.operator.spatial import pools
 from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, is_channels_last, slide
 
+__all__ = ["Pooling", "Pooling_v1", "avg_pool3d", "max_pool3d"]
+
 
 @public("Pooling", "Pooling_v1")
 def Pooling(
@@ -262,3 +264,6 @@ def _check_3d(
     windows = slide(extent, size, stride, (1, 1, 1), before, after, round_up=bool(ceil_mode))
     margins = (before, after) if count_include_pad else (zeros, zeros)
     return pool_type, windows, channels_last, margins if pool_type == "avg" else None
+
+
+Pooling_v1 = Pooling

@@ -22,6 +22,8 @@ from ndgrad.operator.spatial import convolution, correlation, pools
 from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, slide
 from ndgrad.operator.tiers import tunable, widened
 
+__all__ = ["UpSampling"]
+
 
 @public("UpSampling")
 def UpSampling(

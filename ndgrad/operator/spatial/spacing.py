@@ -19,6 +19,8 @@ from ndgrad.operator.registry import public
 from ndgrad.operator.spatial.windows import as_sizes
 from ndgrad.operator.tiers import widened
 
+__all__ = ["dilate", "scale_shift"]
+
 
 @public("dilate")
 def dilate(

@@ -6,6 +6,8 @@ from ndgrad.core.array import CLASSES, A, Array
 from ndgrad.operator.registry import public
 from ndgrad.operator.updates import algorithms
 
+__all__ = ["adam_update", "ftml_update", "ftrl_update", "rmsprop_update", "rmspropalex_update"]
+
 
 @public("adam_update")
 def adam_update(

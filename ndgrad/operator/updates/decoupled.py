@@ -16,6 +16,10 @@ from ndgrad.operator.conversion import cast, identity
 from ndgrad.operator.registry import public
 from ndgrad.operator.updates import algorithms
 
+__all__ = [
+    "lamb_update_phase1", "lamb_update_phase2", "mp_lamb_update_phase1", "mp_lamb_update_phase2",
+]  # fmt: skip
+
 
 @public("adamw_update")
 def adamw_update(

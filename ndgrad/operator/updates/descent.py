@@ -11,6 +11,11 @@ from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.registry import public
 from ndgrad.operator.updates import algorithms
 
+__all__ = [
+    "mp_nag_mom_update", "mp_sgd_mom_update", "mp_sgd_update", "multi_lars", "nag_mom_update",
+    "sgd_mom_update", "sgd_update", "signsgd_update", "signum_update",
+]  # fmt: skip
+
 
 @public("sgd_update")
 def sgd_update(

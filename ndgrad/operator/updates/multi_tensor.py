@@ -14,6 +14,12 @@ from ndgrad.operator.updates import algorithms
 from ndgrad.operator.updates.decoupled import adamw_unless_overflowed
 from ndgrad.operator.updates.update_operator import UpdateOperator
 
+__all__ = [
+    "multi_mp_sgd_mom_update", "multi_mp_sgd_update", "multi_sgd_mom_update", "multi_sgd_update",
+    "preloaded_multi_mp_sgd_mom_update", "preloaded_multi_mp_sgd_update",
+    "preloaded_multi_sgd_mom_update", "preloaded_multi_sgd_update",
+]  # fmt: skip
+
 
 def _side_by_side(name: str, count: int, out: Out[A], **lists: Any) -> list[tuple[Any, ...]]:
     """Each weight's entry of `out` and of the `lists`. None stands for a list of Nones."""

@@ -7,7 +7,7 @@ import ndgrad as mx
 from ndgrad import autograd, nd
 from ndgrad.core import threads
 from ndgrad.operator import tiers
-from ndgrad.operator.nn import picked_log_softmax
+from ndgrad.operator.nn.cross_entropy import picked_log_softmax
 from tests.support.devices import on_device
 
 pytest.importorskip("numba")

@@ -9,7 +9,7 @@ from scipy import special
 
 import ndgrad as mx
 from ndgrad import autograd, nd
-from ndgrad.operator.nn import picked_log_softmax
+from ndgrad.operator.nn.cross_entropy import picked_log_softmax
 
 
 def noise(*shape, seed=0):

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import ndgrad as mx
 from ndgrad import autograd, nd
-from ndgrad.operator.nn import rnn_param_concat
+from ndgrad.operator.nn.recurrent import rnn_param_concat
 
 GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
 

@@ -2,7 +2,8 @@ import functools
 
 import ndgrad as mx
 from ndgrad import autograd, nd
-from ndgrad.operator.nn import picked_log_softmax, rnn_param_concat
+from ndgrad.operator.nn.cross_entropy import picked_log_softmax
+from ndgrad.operator.nn.recurrent import rnn_param_concat
 from tests.operator.sample import Sample, fixed, normal, positive, uniform
 
 

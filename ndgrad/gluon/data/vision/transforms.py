@@ -21,24 +21,10 @@ from ndgrad.gluon.nn import Lambda, Sequential
 from ndgrad.ndarray import NDArray
 
 __all__ = [
-    "Cast",
-    "CenterCrop",
-    "Compose",
-    "CropResize",
-    "Normalize",
-    "RandomApply",
-    "RandomBrightness",
-    "RandomColorJitter",
-    "RandomContrast",
-    "RandomFlipLeftRight",
-    "RandomFlipTopBottom",
-    "RandomHue",
-    "RandomLighting",
-    "RandomResizedCrop",
-    "RandomSaturation",
-    "Resize",
-    "ToTensor",
-]
+    "Cast", "CenterCrop", "Compose", "CropResize", "Normalize", "RandomApply", "RandomBrightness",
+    "RandomColorJitter", "RandomContrast", "RandomFlipLeftRight", "RandomFlipTopBottom",
+    "RandomHue", "RandomLighting", "RandomResizedCrop", "RandomSaturation", "Resize", "ToTensor",
+]  # fmt: skip
 
 Size = int | Sequence[int]
 
