@@ -7,11 +7,12 @@ import logging
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from ndgrad import ndarray as nd
+from ndgrad.core.backend import Buffer
 from ndgrad.core.disk import Path
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import InvalidValueError, UnsupportedError, naming
@@ -23,6 +24,7 @@ __all__ = [
     "Normal", "One", "Orthogonal", "Uniform", "Xavier", "Zero", "create", "register",
 ]  # fmt: skip
 
+InitializerLike: TypeAlias = str | Mapping[str, object] | Callable[..., None] | None
 _Class = TypeVar("_Class", bound=type)
 _CLASSES: dict[str, type] = {}
 
@@ -33,7 +35,7 @@ def register(klass: _Class) -> _Class:
     return klass
 
 
-def create(init: Any, **kwargs: Any) -> Any:
+def create(init: InitializerLike, **kwargs: Any) -> Any:
     """An initializer from its name, or from what `dumps` gave; or the initializer given."""
     if callable(init) and not isinstance(init, type) and not kwargs:
         return init
@@ -58,7 +60,7 @@ class InitDesc(str):
     rows = slice(None)
 
     def __new__(
-        cls, name: str, attrs: Mapping[str, Any] | None = None, global_init: Any = None
+        cls, name: str, attrs: Mapping[str, object] | None = None, global_init: object = None
     ) -> Self:
         described = super().__new__(cls, name)
         described.attrs, described.global_init = attrs or {}, global_init
@@ -69,7 +71,7 @@ def _whole_shape(name: str, arr: NDArray) -> Shape:
     return getattr(name, "shape", None) or arr.shape
 
 
-def _assign(name: str, arr: NDArray, values: Any) -> None:
+def _assign(name: str, arr: NDArray, values: Buffer | NDArray) -> None:
     """Fill `arr` from values for the whole parameter, which may broadcast."""
     values = values.asnumpy() if isinstance(values, NDArray) else np.asarray(values)
     with naming(f"initializing {name}"):
@@ -304,7 +306,10 @@ class Load:
     """Values by name from a file or a dict, and `default_init` for other names."""
 
     def __init__(
-        self, param: Path | Mapping[str, NDArray], default_init: Any = None, verbose: bool = False
+        self,
+        param: Path | Mapping[str, NDArray],
+        default_init: Callable[[str, NDArray], None] | None = None,
+        verbose: bool = False,
     ) -> None:
         arrays = param if isinstance(param, Mapping) else nd.load(param)
         if not isinstance(arrays, Mapping):

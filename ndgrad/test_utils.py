@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from ndgrad import autograd, sparse
 from ndgrad import ndarray as nd
+from ndgrad.core.backend import Buffer
 from ndgrad.core.context import Context, current_context, num_gpus
 from ndgrad.core.dtypes import Shape, as_dtype, as_shape
 from ndgrad.core.errors import naming
@@ -36,7 +37,7 @@ def list_gpus() -> range:
     return range(num_gpus())
 
 
-def _on_host(value: Any) -> Any:
+def _on_host(value: Buffer | NDArray | Sequence[float | Sequence[float]]) -> Buffer:
     return value.asnumpy() if isinstance(value, NDArray) else np.asarray(value)
 
 
@@ -125,11 +126,11 @@ def rand_sparse_ndarray(
     dtype: DTypeLike | None = None,
     distribution: str | None = None,
     data_init: float | None = None,
-    rsp_indices: Any = None,
+    rsp_indices: object = None,
     modifier_func: Callable[[Any], Any] | None = None,
     shuffle_csr_indices: bool = False,
     ctx: Context | None = None,
-) -> tuple[NDArray, tuple[Any, ...]]:
+) -> tuple[NDArray, tuple[Buffer | NDArray, ...]]:
     """A random sparse array, with `(data, indices)` or, for CSR, `(indptr, indices, data)`.
 
     Values are `data_init` or uniform in [0, 1), passed through `modifier_func`. CSR entries are

@@ -55,7 +55,7 @@ def _arrays() -> None:
     nd.topk(x, k=2)
     nd.argsort(x)
     x.reshape(-1, 8).max(axis=1)
-    nd.binary_dense(*[nd.binarize_pack(x)] * 2)
+    nd.binary_dense(nd.binarize_pack(x), nd.binarize_pack(x))
     csr, other = (nd.eye(64, 256, k).tostype("csr") for k in (0, 1))
     for matrix in csr + other, csr * other, csr.T:
         matrix.sum(axis=1)

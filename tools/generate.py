@@ -5,12 +5,12 @@ They are the operator reference and the list of public names. Tests check that b
 
 import importlib
 import inspect
+import sys
 from pathlib import Path
 
 from ndgrad import nd
 from ndgrad.operator.backward import FLAT
 from ndgrad.operator.explanation import condition
-from ndgrad.operator.plan import Fusion
 from ndgrad.operator.registry import FUNCTIONS, OPERATORS
 
 ROOT = Path(__file__).parent.parent
@@ -69,8 +69,8 @@ INTRODUCTION = """\
 each function. Most also take `out=` and `name=`, which are left out here.
 
 - **Sparse routes** give the storage types that have a kernel, and that of the result. `rsp` is
-  row-sparse, `sparse` is either kind, `same` is that of the first sparse input, and `…` repeats.
-  Other sparse inputs take the [fallback](sparse.md#the-fallback).
+  row-sparse, `sparse` is either kind, `not_csr` is dense or row-sparse, `same` is that of the first
+  sparse input, and `…` repeats. Other sparse inputs take the [fallback](sparse.md#the-fallback).
 - **Gradient** is the order to which it can be differentiated: `any`, `first`, `zero` (the result
   does not vary with the inputs) or `none`.
 """
@@ -143,6 +143,7 @@ def routes(operator):
         f"{', '.join(route.stypes)}{', …' * route.repeats} → {route.gives}"
         + (f" if {condition(route)}" if route.when else "")
         for route in operator.routes
+        if route.stypes
     )
     return (
         "<br>".join(dict.fromkeys(described))
@@ -155,6 +156,19 @@ def gradient(operator):
     if not operator.differentiable:
         return "zero" if operator.gradient is FLAT else "none"
     return "first" if operator.gradient.once else "any"
+
+
+def family_of(function, operator):
+    """That of the module whose `__all__` lists the function, or else of the one that defines it."""
+    listing = (
+        path
+        for path, module in sorted(sys.modules.items())
+        if path.startswith("ndgrad.operator.")
+        and function.__name__ in getattr(module, "__all__", ())
+        and getattr(module, function.__name__) is function
+    )
+    paths = *listing, function.__module__, operator.kernel.__module__, type(operator).__module__
+    return next(part for path in paths for part in path.split(".") if part in FAMILIES)
 
 
 def operator_reference():
@@ -174,9 +188,7 @@ def operator_reference():
             summary = " ".join(inspect.getdoc(function).split("\n\n")[0].split()).replace(
                 "|", "\\|"
             )
-            paths = f"{function.__module__}.{operator.kernel.__module__}".split(".")
-            paths += ["elementwise"] * (operator.fusion is Fusion.ENTRYWISE)
-            family = next(part for part in (*paths, "shape") if part in FAMILIES)
+            family = family_of(function, operator)
             rows[family].append(
                 f"| {call} | {summary} | {routes(operator)} | {gradient(operator)} |"
             )

@@ -41,7 +41,7 @@ class Function:
     saved_tensors: tuple[Any, ...] = ()
     _recorded = False
 
-    def forward(self, *inputs: Any) -> Any:
+    def forward(self, *inputs: object) -> Any:
         """The result, or a tuple of results. Nothing is recorded in here."""
         raise UnsupportedError(f"{type(self).__name__} has no forward method")
 

@@ -167,7 +167,7 @@ def _deposit(xp: Xp, variable: Variable, term: Storage | None) -> None:
         storage.assign(xp, buffer, _nothing(xp, variable) if term is None else term)
     elif term is not None and variable.grad_req == "add":
         if isinstance(buffer, Sparse):
-            buffer.become(canonical.add(xp, buffer, storage.convert(xp, term, buffer.stype)))
+            buffer.become(canonical.add(xp, buffer, storage.convert(xp, term, buffer.stype)))  # type: ignore[arg-type]
         else:
             canonical.add_into(xp, buffer, term)
 
@@ -225,7 +225,7 @@ def _grad(
     ]
 
 
-def _result(xp: Xp, array: Any, term: Any, create_graph: bool) -> A:
+def _result(xp: Xp, array: Any, term: Any, create_graph: bool) -> Array:
     variable = array._source
     stype = "default" if create_graph else variable.stype
     result = wrap(storage.zeros(xp, variable.shape, variable.dtype, stype), array._ctx, like=array)
@@ -233,4 +233,4 @@ def _result(xp: Xp, array: Any, term: Any, create_graph: bool) -> A:
         storage.assign(xp, result._data, term._data if create_graph else term)
     if create_graph:
         record_call(_RESULT, (term, array), (), (), result)
-    return result
+    return result  # type: ignore[no-any-return]

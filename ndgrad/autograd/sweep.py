@@ -16,7 +16,7 @@ from ndgrad.core.backend import Buffer, Xp, quiet_context
 from ndgrad.core.context import CPU
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError, UnsupportedError
-from ndgrad.core.storage import Sparse
+from ndgrad.core.storage import Sparse, Storage
 from ndgrad.core.tape import Node, Source, Version
 from ndgrad.operator.backward import CACHE, FLAT, OUTPUT, PART, Patch, next_order
 from ndgrad.operator.dispatch import failure
@@ -33,7 +33,7 @@ class _Destination(Source):
     def __init__(self, variable: Variable) -> None:
         self.shape, self.dtype = variable.shape, variable.dtype
         self.ctx, self.stype = variable.ctx, variable.stype
-        self.out = variable.grad._data
+        self.out = storage.stored_values(variable.grad._data)
 
 
 class _Dense(Source):
@@ -183,7 +183,7 @@ class Sweep:
                 node.parents, node.order = None, moment
                 node.saved = node.stamps = node.params = ()
 
-    def _gather(self, node: Node, position: int, dy: Any) -> None:
+    def _gather(self, node: Node, position: int, dy: Storage) -> None:
         """Put the gradient of one result among those of its siblings."""
         assert node.outputs is not None
         terms = self.gradients.setdefault(node, [None] * len(node.outputs))
@@ -271,7 +271,7 @@ def _fall_back(xp: Xp, node: Node, inputs: list[Any]) -> list[Any]:
     return densified(xp, inputs)
 
 
-def _route(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:
+def _route(xp: Xp, node: Node, wrt: list[Any], dy: Storage | Sequence[Storage | None]) -> Any:
     """Run the backward kernel that suits the storage types of `dy` and the saved values."""
     inputs = [_with_zeros(xp, node, dy), *node.saved]
     sparse = _holds_sparse(inputs)
@@ -294,7 +294,9 @@ def _route(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:
     return through_hooks(call, compute)
 
 
-def _trace(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:
+def _trace(
+    xp: Xp, node: Node, wrt: list[Any], dy: Buffer | Sequence[Buffer | None]
+) -> list[Buffer | None]:
     """Run the dense backward kernel on recorded values, so that its result differentiates again."""
     if node.backward.once:
         raise UnsupportedError("it has no higher derivatives, so create_graph cannot pass it")
@@ -302,7 +304,7 @@ def _trace(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:
     if _holds_sparse(saved):
         saved = _fall_back(xp, node, saved)
     tracing = TracingNamespace(node.ctx)
-    dy = _with_zeros(tracing, node, dy)
+    dy = _with_zeros(tracing, node, dy)  # type: ignore[arg-type]
     dense = [source and _Dense(source) for source in wrt]
     terms = node.backward.kernel(tracing, dense, dy, *traced_saves(node, saved), *node.params)
     listed = list(terms) if type(terms) in (list, tuple) else [terms]
@@ -313,7 +315,7 @@ def _trace(xp: Xp, node: Node, wrt: list[Any], dy: Any) -> Any:
     return listed
 
 
-def _unbroadcast(xp: Xp, term: Any, shape: Shape) -> Buffer | Traced:
+def _unbroadcast(xp: Xp, term: Buffer, shape: Shape) -> Buffer | Traced:
     """Sum a gradient over the axes along which its array was broadcast."""
     if isinstance(term, Sparse):
         announce_fallback("_backward_broadcast", [term], "")

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ndgrad.core.backend import Buffer
+
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings
 _LARGEST_REUSED = 32 << 20  # the most that every glibc accepts
 _MOST_KEPT = 512 << 20
@@ -31,9 +33,9 @@ def _aligned(allocate: Callable[..., Any], shape: Sequence[int], dtype: DTypeLik
     return memory[first : first + count].reshape(shape)
 
 
-def empty(shape: Sequence[int], dtype: DTypeLike) -> Any:
+def empty(shape: Sequence[int], dtype: DTypeLike) -> Buffer:
     """`np.empty`, starting on a cache line if it is large."""
-    return _aligned(np.empty, shape, dtype)
+    return _aligned(np.empty, shape, dtype)  # type: ignore[no-any-return]
 
 
 def zeros(shape: Sequence[int], dtype: DTypeLike) -> Any:
@@ -42,12 +44,12 @@ def zeros(shape: Sequence[int], dtype: DTypeLike) -> Any:
 
 
 class _Alias:
-    def __init__(self, buffer: Any) -> None:
+    def __init__(self, buffer: Buffer) -> None:
         self.buffer, interface = buffer, buffer.__array_interface__
         self.__array_interface__ = interface | {"data": (interface["data"][0], False)}
 
 
-def writable_alias(buffer: Any) -> Any:
+def writable_alias(buffer: Buffer) -> Buffer:
     """The same memory, without NumPy's mark that it is read-only."""
     return np.asarray(_Alias(buffer))
 
@@ -98,7 +100,7 @@ class _Heap:
 _heap = _Heap()
 
 
-def watch(buffer: Any) -> None:
+def watch(buffer: Buffer) -> None:
     """Count a large host array towards the limit on freed memory that is kept."""
     owner = buffer if buffer.base is None else buffer.base
     if type(owner) is np.ndarray and owner.base is None:

@@ -114,16 +114,15 @@ class Variable(Source):
 
 
 def wrap(
-    storage: Storage, ctx: Context, version: Version | None = None, like: Array | None = None
-) -> Any:
+    storage: Storage, ctx: Context, version: Version | None = None, like: Array[A] | None = None
+) -> A:
     """A new array on `storage`, of the class that `like` gives its results.
 
     A view passes the version of the array that it looks into.
     """
     stype = getattr(storage, "stype", "default")
-    array = object.__new__(
-        CLASSES[stype] if like is None or stype != "default" else like._result_class
-    )
+    kind = CLASSES[stype] if like is None or stype != "default" else like._result_class
+    array: A = object.__new__(kind)  # type: ignore[assignment]
     array._data, array._ctx, array._version, array._source = storage, ctx, version or [0, -1], None
     array._spec = spec_of(storage.shape, storage.dtype, stype, ctx)
     return array

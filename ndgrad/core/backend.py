@@ -6,17 +6,35 @@ import contextlib
 import contextvars
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from types import ModuleType
+from typing import Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray as HostArray
 
 from ndgrad.core.critical import import_late
 from ndgrad.core.errors import MXNetError
 
 T = TypeVar("T")
-Xp: TypeAlias = Any  # the module `numpy` or `cupy`, or the stand-in that records a gradient
-Buffer: TypeAlias = Any  # a dense array of that module
+Buffer: TypeAlias = np.ndarray  # or what acts as one: CuPy's array, or a value being recorded
+
+
+class ArrayFunction(Protocol):
+    def __call__(self, *operands: object, **options: object) -> Buffer: ...
+    def at(self, target: Buffer, index: object, values: object, /) -> None: ...
+
+
+class Xp(Protocol):
+    """The module `numpy` or `cupy`, or the stand-in that records a gradient."""
+
+    @property
+    def ndarray(self) -> type[Buffer]: ...
+    @property
+    def linalg(self) -> ModuleType: ...
+    @property
+    def random(self) -> ModuleType: ...
+    def __getattr__(self, name: str) -> ArrayFunction: ...
+    def __hash__(self) -> int: ...
+
 
 # Like MXNet, operators give inf and NaN without a warning. NumPy keeps that setting in a context
 # variable, and running in a copy of this context is a tenth of the cost of `np.errstate`.
@@ -33,7 +51,7 @@ class _Scipy:
     def __init__(self, package: str) -> None:
         self._package = package
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> ModuleType:
         if name.startswith("_"):
             raise AttributeError(name)
         return import_late(f"{self._package}.{name}")
@@ -56,16 +74,16 @@ class Backend:
     tier = "cpu"  # the package under `ndgrad.operator` that holds its tuned kernels
 
     def __init__(self) -> None:
-        self._generator: Any = None
+        self._generator: np.random.Generator | None = None
         self._seed: int | None = None
 
     @property
-    def scipy(self) -> Any:
+    def scipy(self) -> _Scipy:
         """`scipy` or `cupyx.scipy`, with `special`, `sparse` and `linalg`."""
         return _HOST_SCIPY
 
     @property
-    def generator(self) -> Any:
+    def generator(self) -> np.random.Generator:
         """This device's random generator."""
         if self._generator is None:
             self._generator = self.xp.random.default_rng(self._seed)
@@ -78,7 +96,7 @@ class Backend:
         """A seed for another generator, from this device's."""
         return int(self.run(lambda xp: self.generator.random(1).item()) * 2**53)
 
-    def checked_linalg(self) -> contextlib.AbstractContextManager[Any]:
+    def checked_linalg(self) -> contextlib.AbstractContextManager[None]:
         """Within it, `xp.linalg` raises `LinAlgError` as NumPy does. A card then waits to know."""
         return contextlib.nullcontext()
 
@@ -96,11 +114,11 @@ class Backend:
         """`kernel(xp, *inputs, *params)`, which `create_graph` records as one call."""
         return kernel(self.xp, *inputs, *params)
 
-    def upload(self, values: HostArray[Any]) -> Buffer:
+    def upload(self, values: Buffer) -> Buffer:
         """Host values on this device. On the host it is `values` itself."""
         return values
 
-    def download(self, buffer: Buffer) -> HostArray[Any]:
+    def download(self, buffer: Buffer) -> Buffer:
         """A buffer's values on the host. On the host it is `buffer` itself."""
         return np.asarray(buffer)
 
@@ -116,32 +134,33 @@ class CudaBackend(Backend):
     def __init__(self, device_id: int) -> None:
         super().__init__()
         self.xp, self._scipy, self._errstate = load_cupy()
+        self._cuda = load_cupy()[0].cuda
         self.device_id = device_id
         self.follow(seeds.shared)
 
     @property
-    def scipy(self) -> Any:
+    def scipy(self) -> _Scipy:
         return self._scipy
 
     def follow(self, seed: int | None) -> None:
         """Start this card's own stream for a seed that all devices share."""
         self.seed(None if seed is None else (seed + (self.device_id + 1) * _SEED_STEP) % 2**64)
 
-    def checked_linalg(self) -> contextlib.AbstractContextManager[Any]:
-        return self._errstate(linalg="raise")  # type: ignore[no-any-return]
+    def checked_linalg(self) -> contextlib.AbstractContextManager[None]:
+        return self._errstate(linalg="raise")
 
     def run(self, kernel: Callable[..., T], *args: object, **options: object) -> T:
-        with self.xp.cuda.Device(self.device_id):
+        with self._cuda.Device(self.device_id):
             return quiet_context().run(kernel, self.xp, *args, **options)
 
-    def upload(self, values: HostArray[Any]) -> Buffer:
-        return self.run(lambda xp: xp.asarray(values))
+    def upload(self, values: Buffer) -> Buffer:
+        return self.run(lambda xp: xp.asarray(values))  # type: ignore[no-any-return]
 
-    def download(self, buffer: Buffer) -> HostArray[Any]:
+    def download(self, buffer: Buffer) -> Buffer:
         return np.asarray(self.run(lambda xp: xp.asnumpy(buffer)))
 
     def synchronize(self) -> None:
-        self.xp.cuda.Device(self.device_id).synchronize()
+        self._cuda.Device(self.device_id).synchronize()
 
 
 HOST = Backend()
@@ -156,7 +175,9 @@ def seed_all(seed: int) -> None:
         backend.follow(seed)
 
 
-def load_cupy() -> tuple[Any, Any, Any]:
+def load_cupy() -> tuple[
+    ModuleType, _Scipy, Callable[..., contextlib.AbstractContextManager[None]]
+]:
     """CuPy, its SciPy and its `errstate`."""
     return import_late("cupy"), _Scipy("cupyx.scipy"), import_late("cupyx").errstate
 
@@ -185,4 +206,4 @@ def backend_of(xp: Xp) -> Backend:
     if xp is np:
         return HOST
     own: Backend | None = getattr(xp, "ndgrad_backend", None)
-    return own or card(xp.cuda.runtime.getDevice())
+    return own or card(cast(ModuleType, xp).cuda.runtime.getDevice())

@@ -126,13 +126,14 @@ def add_into(xp: Xp, target: Buffer, addend: Storage) -> None:
 
 def add(xp: Xp, a: Storage, b: Storage) -> Storage:
     """The sum of two storages of one shape, in new buffers; sparse if both are."""
-    if not isinstance(a, Sparse) or not isinstance(b, Sparse):
-        if not isinstance(a, Sparse) and not isinstance(b, Sparse):
+    if not isinstance(a, Sparse):
+        if not isinstance(b, Sparse):
             return a + b
-        dense, sparse = (b, a) if isinstance(a, Sparse) else (a, b)
-        total = dense.copy()
-        add_into(xp, total, sparse)
+        total = a.copy()
+        add_into(xp, total, b)
         return total
+    if not isinstance(b, Sparse):
+        return add(xp, b, a)
     if isinstance(a, RowSparse) and isinstance(b, RowSparse):
         used = xp.unique(xp.concatenate([a.indices, b.indices]))
         data = xp.zeros((len(used), *a.shape[1:]), a.dtype)

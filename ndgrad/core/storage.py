@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias, cast, overload
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import DType, Shape
 
 STYPES = ("default", "row_sparse", "csr")
-
-Storage: TypeAlias = Any  # a Buffer, a Csr or a RowSparse
 
 
 class Sparse:
@@ -33,7 +31,7 @@ class Sparse:
 
     @property
     def dtype(self) -> DType:
-        return self.data.dtype  # type: ignore[no-any-return]
+        return self.data.dtype
 
     @property
     def ndim(self) -> int:
@@ -75,6 +73,9 @@ class Sparse:
         raise NotImplementedError
 
 
+Storage: TypeAlias = Buffer | Sparse
+
+
 class Csr(Sparse):
     """Row `i` holds `data[indptr[i]:indptr[i + 1]]` at the columns in that range of `indices`."""
 
@@ -99,9 +100,9 @@ class Csr(Sparse):
         if xp is np:
             return np.repeat(np.arange(self.shape[0]), np.diff(self.indptr))
         # On a card, `repeat` would wait for the host to learn the result's size.
-        return xp.searchsorted(self.indptr, xp.arange(self.size), side="right") - 1
+        return xp.searchsorted(self.indptr, xp.arange(self.size), side="right") - 1  # type: ignore[no-any-return]
 
-    def positions(self, xp: Xp) -> Any:
+    def positions(self, xp: Xp) -> tuple[Buffer, Buffer]:
         return self.rows(xp), self.indices
 
 
@@ -118,13 +119,13 @@ class RowSparse(Sparse):
     def parts(self) -> tuple[Buffer, ...]:
         return self.data, self.indices
 
-    def positions(self, xp: Xp) -> Any:
+    def positions(self, xp: Xp) -> Buffer:
         return self.indices
 
     def take(self, xp: Xp, rows: Buffer) -> Buffer:
         """The dense rows with these (valid) numbers, stored or not."""
         if len(self.indices) == self.shape[0]:
-            return self.data[rows]
+            return self.data[rows]  # type: ignore[no-any-return]
         if len(self.indices) == 0:
             return xp.zeros(rows.shape + self.shape[1:], self.dtype)
         slots = xp.minimum(xp.searchsorted(self.indices, rows), len(self.indices) - 1)
@@ -170,6 +171,12 @@ def to_dense(xp: Xp, storage: Storage) -> Buffer:
     return dense
 
 
+@overload
+def convert(xp: Xp, storage: Storage, stype: Literal["csr"]) -> Csr: ...
+@overload
+def convert(xp: Xp, storage: Storage, stype: Literal["row_sparse"]) -> RowSparse: ...
+@overload
+def convert(xp: Xp, storage: Storage, stype: str) -> Storage: ...
 def convert(xp: Xp, storage: Storage, stype: str) -> Storage:
     """`storage` as `stype`; itself if it has that type. Sparse to sparse is never dense between."""
     if stype_of(storage) == stype:
@@ -183,11 +190,11 @@ def convert(xp: Xp, storage: Storage, stype: str) -> Storage:
         data = xp.zeros((len(used), shape[1]), storage.dtype)
         data[slots, storage.indices] = storage.data
         return RowSparse(data, used, shape)
+    block = stored_values(storage)
     if stype == "row_sparse":
-        flat = storage.reshape(shape[0], math.prod(shape[1:]))
+        flat = block.reshape(shape[0], math.prod(shape[1:]))
         used = xp.flatnonzero((flat != 0).any(axis=1))
-        return RowSparse(storage[used], used, shape)
-    block = storage.data if isinstance(storage, RowSparse) else storage
+        return RowSparse(block[used], used, shape)
     rows, columns = xp.nonzero(block)
     data = block[rows, columns]
     if isinstance(storage, RowSparse):
@@ -198,7 +205,7 @@ def convert(xp: Xp, storage: Storage, stype: str) -> Storage:
 def assign(xp: Xp, target: Storage, source: Storage) -> None:
     """Give `target` the values of `source`, keeping its dtype and storage type."""
     if isinstance(target, Sparse):
-        converted = convert(xp, source, target.stype)
+        converted = cast(Sparse, convert(xp, source, target.stype))
         target.become(converted.astype(target.dtype, copy=converted is source))
     elif isinstance(source, Sparse):
         target.fill(0)

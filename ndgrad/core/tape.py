@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from ndgrad.core.backend import Buffer
 from ndgrad.core.context import Context
@@ -31,8 +31,13 @@ class Source:
     out: Buffer | None = None  # a buffer that a kernel may write the gradient into, and return
     may_be_sparse = True  # whether the gradient may be, at all
 
+    if TYPE_CHECKING:  # so that `source and gradient` is a gradient or None
 
-Wrt: TypeAlias = Sequence[Any]  # for each input its Source, or None if no gradient is wanted
+        def __bool__(self) -> Literal[True]: ...
+
+
+Wrt: TypeAlias = Sequence[Source | None]  # for each input; None if no gradient is wanted
+Wanted: TypeAlias = tuple[Source]  # the same, where only the first input has a gradient
 
 
 class Node(Source):

@@ -70,7 +70,8 @@ def train(tables: list[NDArray], pairs: Pairs, steps: int, store: mx.kv.KVStore)
 def neighbours(table: NDArray, word: int, count: int = 6) -> list[int]:
     """The words whose vectors point most nearly the same way."""
     unit = nd.L2Normalization(table)
-    nearest = nd.topk(nd.dot(unit, unit[word]), k=min(count + 1, len(table)), dtype="int32")
+    scores, k = nd.dot(unit, unit[word]), min(count + 1, len(table))
+    _, nearest = nd.topk(scores, k=k, ret_typ="both", dtype="int32")
     return [other for other in nearest.asnumpy().tolist() if other != word][:count]
 
 

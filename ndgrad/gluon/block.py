@@ -20,6 +20,8 @@ from ndgrad.gluon.parameter import Contexts, Parameter
 from ndgrad.gluon.parameter_dict import ParameterDict
 from ndgrad.gluon.summary import summarize
 from ndgrad.gluon.utils import HookHandle
+from ndgrad.initializer import InitializerLike
+from ndgrad.ndarray import NDArray
 
 
 class Block:
@@ -126,7 +128,7 @@ class Block:
 
     def initialize(
         self,
-        init: Any = None,
+        init: InitializerLike = None,
         ctx: Contexts = None,
         verbose: bool = False,
         force_reinit: bool = False,
@@ -167,7 +169,7 @@ class Block:
 
     load_params = load_parameters
 
-    def _namings(self, saved: dict[str, Any]) -> Iterator[dict[str, Parameter]]:
+    def _namings(self, saved: dict[str, NDArray]) -> Iterator[dict[str, Parameter]]:
         """The parameters under each kind of name that a file may use."""
         yield self._collect_params_with_prefix()
         full = dict(self.collect_params())

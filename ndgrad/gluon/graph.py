@@ -49,7 +49,7 @@ class Graph:
     statistics: set[int]  # BatchNorm's variables, which are too large for float16
 
 
-def _literal(text: Any) -> Any:
+def _literal(text: object) -> Any:
     """A number, a tuple of numbers, a truth value or None; any other text stays text."""
     if not isinstance(text, str) or len(text) > MAX_ATTRIBUTE:
         raise ValueError(f"an attribute is not a string of at most {MAX_ATTRIBUTE} characters")
@@ -68,7 +68,7 @@ def _literal(text: Any) -> Any:
     return tuple(value) if isinstance(value, list) else value
 
 
-def _edges(listed: Any, places: list[int]) -> list[Edge]:
+def _edges(listed: object, places: list[int]) -> list[Edge]:
     match listed:
         case list() if all(isinstance(edge, list) and len(edge) in (2, 3) for edge in listed):
             if all(

@@ -49,7 +49,7 @@ def function_named(operator: str) -> Callable[..., Any] | None:
     return _FILLERS.get(operator) or (FUNCTIONS[operator].call if operator in FUNCTIONS else None)
 
 
-def run(operator: str, /, *inputs: Any, **arguments: Any) -> Any:
+def run(operator: str, /, *inputs: Any, **arguments: object) -> Any:
     """Call an operator that `function_named` knows."""
     function = _FILLERS.get(operator) or FUNCTIONS[operator].call
     return _BROADCASTING.get(function, function)(*inputs, **arguments)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from ndgrad import autograd
@@ -75,11 +76,11 @@ class HybridBlock(Block):
         with ctx:
             return self.hybrid_forward(nd, *args, **kwargs)
 
-    def hybrid_forward(self, F: Any, *args: Any, **params: Any) -> Any:  # type: ignore[no-redef]
+    def hybrid_forward(self, F: ModuleType, *args: object, **params: object) -> Any:  # type: ignore[no-redef]
         """The computation."""
         raise UnsupportedError(f"{type(self).__name__} has no hybrid_forward method")
 
-    def infer_shape(self, *args: Any) -> None:
+    def infer_shape(self, *args: object) -> None:
         """Settle deferred shapes for these inputs, by running the block once."""
         if type(self).infer_shape is HybridBlock.infer_shape:
             with autograd.pause():

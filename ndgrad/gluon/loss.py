@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+from types import ModuleType
 from typing import Any, Unpack
 
 from ndgrad import ndarray as nd
@@ -26,7 +27,7 @@ Weights = NDArray | None
 
 
 def _apply_weighting(
-    F: Any, loss: NDArray, weight: float | None = None, sample_weight: Weights = None
+    F: ModuleType, loss: NDArray, weight: float | None = None, sample_weight: Weights = None
 ) -> NDArray:
     """Users' own losses call this and `_reshape_like` by these names."""
     if sample_weight is not None:
@@ -34,7 +35,7 @@ def _apply_weighting(
     return loss if weight is None or weight == 1 else loss * weight
 
 
-def _reshape_like(F: Any, x: NDArray, y: NDArray) -> NDArray:
+def _reshape_like(F: ModuleType, x: NDArray, y: NDArray) -> NDArray:
     return x if x.shape == y.shape else x.reshape(y.shape)
 
 
@@ -73,7 +74,7 @@ class L2Loss(Loss):
         super().__init__(weight, batch_axis, **naming)
 
     def hybrid_forward(
-        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+        self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
         return self._mean(F.square(pred - _reshape_like(F, label, pred)), sample_weight, 0.5)
 
@@ -87,7 +88,7 @@ class L1Loss(Loss):
         super().__init__(weight, batch_axis, **naming)
 
     def hybrid_forward(
-        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+        self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
         return self._mean(F.abs(pred - _reshape_like(F, label, pred)), sample_weight)
 
@@ -106,7 +107,7 @@ class HuberLoss(Loss):
         self._rho = rho
 
     def hybrid_forward(
-        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+        self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
         error = pred - _reshape_like(F, label, pred)
         return self._mean(F.smooth_l1(error, self._rho**-0.5), sample_weight)
@@ -130,7 +131,7 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
 
     def hybrid_forward(
         self,
-        F: Any,
+        F: ModuleType,
         pred: NDArray,
         label: NDArray,
         sample_weight: Weights = None,
@@ -164,7 +165,7 @@ class SoftmaxCrossEntropyLoss(Loss):
         self._axis, self._sparse_label, self._from_logits = axis, sparse_label, from_logits
 
     def hybrid_forward(
-        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+        self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
         if not self._sparse_label:
             logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
@@ -194,7 +195,7 @@ class KLDivLoss(Loss):
         self._from_logits, self._axis = from_logits, axis
 
     def hybrid_forward(
-        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+        self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
         logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
         terms = _apply_weighting(
@@ -221,7 +222,7 @@ class CTCLoss(Loss):
 
     def hybrid_forward(
         self,
-        F: Any,
+        F: ModuleType,
         pred: NDArray,
         label: NDArray,
         pred_lengths: NDArray | None = None,
@@ -254,7 +255,7 @@ class HingeLoss(_MarginLoss):
     """The mean of `max(0, margin - pred * label)`, for labels of -1 and 1."""
 
     def hybrid_forward(
-        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+        self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
         return self._mean(self._shortfall(pred, label), sample_weight)
 
@@ -263,7 +264,7 @@ class SquaredHingeLoss(_MarginLoss):
     """The mean of `max(0, margin - pred * label)²`, for labels of -1 and 1."""
 
     def hybrid_forward(
-        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+        self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
         return self._mean(F.square(self._shortfall(pred, label)), sample_weight)
 
@@ -272,7 +273,7 @@ class TripletLoss(_MarginLoss):
     """`max(0, |pred - positive|² - |pred - negative|² + margin)`."""
 
     def hybrid_forward(
-        self, F: Any, pred: NDArray, positive: NDArray, negative: NDArray
+        self, F: ModuleType, pred: NDArray, positive: NDArray, negative: NDArray
     ) -> NDArray:
         near, far = (F.square(pred - _reshape_like(F, x, pred)) for x in (positive, negative))
         gap = _over_examples(F.sum, near - far, self._batch_axis)
@@ -295,7 +296,7 @@ class LogisticLoss(Loss):
         self._label_format = label_format
 
     def hybrid_forward(
-        self, F: Any, pred: NDArray, label: NDArray, sample_weight: Weights = None
+        self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
         label = _reshape_like(F, label, pred)
         label = (label + 1) / 2 if self._label_format == "signed" else label
@@ -321,7 +322,7 @@ class PoissonNLLLoss(Loss):
 
     def hybrid_forward(
         self,
-        F: Any,
+        F: ModuleType,
         pred: NDArray,
         target: NDArray,
         sample_weight: Weights = None,
@@ -352,7 +353,7 @@ class CosineEmbeddingLoss(Loss):
 
     def hybrid_forward(
         self,
-        F: Any,
+        F: ModuleType,
         input1: NDArray,
         input2: NDArray,
         label: NDArray,
@@ -379,7 +380,7 @@ class SDMLLoss(Loss):
         super().__init__(weight, batch_axis, **naming)
         self.smoothing_parameter = smoothing_parameter
 
-    def hybrid_forward(self, F: Any, x1: NDArray, x2: NDArray) -> NDArray:
+    def hybrid_forward(self, F: ModuleType, x1: NDArray, x2: NDArray) -> NDArray:
         x1, x2 = (x.swapaxes(0, self._batch_axis) for x in (x1, x2))
         count, smoothing = len(x1), self.smoothing_parameter
         distances = F.square(x1.expand_dims(1) - x2.expand_dims(0)).sum(axis=2)

@@ -16,6 +16,7 @@ from ndgrad.core.array import forget_history, unshare_from_tape
 from ndgrad.core.context import Context, as_context, current_context
 from ndgrad.core.dtypes import Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, call_site, naming, warn
+from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore.store import summed
 from ndgrad.kvstore.world import ALONE, World
 from ndgrad.ndarray import NDArray
@@ -48,7 +49,7 @@ class Parameter:
     array([1., 1.], dtype=float32)
     """
 
-    def __new__(cls, *args: Any, **options: Any) -> Self:
+    def __new__(cls, *args: Any, **options: object) -> Self:
         if cls is Parameter and "row_sparse" in (options.get("stype"), *args[9:10]):
             from ndgrad.gluon.table_parameter import TableParameter
 
@@ -63,7 +64,7 @@ class Parameter:
         dtype: DTypeLike | None = np.float32,
         lr_mult: float = 1.0,
         wd_mult: float = 1.0,
-        init: Any = None,
+        init: InitializerLike = None,
         allow_deferred_init: bool = False,
         differentiable: bool = True,
         stype: str = "default",
@@ -143,9 +144,9 @@ class Parameter:
 
     def initialize(
         self,
-        init: Any = None,
+        init: InitializerLike = None,
         ctx: Contexts = None,
-        default_init: Any = None,
+        default_init: InitializerLike = None,
         force_reinit: bool = False,
     ) -> None:
         """Fill the parameter on each `ctx`, by `init`, its own initializer, or `default_init`.

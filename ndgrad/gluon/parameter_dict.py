@@ -14,6 +14,7 @@ from ndgrad.core.dtypes import as_dtype
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
 from ndgrad.gluon.loading import load_into, read_named, without_roles
 from ndgrad.gluon.parameter import Constant, Contexts, Parameter
+from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 
 _FIRST_SETTING_STANDS = ("init", "allow_deferred_init", "differentiable", "grad_req")
@@ -95,7 +96,7 @@ class ParameterDict(Mapping[str, Parameter]):
 
     def initialize(
         self,
-        init: Any = None,
+        init: InitializerLike = None,
         ctx: Contexts = None,
         verbose: bool = False,
         force_reinit: bool = False,
@@ -121,7 +122,7 @@ class ParameterDict(Mapping[str, Parameter]):
         """The devices that any parameter is on."""
         return list({ctx: None for param in self.values() for ctx in param.list_ctx()})
 
-    def setattr(self, name: str, value: Any) -> None:
+    def setattr(self, name: str, value: object) -> None:
         """Set an attribute, such as `grad_req` or `lr_mult`, of every parameter."""
         for param in self.values():
             setattr(param, name, value)

@@ -11,6 +11,7 @@ from ndgrad import ndarray as nd
 from ndgrad.core.context import Context
 from ndgrad.core.errors import MXNetError
 from ndgrad.gluon.parameter import Contexts, Parameter, as_contexts
+from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore.table import Table
 from ndgrad.kvstore.world import World
 from ndgrad.ndarray import NDArray
@@ -27,7 +28,7 @@ class TableParameter(Parameter):
     _table: Table | None = None
     _first_use: Any = None  # an initializer that has yet to run
 
-    def _materialize(self, init: Any, contexts: list[Context]) -> None:
+    def _materialize(self, init: InitializerLike, contexts: list[Context]) -> None:
         # The values wait for their first use, when a Trainer has said how many ranks share them.
         self._table, self._first_use = None, init
         self._install(nd.zeros(self._shape or (), contexts[0], self._dtype, "row_sparse"), contexts)

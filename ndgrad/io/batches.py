@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import InvalidTypeError, UnsupportedError
@@ -23,7 +24,7 @@ class DataDesc(_NameAndShape):
     layout: str | None
 
     def __new__(
-        cls, name: str, shape: Shape, dtype: Any = np.float32, layout: str | None = "NCHW"
+        cls, name: str, shape: Shape, dtype: DTypeLike = np.float32, layout: str | None = "NCHW"
     ) -> Self:
         described = super().__new__(cls, name, shape)
         described.dtype, described.layout = dtype, layout

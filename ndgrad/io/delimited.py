@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from numpy.typing import NDArray as HostArray
 
 from ndgrad import ndarray as nd
+from ndgrad.core.backend import Buffer
 from ndgrad.core.disk import Path
 from ndgrad.core.dtypes import DType, Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import naming
@@ -55,7 +56,7 @@ class _CsvFile(TextFile[HostArray[Any]]):
         title = len(cells) != self.width and (len(cells) < self.width or is_word(cells[1]))
         return all(map(is_word, cells)) or (title and is_word(cells[0]))
 
-    def parse(self, line: str) -> HostArray[Any]:
+    def parse(self, line: str) -> Buffer:
         cells = self.cells(line)
         other = "." if self.decimal == "," else ","
         if other in line and (marked := next((cell for cell in cells if other in cell), None)):

@@ -11,7 +11,7 @@ from typing import Any, Generic, TextIO, TypeVar
 import numpy as np
 from numpy.typing import NDArray as HostArray
 
-from ndgrad.core.backend import quiet_context
+from ndgrad.core.backend import Buffer, quiet_context
 from ndgrad.core.disk import Path, accessing, as_path
 from ndgrad.core.dtypes import DType
 from ndgrad.core.errors import InvalidValueError, naming
@@ -40,7 +40,7 @@ def is_word(cell: str) -> bool:
     return bool(_WORD.match(cell)) and not missing
 
 
-def numbers(cells: Sequence[str], dtype: DType) -> HostArray[Any]:
+def numbers(cells: Sequence[str], dtype: DType) -> Buffer:
     """The cells as numbers of this dtype, or a ValueError that names the first one that is not."""
     if dtype.kind == "f" and "_" not in "".join(cells):
         try:

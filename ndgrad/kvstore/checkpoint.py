@@ -44,7 +44,7 @@ def _mapped(state: Any, change: Callable[[NDArray], NDArray]) -> Any:
     return state
 
 
-def _split_state(table: Table, state: Any) -> tuple[Any, list[NDArray]]:
+def _split_state(table: Table, state: tuple[NDArray, NDArray] | None) -> tuple[Any, list[NDArray]]:
     """The state with no rows left in its per-row arrays; and the shard and those arrays."""
     columns = [table.shard]
 
@@ -52,7 +52,7 @@ def _split_state(table: Table, state: Any) -> tuple[Any, list[NDArray]]:
         if not all(table.world.agree("save state", len(array) == len(table.shard))):
             return array
         columns.append(array)
-        return array[0:0]
+        return array[0:0]  # type: ignore[no-any-return]
 
     return _mapped(state, take_out), columns
 

@@ -133,7 +133,12 @@ class MpiWorld(World):
                 total.copyto(array)
 
     def _send_rows(
-        self, backend: Backend, rows: Buffer, received: Any, send: Callable[..., None], sent: Any
+        self,
+        backend: Backend,
+        rows: Buffer,
+        received: Sequence[int],
+        send: Callable[..., None],
+        sent: Sequence[int] | None,
     ) -> Buffer:
         """Run a v-collective on rows. `received` and `sent` count rows by rank."""
         width = math.prod(rows.shape[1:]) * rows.dtype.itemsize
@@ -147,7 +152,7 @@ class MpiWorld(World):
             )
         row.Free()
         self.bytes_sent += width * (len(rows) if sent is None else len(rows) - int(sent[self.rank]))
-        return result
+        return result  # type: ignore[no-any-return]
 
     def _gather_rows(self, backend: Backend, mine: RowSparse) -> RowSparse:
         counts = self._comm.allgather(len(mine.indices))
@@ -155,7 +160,7 @@ class MpiWorld(World):
             self._send_rows(backend, part, counts, self._comm.Allgatherv, None)
             for part in mine.parts
         )
-        return backend.run(merged_rows, rows, ids, mine.shape)  # type: ignore[no-any-return]
+        return backend.run(merged_rows, rows, ids, mine.shape)
 
     def swap_counts(self, sent: Sequence[int]) -> list[int]:
         return list(self._comm.alltoall(list(sent)))

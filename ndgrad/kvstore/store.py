@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ndgrad import autograd, initializer
 from ndgrad import ndarray as nd
@@ -14,6 +15,7 @@ from ndgrad.core.context import Context, as_context
 from ndgrad.core.disk import Path
 from ndgrad.core.dtypes import ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, UnsupportedError, naming
+from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore import checkpoint
 from ndgrad.kvstore.table import Table, check_shardable, selected_rows
 from ndgrad.kvstore.world import ALONE, World, job
@@ -55,7 +57,7 @@ def summed(arrays: Sequence[NDArray], ctx: Context) -> NDArray:
     return nd.add_n(*terms)
 
 
-def describe(key: Any, array: NDArray) -> str:
+def describe(key: object, array: NDArray) -> str:
     """What ranks must agree on before they add up an array."""
     return f"{key!r} {array.stype} {np.dtype(array.dtype)} {array.shape}"
 
@@ -119,7 +121,7 @@ class KVStore:
             groups.setdefault(each, []).extend(arrays)
         return groups
 
-    def _fitting(self, key: Keys, value: Any) -> dict[Key, list[NDArray]]:
+    def _fitting(self, key: Keys, value: NDArray | Sequence[NDArray]) -> dict[Key, list[NDArray]]:
         groups = self._grouped(key, value)
         for each, arrays in groups.items():
             shape = (self._tables[each] if each in self._tables else self._values[each]).shape
@@ -146,7 +148,12 @@ class KVStore:
                 self._tables[each] = table
 
     def init_table(
-        self, key: Key, shape: ShapeLike, init: Any, dtype: Any = None, ctx: Context | None = None
+        self,
+        key: Key,
+        shape: ShapeLike,
+        init: InitializerLike,
+        dtype: DTypeLike | None = None,
+        ctx: Context | None = None,
     ) -> None:
         """Make a row-sparse value of which each rank initializes, and ever holds, only its rows."""
         with naming("kv.init_table"):
@@ -211,7 +218,7 @@ class KVStore:
         self._agree("allreduce", dict(enumerate(arrays)))
         self._world.sum(arrays)
 
-    def broadcast(self, key: Keys, value: Any, out: Any, priority: int = 0) -> None:
+    def broadcast(self, key: Keys, value: object, out: object, priority: int = 0) -> None:
         """`init`, then `pull`."""
         self.init(key, value)
         self.pull(key, out, ignore_sparse=False)
@@ -255,7 +262,7 @@ class KVStore:
         """From now on, `push` calls `updater(key, sum, stored)`. MXNet documents this name."""
         self._updater = updater
 
-    def set_gradient_compression(self, compression_params: Any) -> None:
+    def set_gradient_compression(self, compression_params: object) -> None:
         """Refused: gradients always travel exactly."""
         raise UnsupportedError("set_gradient_compression: ndgrad does not compress gradients")
 

@@ -86,12 +86,12 @@ class Table:
         self.rows = slice(world.rank, None, world.size)
         self.shard = nd.zeros((len(range(shape[0])[self.rows]), *shape[1:]), ctx, dtype)
 
-    def _agree(self, step: str, note: Any = None) -> list[Any]:
+    def _agree(self, step: str, note: int | None = None) -> list[Any]:
         return self.world.agree(
             f"{step} {self.name} {self.shape} {np.dtype(self.shard.dtype)}", note
         )
 
-    def initialize(self, init: Any) -> None:
+    def initialize(self, init: object) -> None:
         """Fill this rank's rows, from a random stream of its own even if all ranks seed alike."""
         described = initializer.InitDesc(self.name)
         described.shape, described.rows = self.shape, self.rows
@@ -155,7 +155,7 @@ class Table:
         return _deliver(rows.detach(), params=(self,))
 
 
-def check_shardable(optimizer: Any, world: World, has_tables: bool) -> None:
+def check_shardable(optimizer: object, world: World, has_tables: bool) -> None:
     """Refuse the optimizers whose update on several ranks would not be that of one process."""
     kinds = {kind.__name__ for kind in type(optimizer).__mro__}
     if world.size > 1 and "SGLD" in kinds:

@@ -27,7 +27,7 @@ class World:
     size = 1
     bytes_sent = 0  # array data that this rank has handed over for other ranks
 
-    def agree(self, step: str, note: Any = None) -> list[Any]:
+    def agree(self, step: str, note: object = None) -> list[Any]:
         """Check that every rank is about to take the same `step`, and list their notes."""
         return [note]
 

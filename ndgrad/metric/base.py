@@ -69,7 +69,7 @@ def check_label_shapes(labels: Any, preds: Any, wrap: bool = False, shape: bool 
     return (listed(labels), listed(preds)) if wrap else (labels, preds)
 
 
-def listed(arrays: Any) -> list[Any]:
+def listed(arrays: Any) -> list[NDArray | float | str]:
     return list(arrays) if isinstance(arrays, (list, tuple)) else [arrays]
 
 
@@ -96,7 +96,7 @@ class EvalMetric:
         """Take in a batch: an array of labels and one of predictions, or a list of each."""
         raise UnsupportedError(f"{type(self).__name__} has no update method")
 
-    def update_dict(self, label: Mapping[str, Any], pred: Mapping[str, Any]) -> None:
+    def update_dict(self, label: Mapping[str, object], pred: Mapping[str, object]) -> None:
         """`update` with the arrays named by `label_names` and `output_names`, or with all."""
         self.update(
             [label[name] for name in self.label_names or label],
@@ -114,21 +114,21 @@ class EvalMetric:
         """Forget what `get` reports, but not what `get_global` does."""
         self.sum_metric, self.num_inst = 0.0, 0
 
-    def _value(self, total: Any, count: int) -> Any:
+    def _value(self, total: float, count: int) -> float:
         return total / count
 
     def get(self) -> tuple[Any, Any]:
         """The name and the value, which is NaN before any update."""
         return self.name, self._value(self.sum_metric, self.num_inst) if self.num_inst else math.nan
 
-    def get_global(self) -> tuple[Any, Any]:
+    def get_global(self) -> tuple[str, float]:
         """The name, and the value since the last `reset`."""
         if not self._has_global_stats:
             return self.get()
         total, count = self.global_sum_metric, self.global_num_inst
         return self.name, self._value(total, count) if count else math.nan
 
-    def get_name_value(self) -> list[tuple[str, Any]]:
+    def get_name_value(self) -> list[tuple[str, float]]:
         """`get`, as a list of pairs."""
         return list(zip(*map(listed, self.get()), strict=True))
 
@@ -191,7 +191,7 @@ class CompositeEvalMetric(EvalMetric):
         for metric in metrics or ():
             self.add(metric)
 
-    def add(self, metric: Any) -> None:
+    def add(self, metric: object) -> None:
         """Add anything that `create` accepts."""
         self.metrics.append(create(metric))
 
@@ -203,7 +203,7 @@ class CompositeEvalMetric(EvalMetric):
         for metric in self.metrics:
             metric.update(labels, preds)
 
-    def update_dict(self, label: Mapping[str, Any], pred: Mapping[str, Any]) -> None:
+    def update_dict(self, label: Mapping[str, object], pred: Mapping[str, object]) -> None:
         label = {name: label[name] for name in self.label_names or label}
         pred = {name: pred[name] for name in self.output_names or pred}
         for metric in self.metrics:
@@ -227,7 +227,7 @@ class CompositeEvalMetric(EvalMetric):
         return {**super().get_config(), "metrics": [each.get_config() for each in self.metrics]}
 
 
-def _unzipped(pairs: list[tuple[str, Any]]) -> tuple[list[str], list[Any]]:
+def _unzipped(pairs: Sequence[tuple[str, float]]) -> tuple[list[str], list[float]]:
     return [name for name, _ in pairs], [value for _, value in pairs]
 
 

@@ -149,7 +149,7 @@ class Perplexity(PairMetric):
         chances = _probabilities(label * counted, rows)[counted]
         return float(-np.log(np.maximum(chances, 1e-10)).sum()), len(chances)
 
-    def _value(self, total: Any, count: int) -> float:
+    def _value(self, total: float, count: int) -> float:
         return math.exp(total / count)
 
 
@@ -193,7 +193,7 @@ class _BinaryMetric(PairMetric):
             return scores
         return [(self._measure(np.sum([confusion for confusion, _ in scores], axis=0)), 1)]
 
-    def _value(self, total: Any, count: int) -> Any:
+    def _value(self, total: Any, count: int) -> float:
         return total / count if self.average == "macro" else self._measure(total)
 
 

@@ -97,7 +97,7 @@ class PearsonCorrelation(PairMetric):
         between = np.outer(shift, shift) * count * more[0] / both
         return both, total[1] + shift * more[0] / both, total[2] + more[2] + between
 
-    def _value(self, total: Any, count: int) -> Any:
+    def _value(self, total: Any, count: int) -> float:
         return total / count if self.average == "macro" else _pearson(total[2])
 
 

@@ -42,9 +42,8 @@ def _packed(shape: Shape) -> bytes:
 
 def _write_array(stream: BinaryIO, array: Storage) -> None:
     header = struct.pack("<Ii", _WITH_STYPE, STYPES.index(storage.stype_of(array)))
-    data, indices = array, []
+    data, indices = storage.stored_values(array), []
     if isinstance(array, Sparse):
-        data = array.data
         indices = [array.indptr, array.indices] if isinstance(array, Csr) else [array.indices]
         header += _packed(data.shape)
     header += _packed(array.shape) + struct.pack("<iii", *_HOST, DTYPES.index(data.dtype))

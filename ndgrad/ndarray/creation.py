@@ -15,9 +15,9 @@ from ndgrad.core import allocator, canonical, storage
 from ndgrad.core.array import wrap
 from ndgrad.core.backend import Buffer, Xp, quiet_context
 from ndgrad.core.context import Context, as_context
-from ndgrad.core.dtypes import DType, ShapeLike, as_dtype, as_shape
+from ndgrad.core.dtypes import DType, Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import call_site, naming
-from ndgrad.core.storage import check_stype
+from ndgrad.core.storage import Storage, check_stype
 from ndgrad.ndarray.ndarray import NDArray
 from ndgrad.operator.arguments import Scalar, as_float, as_int, as_scalar
 from ndgrad.operator.builtin import builtin, route_by_stype
@@ -32,7 +32,7 @@ def is_scipy_sparse(source: Any) -> bool:
     return scipy_sparse is not None and scipy_sparse.issparse(source)
 
 
-def host_values(source: Any, dtype: DType) -> HostArray[Any]:
+def host_values(source: Any, dtype: DType) -> Buffer:
     """A fresh contiguous NumPy array of `source`, of rank 1 or more."""
     if isinstance(source, (np.ndarray, np.generic)) and source.dtype.kind == "c":
         raise TypeError("complex values are not supported")
@@ -77,7 +77,7 @@ def _from_scipy(source: Any, ctx: Context, dtype: DTypeLike | None) -> NDArray:
     return wrap(backend.run(gate, *map(backend.upload, parts), tuple(source.shape)), ctx)
 
 
-def _warn_if_integers_changed(source: Any, values: HostArray[Any]) -> None:
+def _warn_if_integers_changed(source: Any, values: Buffer) -> None:
     if isinstance(source, np.ndarray) and (source.dtype.kind not in "iu" or source.itemsize < 4):
         return
     if values.size and (values.max() >= 2**24 or values.min() <= -(2**24)):
@@ -145,7 +145,7 @@ def empty(
 
 
 @builtin("full", lambda shape, val, dtype, stype: Typed(shape, dtype), flat=True)
-def _full(xp: Xp, shape: tuple[int, ...], val: float, dtype: DType, stype: str) -> Any:
+def _full(xp: Xp, shape: tuple[int, ...], val: float, dtype: DType, stype: str) -> Storage:
     if val == 0 and not np.signbit(val):
         return storage.zeros(xp, shape, dtype, stype)
     values = (allocator if xp is np else xp).empty(shape, dtype)
@@ -157,7 +157,9 @@ route_by_stype(_full, inputs=0)
 
 
 @_full.check
-def _check_full(shape: ShapeLike, val: Any, dtype: Any, stype: str) -> tuple[Any, ...]:
+def _check_full(
+    shape: ShapeLike, val: float, dtype: DTypeLike | None, stype: str
+) -> tuple[Shape, float, DType, str]:
     dtype = as_dtype(dtype)
     check_stype(stype, as_shape(shape))
     return as_shape(shape), as_scalar(val, dtype), dtype, stype
@@ -192,7 +194,7 @@ def _arange(xp: Xp, start: float, step: float, count: int, repeat: int, dtype: D
     return values if repeat == 1 else xp.repeat(values, repeat)
 
 
-def _exact(value: Any, what: str) -> float:
+def _exact(value: float, what: str) -> float:
     """A finite number; an integer if it is whole, because int64 holds more of those exactly."""
     if not math.isfinite(number := as_float(value, what)):
         raise ValueError(f"{what} must be finite, not {value}")
@@ -202,7 +204,12 @@ def _exact(value: Any, what: str) -> float:
 
 @_arange.check
 def _check_arange(
-    start: Any, stop: Any, step: Any, repeat: Any, infer_range: Any, dtype: Any
+    start: float,
+    stop: float | None,
+    step: float,
+    repeat: int,
+    infer_range: object,
+    dtype: DTypeLike | None,
 ) -> tuple[Any, ...]:
     if infer_range:
         raise NotImplementedError("infer_range needs a symbolic graph; give stop")
@@ -236,7 +243,13 @@ def _linspace(xp: Xp, start: float, stop: float, num: int, endpoint: bool, dtype
 
 
 @_linspace.check
-def _check_linspace(start: Any, stop: Any, num: Any, endpoint: Any, dtype: Any) -> tuple[Any, ...]:
+def _check_linspace(
+    start: float,
+    stop: float,
+    num: int | tuple[int, int, int, int, int, int, int],
+    endpoint: object,
+    dtype: DTypeLike | None,
+) -> tuple[float, float, int, bool, DType]:
     ends = as_float(start, "start"), as_float(stop, "stop")
     return *ends, as_int(num, "num", least=0), bool(endpoint), as_dtype(dtype)
 
@@ -262,5 +275,7 @@ def _eye(xp: Xp, rows: int, columns: int, k: int, dtype: DType) -> Buffer:
 
 
 @_eye.check
-def _check_eye(rows: Any, columns: Any, k: Any, dtype: Any) -> tuple[Any, ...]:
+def _check_eye(
+    rows: int, columns: int, k: int | str, dtype: DTypeLike | None
+) -> tuple[int, int, int, DType]:
     return as_int(rows, "N", 0), as_int(columns or rows, "M", 0), as_int(k, "k"), as_dtype(dtype)

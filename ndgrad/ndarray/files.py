@@ -67,8 +67,11 @@ def read(stream: BinaryIO, ctx: Context | None = None) -> Any:
     return _packed(*binary_format.read(stream), ctx)
 
 
-def _packed(storages: list[Storage], names: list[str], ctx: Context | None) -> Any:
-    arrays = [wrap(each, CPU).as_in_context(as_context(ctx or CPU)) for each in storages]
+def _packed(
+    storages: list[Storage], names: list[str], ctx: Context | None
+) -> dict[str, NDArray] | list[NDArray]:
+    on_host: list[NDArray] = [wrap(each, CPU) for each in storages]
+    arrays = [each.as_in_context(as_context(ctx or CPU)) for each in on_host]
     return dict(zip(names, arrays, strict=True)) if names else arrays
 
 

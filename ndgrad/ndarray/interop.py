@@ -48,7 +48,7 @@ class _HostCapsule:
     def __init__(self, capsule: Any) -> None:
         self.capsule = capsule
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: object) -> Any:
         return self.capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -73,7 +73,7 @@ def from_dlpack(dlpack: Any) -> NDArray:
         unversioned = isinstance(dlpack, _HostCapsule) and '"dltensor"' in repr(dlpack.capsule)
         adopt = writable_alias if unversioned else lambda buffer: buffer
         try:
-            return ctx._backend.run(lambda xp: _shared(adopt(xp.from_dlpack(dlpack)), ctx))  # type: ignore[no-any-return]
+            return ctx._backend.run(lambda xp: _shared(adopt(xp.from_dlpack(dlpack)), ctx))
         except BufferError as refusal:
             raise ValueError(str(refusal)) from refusal
 

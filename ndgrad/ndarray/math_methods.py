@@ -44,7 +44,7 @@ def _equality(family: Binary) -> Callable[[Any, object], Any]:
     return method
 
 
-class MathMethods:
+class MathMethods(Array["NDArray"]):
     __slots__ = ()
 
     __add__ = _forward(arithmetic.ADD)
@@ -75,10 +75,10 @@ class MathMethods:
     __pos__ = conversion.identity
     __abs__ = maths.abs
 
-    def __matmul__(self: Any, other: NDArray) -> NDArray:
+    def __matmul__(self, other: NDArray) -> NDArray:
         return matmul(self, other)
 
-    def __rmatmul__(self: Any, other: NDArray) -> NDArray:
+    def __rmatmul__(self, other: NDArray) -> NDArray:
         return matmul(other, self)
 
     __eq__ = _equality(comparison.EQUAL)

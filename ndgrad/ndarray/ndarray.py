@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from numpy.typing import NDArray as HostArray
 
 from ndgrad.autograd import gradients, modes
 from ndgrad.core import storage
-from ndgrad.core.array import Array, Variable, begin_write
+from ndgrad.core.array import Variable, begin_write
+from ndgrad.core.backend import Buffer
 from ndgrad.core.context import Context, as_context
 from ndgrad.core.dtypes import as_dtype
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedError, naming
@@ -25,7 +25,7 @@ from ndgrad.operator.routes import announce_fallback
 from ndgrad.operator.shape.like import zeros_as
 
 
-class NDArray(MathMethods, ShapeMethods, Array["NDArray"], stype="default"):
+class NDArray(MathMethods, ShapeMethods, stype="default"):
     """An n-dimensional array on a device. Make one with `nd.array`, `nd.zeros` and the like.
 
     >>> mx.nd.array([[1, 2], [3, 4]]) * 2
@@ -56,7 +56,7 @@ class NDArray(MathMethods, ShapeMethods, Array["NDArray"], stype="default"):
 
     # Reading values
 
-    def asnumpy(self) -> HostArray[Any]:
+    def asnumpy(self) -> Buffer:
         """A dense NumPy copy."""
         backend = self._ctx._backend
         values = backend.download(backend.run(storage.to_dense, self._data))
@@ -84,7 +84,7 @@ class NDArray(MathMethods, ShapeMethods, Array["NDArray"], stype="default"):
     def __format__(self, spec: str) -> str:
         return format(self.asscalar(), spec) if spec else str(self)
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Buffer:
         # Always a copy: a write through NumPy would escape the version check.
         if copy is False:
             raise InvalidValueError("an NDArray is always copied; np.from_dlpack shares its memory")
@@ -92,7 +92,7 @@ class NDArray(MathMethods, ShapeMethods, Array["NDArray"], stype="default"):
             announce_fallback("np.asarray", [self._data], "")
         return np.asarray(self.asnumpy(), dtype)
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: object) -> Any:
         return self._dense("DLPack").__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
@@ -109,7 +109,7 @@ class NDArray(MathMethods, ShapeMethods, Array["NDArray"], stype="default"):
 
     @property
     def __cuda_array_interface__(self) -> Any:
-        return self._data.__cuda_array_interface__  # an AttributeError unless dense and on a card
+        return self._data.__cuda_array_interface__  # type: ignore[union-attr]  # an AttributeError unless dense and on a card
 
     def _dense(self, purpose: str) -> Any:
         if self.stype != "default":
@@ -180,7 +180,7 @@ class NDArray(MathMethods, ShapeMethods, Array["NDArray"], stype="default"):
     @property
     def grad(self) -> NDArray | None:
         """The lasting array that `backward` writes into; None before `attach_grad`."""
-        return self._source.grad if type(self._source) is Variable else None
+        return self._source.grad if type(self._source) is Variable else None  # type: ignore[return-value]
 
     @grad.setter
     def grad(self, value: NDArray) -> None:

@@ -189,9 +189,9 @@ def multinomial(
     data: NDArray,
     shape: ShapeLike | None = None,
     get_prob: bool = False,
-    out: Out = None,
+    out: Out[NDArray] = None,
     dtype: DTypeLike = "int32",
     name: str | None = None,
-) -> Any:
+) -> NDArray | list[NDArray]:
     """Indices drawn by the probabilities on the last axis of `data`. See `sample_multinomial`."""
     return sample_multinomial(data, shape, get_prob, dtype, out)

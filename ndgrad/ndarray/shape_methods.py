@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from ndgrad.core.array import Array
 from ndgrad.core.errors import InvalidValueError, naming
 from ndgrad.operator import fast_paths
 from ndgrad.operator.arguments import Axis, Scalar
@@ -19,23 +20,23 @@ if TYPE_CHECKING:
     from ndgrad.ndarray.ndarray import NDArray
 
 
-class ShapeMethods:
+class ShapeMethods(Array["NDArray"]):
     __slots__ = ()
 
     __getitem__ = fast_paths.indexing(getitem, basic_getitem)
     __setitem__ = setitem
 
-    def __iter__(self: Any) -> Iterator[NDArray]:
-        return (self[row] for row in range(len(self)))
+    def __iter__(self) -> Iterator[NDArray]:
+        return (self[row] for row in range(self.shape[0]))
 
     def slice_assign(
-        self: Any, rhs: NDArray | Scalar, begin: Bounds, end: Bounds, step: Bounds = None
+        self, rhs: NDArray | Scalar, begin: Bounds, end: Bounds, step: Bounds = None
     ) -> NDArray:
         """Write `rhs` into the region that `nd.slice` would read, and return this array."""
         with naming("slice_assign"):
             region = region_between(begin, end, step, self.ndim)
         setitem(self, region, rhs)
-        return self  # type: ignore[no-any-return]
+        return self  # type: ignore[return-value]
 
     def slice_assign_scalar(
         self, value: Scalar, begin: Bounds, end: Bounds, step: Bounds = None
@@ -43,39 +44,37 @@ class ShapeMethods:
         """`slice_assign` of a number."""
         return self.slice_assign(value, begin, end, step)
 
-    def reshape(
-        self: Any, *sizes: Ints, shape: Ints | None = None, reverse: bool = False
-    ) -> NDArray:
+    def reshape(self, *sizes: Ints, shape: Ints | None = None, reverse: bool = False) -> NDArray:
         """A view with another shape, given as numbers or as a sequence. See `nd.reshape`."""
         if shape is not None and sizes:
             raise InvalidValueError("reshape: the shape is given twice")
         codes = sizes[0] if len(sizes) == 1 else sizes or shape
         return reshaping.reshaped_view._call((self,), (codes, reverse, None, False), None)  # type: ignore[no-any-return]
 
-    def flatten(self: Any, inplace: bool = False) -> NDArray:
+    def flatten(self, inplace: bool = False) -> NDArray:
         """`nd.flatten` of this array: a copy, or with `inplace` a view."""
         return reshaping.flattened_view(self) if inplace else reshaping.flatten(self)
 
-    def expand_dims(self: Any, axis: int, inplace: bool = False) -> NDArray:
+    def expand_dims(self, axis: int, inplace: bool = False) -> NDArray:
         """`nd.expand_dims` of this array: a copy, or with `inplace` a view."""
         if inplace:
             return reshaping.expanded_view(self, params=(axis,))
         return reshaping.expand_dims(self, axis)
 
-    def squeeze(self: Any, axis: Axis = None, inplace: bool = False) -> NDArray:
+    def squeeze(self, axis: Axis = None, inplace: bool = False) -> NDArray:
         """`nd.squeeze` of this array: a copy, or with `inplace` a view."""
         if inplace:
             return reshaping.squeezed_view(self, params=(axis,))
         return reshaping.squeeze(self, axis)
 
-    def broadcast_like(self: Any, other: NDArray) -> NDArray:
+    def broadcast_like(self, other: NDArray) -> NDArray:
         """A copy broadcast to the shape of `other`."""
         return repeats.broadcast_like(self, other)
 
     @property
-    def T(self: Any) -> NDArray:
+    def T(self) -> NDArray:
         """A copy with the axes reversed. A vector gives itself."""
-        return self if self.ndim == 1 else axes.transpose(self)
+        return self if self.ndim == 1 else axes.transpose(self)  # type: ignore[return-value]
 
     broadcast_axes = repeats.broadcast_axis
     broadcast_to = repeats.broadcast_to

@@ -32,7 +32,7 @@ def as_int(value: Any, what: str, least: int | None = None) -> int:
     return number
 
 
-def as_float(value: Any, what: str, least: float | None = None) -> float:
+def as_float(value: float | str | Shape | None, what: str, least: float | None = None) -> float:
     if not isinstance(value, SCALAR_TYPES):
         raise TypeError(f"{what} must be a number, not {value!r}")
     if least is not None and not float(value) >= least:
@@ -40,7 +40,7 @@ def as_float(value: Any, what: str, least: float | None = None) -> float:
     return float(value)
 
 
-def as_scalar(value: Any, dtype: DType) -> Any:
+def as_scalar(value: Any, dtype: DType) -> float:
     """A Python number that takes `dtype` in arithmetic. Integer types drop the fraction."""
     if not isinstance(value, SCALAR_TYPES):
         raise TypeError(f"expected an NDArray or a number, not {type(value).__name__}")
@@ -57,12 +57,12 @@ def warn_if_cut(given: Scalar, used: Scalar, dtype: DType) -> None:
         warn(message, topic="fraction")
 
 
-def one_of(value: Any, choices: Collection[Any], what: str) -> None:
+def one_of(value: float | str | Shape | None, choices: Collection[object], what: str) -> None:
     if value not in choices:
         raise ValueError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def as_axis(axis: Any, ndim: int, what: str = "axis") -> int:
+def as_axis(axis: float | str | Shape | None, ndim: int, what: str = "axis") -> int:
     number = as_int(axis, what)
     if not -ndim <= number < ndim:
         raise ValueError(f"{what} {number} is out of range for {ndim} axes")
@@ -95,7 +95,7 @@ def around(shape: Shape, first: int, last: int) -> tuple[int, int, int]:
     )
 
 
-def check_count(arrays: Sequence[Any], count: int | None, what: str) -> None:
+def check_count(arrays: Sequence[Shaped], count: int | None, what: str) -> None:
     """Refuse a count, as MXNet's variadic operators take, that is not the number of arrays."""
     if count is not None and count != len(arrays):
         raise ValueError(f"{what} is {count}, but {len(arrays)} arrays were given")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from ndgrad.core.array import Array
+from ndgrad.core.backend import Buffer
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Node, Source
 from ndgrad.operator.routes import Kernel, Routed
@@ -31,12 +32,16 @@ class Patch(NamedTuple):
     The tape adds it in place, so that reading each slice of an array has a linear backward pass.
     """
 
-    key: Any
-    values: Any
+    key: tuple[slice, ...]
+    values: Buffer
 
     @property
     def shape(self) -> None:
         """None, since it fits no array as it is."""
+
+
+Gradient: TypeAlias = Storage | Patch | None
+Gradients: TypeAlias = Gradient | Sequence[Gradient]  # what a backward kernel gives
 
 
 class Backward(Routed):
@@ -63,7 +68,7 @@ next_order = itertools.count().__next__
 def record_call(
     backward: Backward,
     inputs: Sequence[Any],
-    storages: Sequence[Storage],
+    storages: Sequence[Storage | None],
     params: Sequence[Any],
     result: Any,
     extra: Any = None,

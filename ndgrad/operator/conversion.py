@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -11,9 +9,9 @@ from ndgrad.core.array import A, Array, wrap
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import INT64, DType, as_dtype
-from ndgrad.core.spec import Spec
+from ndgrad.core.spec import Shaped, Spec
 from ndgrad.core.storage import Sparse, Storage, check_stype, convert
-from ndgrad.core.tape import Wrt, mode
+from ndgrad.core.tape import Wanted, mode
 from ndgrad.operator.backward import record_call
 from ndgrad.operator.builtin import builtin, composite, like_input, route_by_stype
 from ndgrad.operator.dispatch import Operator
@@ -83,7 +81,7 @@ def _cast_storage(xp: Xp, x: Storage, stype: str) -> Storage:
 
 
 @_cast_storage.check
-def _check_cast_storage(x: Storage, stype: str) -> tuple[str]:
+def _check_cast_storage(x: Shaped, stype: str) -> tuple[str]:
     check_stype(stype, x.shape)
     return (stype,)
 
@@ -114,7 +112,7 @@ def _transfer(data: Array, ctx: Context) -> Array:
 
 
 @_transfer.backward()
-def _move_back(xp: Xp, wrt: Wrt, dy: Any, ctx: Context) -> Any:
+def _move_back(xp: Xp, wrt: Wanted, dy: Storage, ctx: Context) -> Storage:
     source = wrt[0].ctx
     if not isinstance(dy, Array):
         return moved(dy, ctx, source)

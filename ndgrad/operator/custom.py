@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from numpy.typing import DTypeLike
+
 from ndgrad.core import storage
 from ndgrad.core.array import Array, wrap
 from ndgrad.core.backend import Xp
@@ -12,7 +14,7 @@ from ndgrad.core.context import Context, current_context
 from ndgrad.core.dtypes import as_dtype, as_shape
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedError, naming
 from ndgrad.core.tape import Wrt, mode
-from ndgrad.operator.backward import INPUTS, OUTPUT, Backward, record_call
+from ndgrad.operator.backward import INPUTS, OUTPUT, Backward, Gradients, record_call
 from ndgrad.operator.builtin import composite
 from ndgrad.operator.dispatch import Out, Results
 from ndgrad.operator.registry import PROPS
@@ -114,7 +116,9 @@ class CustomOpProp:
         raise UnsupportedError(f"{type(self).__name__} has no create_operator method")
 
 
-def _zeros(ctx: Context, shape: Any, dtype: Any, stype: str) -> NDArray:
+def _zeros(
+    ctx: Context, shape: Sequence[int] | tuple[int], dtype: DTypeLike, stype: str
+) -> NDArray:
     return wrap(ctx._backend.run(storage.zeros, as_shape(shape), as_dtype(dtype), stype), ctx)
 
 
@@ -172,14 +176,15 @@ def _custom(
             backward, inputs, [x._data for x in inputs], (prop, operator, ctx, aux), results
         )
     if targets:
-        results = [result.copyto(target) for result, target in zip(results, targets, strict=True)]
+        results = [result.copyto(target) for result, target in zip(results, targets, strict=True)]  # type: ignore[arg-type]
     return results[0] if len(results) == 1 else results
 
 
-def _backward(xp: Xp, wrt: Wrt, dys: Any, inputs: Any, outputs: Any, *params: Any) -> list[Any]:
+def _backward(xp: Xp, wrt: Wrt, dys: Any, inputs: Any, outputs: Any, *params: Any) -> Gradients:
     prop, operator, ctx, aux = params
-    out_grad = [wrap(dy.copy(), ctx) for dy in dys]  # the user's code may write to them
-    in_data, out_data = ([wrap(each, ctx) for each in group] for group in (inputs, outputs))
+    out_grad: list[NDArray] = [wrap(dy.copy(), ctx) for dy in dys]  # the user may write them
+    in_data: list[NDArray] = [wrap(each, ctx) for each in inputs]
+    out_data: list[NDArray] = [wrap(each, ctx) for each in outputs]
     wanted = [source.stype if source else "default" for source in wrt]
     known = [[x.stype for x in group] for group in (out_grad, in_data, out_data, aux)]
     stypes = prop.infer_storage_type_backward(*known[:3], wanted, known[3])[3]

@@ -17,8 +17,8 @@ from ndgrad.core.backend import HOST, Buffer, quiet_context
 from ndgrad.core.context import Context, as_context
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError, reworded, warn
-from ndgrad.core.spec import Spec
-from ndgrad.core.storage import assign, stype_of
+from ndgrad.core.spec import Shaped, Spec
+from ndgrad.core.storage import Storage, assign, stype_of
 from ndgrad.core.tape import mode
 from ndgrad.operator import results
 from ndgrad.operator.backward import FLAT, Backward, Kept, record_call
@@ -134,6 +134,7 @@ class Operator(Routed):
         if hooks and call is None:
             return ForwardCall(self, inputs, params, out, ctx).dispatch()
         try:
+            plan: Plan | None
             if call is not None:
                 plan, params = call.planned
                 storages = call.operands
@@ -142,13 +143,10 @@ class Operator(Routed):
                 numbers = self._check_numbers
                 try:
                     # Unlike `==`, marshal tells 1 from 1.0 and True, and 0.0 from -0.0.
-                    key = ctx, not numbers and len(params) and marshal.dumps(params, 2)
+                    key = ctx, not numbers and len(params) and marshal.dumps(params, 2)  # type: ignore[arg-type]
                     for x in inputs:
                         key += (None,) if x is None else (x._spec, x._result_class)
-                except (
-                    AttributeError,
-                    ValueError,
-                ):  # an input is no array, or a parameter no literal
+                except (AttributeError, ValueError):  # not an array, or not a literal
                     key = None
                 if (plan := self._plans.get(key)) is None:
                     plan, params = self._plan(inputs, params, ctx, key)
@@ -180,11 +178,11 @@ class Operator(Routed):
             ):
                 return self._finish(plan, inputs, storages, params, returned, None)
             version, base = None, data.base
-            for x in storages:
-                if x is data or (
-                    base is not None and (x is base or getattr(x, "base", None) is base)
+            for given in storages:
+                if given is data or (
+                    base is not None and (given is base or getattr(given, "base", None) is base)
                 ):
-                    if not self.view or x is not storages[0]:
+                    if not self.view or given is not storages[0]:
                         return self._finish(plan, inputs, storages, params, returned, None)
                     version = inputs[0]._version  # type: ignore[union-attr]
                     break
@@ -220,7 +218,7 @@ class Operator(Routed):
             key = None if any(route.when for route in self.candidates(stypes)) else key
         else:
             if key is not None and given and self._infer:
-                literal = marshal.loads(marshal.dumps(given))  # a copy, which nobody can change
+                literal = marshal.loads(marshal.dumps(given))  # type: ignore[arg-type]  # a copy, which nobody can change
                 key, given = (key, literal) if repr(literal) == repr(given) else (None, given)
             params = given if self._check is None else self._check(*args, *given)
         route = self.select(stypes, [*args, *params])
@@ -246,16 +244,16 @@ class Operator(Routed):
         return plan, params
 
     def _inferred(
-        self, specs: Sequence[Any], args: Sequence[object], params: Params
+        self, specs: Sequence[Shaped | None], args: Sequence[object], params: Params
     ) -> list[Typed]:
         assert self._infer is not None
         found = self._infer(*args, *params)
         data = (x.dtype for i, x in enumerate(specs) if x is not None and i not in self.indices)
         dtype = next(data, None)
         return [
-            Typed(each or (1,), dtype)
+            Typed(each or (1,), dtype)  # type: ignore[arg-type]
             if type(each) is tuple
-            else Typed(each.shape or (1,), each.dtype)  # type: ignore[arg-type, union-attr]
+            else Typed(each.shape or (1,), each.dtype)  # type: ignore[union-attr]
             for each in (found if isinstance(found, list) else [found])
         ]
 
@@ -411,7 +409,7 @@ class ForwardCall(Call):
         return self.plan.route
 
     @property
-    def operands(self) -> list[Any]:  # type: ignore[override]
+    def operands(self) -> list[Storage | None]:  # type: ignore[override]
         return [None if x is None else x._data for x in self.inputs]
 
     def dispatch(self) -> object:

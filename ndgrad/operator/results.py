@@ -35,12 +35,12 @@ def adopted(
     if type(values) is np.ndarray and values.size >= allocator.LARGE:
         allocator.watch(values)
     version = None if owner is None else owner._version
-    return wrap(data.with_data(values) if isinstance(data, Sparse) else values, ctx, version, like)
+    return wrap(data.with_data(values) if isinstance(data, Sparse) else values, ctx, version, like)  # type: ignore[no-any-return]
 
 
 def _overlaps(xp: Xp, values: Buffer, array: Array) -> bool:
     other = stored_values(array._data)
-    return values is other or (values.base is not None and xp.may_share_memory(values, other))
+    return values is other or (values.base is not None and bool(xp.may_share_memory(values, other)))
 
 
 def check_targets(out: object, results: Sequence[Shaped], ctx: Context) -> list[Array]:
@@ -85,7 +85,9 @@ def written(
     return targets
 
 
-def may_write_into(xp: Xp, target: Buffer, operands: Sequence[Any], entrywise: bool) -> bool:
+def may_write_into(
+    xp: Xp, target: Storage, operands: Sequence[Buffer | None], entrywise: bool
+) -> bool:
     """Whether a kernel can write `target` as it reads. An `entrywise` one may write an input."""
     for x in operands:
         if x is not None and not (entrywise and x is target) and xp.may_share_memory(x, target):

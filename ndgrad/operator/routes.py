@@ -86,7 +86,7 @@ class Routed:
             self._candidates[stypes] = [route for route in self.routes if route.takes(stypes)]
         return self._candidates[stypes]
 
-    def select(self, stypes: tuple[str, ...], args: Sequence[Any]) -> Route | None:
+    def select(self, stypes: tuple[str, ...], args: Sequence[object]) -> Route | None:
         for route in self.candidates(stypes):
             if route.when is None or route.when(*args):
                 return route

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import importlib
 import importlib.util
@@ -9,12 +10,12 @@ import inspect
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, Final, cast
 
 import numpy as np
 
 from ndgrad.core.allocator import LARGE, writable_alias
-from ndgrad.core.backend import backend_of
+from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.critical import import_late
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, DType
 from ndgrad.core.errors import InvalidValueError, warn
@@ -22,6 +23,15 @@ from ndgrad.operator.backward import Kept
 from ndgrad.operator.routes import K, Kernel
 
 CHOICES = ("auto", "portable", "tuned")  # "tuned" also hands over small arrays
+
+
+class Declined(enum.Enum):
+    """What a tuned kernel returns to leave the work to the portable one."""
+
+    DECLINED = enum.auto()
+
+
+DECLINED: Final = Declined.DECLINED
 
 
 class _Settings:
@@ -81,7 +91,7 @@ def tuned_kernel(tier: str, module: str, name: str) -> Kernel | None:
     return TUNED[import_late(f"ndgrad.operator.{tier}.{module}").__name__, name]
 
 
-def _plain(xp: Any, buffer: Any) -> Any:
+def _plain(xp: Xp, buffer: Buffer) -> Buffer:
     """Contiguous, and not marked read-only, which to Numba would be another type."""
     flags = buffer.flags
     if not flags.c_contiguous:
@@ -95,7 +105,7 @@ def tunable(
     """Let the `@tuned` function of the same name, in these modules of the tiers, do the work.
 
     The tuned function takes the same positional arguments, with dense arrays made contiguous, and
-    may return `NotImplemented` to decline. On the host it is tried only if the argument named `by`
+    may return `DECLINED` to decline. On the host it is tried only if the argument named `by`
     has `least` entries, so that small arrays never wait for a compile. It never sees an empty one.
     """
 
@@ -114,7 +124,7 @@ def tunable(
             usable = size and settings.kernels != "portable" and tier in modules
             if usable and (kernel := tuned_kernel(tier, modules[tier], name)):
                 result = kernel(*[_plain(xp, x) if isinstance(x, xp.ndarray) else x for x in args])
-                if result is not NotImplemented:
+                if result is not DECLINED:
                     tally.tuned_calls += 1
                     return result
             return portable(*args)
@@ -137,7 +147,7 @@ def widened(kernel: K) -> K:
     return cast(K, run)
 
 
-def _dtype(value: Any) -> Any:
+def _dtype(value: Any) -> DType | None:
     return value.dtype if hasattr(value, "astype") else None
 
 

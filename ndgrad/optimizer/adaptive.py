@@ -7,7 +7,7 @@ from typing import Any
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates import algorithms
 from ndgrad.optimizer.fused import FusedOptimizer, Update
-from ndgrad.optimizer.optimizer import DefaultRate, Index, register
+from ndgrad.optimizer.optimizer import DefaultRate, Index, State, register
 
 _RMSPROP_RATE, _FTRL_RATE = DefaultRate(0.001), DefaultRate(0.1)
 
@@ -26,7 +26,7 @@ class AdaGrad(FusedOptimizer):
         """The sum of squared gradients."""
         return self._statistic(weight)
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         return algorithms.adagrad, (lr, wd, self.float_stable_eps)
 
 
@@ -41,7 +41,7 @@ class GroupAdaGrad(AdaGrad):
         """The sums, as a column."""
         return self._statistic(weight, (weight.shape[0], 1))
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         return algorithms.group_adagrad, (lr, wd, self.float_stable_eps)
 
 
@@ -63,7 +63,7 @@ class AdaDelta(FusedOptimizer):
         """The averages of the squared gradient and of the squared step."""
         return self._statistic(weight), self._statistic(weight)
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         return algorithms.adadelta, (lr, wd, self.rho, self.epsilon)
 
 
@@ -94,7 +94,7 @@ class RMSProp(FusedOptimizer):
         """The mean square; if `centered`, also the mean and the momentum."""
         return tuple(self._statistic(weight) for _ in range(3 if self.centered else 1))
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         bound = self.clip_weights or -1.0
         if self.centered:
             return algorithms.rmspropalex, (lr, wd, self.gamma1, self.gamma2, self.epsilon, bound)
@@ -122,7 +122,7 @@ class Ftrl(FusedOptimizer):
         """The arrays `z` and `n` of `nd.ftrl_update`."""
         return self._statistic(weight), self._statistic(weight)
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         return algorithms.ftrl, (lr, wd, self.lamda1, self.beta)
 
     def _is_lazy(self, weight: NDArray) -> bool:

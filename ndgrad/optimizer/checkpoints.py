@@ -39,7 +39,7 @@ def save(
 ) -> None:
     _check_plain(states, 0)
 
-    def describe(value: Any) -> Described:
+    def describe(value: object) -> Described:
         kind = _kind(value)
         is_schedule = isinstance(value, schedules.LRScheduler) or value is optimizer.lr_scheduler
         if is_schedule and hasattr(value, "__dict__") and not inspect.isroutine(value):
@@ -122,7 +122,7 @@ def _kind(value: object) -> str:
     return "ndgrad." * own + type(value).__name__
 
 
-def _is_count(value: Any) -> bool:
+def _is_count(value: object) -> bool:
     return isinstance(value, Integral) and 0 <= int(value) < 2**63
 
 
@@ -150,7 +150,7 @@ def _plan_writes(target: object, attributes: dict[Any, Any], writes: Writes) -> 
     writes.append((target, values))
 
 
-def _fits(target: object, name: str, saved: Any) -> bool:
+def _fits(target: object, name: str, saved: object) -> bool:
     if name not in vars(target):
         return not (name.startswith("__") or callable(getattr(type(target), name, None)))
     live = vars(target)[name]
@@ -161,7 +161,7 @@ def _fits(target: object, name: str, saved: Any) -> bool:
     return isinstance(saved, dict) or not isinstance(live, dict)
 
 
-def _merged(saved: Any, live: Any, writes: Writes) -> Any:
+def _merged(saved: object, live: object, writes: Writes) -> Any:
     """The saved value, with the live objects in place of their descriptions."""
     if isinstance(saved, Described):
         return _revived(saved, live, writes)
@@ -179,7 +179,7 @@ def _merged(saved: Any, live: Any, writes: Writes) -> Any:
     return saved
 
 
-def _revived(saved: Described, live: Any, writes: Writes) -> Any:
+def _revived(saved: Described, live: object, writes: Writes) -> Any:
     if _kind(live) != saved.kind:
         if saved.kind not in _BLANK_SCHEDULES:
             raise ValueError(

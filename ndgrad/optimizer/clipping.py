@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from ndgrad.operator.updates.clipping import clip_by_norm, joint_norm
 
 def clip_global_norm(
     arrays: Iterable[NDArray], max_norm: float, check_isfinite: bool = True
-) -> np.floating[Any] | NDArray:
+) -> NDArray | float:
     """Scale `arrays` in place so that their joint L2 norm is at most `max_norm`.
 
     They may differ in storage type, dtype and device. Returns the norm before clipping: a NumPy
@@ -46,7 +45,7 @@ def clip_global_norm(
     if not math.isfinite(norm := total.asscalar()):
         message = "clip_global_norm: the arrays hold nan or inf, so they were not clipped"
         warnings.warn(message, stacklevel=call_site()[1])
-    return quiet_context().run(dtype.type, norm)
+    return quiet_context().run(dtype.type, norm)  # type: ignore[no-any-return]
 
 
 def shrink(arrays: Iterable[NDArray], total: float, max_norm: float) -> None:

@@ -9,7 +9,7 @@ from ndgrad.core.errors import InvalidValueError
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates import algorithms
 from ndgrad.optimizer.fused import FusedOptimizer, Update, zeros_for
-from ndgrad.optimizer.optimizer import DefaultRate, Index, register
+from ndgrad.optimizer.optimizer import DefaultRate, Index, State, register
 
 _SIGNUM_RATE = DefaultRate(0.01)
 
@@ -25,7 +25,7 @@ class _WithMomentum(FusedOptimizer):
         """The momentum, or None if there is none."""
         return zeros_for(weight) if self.momentum else None
 
-    def _has_momentum(self, state: Any) -> bool:
+    def _has_momentum(self, state: State) -> bool:
         if state is None and self.momentum:
             raise InvalidValueError(
                 f"{type(self).__name__}: momentum is {self.momentum}, but the state was made "
@@ -46,7 +46,7 @@ class SGD(_WithMomentum):
 
     _lazy_by_default, _master_at = True, 1
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         if self._has_momentum(state):
             return algorithms.sgd_mom, (lr, wd, self.momentum)
         return algorithms.sgd, (lr, wd)
@@ -58,7 +58,7 @@ class NAG(_WithMomentum):
 
     _master_at = 1
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         if self._has_momentum(state):
             return algorithms.nag_mom, (lr, wd, self.momentum)
         return algorithms.sgd, (lr, wd)
@@ -82,7 +82,7 @@ class Signum(_WithMomentum):
         super().__init__(momentum, lazy_update, learning_rate=learning_rate, **options)
         self.wd_lh = self._number(wd_lh, "wd_lh")
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         if self._has_momentum(state):
             return algorithms.signum, (lr, wd, self.momentum, self.wd_lh)
         return algorithms.signsgd, (lr, wd + self.wd_lh)
@@ -114,7 +114,7 @@ class LARS(_WithMomentum):
         self.momentum_correction = momentum_correction
         self._rates: dict[Index, dict[int, float]] = {}  # of each weight's last two steps
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         scaled = not str(self.idx2name.get(index, index)).endswith(("gamma", "beta", "bias"))
         trust = (self.eta, self.eps, bool(self.lazy_update)) if scaled else ()
         if not self._has_momentum(state):
@@ -151,7 +151,7 @@ class DCASGD(_WithMomentum):
         """The momentum, and the weight before the last step."""
         return zeros_for(weight), weight.detach().copy()
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         return algorithms.dcasgd, (lr, wd, self.momentum, self.lamda)
 
 
@@ -166,5 +166,5 @@ class SGLD(FusedOptimizer):
     def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
         return algorithms.sgld, (lr, wd, HOST.draw_seed() if state is None else state, t)
 
-    def _arrays(self, state: Any) -> tuple[()]:
+    def _arrays(self, state: State) -> tuple[()]:
         return ()

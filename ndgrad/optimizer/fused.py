@@ -13,7 +13,7 @@ from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
 from ndgrad.ndarray import NDArray, zeros
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.updates.update_operator import UpdateOperator
-from ndgrad.optimizer.optimizer import Index, Optimizer
+from ndgrad.optimizer.optimizer import Index, Optimizer, State
 
 Update = tuple[UpdateOperator, Sequence[float]]  # a operator, and its lr, wd and constants
 
@@ -35,7 +35,7 @@ class FusedOptimizer(Optimizer):
             )
         self.lazy_update = lazy_update
 
-    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
+    def update(self, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
         """Take one step: change `weight` and `state` in place. A refused step changes nothing."""
         if isinstance(index, (list, tuple)):
             for each in zip(index, weight, grad, state, strict=True):
@@ -44,7 +44,7 @@ class FusedOptimizer(Optimizer):
             self._step(index, weight, grad, state)
 
     def update_multi_precision(
-        self, index: Index, weight: NDArray, grad: NDArray, state: Any
+        self, index: Index, weight: NDArray, grad: NDArray, state: State
     ) -> None:
         """`update`, with a state from `create_state_multi_precision`."""
         if not self.multi_precision:
@@ -59,7 +59,12 @@ class FusedOptimizer(Optimizer):
             super().update_multi_precision(index, weight, grad, state)
 
     def _step(
-        self, index: Index, weight: NDArray, grad: NDArray, state: Any, master: Any = None
+        self,
+        index: Index,
+        weight: NDArray,
+        grad: NDArray,
+        state: State,
+        master: NDArray | None = None,
     ) -> None:
         counts = self._index_update_count
         count, num_update = counts.get(index), self.num_update
@@ -85,7 +90,7 @@ class FusedOptimizer(Optimizer):
                 counts[index] = count
             raise
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         """How to take the `t`-th step of a weight."""
         raise NotImplementedError
 
@@ -97,7 +102,7 @@ class FusedOptimizer(Optimizer):
         narrow = weight.dtype is np.float16 and type(self).update is FusedOptimizer.update
         return zeros_for(weight, shape, np.float32 if narrow else None)
 
-    def _arrays(self, state: Any) -> Sequence[NDArray]:
+    def _arrays(self, state: State) -> Sequence[NDArray]:
         """The operator's states."""
         return () if state is None else state if isinstance(state, (tuple, list)) else (state,)
 
@@ -105,11 +110,11 @@ class FusedOptimizer(Optimizer):
         """What `lazy_update=None` means."""
         return self._lazy_by_default
 
-    def _number(self, value: Any, name: str) -> float:
+    def _number(self, value: float, name: str) -> float:
         with naming(type(self).__name__):
             return as_float(value, name, least=0)
 
-    def _fraction(self, value: Any, name: str) -> float:
+    def _fraction(self, value: float, name: str) -> float:
         if self._number(value, name) >= 1:
             raise InvalidValueError(f"{type(self).__name__}: {name} must be below 1, not {value}")
         return float(value)

@@ -9,7 +9,7 @@ from typing import Any
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates import algorithms
 from ndgrad.optimizer.fused import FusedOptimizer, Update
-from ndgrad.optimizer.optimizer import DefaultRate, Index, register
+from ndgrad.optimizer.optimizer import DefaultRate, Index, State, register
 
 _RATE, _ADAMAX_RATE = DefaultRate(0.001), DefaultRate(0.002)
 
@@ -42,7 +42,7 @@ class Adam(_WithMoments):
 
     _lazy_by_default = True
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         return algorithms.adam, (
             lr * self._bias_correction(t),
             wd,
@@ -69,7 +69,7 @@ class AdamW(_WithMoments):
         super().__init__(learning_rate, beta1, beta2, epsilon, lazy_update, **options)
         self.correct_bias = correct_bias
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         correction = self._bias_correction(t) if self.correct_bias else 1.0
         return algorithms.adamw, (correction, wd, self.beta1, self.beta2, self.epsilon, lr)
 
@@ -88,7 +88,7 @@ class Adamax(_WithMoments):
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, 0.0, lazy_update, **options)
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         return algorithms.adamax, (lr / (1 - self.beta1**t), wd, self.beta1, self.beta2)
 
 
@@ -109,7 +109,7 @@ class Nadam(_WithMoments):
         super().__init__(learning_rate, beta1, beta2, epsilon, lazy_update, **options)
         self.schedule_decay = self._number(schedule_decay, "schedule_decay")
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         shares = _nadam_shares(self.beta1, self.schedule_decay, self.begin_num_update + 1, t)
         return algorithms.nadam, (lr, wd, self.beta1, self.beta2, self.epsilon, t, *shares)
 
@@ -153,7 +153,7 @@ class LAMB(_WithMoments):
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
         self.bias_correction = bias_correction
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         age = t if self.bias_correction else math.inf
         bounds = self.lower_bound or -1.0, self.upper_bound or -1.0
         return algorithms.lamb, (lr, wd, self.beta1, self.beta2, self.epsilon, age, *bounds)
@@ -178,5 +178,5 @@ class FTML(_WithMoments):
         """The arrays `d`, `v` and `z` of `nd.ftml_update`."""
         return self._statistic(weight), self._statistic(weight), self._statistic(weight)
 
-    def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         return algorithms.ftml, (lr, wd, self.beta1, self.beta2, self.epsilon, t)

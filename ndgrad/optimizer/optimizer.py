@@ -20,6 +20,7 @@ from ndgrad.ndarray import NDArray
 from ndgrad.optimizer.schedules import Annealing, LRScheduler
 
 Index: TypeAlias = int | str
+State: TypeAlias = "NDArray | Sequence[State] | None"  # that of a built-in optimizer
 OptimizerClass = TypeVar("OptimizerClass", bound="type[Optimizer]")
 
 

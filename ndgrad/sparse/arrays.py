@@ -9,6 +9,7 @@ import numpy as np
 from ndgrad.core import canonical
 from ndgrad.core.backend import HOST
 from ndgrad.core.errors import naming
+from ndgrad.core.storage import Sparse
 from ndgrad.ndarray.ndarray import NDArray
 from ndgrad.operator.conversion import component
 from ndgrad.operator.indexing.taking import retain
@@ -18,6 +19,7 @@ class BaseSparseNDArray(NDArray):
     """What CSR and row-sparse arrays share. Their components are handed out as copies."""
 
     __slots__ = ()
+    _data: Sparse
 
     def _component(self, name: str) -> NDArray:
         return component(self.detach(), params=(name,))

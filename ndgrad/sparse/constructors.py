@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -134,10 +135,10 @@ def _from_whole(
 
 
 def _values(source: Any, ctx: Context, dtype: DTypeLike | None) -> Buffer:
-    return creation.array(source, ctx, _dtype_of(source, dtype))._dense("a component")
+    return creation.array(source, ctx, _dtype_of(source, dtype))._dense("a component")  # type: ignore[no-any-return]
 
 
-def _indices(source: Any, ctx: Context) -> Buffer:
+def _indices(source: Buffer | NDArray | Sequence[float | Sequence[int]], ctx: Context) -> Buffer:
     """A copy of indices on `ctx`. Floats stay floats, for the gate to check."""
     if isinstance(source, NDArray):
         return _values(source, ctx, None)

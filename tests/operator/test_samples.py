@@ -18,6 +18,7 @@ from ndgrad.operator.builtin import Builtin
 from ndgrad.operator.plan import Effect
 from ndgrad.operator.registry import FUNCTIONS, OPERATORS
 from ndgrad.operator.schema import REQUIRED
+from ndgrad.operator.tiers import DECLINED
 from tests.operator import samples
 from tests.support.devices import on_device
 from tests.support.hooks import watching
@@ -356,7 +357,7 @@ def test_every_tuned_kernel_is_bound_at_both_ends_and_runs():
 
     def noting(tier, module, name):
         def run(*args):
-            if (result := found(tier, module, name)(*args)) is not NotImplemented:
+            if (result := found(tier, module, name)(*args)) is not DECLINED:
                 idle.discard((f"ndgrad.operator.{tier}.{module}", name))
             return result
 

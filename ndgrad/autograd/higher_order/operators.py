@@ -67,7 +67,7 @@ def _backward_einsum(
 
 @builtin("_solve", lambda a, b: b, dtypes="float")
 def solve(xp: Xp, a: Buffer, b: Buffer) -> Buffer:
-    return xp.linalg.solve(a, b)
+    return xp.linalg.solve(a, b)  # type: ignore[no-any-return]
 
 
 @solve.backward(saves=(0, OUTPUT))
@@ -79,7 +79,7 @@ def _backward_solve(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, x: Buffer) -> tuple
 @builtin("_polygamma", like_input, dtypes="float")
 def polygamma(xp: Xp, x: Buffer, order: int) -> Buffer:
     special = backend_of(xp).scipy.special
-    return special.polygamma(xp.asarray(order), x).astype(x.dtype)  # CuPy needs an array
+    return special.polygamma(xp.asarray(order), x).astype(x.dtype)  # type: ignore[no-any-return]  # CuPy needs an array
 
 
 polygamma.backward(saves=(0,))(

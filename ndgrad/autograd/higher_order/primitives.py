@@ -16,7 +16,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ndgrad.autograd.higher_order import operators
 from ndgrad.core.array import is_recorded
-from ndgrad.core.backend import Xp
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
 from ndgrad.operator.backward import record_call
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.registry import OPERATORS
@@ -25,13 +26,13 @@ if TYPE_CHECKING:
     from ndgrad.autograd.higher_order.tracing import TracingNamespace as Tracing
 
 
-def _written(xp: Xp, target: Any, key: Any, values: Any) -> Any:
+def _written(xp: Xp, target: Buffer, key: Buffer, values: bool) -> Buffer:
     result = target.copy()
     result[key] = values
     return result
 
 
-def _added_at(xp: Xp, target: Any, key: Any, values: Any) -> Any:
+def _added_at(xp: Xp, target: Buffer, key: Buffer, values: Buffer) -> Buffer:
     result = target.copy()
     xp.add.at(result, key, values)
     return result
@@ -143,14 +144,14 @@ def _rule(*paths: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 
 @_rule("added_at")
-def _add_at(xp: Tracing, target: Any, key: Any, values: Any) -> Any:
+def _add_at(xp: Tracing, target: Buffer, key: Buffer, values: Buffer) -> Any:
     origins = xp.real.arange(target.size).reshape(target.shape)[xp.lower(key)]
     spread = xp.broadcast_to(xp.asarray(values), origins.shape)
     return target + _call(xp, operators.sum_at, [spread], origins, target.shape)
 
 
 @_rule("setitem")
-def _setitem(xp: Tracing, target: Any, key: Any, values: Any) -> Any:
+def _setitem(xp: Tracing, target: Buffer, key: Any, values: Buffer | int) -> Any:
     """The result takes each entry from the target, or from the values, which follow it."""
     values, real = xp.asarray(values).astype(target.dtype), xp.real
     origins = real.arange(target.size).reshape(target.shape)
@@ -160,12 +161,14 @@ def _setitem(xp: Tracing, target: Any, key: Any, values: Any) -> Any:
     return xp.concatenate([target.reshape(-1), values.reshape(-1)])[origins]
 
 
-def _axes(x: Any, axis: Any) -> tuple[int, ...]:
+def _axes(x: Buffer, axis: int | Shape) -> tuple[int, ...]:
     return normalize_axis_tuple(tuple(range(x.ndim)) if axis is None else axis, x.ndim)
 
 
 @_rule("sum")
-def _sum(xp: Tracing, x: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Any:
+def _sum(
+    xp: Tracing, x: Any, axis: Any = None, dtype: object = None, keepdims: bool = False
+) -> Any:
     result = xp.constant("sum", x, axis=axis, dtype=dtype, keepdims=keepdims)
     return _as(xp, "sum", result, [x], _axes(x, axis), result.shape)
 
@@ -178,7 +181,7 @@ def _mean(xp: Tracing, x: Any, axis: Any = None, dtype: Any = None, keepdims: bo
 
 def _extreme(path: str) -> None:
     @_rule(path)
-    def extreme(xp: Tracing, x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    def extreme(xp: Tracing, x: Any, axis: object = None, keepdims: bool = False) -> Any:
         winners = x == xp.constant(path, x, axis=axis, keepdims=True)
         shares = winners / winners.sum(axis=axis, keepdims=True)
         result = (xp.where(winners, x, 0) * shares.astype(x.dtype)).sum(axis, keepdims=keepdims)
@@ -203,7 +206,7 @@ def _where(xp: Tracing, condition: Any, x: Any, y: Any) -> Any:
 
 
 @_rule("clip")
-def _clip(xp: Tracing, x: Any, low: Any, high: Any) -> Any:
+def _clip(xp: Tracing, x: Buffer, low: int, high: int) -> Any:
     x = x if low is None else xp.maximum(x, low)
     return x if high is None else xp.minimum(x, high)
 
@@ -216,7 +219,7 @@ def _concatenate(xp: Tracing, arrays: Any, axis: int = 0) -> Any:
 
 
 @_rule("stack")
-def _stack(xp: Tracing, arrays: Any, axis: int = 0) -> Any:
+def _stack(xp: Tracing, arrays: Sequence[Buffer], axis: int = 0) -> Any:
     return xp.concatenate([xp.expand_dims(x, axis) for x in arrays], axis)
 
 
@@ -254,7 +257,7 @@ def _dot(xp: Tracing, a: Any, b: Any) -> Any:
 
 
 @_rule("einsum")
-def _einsum(xp: Tracing, spec: str, *operands: Any, optimize: bool = False) -> Any:
+def _einsum(xp: Tracing, spec: str, *operands: Buffer, optimize: bool = False) -> Any:
     terms = spec.replace("...", "").split("->")[0].split(",")
     if "->" not in spec or any(len(set(term)) < len(term) for term in terms):
         raise NotImplementedError(f"einsum {spec!r} needs '->' and no diagonal under create_graph")
@@ -262,20 +265,20 @@ def _einsum(xp: Tracing, spec: str, *operands: Any, optimize: bool = False) -> A
 
 
 @_rule("linalg.solve")
-def _solve(xp: Tracing, a: Any, b: Any) -> Any:
+def _solve(xp: Tracing, a: Buffer, b: Buffer) -> Any:
     return _call(xp, operators.solve, [a, b])
 
 
 @_rule("scipy.linalg.solve_triangular")
-def _solve_triangular(xp: Tracing, a: Any, b: Any, lower: bool, check_finite: bool) -> Any:
+def _solve_triangular(xp: Tracing, a: object, b: object, lower: bool, check_finite: bool) -> Any:
     return _solve(xp, xp.tril(a) if lower else xp.triu(a), b)
 
 
 @_rule("scipy.special.polygamma")
-def _polygamma(xp: Tracing, order: Any, x: Any) -> Any:
+def _polygamma(xp: Tracing, order: Buffer | int, x: Buffer) -> Any:
     return _call(xp, operators.polygamma, [x], int(xp.asarray(order).item()))
 
 
 @_rule("scipy.special.ndtr")
-def _ndtr(xp: Tracing, x: Any) -> Any:
+def _ndtr(xp: Tracing, x: Buffer) -> Any:
     return 0.5 + 0.5 * xp.call("scipy.special.erf", x * math.sqrt(0.5))

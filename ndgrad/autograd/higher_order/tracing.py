@@ -12,12 +12,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ndgrad.autograd.higher_order import primitives
 from ndgrad.core.array import Array, is_recorded
 from ndgrad.core.backend import Backend, Buffer
 from ndgrad.core.context import Context
-from ndgrad.core.dtypes import DType
+from ndgrad.core.dtypes import DType, Shape
 from ndgrad.core.tape import Node, Source, Version
 from ndgrad.operator.backward import (
     CACHE,
@@ -82,15 +83,15 @@ class Traced(Array):
     def item(self) -> Any:
         if is_recorded(self):
             raise NotImplementedError("a recorded value was read as a number under create_graph")
-        return self._data.item()
+        return self._data.item()  # type: ignore[union-attr]
 
-    def astype(self, dtype: Any, copy: bool = True) -> Any:
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> Any:
         return self if not copy and self.dtype == dtype else self.xp.call("astype", self, dtype)
 
-    def reshape(self, *shape: Any) -> Any:
+    def reshape(self, *shape: int | Shape) -> Any:
         return self.xp.call("reshape", self, shape[0] if len(shape) == 1 else shape)
 
-    def transpose(self, *axes: Any) -> Any:
+    def transpose(self, *axes: Shape) -> Any:
         return self.xp.call("transpose", self, axes[0] if len(axes) == 1 else axes or None)
 
     def __getitem__(self, key: Any) -> Any:
@@ -98,7 +99,7 @@ class Traced(Array):
         result._key = (key,)
         return result
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Any, value: Buffer | bool | int) -> None:
         self.become(self.xp.call("setitem", self, key, value))
 
     def become(self, value: Traced) -> None:
@@ -106,7 +107,7 @@ class Traced(Array):
         if self._base is not None:
             if self._key is None:
                 raise NotImplementedError("a write through a reshaped view cannot be recorded")
-            self._base[self._key[0]] = value
+            self._base[self._key[0]] = value  # type: ignore[assignment]
             self._seen = self._base._writes
         self._data, self._version, self._source = value._data, value._version, value._source
         self._writes += 1
@@ -155,6 +156,7 @@ class _Path:
 
 class _TracingBackend(Backend):
     tier = "higher_order"  # which has no tuned kernels
+    xp: TracingNamespace
 
     def __init__(self, xp: TracingNamespace) -> None:
         self.xp = xp
@@ -167,8 +169,8 @@ class _TracingBackend(Backend):
         result = kernel(self.xp.real, *self.xp.lower(inputs), *params)
         return self.xp.recorded(self.xp.lift(result), backward, inputs, *params)
 
-    def upload(self, values: Any) -> Buffer:
-        return self.xp.lift(self.xp.ctx._backend.upload(values))
+    def upload(self, values: Buffer) -> Buffer:
+        return self.xp.lift(self.xp.ctx._backend.upload(values))  # type: ignore[no-any-return]
 
     def download(self, buffer: Buffer) -> Any:
         if is_recorded(buffer):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any
 
 from ndgrad import ndarray as nd
@@ -33,5 +34,5 @@ class HybridConcurrent(Concurrent, HybridSequential):
 class Identity(Layer):
     """Returns its input."""
 
-    def hybrid_forward(self, F: Any, x: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any) -> Any:
         return x

@@ -61,7 +61,7 @@ def _batch(dataset: Any, batchify: Callable[[Any], Any], indices: Sequence[int])
 _worker_source: list[Any] = []  # in a worker process: the dataset, and how to make a batch
 
 
-def _start_worker(dataset: Any, batchify: Callable[[Any], Any]) -> None:
+def _start_worker(dataset: object, batchify: Callable[[Any], Any]) -> None:
     _worker_source[:] = dataset, batchify
     set_num_threads(1)
     threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
@@ -211,7 +211,7 @@ class DataLoader:
             _dismiss(pool, pending, patience)
 
 
-def _dismiss(pool: Executor, pending: Iterable[Future[Any]], patience: float) -> None:
+def _dismiss(pool: Executor, pending: Iterable[Future[object]], patience: float) -> None:
     """End the workers. Processes are killed if they need over `patience` seconds to finish."""
     if isinstance(pool, ProcessPoolExecutor) and wait(pending, patience).not_done:
         for process in list(pool._processes.values()):

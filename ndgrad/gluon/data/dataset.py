@@ -14,7 +14,7 @@ from ndgrad.ndarray import NDArray
 class Dataset:
     """The base class. A subclass defines `__getitem__` and `__len__`."""
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int) -> Any:
         raise UnsupportedError(f"{type(self).__name__} has no __getitem__ method")
 
     def __len__(self) -> int:
@@ -53,7 +53,7 @@ class Dataset:
         return self.transform(functools.partial(_on_first, fn), lazy)
 
 
-def _on_first(fn: Callable[[Any], Any], first: Any, *rest: Any) -> Any:
+def _on_first(fn: Callable[[Any], Any], first: NDArray, *rest: float) -> Any:
     return (fn(first), *rest) if rest else fn(first)
 
 
@@ -66,7 +66,7 @@ class SimpleDataset(Dataset):
     def __len__(self) -> int:
         return len(self._data)
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int) -> Any:
         return self._data[idx]
 
 
@@ -84,7 +84,7 @@ class _Transformed(SimpleDataset):
         super().__init__(dataset)
         self._fn = fn
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int) -> Any:
         sample = self._data[idx]
         return self._fn(*sample) if isinstance(sample, tuple) else self._fn(sample)
 
@@ -103,5 +103,5 @@ class ArrayDataset(Dataset):
     def __len__(self) -> int:
         return len(self._data[0])
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int) -> Any:
         return self._data[0][idx] if len(self._data) == 1 else tuple(x[idx] for x in self._data)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any, Unpack
 
 from ndgrad import initializer
 from ndgrad.gluon.nn.layer import Layer, Naming
+from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 
 __all__ = ["ELU", "GELU", "SELU", "Activation", "LeakyReLU", "PReLU", "Swish"]
@@ -21,7 +23,7 @@ class Activation(Layer):
     def _alias(self) -> str:
         return self._act_type
 
-    def hybrid_forward(self, F: Any, x: NDArray) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> Any:
         return F.Activation(x, self._act_type)
 
     def __repr__(self) -> str:
@@ -29,7 +31,7 @@ class Activation(Layer):
 
 
 class _Rectifier(Layer):
-    def hybrid_forward(self, F: Any, x: NDArray, alpha: NDArray | None = None) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray, alpha: NDArray | None = None) -> Any:
         return F.LeakyReLU(x, alpha, **self._options)
 
 
@@ -45,7 +47,10 @@ class PReLU(_Rectifier):
     """`LeakyReLU` with a learned slope, which starts at 0.25: one, or one for each channel."""
 
     def __init__(
-        self, alpha_initializer: Any = None, in_channels: int = 1, **naming: Unpack[Naming]
+        self,
+        alpha_initializer: InitializerLike = None,
+        in_channels: int = 1,
+        **naming: Unpack[Naming],
     ) -> None:
         super().__init__(**naming)
         self._options = {"act_type": "prelu"}
@@ -84,5 +89,5 @@ class Swish(Layer):
         super().__init__(**naming)
         self._options = {"beta": beta}
 
-    def hybrid_forward(self, F: Any, x: NDArray) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> Any:
         return x * F.sigmoid(self._options["beta"] * x)

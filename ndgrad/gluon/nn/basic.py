@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, Unpack
 
 from numpy.typing import DTypeLike
@@ -11,6 +12,7 @@ from ndgrad import ndarray as nd
 from ndgrad.gluon.block import Block
 from ndgrad.gluon.nn.activations import Activation
 from ndgrad.gluon.nn.layer import Layer, Naming
+from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore.world import job
 from ndgrad.ndarray import NDArray
 
@@ -27,8 +29,8 @@ class Dense(Layer):
         use_bias: bool = True,
         flatten: bool = True,
         dtype: DTypeLike = "float32",
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: InitializerLike = None,
+        bias_initializer: InitializerLike = "zeros",
         in_units: int = 0,
         **naming: Unpack[Naming],
     ) -> None:
@@ -42,7 +44,7 @@ class Dense(Layer):
             self.act = Activation(activation, prefix=f"{activation}_") if activation else None
 
     def hybrid_forward(
-        self, F: Any, x: NDArray, weight: NDArray, bias: NDArray | None = None
+        self, F: ModuleType, x: NDArray, weight: NDArray, bias: NDArray | None = None
     ) -> Any:
         y = F.FullyConnected(x, weight, bias, self._units, bias is None, self._flatten)
         return y if self.act is None else self.act(y)
@@ -60,7 +62,7 @@ class Embedding(Layer):
         input_dim: int,
         output_dim: int,
         dtype: DTypeLike = "float32",
-        weight_initializer: Any = None,
+        weight_initializer: InitializerLike = None,
         sparse_grad: bool = False,
         **naming: Unpack[Naming],
     ) -> None:
@@ -76,7 +78,7 @@ class Embedding(Layer):
             "weight", shape, weight_initializer, dtype=dtype, grad_stype=stype
         )
 
-    def hybrid_forward(self, F: Any, x: NDArray, weight: NDArray) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray, weight: NDArray) -> Any:
         return F.Embedding(x, weight, **self._options)
 
 
@@ -88,7 +90,7 @@ class SparseEmbedding(Block):
         input_dim: int,
         output_dim: int,
         dtype: DTypeLike = "float32",
-        weight_initializer: Any = None,
+        weight_initializer: InitializerLike = None,
         **naming: Unpack[Naming],
     ) -> None:
         super().__init__(**naming)
@@ -120,7 +122,7 @@ class ShardedEmbedding(SparseEmbedding):
         input_dim: int,
         output_dim: int,
         dtype: DTypeLike = "float32",
-        weight_initializer: Any = None,
+        weight_initializer: InitializerLike = None,
         **naming: Unpack[Naming],
     ) -> None:
         super().__init__(input_dim, output_dim, dtype, weight_initializer, **naming)
@@ -134,7 +136,7 @@ class Dropout(Layer):
         super().__init__(**naming)
         self._rate, self._axes = rate, axes
 
-    def hybrid_forward(self, F: Any, x: NDArray) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> Any:
         return F.Dropout(x, self._rate, axes=self._axes)
 
     def __repr__(self) -> str:
@@ -144,7 +146,7 @@ class Dropout(Layer):
 class Flatten(Layer):
     """Merges all axes after the first."""
 
-    def hybrid_forward(self, F: Any, x: NDArray) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> Any:
         return F.flatten(x)
 
 
@@ -156,5 +158,5 @@ class ReflectionPad2D(Layer):
         widths = padding if isinstance(padding, Sequence) else (0,) * 4 + (padding,) * 4
         self._options = {"pad_width": self._per_axis("padding", widths, 8)}
 
-    def hybrid_forward(self, F: Any, x: NDArray) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> Any:
         return F.pad(x, mode="reflect", **self._options)

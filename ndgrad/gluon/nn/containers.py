@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 from ndgrad import ndarray as nd
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.gluon.block import Block
 from ndgrad.gluon.hybrid import HybridBlock
+from ndgrad.ndarray import NDArray
 
 __all__ = ["HybridLambda", "HybridSequential", "Lambda", "Sequential"]
 
@@ -38,7 +40,7 @@ class Stack(Block):
         part.add(*chosen)
         return part
 
-    def _chain(self, x: Any, args: Any) -> Any:
+    def _chain(self, x: NDArray, args: Any) -> Any:
         for block in self._children.values():
             x, args = block(x, *args), ()
             if isinstance(x, (list, tuple)):
@@ -56,7 +58,7 @@ class Sequential(Stack):
 class HybridSequential(Stack, HybridBlock):
     """Feeds each block's results to the next."""
 
-    def hybrid_forward(self, F: Any, x: Any, *args: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: Any, *args: Any) -> Any:
         return self._chain(x, args)
 
 
@@ -88,7 +90,7 @@ class HybridLambda(HybridBlock):
         self._takes_namespace = not isinstance(function, str)
         self._function = _operator(function) if isinstance(function, str) else function
 
-    def hybrid_forward(self, F: Any, *args: Any) -> Any:
+    def hybrid_forward(self, F: ModuleType, *args: Any) -> Any:
         return self._function(F, *args) if self._takes_namespace else self._function(*args)
 
     def __repr__(self) -> str:

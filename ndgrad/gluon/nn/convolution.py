@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any, ClassVar, Unpack
 
 from ndgrad.gluon.nn.activations import Activation
 from ndgrad.gluon.nn.layer import Layer, Naming, Sizes
+from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 
 __all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose"]
@@ -26,8 +28,8 @@ class _Convolution(Layer):
         layout: str | None = None,
         activation: str | None = None,
         use_bias: bool = True,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: InitializerLike = None,
+        bias_initializer: InitializerLike = "zeros",
         in_channels: int = 0,
         **naming: Unpack[Naming],
     ) -> None:
@@ -51,7 +53,7 @@ class _Convolution(Layer):
         return "conv"
 
     def hybrid_forward(
-        self, F: Any, x: NDArray, weight: NDArray, bias: NDArray | None = None
+        self, F: ModuleType, x: NDArray, weight: NDArray, bias: NDArray | None = None
     ) -> Any:
         y = getattr(F, self._operator)(x, weight, bias, no_bias=bias is None, **self._options)
         return y if self.act is None else self.act(y)
@@ -72,8 +74,8 @@ class _Transposed(_Convolution):
         layout: str | None = None,
         activation: str | None = None,
         use_bias: bool = True,
-        weight_initializer: Any = None,
-        bias_initializer: Any = "zeros",
+        weight_initializer: InitializerLike = None,
+        bias_initializer: InitializerLike = "zeros",
         in_channels: int = 0,
         **naming: Unpack[Naming],
     ) -> None:

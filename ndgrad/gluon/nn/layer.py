@@ -9,6 +9,7 @@ from ndgrad.core.errors import InvalidValueError
 from ndgrad.gluon.hybrid import HybridBlock
 from ndgrad.gluon.parameter import Parameter
 from ndgrad.gluon.parameter_dict import ParameterDict
+from ndgrad.initializer import InitializerLike
 
 Sizes: TypeAlias = int | Sequence[int]
 
@@ -25,7 +26,9 @@ class Layer(HybridBlock):
 
     _options: dict[str, Any]
 
-    def _parameter(self, name: str, shape: Sequence[int], init: Any, **more: Any) -> Parameter:
+    def _parameter(
+        self, name: str, shape: Sequence[int], init: InitializerLike, **more: object
+    ) -> Parameter:
         return self.params.get(
             name, shape=tuple(shape), init=init, allow_deferred_init=True, **more
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any, Unpack
 
 from numpy.typing import DTypeLike
@@ -10,13 +11,16 @@ from ndgrad.core.dtypes import FLOAT16, FLOAT32, as_dtype
 from ndgrad.gluon.nn.layer import Layer, Naming
 from ndgrad.gluon.parameter import Parameter
 from ndgrad.gluon.parameter_dict import ParameterDict
+from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 
 __all__ = ["BatchNorm", "BatchNormReLU", "GroupNorm", "InstanceNorm", "LayerNorm"]
 
 
 class _Normalization(Layer):
-    def _vector(self, name: str, size: int, init: Any, learned: bool, **more: Any) -> Parameter:
+    def _vector(
+        self, name: str, size: int, init: InitializerLike, learned: bool, **more: object
+    ) -> Parameter:
         return self._parameter(name, (size,), init, grad_req="write" if learned else "null", **more)
 
 
@@ -34,10 +38,10 @@ class BatchNorm(_Normalization):
         center: bool = True,
         scale: bool = True,
         use_global_stats: bool = False,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
-        running_mean_initializer: Any = "zeros",
-        running_variance_initializer: Any = "ones",
+        beta_initializer: InitializerLike = "zeros",
+        gamma_initializer: InitializerLike = "ones",
+        running_mean_initializer: InitializerLike = "zeros",
+        running_variance_initializer: InitializerLike = "ones",
         in_channels: int = 0,
         **naming: Unpack[Naming],
     ) -> None:
@@ -50,7 +54,7 @@ class BatchNorm(_Normalization):
             "use_global_stats": use_global_stats,
         }
 
-        def vector(name: str, init: Any, learned: bool) -> Parameter:
+        def vector(name: str, init: InitializerLike, learned: bool) -> Parameter:
             return self._vector(name, in_channels, init, learned, differentiable=learned)
 
         self.gamma = vector("gamma", gamma_initializer, scale)
@@ -64,7 +68,7 @@ class BatchNorm(_Normalization):
 
     def hybrid_forward(
         self,
-        F: Any,
+        F: ModuleType,
         x: NDArray,
         gamma: NDArray,
         beta: NDArray,
@@ -77,7 +81,7 @@ class BatchNorm(_Normalization):
 class BatchNormReLU(BatchNorm):
     """`BatchNorm`, then ReLU."""
 
-    def hybrid_forward(self, F: Any, x: NDArray, *args: NDArray, **params: NDArray) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray, *args: NDArray, **params: NDArray) -> Any:
         return F.relu(super().hybrid_forward(F, x, *args, **params))
 
 
@@ -90,8 +94,8 @@ class InstanceNorm(_Normalization):
         epsilon: float = 1e-5,
         center: bool = True,
         scale: bool = False,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
+        beta_initializer: InitializerLike = "zeros",
+        gamma_initializer: InitializerLike = "ones",
         in_channels: int = 0,
         **naming: Unpack[Naming],
     ) -> None:
@@ -100,7 +104,7 @@ class InstanceNorm(_Normalization):
         self.gamma = self._vector("gamma", in_channels, gamma_initializer, scale)
         self.beta = self._vector("beta", in_channels, beta_initializer, center)
 
-    def hybrid_forward(self, F: Any, x: NDArray, gamma: NDArray, beta: NDArray) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray, gamma: NDArray, beta: NDArray) -> Any:
         axis, eps = self._options["axis"], self._options["eps"]
         if axis == 1:
             return F.InstanceNorm(x, gamma, beta, eps)
@@ -116,8 +120,8 @@ class LayerNorm(_Normalization):
         epsilon: float = 1e-5,
         center: bool = True,
         scale: bool = True,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
+        beta_initializer: InitializerLike = "zeros",
+        gamma_initializer: InitializerLike = "ones",
         in_channels: int = 0,
         prefix: str | None = None,
         params: ParameterDict | None = None,
@@ -127,7 +131,7 @@ class LayerNorm(_Normalization):
         self.gamma = self._vector("gamma", in_channels, gamma_initializer, scale)
         self.beta = self._vector("beta", in_channels, beta_initializer, center)
 
-    def hybrid_forward(self, F: Any, x: NDArray, gamma: NDArray, beta: NDArray) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray, gamma: NDArray, beta: NDArray) -> Any:
         return F.LayerNorm(x, gamma, beta, **self._options)
 
 
@@ -140,8 +144,8 @@ class GroupNorm(_Normalization):
         epsilon: float = 1e-5,
         center: bool = True,
         scale: bool = True,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
+        beta_initializer: InitializerLike = "zeros",
+        gamma_initializer: InitializerLike = "ones",
         prefix: str | None = None,
         params: ParameterDict | None = None,
     ) -> None:
@@ -150,5 +154,5 @@ class GroupNorm(_Normalization):
         self.gamma = self._vector("gamma", num_groups, gamma_initializer, scale)
         self.beta = self._vector("beta", num_groups, beta_initializer, center)
 
-    def hybrid_forward(self, F: Any, x: NDArray, gamma: NDArray, beta: NDArray) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray, gamma: NDArray, beta: NDArray) -> Any:
         return F.GroupNorm(x, gamma, beta, **self._options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any, ClassVar, Unpack
 
 from ndgrad.gluon.nn.layer import Layer, Naming, Sizes
@@ -40,7 +41,7 @@ class _Pooling(Layer):
     def _alias(self) -> str:
         return "pool"
 
-    def hybrid_forward(self, F: Any, x: NDArray) -> Any:
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> Any:
         return F.Pooling(x, pool_type=self._kind, **self._options)
 
 

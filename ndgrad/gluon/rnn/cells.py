@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any, ClassVar
 
 from ndgrad import ndarray as nd
 from ndgrad.gluon.nn.layer import Layer
 from ndgrad.gluon.parameter_dict import ParameterDict
 from ndgrad.gluon.rnn.base import HybridRecurrentCell, States
+from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 
 
-def _activate(activation: Any, x: NDArray) -> Any:
+def _activate(activation: str, x: NDArray) -> NDArray:
     return nd.Activation(x, activation) if isinstance(activation, str) else activation(x)
 
 
@@ -23,10 +25,10 @@ class _Cell(HybridRecurrentCell, Layer):
     def __init__(
         self,
         hidden_size: int,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: InitializerLike = None,
+        h2h_weight_initializer: InitializerLike = None,
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
         input_size: int = 0,
         prefix: str | None = None,
         params: ParameterDict | None = None,
@@ -50,7 +52,7 @@ class _Cell(HybridRecurrentCell, Layer):
 
     def hybrid_forward(
         self,
-        F: Any,
+        F: ModuleType,
         inputs: NDArray,
         states: States,
         i2h_weight: NDArray,
@@ -77,10 +79,10 @@ class RNNCell(_Cell):
         self,
         hidden_size: int,
         activation: Any = "tanh",
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: InitializerLike = None,
+        h2h_weight_initializer: InitializerLike = None,
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
         input_size: int = 0,
         prefix: str | None = None,
         params: ParameterDict | None = None,
@@ -102,10 +104,10 @@ class LSTMCell(_Cell):
     def __init__(
         self,
         hidden_size: int,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: InitializerLike = None,
+        h2h_weight_initializer: InitializerLike = None,
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
         input_size: int = 0,
         prefix: str | None = None,
         params: ParameterDict | None = None,

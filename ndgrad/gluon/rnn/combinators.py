@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import ModuleType
 from typing import Any
 
 from ndgrad import ndarray as nd
@@ -107,7 +108,9 @@ class DropoutCell(HybridRecurrentCell):
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         return []
 
-    def hybrid_forward(self, F: Any, inputs: NDArray, states: States) -> tuple[NDArray, States]:
+    def hybrid_forward(
+        self, F: ModuleType, inputs: NDArray, states: States
+    ) -> tuple[NDArray, States]:
         return F.Dropout(inputs, self._rate, axes=self._axes), states
 
     def _keeps_merged_inputs(self) -> bool:
@@ -144,8 +147,10 @@ class ZoneoutCell(ModifierCell):
         super().reset()
         self._last_output = None
 
-    def hybrid_forward(self, F: Any, inputs: NDArray, states: States) -> tuple[NDArray, States]:
-        def mixed(chance: float, new: NDArray, old: NDArray) -> Any:
+    def hybrid_forward(
+        self, F: ModuleType, inputs: NDArray, states: States
+    ) -> tuple[NDArray, States]:
+        def mixed(chance: float, new: NDArray, old: NDArray) -> NDArray:
             return F.where(F.Dropout(F.ones_like(new), chance), new, old) if chance else new
 
         output, after = self.base_cell(inputs, states)
@@ -159,7 +164,9 @@ class ZoneoutCell(ModifierCell):
 class ResidualCell(ModifierCell):
     """Adds the input to the output."""
 
-    def hybrid_forward(self, F: Any, inputs: NDArray, states: States) -> tuple[NDArray, States]:
+    def hybrid_forward(
+        self, F: ModuleType, inputs: NDArray, states: States
+    ) -> tuple[NDArray, States]:
         output, states = self.base_cell(inputs, states)
         return output + inputs, states
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any, Unpack
 
 from numpy.typing import DTypeLike
@@ -10,6 +11,7 @@ from ndgrad.core.errors import InvalidValueError, naming
 from ndgrad.gluon.nn.layer import Layer, Naming
 from ndgrad.gluon.parameter import Parameter
 from ndgrad.gluon.rnn.base import Stateful
+from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
 from ndgrad.operator.nn.recurrent import rnn_param_concat
@@ -95,12 +97,12 @@ class _Recurrent(Stateful, Layer):
 
     def hybrid_forward(
         self,
-        F: Any,
+        F: ModuleType,
         inputs: NDArray,
         states: Any = None,
         sequence_length: NDArray | None = None,
         **params: NDArray,
-    ) -> Any:
+    ) -> NDArray | tuple[NDArray, list[NDArray]]:
         steps = inputs.swapaxes(0, 1) if self._layout == "NTC" else inputs
         first = [states] if isinstance(states, NDArray) else states
         if first is None:
@@ -114,7 +116,7 @@ class _Recurrent(Stateful, Layer):
         return outputs if states is None else (outputs, last)
 
 
-def _roles(*initializers: Any) -> dict[str, Any]:
+def _roles(*initializers: object) -> dict[str, Any]:
     roles = "i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias", "h2r_weight"
     return dict(zip(roles, initializers, strict=False))
 
@@ -173,8 +175,8 @@ class LSTM(_Recurrent):
         input_size: int = 0,
         i2h_weight_initializer: Any = None,
         h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
         projection_size: int | None = None,
         h2r_weight_initializer: Any = None,
         state_clip_min: float | None = None,

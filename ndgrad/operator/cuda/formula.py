@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import struct
 from collections.abc import Sequence
-from types import NotImplementedType
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from ndgrad.core.dtypes import FLOAT16
 from ndgrad.operator.cuda.launch import ELEMENTS, ceil_div, kernel
 from ndgrad.operator.kernels.expression import Program, trace
 from ndgrad.operator.kernels.formula import Formula, Operands, arrays_first
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 NUMBERS = 16
 _ARRAYS, _ENTRIES_PER_THREAD = 4, 4
@@ -69,12 +68,12 @@ def padded(numbers: Sequence[float]) -> Buffer:
 
 
 @tuned
-def evaluate(xp: Xp, formula: Formula, operands: Operands) -> Buffer | NotImplementedType:
+def evaluate(xp: Xp, formula: Formula, operands: Operands) -> Buffer | Declined:
     _, shape, dtype, size, out = operands
     one_launch_already = formula.ufunc and dtype != FLOAT16
     split = dtype in ELEMENTS and not one_launch_already and operands.split(xp)
     if not split or not (defined := macros(formula, split[0])):
-        return NotImplemented
+        return DECLINED
     out, arrays = xp.empty(shape, dtype) if out is None else out, [*split[1], *[None] * _ARRAYS]
     run = kernel(xp, "formula.cu", "entrywise", dtype, **defined)
     run(ceil_div(size, _ENTRIES_PER_THREAD), out, *arrays[:_ARRAYS], size, padded(split[2]))

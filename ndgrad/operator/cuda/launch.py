@@ -6,12 +6,13 @@ import functools
 import re
 from collections.abc import Callable
 from importlib import resources
-from typing import Any
+from types import ModuleType
+from typing import Any, cast
 
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
+from ndgrad.core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, Shape
 
 ELEMENTS = {FLOAT16: "Half", FLOAT32: "float", FLOAT64: "double"}
 OPTIONS = ("--std=c++17",)
@@ -58,7 +59,7 @@ def real_type(dtype: DType) -> DType:
     return FLOAT32 if dtype == FLOAT16 else dtype
 
 
-def _struct(fields: Any) -> Any:
+def _struct(fields: Buffer | Shape) -> Buffer:
     """A struct of a host array's entries, or of `Index` fields. CuPy passes it by value."""
     values = fields if isinstance(fields, np.ndarray) else np.array(fields, np.int64)
     return values.view(f"V{values.nbytes}")
@@ -86,7 +87,8 @@ class Kernel:
     """A kernel, compiled for one element type. It runs on the current card."""
 
     def __init__(self, xp: Xp, file: str, name: str, dtype: DType, **macros: object) -> None:
-        self._function = xp.RawKernel(program(file, dtype, **macros), name, OPTIONS)
+        cupy = cast(ModuleType, xp)
+        self._function = cupy.RawKernel(program(file, dtype, **macros), name, OPTIONS)
         self._converters = [_converter(each, dtype) for each in declarations(source(file))[name]]
 
     def __call__(self, threads: int, *args: Any, block: int = THREADS, parts: int = 1) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.arguments import around
 from ndgrad.operator.cuda.launch import ceil_div, destination, kernel
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _MOST_REACH = 4  # wider windows do not fit in registers
 
@@ -22,9 +22,9 @@ def _launch(
     nsize: int,
     axis: int,
     out: Buffer | None = None,
-) -> Any:
+) -> Buffer | Declined:
     if nsize // 2 > _MOST_REACH:
-        return NotImplemented
+        return DECLINED
     x, weight = inputs[-1], alpha / nsize
     outer, channels, inner = around(x.shape, axis, axis)
     threads = outer * ceil_div(channels, 8 if x.itemsize == 8 else 16) * inner
@@ -37,10 +37,10 @@ def _launch(
 
 
 @tuned
-def lrn(xp: Xp, x: Buffer, *params: Any) -> Any:
+def lrn(xp: Xp, x: Buffer, *params: Any) -> Buffer | Declined:
     return _launch(xp, "lrn", (x,), *params)
 
 
 @tuned
-def lrn_gradient(xp: Xp, dy: Buffer, x: Buffer, *params: Any) -> Any:
+def lrn_gradient(xp: Xp, dy: Buffer, x: Buffer, *params: Any) -> Buffer | Declined:
     return _launch(xp, "lrn_gradient", (dy, x), *params)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT64
-from ndgrad.core.storage import Csr
+from ndgrad.core.storage import Csr, Storage
 from ndgrad.operator.arguments import Axes, reduced_shape
 from ndgrad.operator.cuda.launch import (
     ELEMENTS,
@@ -18,19 +18,21 @@ from ndgrad.operator.cuda.launch import (
     kernel,
 )
 from ndgrad.operator.cuda.slices import for_slices, layout_of
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _FILE = "norms.cu"
 
 
-def _is_scaled(x: Any, ord: int) -> bool:
+def _is_scaled(x: Storage, ord: int) -> bool:
     return ord == 2 and bool(x.dtype == FLOAT64)
 
 
 @tuned
-def power_sums(xp: Xp, x: Buffer, axes: Axes, ord: int, floor: float) -> Any:
+def power_sums(
+    xp: Xp, x: Buffer, axes: Axes, ord: int, floor: float
+) -> Declined | tuple[Buffer | float, Buffer]:
     if (layout := layout_of(x, axes)) is None:
-        return NotImplemented
+        return DECLINED
     total = xp.empty(reduced_shape(x.shape, axes))
     scale = xp.empty_like(total) if _is_scaled(x, ord) else None
     for_slices(xp, _FILE, "power_sums", layout, x, ord, floor, scale, total, writes=False)
@@ -38,9 +40,11 @@ def power_sums(xp: Xp, x: Buffer, axes: Axes, ord: int, floor: float) -> Any:
 
 
 @tuned
-def csr_power_sums(xp: Xp, x: Csr, axis: int, ord: int, floor: float) -> Any:
+def csr_power_sums(
+    xp: Xp, x: Csr, axis: int, ord: int, floor: float
+) -> tuple[Buffer | float, Buffer] | Declined:
     if x.dtype not in ELEMENTS:
-        return NotImplemented
+        return DECLINED
     scale, total = (_row_sums if axis == 1 else _column_sums)(xp, x, ord, floor)
     return 1.0 if scale is None else scale, total
 
@@ -70,7 +74,7 @@ def _column_sums(xp: Xp, x: Csr, ord: int, floor: float) -> tuple[Buffer | None,
 def spread_slopes(xp: Xp, x: Buffer, scale: Any, slopes: Buffer, ord: int, out: Any) -> Any:
     axes = tuple(axis for axis, size in enumerate(slopes.shape) if size == 1)
     if (layout := layout_of(x, axes)) is None:
-        return NotImplemented
+        return DECLINED
     out, scale = destination(xp, out, x), None if isinstance(scale, float) else scale
     for_slices(xp, _FILE, "spread_slopes", layout, x, ord, scale, slopes, out, measures=False)
     return out

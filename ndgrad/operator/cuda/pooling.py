@@ -11,7 +11,7 @@ import numpy as np
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.cuda.launch import ELEMENTS, kernel
 from ndgrad.operator.spatial.windows import Windows
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _MOST_ALONE = 256  # entries of a lone window that one thread takes; CuPy's reductions share more
 
@@ -39,15 +39,19 @@ def _volumes(xp: Xp, like: Buffer, sizes: tuple[int, ...], out: Buffer | None = 
     return xp.empty((len(like), *sizes, like.shape[4]), like.dtype) if out is None else out
 
 
-def _launch(xp: Xp, name: str, size: int, windows: Windows, source: Buffer, *args: Any) -> None:
+def _launch(
+    xp: Xp, name: str, size: int, windows: Windows, source: Buffer, *args: Buffer | None
+) -> None:
     geometry = _geometry(windows, source.shape[4])
     kernel(xp, "pooling.cu", name, source.dtype)(size, size, geometry, source, *args)
 
 
 @tuned
-def max_pool(xp: Xp, x: Buffer, windows: Windows, locate: bool) -> Any:
+def max_pool(
+    xp: Xp, x: Buffer, windows: Windows, locate: bool
+) -> tuple[Buffer, Buffer | None] | Declined:
     if not _suits(x, windows) or _is_global(windows):
-        return NotImplemented
+        return DECLINED
     out = _volumes(xp, x, windows.count)
     places = xp.empty(out.shape, np.int32) if locate else None
     _launch(xp, "max_pool", out.size, windows, x, places, out)
@@ -57,9 +61,9 @@ def max_pool(xp: Xp, x: Buffer, windows: Windows, locate: bool) -> Any:
 @tuned
 def max_pool_gradient(
     xp: Xp, dy: Buffer, places: Buffer, windows: Windows, out: Buffer | None
-) -> Any:
+) -> Buffer | Declined:
     if not _suits(dy, windows):
-        return NotImplemented
+        return DECLINED
     out = _volumes(xp, dy, windows.extent, out)
     axes = zip(windows.size, windows.stride, windows.count, strict=True)
     if all(size <= stride or count == 1 for size, stride, count in axes):
@@ -71,9 +75,9 @@ def max_pool_gradient(
 
 
 @tuned
-def sum_pool(xp: Xp, x: Buffer, windows: Windows, divisors: Buffer) -> Any:
+def sum_pool(xp: Xp, x: Buffer, windows: Windows, divisors: Buffer) -> Buffer | Declined:
     if not _suits(x, windows) or _is_global(windows):
-        return NotImplemented
+        return DECLINED
     out = _volumes(xp, x, windows.count)
     _launch(xp, "sum_pool", out.size, windows, x, divisors, out)
     return out
@@ -82,9 +86,9 @@ def sum_pool(xp: Xp, x: Buffer, windows: Windows, divisors: Buffer) -> Any:
 @tuned
 def sum_pool_gradient(
     xp: Xp, dy: Buffer, windows: Windows, divisors: Buffer, out: Buffer | None
-) -> Any:
+) -> Buffer | Declined:
     if not _suits(dy, windows):
-        return NotImplemented
+        return DECLINED
     out = _volumes(xp, dy, windows.extent, out)
     _launch(xp, "sum_pool_gradient", out.size, windows, dy, divisors, out)
     return out

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.cuda.launch import ELEMENTS, kernel
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _RUN = 64
 
@@ -30,18 +28,22 @@ def sum_segments(
 
 
 @tuned
-def sum_rows(xp: Xp, rows: Buffer, ids: Buffer, count: int, out: Buffer | None) -> Any:
+def sum_rows(
+    xp: Xp, rows: Buffer, ids: Buffer, count: int, out: Buffer | None
+) -> Buffer | Declined:
     if rows.dtype not in ELEMENTS:
-        return NotImplemented
+        return DECLINED
     order = ids.argsort()
     starts = xp.searchsorted(ids[order], xp.arange(count + 1))
     return sum_segments(xp, rows, None, order, starts, out)
 
 
 @tuned
-def sum_distinct_rows(xp: Xp, rows: Buffer, ids: Buffer, count: int) -> Any:
+def sum_distinct_rows(
+    xp: Xp, rows: Buffer, ids: Buffer, count: int
+) -> tuple[Buffer, Buffer] | Declined:
     if rows.dtype not in ELEMENTS:
-        return NotImplemented
+        return DECLINED
     order = ids.argsort()
     ids, is_start = ids[order], xp.ones(len(ids) + 1, bool)
     xp.not_equal(ids[1:], ids[:-1], out=is_start[1:-1])

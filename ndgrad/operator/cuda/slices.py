@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
@@ -58,7 +58,7 @@ def for_slices(
     name: str,
     layout: Layout,
     x: Buffer,
-    *args: Any,
+    *args: Buffer | float | None,
     measures: bool = True,
     writes: bool = True,
 ) -> None:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.arguments import reduced_shape
 from ndgrad.operator.cuda.launch import destination, real_type
 from ndgrad.operator.cuda.slices import for_slices, layout_of
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _FILE = "softmax.cu"
 
@@ -16,9 +14,9 @@ _FILE = "softmax.cu"
 @tuned
 def normalized_exp(
     xp: Xp, x: Buffer, lengths: Buffer | None, axis: int, scale: float, log: bool
-) -> Any:
+) -> Buffer | Declined:
     if (layout := layout_of(x, (axis,))) is None:
-        return NotImplemented
+        return DECLINED
     out = xp.empty_like(x)
     for_slices(xp, _FILE, "normalized_exp", layout, x, lengths, scale, log, out)
     return out
@@ -34,18 +32,18 @@ def normalized_exp_gradient(
     scale: float,
     log: bool,
     out: Buffer | None,
-) -> Any:
+) -> Buffer | Declined:
     if (layout := layout_of(y, (axis,))) is None:
-        return NotImplemented
+        return DECLINED
     out = destination(xp, out, y)
     for_slices(xp, _FILE, "normalized_exp_gradient", layout, dy, y, lengths, scale, log, out)
     return out
 
 
 @tuned
-def log_partition(xp: Xp, x: Buffer, axis: int) -> Any:
+def log_partition(xp: Xp, x: Buffer, axis: int) -> tuple[Buffer, Buffer] | Declined:
     if (layout := layout_of(x, (axis,))) is None:
-        return NotImplemented
+        return DECLINED
     peak = xp.empty(reduced_shape(x.shape, (axis,)), real_type(x.dtype))
     log_sum = xp.empty_like(peak)
     for_slices(xp, _FILE, "log_partition", layout, x, peak, log_sum, writes=False)
@@ -62,9 +60,9 @@ def picked_gradient(
     log_sum: Buffer,
     axis: int,
     out: Buffer | None,
-) -> Any:
+) -> Buffer | Declined:
     if (layout := layout_of(x, (axis,))) is None:
-        return NotImplemented
+        return DECLINED
     out = destination(xp, out, x)
     args = x, picks, dy, peak, log_sum, out
     for_slices(xp, _FILE, "picked_gradient", layout, *args, measures=False)

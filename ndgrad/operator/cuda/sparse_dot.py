@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr
 from ndgrad.operator.cuda.launch import ELEMENTS
 from ndgrad.operator.cuda.rows import sum_segments
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 
 @tuned
-def csr_times_dense(xp: Xp, a: Csr, b: Buffer) -> Any:
+def csr_times_dense(xp: Xp, a: Csr, b: Buffer) -> Buffer | Declined:
     if b.dtype not in ELEMENTS:
-        return NotImplemented
+        return DECLINED
     return sum_segments(xp, b, a.data, a.indices, a.indptr)

@@ -10,7 +10,7 @@ from ndgrad.core.dtypes import Shape
 from ndgrad.operator.arguments import Axes
 from ndgrad.operator.cuda.launch import destination
 from ndgrad.operator.cuda.slices import for_slices, layout_of
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _FILE = "standardization.cu"
 _SCORING_WORDS = 4
@@ -19,9 +19,9 @@ _SCORING_WORDS = 4
 @tuned
 def standardize(
     xp: Xp, x: Buffer, gamma: Buffer, beta: Buffer, shape: Shape, axes: Axes, eps: float
-) -> Any:
+) -> Declined | tuple[Buffer, Buffer, Buffer]:
     if axes != (1,) or (layout := layout_of(x.reshape(shape), axes)) is None:
-        return NotImplemented
+        return DECLINED
     out, mean = xp.empty_like(x), xp.empty((shape[0], 1, shape[2]))
     deviation, floor = xp.empty_like(mean), 0.5 * math.sqrt(eps)
     for_slices(xp, _FILE, "standardize", layout, x, gamma, beta, floor, mean, deviation, out)
@@ -44,7 +44,7 @@ def standardize_gradient(
     slabs = x.reshape(shape)
     along, across = layout_of(slabs, (1,)), layout_of(slabs, (0,))
     if axes != (1,) or along is None or across is None:
-        return NotImplemented
+        return DECLINED
     out = destination(xp, out, x) if for_data else None
     scorings = xp.empty(along.slices * _SCORING_WORDS) if for_parameters else None
     floor = 0.5 * math.sqrt(eps)

@@ -8,18 +8,18 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr
 from ndgrad.operator.arguments import Axes
 from ndgrad.operator.cuda.norms import csr_power_sums, power_sums
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 
-def _total(sums: Any) -> Any:
-    return sums if sums is NotImplemented else sums[1]
+def _total(sums: Any) -> Buffer | Declined:
+    return sums if sums is DECLINED else sums[1]
 
 
 @tuned
-def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Any:
+def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Buffer | Declined:
     return _total(power_sums(xp, x, axes, 0, 0.0))
 
 
 @tuned
-def csr_totals(xp: Xp, x: Csr, axis: int) -> Any:
+def csr_totals(xp: Xp, x: Csr, axis: int) -> Buffer | Declined:
     return _total(csr_power_sums(xp, x, axis, 0, 0.0))

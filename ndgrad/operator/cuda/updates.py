@@ -10,7 +10,7 @@ from ndgrad.operator.cuda.formula import NUMBERS, padded, printed
 from ndgrad.operator.cuda.launch import ELEMENTS, ceil_div, kernel
 from ndgrad.operator.kernels.expression import trace
 from ndgrad.operator.routes import Kernel
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, tuned
 from ndgrad.operator.updates.step import Buffers, Numbers
 
 _STATES, _LEARNING_RATE = 4, 2
@@ -36,15 +36,15 @@ def update_rows(
     formula: Kernel,
     weight: Buffer,
     states: Buffers,
-    grad: Buffer,
+    grad: Buffer | None,
     slots: Buffer | None,
     numbers: Numbers,
 ) -> Any:
     if weight.dtype not in ELEMENTS or len(states) > _STATES or len(numbers) > NUMBERS:
-        return NotImplemented
+        return DECLINED
     if states and states[0].dtype != weight.dtype:
-        return NotImplemented
-    size, width = (weight.size,) * 2 if slots is None else (grad.size, grad.size // len(slots))
+        return DECLINED
+    size, width = (weight.size,) * 2 if slots is None else (grad.size, grad.size // len(slots))  # type: ignore[union-attr]
     values, rate = list(numbers), None
     if isinstance(numbers[_LEARNING_RATE], xp.ndarray):  # it was computed on the card
         values[_LEARNING_RATE], rate = 0.0, numbers[_LEARNING_RATE]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.storage import Storage
+from ndgrad.core.spec import Shaped
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.backward import OUTPUT
 from ndgrad.operator.elementwise.families import Entrywise, differentiate, keep_sparse, unary
@@ -68,7 +68,7 @@ differentiate(_smooth_l1, lambda xp, dy, x, scalar: dy * xp.clip(x * (scalar * s
 
 
 @_smooth_l1.check
-def _check_smooth_l1(x: Storage, scalar: float) -> tuple[float]:
+def _check_smooth_l1(x: Shaped, scalar: float) -> tuple[float]:
     if not as_float(scalar, "scalar") * scalar > 0:
         raise ValueError(f"scalar must be a number other than 0, not {scalar}")
     return (float(scalar),)

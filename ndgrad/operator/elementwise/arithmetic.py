@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.canonical import add_into
+from ndgrad.core.dtypes import DType
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Sparse, Storage, is_sparse
-from ndgrad.core.tape import Wrt
+from ndgrad.core.tape import Source, Wrt
 from ndgrad.operator.arguments import Scalar
-from ndgrad.operator.backward import OUTPUT
+from ndgrad.operator.backward import OUTPUT, Gradients
 from ndgrad.operator.elementwise.binary import UNCHANGED, Binary, Derivative
 from ndgrad.operator.elementwise.families import derivative_on
 from ndgrad.operator.kernels.formula import Formula, broadcast_shape, refuse_bool
@@ -28,57 +29,57 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _integer_dtype(a: Any, b: Any) -> Any:
+def _integer_dtype(a: Buffer | float, b: Buffer | float) -> DType:
     dtype = (a if hasattr(a, "dtype") else b).dtype
     if dtype.kind not in "iu":
         raise TypeError(f"needs an integer dtype, not {dtype}; convert with astype")
     return dtype
 
 
-def _anywhere(condition: Any) -> bool:
+def _anywhere(condition: Buffer | bool) -> bool:
     return condition if isinstance(condition, bool) else bool(condition.any().item())
 
 
-def _divide_integers(xp: Xp, a: Any, b: Any) -> Buffer:
+def _divide_integers(xp: Xp, a: Buffer, b: Buffer | int) -> Buffer:
     _integer_dtype(a, b)
     if _anywhere(b == 0):
         raise ValueError("integer division by zero")
     floor = a // b
-    return floor + ((floor < 0) & (floor * b != a))  # towards zero, as in C
+    return floor + ((floor < 0) & (floor * b != a))  # type: ignore[no-any-return]  # towards zero, as in C
 
 
-def _remainder(xp: Xp, a: Any, b: Any) -> Buffer:
+def _remainder(xp: Xp, a: Buffer | float, b: Buffer | float) -> Buffer:
     rest = xp.fmod(a, b)  # exact on a card too, which `mod` is not
     rest = xp.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
     return xp.where(xp.asarray(b == 0), 0, rest)  # MXNet's x % 0 is 0
 
 
-def _remainder_of_integers(xp: Xp, a: Any, b: Any) -> Buffer:
+def _remainder_of_integers(xp: Xp, a: Buffer | int, b: Buffer | int) -> Buffer:
     dtype = _integer_dtype(a, b)
     return xp.where(xp.asarray(b == 0), 0, xp.mod(a, b)).astype(dtype, copy=False)
 
 
-def _remainder_by_divisor(xp: Xp, dy: Buffer, a: Any, b: Any) -> Buffer:
+def _remainder_by_divisor(xp: Xp, dy: Buffer, a: Buffer | float, b: Buffer) -> Buffer:
     return xp.where(b == 0, 0, -dy * xp.floor_divide(a, b + (b == 0)))
 
 
-def _power_of_integers(xp: Xp, a: Any, b: Any) -> Buffer:
+def _power_of_integers(xp: Xp, a: Buffer | int, b: Buffer | int) -> Buffer:
     _integer_dtype(a, b)
     if _anywhere(b < 0):
         raise ValueError("a negative power of an integer is no integer; convert with astype")
-    return a**b
+    return a**b  # type: ignore[no-any-return]
 
 
-def _power_by_base(xp: Xp, dy: Buffer, a: Any, b: Any) -> Buffer:
-    return dy * b * a ** (b - 1 + (b == 0))  # so that x ** 0 has slope 0 at 0 too
+def _power_by_base(xp: Xp, dy: Buffer, a: Buffer, b: Buffer | float) -> Buffer:
+    return dy * b * a ** (b - 1 + (b == 0))  # type: ignore[no-any-return]  # so that x ** 0 has slope 0 at 0 too
 
 
-def _power_by_exponent(xp: Xp, dy: Buffer, a: Any, y: Buffer) -> Buffer:
-    return dy * y * xp.log(a + (a == 0))  # 0 ** b does not change with b
+def _power_by_exponent(xp: Xp, dy: Buffer, a: Buffer | float, y: Buffer) -> Buffer:
+    return dy * y * xp.log(a + (a == 0))  # type: ignore[no-any-return]  # 0 ** b does not change with b
 
 
 def _shift(ufunc: str) -> Formula:
-    def shift(xp: Xp, a: Any, b: Any) -> Buffer:
+    def shift(xp: Xp, a: Buffer | float, b: Buffer | float) -> Buffer:
         dtype = _integer_dtype(a, b)
         if _anywhere(b < 0):
             raise ValueError("cannot shift by a negative count")
@@ -86,7 +87,7 @@ def _shift(ufunc: str) -> Formula:
         last = dtype.itemsize * 8 - 1
         count = xp.asarray(b, dtype)
         move = getattr(xp, ufunc)
-        return move(move(a, xp.minimum(count, last)), (count > last).astype(dtype))
+        return move(move(a, xp.minimum(count, last)), (count > last).astype(dtype))  # type: ignore[no-any-return]
 
     return Formula(shift, shift, widens=False)
 
@@ -134,7 +135,7 @@ RIGHT_SHIFT = Binary("right_shift", _shift("right_shift"))
 # fmt: on
 
 
-def the_sparse_array_has_the_shape_of_the_result(a: Storage, b: Storage) -> bool:
+def the_sparse_array_has_the_shape_of_the_result(a: Shaped, b: Shaped) -> bool:
     return (a if is_sparse(a) else b).shape == broadcast_shape(a, b)
 
 
@@ -164,8 +165,9 @@ for _stypes in (("sparse", "default"), ("default", "sparse")):
 @MUL.arrays.route("sparse", "default", gives="same", when=_FITS)
 @MUL.arrays.route("default", "sparse", gives="same", when=_FITS)
 def _scale_sparse(xp: Xp, a: Storage, b: Storage) -> Sparse:
-    sparse, dense = (a, b) if isinstance(a, Sparse) else (b, a)
-    return sparse.with_data(MUL.arrays.kernel(xp, sparse.data, values_at(xp, dense, sparse)))
+    if not isinstance(a, Sparse):
+        return _scale_sparse(xp, b, a)
+    return a.with_data(MUL.arrays.kernel(xp, a.data, values_at(xp, b, a)))
 
 
 @DIV.arrays.route("sparse", "default", gives="same", when=_FITS)
@@ -177,8 +179,8 @@ MUL.route_sparse_pairs(intersection)
 
 
 @MUL.arrays.gradient.route("default", "any", "any", gives="same")
-def _backward_mul_sparse(xp: Xp, wrt: Wrt, dy: Storage, a: Storage, b: Storage) -> list[Storage]:
-    def gradient(source: Any, other: Storage) -> Storage:
+def _backward_mul_sparse(xp: Xp, wrt: Wrt, dy: Storage, a: Storage, b: Storage) -> Gradients:
+    def gradient(source: Source, other: Storage) -> Storage:
         if not isinstance(other, Sparse):
             return MUL.formula(xp, dy, other, out=source.out)
         return sum_to_shape(xp, derivative_on(xp, MUL.formula, other, dy, other), source.shape)
@@ -187,7 +189,7 @@ def _backward_mul_sparse(xp: Xp, wrt: Wrt, dy: Storage, a: Storage, b: Storage) 
 
 
 @DIV.arrays.gradient.route("default", "sparse", "default", gives="default")
-def _backward_div_sparse(xp: Xp, wrt: Wrt, dy: Buffer, a: Sparse, b: Buffer) -> list[Storage]:
+def _backward_div_sparse(xp: Xp, wrt: Wrt, dy: Buffer, a: Sparse, b: Buffer) -> Gradients:
     return [
         wrt[0] and DIV.formula(xp, dy, b, out=wrt[0].out),
         wrt[1] and sum_to_shape(xp, derivative_on(xp, _BY_DIVISOR, a, dy, a, b), b.shape),

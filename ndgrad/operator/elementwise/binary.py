@@ -45,11 +45,11 @@ def _check_broadcast(a: Shaped, b: Shaped) -> tuple[()]:
     return ()
 
 
-def same_shapes(a: Storage, b: Storage) -> bool:
+def same_shapes(a: Shaped, b: Shaped) -> bool:
     return bool(a.shape == b.shape)
 
 
-def _as_number(x: Storage, scalar: Scalar) -> tuple[Any]:
+def _as_number(x: Shaped, scalar: Scalar) -> tuple[float]:
     """The check of an operator with a number, which takes the array's dtype."""
     kind = x.dtype.kind
     if kind == "f" and (type(scalar) is float or type(scalar) is int):
@@ -193,7 +193,7 @@ class Binary:
             and not (mode.recording and is_recorded(other))
         ):
             return self.update(target, other)
-        return self.apply(target, other, target)
+        return self.apply(target, other, target)  # type: ignore[return-value]
 
     def broadcasting(self, doc: str, *aliases: str) -> BinaryFunction:
         """The public function `broadcast_<name>`."""
@@ -204,7 +204,7 @@ class Binary:
         operator = Entrywise(f"elemwise_{self.name}", self.formula, shares=self.arrays)
 
         @operator.check
-        def check(a: Storage, b: Storage) -> tuple[()]:
+        def check(a: Shaped, b: Shaped) -> tuple[()]:
             if a.shape != b.shape:
                 raise ValueError(f"the shapes differ; {self.arrays.name} broadcasts")
             return ()

@@ -10,7 +10,7 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT64
-from ndgrad.core.storage import Storage
+from ndgrad.core.spec import Shaped
 from ndgrad.operator.arguments import Scalar, as_scalar
 from ndgrad.operator.elementwise.binary import Binary
 from ndgrad.operator.elementwise.families import unary
@@ -25,7 +25,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _as_written(x: Storage, scalar: Scalar) -> tuple[Any]:
+def _as_written(x: Shaped, scalar: Scalar) -> tuple[float]:
     """An integer array is compared with the number itself, so that 2 < 2.5 holds."""
     if x.dtype.kind in "iu" and isinstance(scalar, numbers.Integral):
         limits = np.iinfo(x.dtype)
@@ -38,7 +38,7 @@ def _test(
     name: str, meaning: str, holds: Callable[[Any, Any], Any], mirror: str | None = None
 ) -> tuple[Binary, BinaryFunction, MixedFunction]:
     def truth(xp: Xp, a: Any, b: Any) -> Buffer:
-        return holds(a, b).astype((a if hasattr(a, "dtype") else b).dtype, copy=False)
+        return holds(a, b).astype((a if hasattr(a, "dtype") else b).dtype, copy=False)  # type: ignore[no-any-return]
 
     formula = Formula(truth, truth, widens=False)
     family = Binary(

@@ -16,7 +16,7 @@ from ndgrad.core.backend import HOST, Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Spec
 from ndgrad.core.storage import Sparse, Storage, to_dense
-from ndgrad.core.tape import Wrt
+from ndgrad.core.tape import Wanted
 from ndgrad.operator import fast_paths
 from ndgrad.operator.builtin import Builtin, Options
 from ndgrad.operator.dispatch import Operator
@@ -43,7 +43,7 @@ class Entrywise(Builtin):
 
     def __init__(self, name: str, formula: FormulaLike, **options: Unpack[Options]) -> None:
         self.formula = as_formula(formula)
-        options = {"fusion": Fusion.ENTRYWISE, "takes_out": True} | options  # type: ignore[assignment]
+        options = {"fusion": Fusion.ENTRYWISE, "takes_out": True} | options
         super().__init__(name, self.formula.__call__, _broadcast, **options)
 
 
@@ -54,7 +54,7 @@ def _broadcast(*args: object) -> Shape:
 def keep_sparse(operator: Operator, *, always: bool = False) -> None:
     """Let an operator on one array work on the stored values, if its result for zero is zero."""
 
-    def the_result_for_zero_is_zero(x: Sparse, *params: Any) -> bool:
+    def the_result_for_zero_is_zero(x: Sparse, *params: float) -> bool:
         try:
             return not HOST.run(operator.kernel, np.zeros(1, x.dtype), *params)[0]
         except ValueError:  # an integer has no result at zero
@@ -75,7 +75,7 @@ def differentiate(operator: Operator, derivative: FormulaLike, saves: Sequence[i
     direct = formula.function
 
     @operator.backward(saves=saves)
-    def gradient(xp: Xp, wrt: Wrt, dy: Buffer, *values: Buffer | float) -> Buffer:
+    def gradient(xp: Xp, wrt: Wanted, dy: Buffer, *values: Buffer | float) -> Buffer:
         if xp is np and dy.size < LARGE and dy.dtype.char in "fd" and settings.kernels != "tuned":
             return direct(xp, dy, *values)  # type: ignore[no-any-return]
         return formula(xp, dy, *values, out=wrt[0].out)
@@ -101,7 +101,7 @@ def differentiate(operator: Operator, derivative: FormulaLike, saves: Sequence[i
         )
 
 
-def a_dense_gradient_is_within_the_limit(dy: Buffer, saved: Sparse, *rest: Any) -> bool:
+def a_dense_gradient_is_within_the_limit(dy: Buffer, saved: Sparse, *rest: object) -> bool:
     return fallback_refusal([saved]) is None
 
 

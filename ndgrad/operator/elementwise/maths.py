@@ -29,7 +29,7 @@ def _special(xp: Xp) -> Any:
 
 def _trigamma(xp: Xp, x: Buffer) -> Buffer:
     on_card = backend_of(xp).tier == "cuda"  # CuPy takes the order only as an array
-    return _special(xp).polygamma(xp.ones((), x.dtype) if on_card else 1, x)
+    return _special(xp).polygamma(xp.ones((), x.dtype) if on_card else 1, x)  # type: ignore[no-any-return]
 
 
 def _rounding(name: str, doc: str, formula: str | Kernel) -> UnaryFunction:
@@ -39,12 +39,12 @@ def _rounding(name: str, doc: str, formula: str | Kernel) -> UnaryFunction:
 # Adding 0.5 first would round too, and wrongly for large numbers and just below a half.
 def _round(xp: Xp, x: Buffer) -> Buffer:
     whole = xp.trunc(x)
-    return whole + xp.copysign((xp.abs(x - whole) >= 0.5).astype(x.dtype), x)
+    return whole + xp.copysign((xp.abs(x - whole) >= 0.5).astype(x.dtype), x)  # type: ignore[no-any-return]
 
 
 def _rint(xp: Xp, x: Buffer) -> Buffer:
     nearest = xp.rint(x)
-    return nearest - (nearest - x == 0.5)
+    return nearest - (nearest - x == 0.5)  # type: ignore[no-any-return]
 
 
 def _sign(xp: Xp, x: Buffer) -> Buffer:

@@ -47,7 +47,7 @@ def _add_n(xp: Xp, arrays: list[Buffer], out: Buffer | None = None) -> Buffer:
 
 
 @_add_n.check
-def _check_add_n(arrays: list[Storage], num_args: int | None) -> tuple[()]:
+def _check_add_n(arrays: list[Shaped], num_args: int | None) -> tuple[()]:
     check_count(arrays, num_args, "num_args")
     refuse_bool(arrays[0].dtype)
     if any(x.shape != arrays[0].shape for x in arrays):
@@ -163,7 +163,7 @@ def _amp_multicast(xp: Xp, arrays: list[Buffer], dtype: DType) -> list[Buffer]:
 
 
 @_amp_multicast.check
-def _check_multicast(arrays: list[Storage], count: int | None, narrow: bool) -> tuple[Any]:
+def _check_multicast(arrays: list[Shaped], count: int | None, narrow: bool) -> tuple[Any]:
     check_count(arrays, count, "num_outputs")
     floats = sorted((x.dtype for x in arrays if x.dtype.kind == "f"), reverse=not narrow)
     return (floats[0] if floats else None,)

@@ -12,8 +12,9 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Sparse, Storage, is_sparse, to_dense
-from ndgrad.core.tape import Wrt
+from ndgrad.core.tape import Source, Wrt
 from ndgrad.operator.arguments import as_float, warn_if_cut
+from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.elementwise.families import (
     Entrywise,
@@ -56,7 +57,7 @@ differentiate(_clip, lambda xp, dy, x, a_min, a_max: dy * ~((x < a_min) | (x > a
 
 
 @_clip.check_numbers
-def _check_clip(x: Storage, a_min: Any, a_max: Any) -> tuple[Any, Any]:
+def _check_clip(x: Shaped, a_min: Any, a_max: Any) -> tuple[float, float]:
     low = -math.inf if a_min is None else as_float(a_min, "a_min")
     high = math.inf if a_max is None else as_float(a_max, "a_max")
     if not low <= high:
@@ -74,7 +75,7 @@ def _check_clip(x: Storage, a_min: Any, a_max: Any) -> tuple[Any, Any]:
     return least if low <= least else int(a_min), most if high >= most else int(a_max)
 
 
-def _within(limit: float, x: Storage) -> float:
+def _within(limit: float, x: Shaped) -> float:
     """The limit, or an infinity if it is beyond every finite value of the array's dtype."""
     return limit if abs(limit) <= float(np.finfo(x.dtype).max) else math.copysign(math.inf, limit)
 
@@ -99,7 +100,7 @@ _WHERE_CHOSEN = Formula(lambda xp, dy, condition: xp.where(condition != 0, dy, 0
 _ELSEWHERE = Formula(lambda xp, dy, condition: xp.where(condition != 0, 0, dy), widens=False)
 
 
-def _by_rows(condition: Storage, ndim: int) -> Storage:
+def _by_rows(condition: Any, ndim: int) -> Any:
     """The condition, shaped to broadcast against an array of `ndim` axes."""
     if condition.ndim > 1 or ndim == 1:
         return condition
@@ -142,7 +143,7 @@ def _where_sparse_condition(xp: Xp, condition: Sparse, x: Storage, y: Buffer) ->
 
 
 @_where.backward(saves=(0,))
-def _backward_where(xp: Xp, wrt: Wrt, dy: Buffer, condition: Buffer) -> tuple[Any, ...]:
+def _backward_where(xp: Xp, wrt: Wrt, dy: Buffer, condition: Buffer) -> Gradients:
     condition = _by_rows(condition, dy.ndim)
     return (
         None,
@@ -152,10 +153,10 @@ def _backward_where(xp: Xp, wrt: Wrt, dy: Buffer, condition: Buffer) -> tuple[An
 
 
 @_backward_where.route("any", "any", gives="same")
-def _backward_where_sparse(xp: Xp, wrt: Wrt, dy: Storage, condition: Storage) -> tuple[Any, ...]:
+def _backward_where_sparse(xp: Xp, wrt: Wrt, dy: Storage, condition: Storage) -> Gradients:
     condition = _by_rows(condition, dy.ndim)
 
-    def gradient(formula: Formula, pattern: Storage, source: Any) -> Storage:
+    def gradient(formula: Formula, pattern: Storage, source: Source) -> Storage:
         if not isinstance(pattern, Sparse):
             return formula(xp, dy, to_dense(xp, condition))
         return sum_to_shape(xp, derivative_on(xp, formula, pattern, dy, condition), source.shape)

@@ -10,7 +10,7 @@ from ndgrad.operator.registry import public
 from ndgrad.operator.routes import K
 
 
-class UnaryMethod(Protocol):
+class UnaryMethod(Protocol[A]):
     def __call__(self, out: A | None = None, name: str | None = None) -> A: ...
 
 
@@ -19,7 +19,7 @@ class UnaryFunction(Protocol):
     @overload
     def __get__(self, instance: None, owner: type) -> Self: ...
     @overload
-    def __get__(self, instance: object, owner: type) -> UnaryMethod: ...
+    def __get__(self, instance: Array[A], owner: type) -> UnaryMethod[A]: ...
 
 
 class BinaryFunction(Protocol):

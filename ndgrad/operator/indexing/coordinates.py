@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from numpy.typing import DTypeLike
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import DType, Shape, ShapeLike, as_dtype, as_shape
-from ndgrad.core.storage import Storage
+from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Scalar, as_int, as_scalar
-from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import builtin, last_shape, like_input
 from ndgrad.operator.kernels.rows import as_integers, gathered, summed, valid_indices
 from ndgrad.operator.plan import Typed
@@ -33,14 +32,14 @@ def _flat_ids(xp: Xp, coordinates: Buffer, shape: Shape, mode: str = "python") -
     ids = 0
     for axis in range(len(coordinates)):
         ids = ids * shape[axis] + valid_indices(xp, coordinates[axis], shape[axis], mode)
-    return ids
+    return ids  # type: ignore[return-value]
 
 
 def _merged(shape: Shape, count: int) -> Shape:
     return (math.prod(shape[:count]), *shape[count:])
 
 
-def _addressed_shape(indices: Storage, shape: Shape) -> Shape:
+def _addressed_shape(indices: Shaped, shape: Shape) -> Shape:
     """The shape of what `indices` address in an array of `shape`."""
     count = indices.shape[0]
     if not 1 <= count <= len(shape):
@@ -70,7 +69,9 @@ _gather_nd.check(lambda x, indices: (indices.shape[0], _addressed_shape(indices,
 
 
 @_gather_nd.backward(saves=(CHOICE,))
-def _backward_gather_nd(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, count: int, shape: Shape) -> Any:
+def _backward_gather_nd(
+    xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, count: int, shape: Shape
+) -> Gradients:
     x = wrt[0]
     return x and summed(xp, dy, ids, _merged(x.shape, count)).reshape(x.shape), None
 
@@ -96,7 +97,7 @@ def _scatter_nd(xp: Xp, x: Buffer, indices: Buffer, shape: Shape, merged: Shape)
 
 
 @_scatter_nd.check
-def _check_scatter_nd(x: Storage, indices: Storage, shape: ShapeLike) -> tuple[Shape, Shape]:
+def _check_scatter_nd(x: Shaped, indices: Shaped, shape: ShapeLike) -> tuple[Shape, Shape]:
     shape = as_shape(shape)
     if x.shape != (wanted := _addressed_shape(indices, shape)):
         raise ValueError(f"data must have shape {wanted} for these indices into {shape}")
@@ -106,7 +107,7 @@ def _check_scatter_nd(x: Storage, indices: Storage, shape: ShapeLike) -> tuple[S
 @_scatter_nd.backward(saves=(CHOICE,))
 def _backward_scatter_nd(
     xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, shape: Shape, merged: Shape
-) -> Any:
+) -> Gradients:
     return wrt[0] and gathered(xp, dy.reshape(merged), ids), None
 
 
@@ -124,14 +125,14 @@ def _batch_take(xp: Xp, x: Buffer, indices: Buffer) -> Kept:
 
 
 @_batch_take.check
-def _check_batch_take(x: Storage, indices: Storage) -> tuple[()]:
+def _check_batch_take(x: Shaped, indices: Shaped) -> tuple[()]:
     if x.ndim < 2 or math.prod(x.shape[:-1]) != math.prod(indices.shape):
         raise ValueError("needs a matrix, and one index for each of its rows")
     return ()
 
 
 @_batch_take.backward(saves=(CHOICE,))
-def _backward_batch_take(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer) -> Any:
+def _backward_batch_take(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer) -> Gradients:
     x = wrt[0]
     return x and summed(xp, dy, ids, (math.prod(x.shape),)).reshape(x.shape), None
 
@@ -157,14 +158,14 @@ def _index_copy(xp: Xp, old: Buffer, indices: Buffer, new: Buffer) -> Kept:
 
 
 @_index_copy.check
-def _check_index_copy(old: Storage, indices: Storage, new: Storage) -> tuple[()]:
+def _check_index_copy(old: Shaped, indices: Shaped, new: Shaped) -> tuple[()]:
     if indices.ndim != 1 or new.shape != indices.shape + old.shape[1:]:
         raise ValueError("needs a vector of indices, and for each a new row shaped like the old")
     return ()
 
 
 @_index_copy.backward(saves=(CHOICE,))
-def _backward_index_copy(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer) -> Any:
+def _backward_index_copy(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer) -> Gradients:
     kept = wrt[0] and dy.copy()
     if kept is not None:
         kept[ids] = 0
@@ -197,7 +198,7 @@ def onehot_encode(indices: Array[A], out: A) -> A:
 
 
 @builtin("one_hot", lambda ids, depth, on, off, dtype: Typed((*ids.shape, depth), dtype), flat=True)
-def _one_hot(xp: Xp, indices: Buffer, depth: int, on: Any, off: Any, dtype: DType) -> Buffer:
+def _one_hot(xp: Xp, indices: Buffer, depth: int, on: float, off: float, dtype: DType) -> Buffer:
     given = as_integers(xp, indices).reshape(-1)
     result = xp.full((len(given), depth), off, dtype)
     if depth:
@@ -207,7 +208,9 @@ def _one_hot(xp: Xp, indices: Buffer, depth: int, on: Any, off: Any, dtype: DTyp
 
 
 @_one_hot.check
-def _check_one_hot(indices: Storage, depth: Any, on: Any, off: Any, dtype: Any) -> Any:
+def _check_one_hot(
+    indices: Shaped, depth: int, on: int, off: int, dtype: DTypeLike | None
+) -> tuple[int, float, float, DType]:
     dtype = as_dtype(dtype)
     return as_int(depth, "depth", least=0), as_scalar(on, dtype), as_scalar(off, dtype), dtype
 
@@ -243,7 +246,7 @@ def _ravel(xp: Xp, coordinates: Buffer, shape: Shape) -> Buffer:
 
 
 @_ravel.check
-def _check_ravel(coordinates: Storage, shape: Ints) -> tuple[Shape]:
+def _check_ravel(coordinates: Shaped, shape: Ints) -> tuple[Shape]:
     sizes = _open_shape(shape)
     if coordinates.shape[0] != len(sizes):
         raise ValueError(f"data must have one row for each axis of shape {shape}")

@@ -73,7 +73,7 @@ def _as_part(part: Any, ctx: Context) -> Any:
         raise TypeError(f"cannot index with {type(part).__name__}") from None
 
 
-def _is_mask(part: Any) -> bool:
+def _is_mask(part: Array | int | slice | None) -> bool:
     return isinstance(part, Array) and part._data.dtype.kind == "b"
 
 
@@ -118,7 +118,7 @@ def parse(key: Any, shape: Shape, ctx: Context) -> Key:
             arrays += _true_places.call_list(part)
         elif isinstance(part, Array):
             parts.append(Along(shape[axis]))
-            arrays.append(part)  # type: ignore[arg-type]
+            arrays.append(part)
         else:
             parts.append(part)
         axis += used
@@ -140,4 +140,4 @@ def selected_shape(shape: Shape, parts: Sequence[Any], arrays: Sequence[Shaped])
     """The shape that a key selects, found on stand-ins whose entries take no memory."""
     remaining = iter(arrays)
     index = (np.broadcast_to(0, next(remaining).shape) if type(p) is Along else p for p in parts)
-    return np.empty(shape, np.dtype([]))[tuple(index)].shape
+    return np.empty(shape, np.dtype([]))[tuple(index)].shape  # type: ignore[no-any-return]

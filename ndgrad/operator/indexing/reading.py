@@ -9,9 +9,10 @@ from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import RowSparse, Storage, to_dense
-from ndgrad.core.tape import Wrt
-from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.core.tape import Wanted, Wrt
+from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import failure
 from ndgrad.operator.indexing.keys import Along, Key, parse, resolve, selected_shape
@@ -43,7 +44,7 @@ def getitem(x: Array[A], key: Any) -> A:
         raise failure("getitem", error, [x._spec]) from error
 
 
-def _is_whole(part: Any) -> bool:
+def _is_whole(part: object) -> bool:
     return type(part) is slice and part == WHOLE
 
 
@@ -61,7 +62,7 @@ def _read_sparse(x: Array[A], key: Key) -> A:
     parts = [part for part in key.parts if part is not ...]
     kinds = list(map(type, parts))
     if all(map(_is_whole, parts)):
-        return x
+        return x  # type: ignore[return-value]
     if None in parts or len(key.arrays) > 1:
         return _read(x, key)
     if not key.arrays:
@@ -88,15 +89,15 @@ def basic_getitem(xp: Xp, x: Storage, region: Region, shape: Shape | None) -> St
     return values if shape is None else with_shape(xp, values, shape)
 
 
-def _no_axis_is_dropped(x: Storage, region: Region, shape: Shape | None) -> bool:
+def _no_axis_is_dropped(x: Shaped, region: Region, shape: Shape | None) -> bool:
     return shape is None
 
 
-def _one_row_is_read(x: Storage, region: Region, shape: Shape) -> bool:
+def _one_row_is_read(x: Shaped, region: Region, shape: Shape) -> bool:
     return len(range(x.shape[0])[region[0]]) == 1
 
 
-def _rows_stay_rows(x: Storage, region: Region, shape: Shape) -> bool:
+def _rows_stay_rows(x: Shaped, region: Region, shape: Shape) -> bool:
     return len(range(x.shape[0])[region[0]]) == shape[0]
 
 
@@ -112,7 +113,9 @@ basic_getitem.route("row_sparse", gives="row_sparse", when=_rows_stay_rows)(basi
 
 
 @basic_getitem.backward()
-def _backward_getitem(xp: Xp, wrt: Wrt, dy: Storage, region: Region, shape: Shape | None) -> Any:
+def _backward_getitem(
+    xp: Xp, wrt: Wanted, dy: Storage, region: Region, shape: Shape | None
+) -> Gradients:
     return region_gradient(xp, wrt[0], dy, region)
 
 
@@ -125,13 +128,15 @@ _backward_getitem.route("sparse", gives="same")(_backward_getitem.kernel)
     dtypes="any",
     variadic=True,
 )
-def _gather(xp: Xp, inputs: list[Buffer], parts: tuple[Any, ...]) -> Kept:
+def _gather(xp: Xp, inputs: list[Buffer], parts: tuple[object, ...]) -> Kept:
     key = resolve(xp, parts, inputs[1:])
     return Kept(inputs[0][key], key)
 
 
 @_gather.backward(saves=(CHOICE,))
-def _backward_gather(xp: Xp, wrt: Wrt, dy: Buffer, key: Any, parts: tuple[Any, ...]) -> Any:
+def _backward_gather(
+    xp: Xp, wrt: Wrt, dy: Buffer, key: Any, parts: tuple[object, ...]
+) -> Gradients:
     x, others = wrt[0], [None] * (len(wrt) - 1)
     if x is None:
         return [None, *others]
@@ -148,4 +153,4 @@ def _added_at(xp: Xp, values: Buffer, key: Any, shape: Shape) -> Buffer:
     for axis, size in enumerate(shape):
         steps = xp.arange(size).reshape((size,) + (1,) * (len(shape) - axis - 1))
         places = places * size + xp.broadcast_to(steps, shape)[key]
-    return summed(xp, values, places, (math.prod(shape),)).reshape(shape)
+    return summed(xp, values, places, (math.prod(shape),)).reshape(shape)  # type: ignore[arg-type]

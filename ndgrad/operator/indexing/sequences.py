@@ -7,10 +7,10 @@ from typing import Any
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.storage import Storage
+from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Scalar, as_scalar, one_of
-from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.kernels.rows import as_integers
 from ndgrad.operator.registry import public
@@ -18,7 +18,9 @@ from ndgrad.operator.registry import public
 __all__ = ["SequenceLast", "SequenceMask", "SequenceReverse"]
 
 
-def _check(x: Storage, lengths: Storage | None, use_lengths: Any, axis: Any) -> tuple[int]:
+def _check(
+    x: Shaped, lengths: Shaped | None, use_lengths: float | tuple[int] | None, axis: int
+) -> tuple[int]:
     one_of(axis, (0, 1), "axis")
     if x.ndim < 2:
         raise ValueError("data must have an axis for time and one for the batch")
@@ -61,7 +63,7 @@ def SequenceMask(
 
 
 @builtin("SequenceMask", like_input, indices=(1,), optional=(1,))
-def _mask(xp: Xp, x: Buffer, lengths: Buffer | None, axis: int, value: Any) -> Kept:
+def _mask(xp: Xp, x: Buffer, lengths: Buffer | None, axis: int, value: float) -> Kept:
     if lengths is None:
         return Kept(x, None)
     inside = xp.arange(x.shape[axis])[:, None] < as_integers(xp, lengths)
@@ -70,12 +72,16 @@ def _mask(xp: Xp, x: Buffer, lengths: Buffer | None, axis: int, value: Any) -> K
 
 
 @_mask.check
-def _check_mask(x: Storage, lengths: Storage, use_lengths: Any, axis: Any, value: Any) -> Any:
+def _check_mask(
+    x: Shaped, lengths: Shaped, use_lengths: Any, axis: Any, value: Any
+) -> tuple[int, float]:
     return *_check(x, lengths, use_lengths, axis), as_scalar(value, x.dtype)
 
 
 @_mask.backward(saves=(CHOICE,))
-def _backward_mask(xp: Xp, wrt: Wrt, dy: Buffer, inside: Buffer | None, *params: Any) -> Any:
+def _backward_mask(
+    xp: Xp, wrt: Wrt, dy: Buffer, inside: Buffer | None, *params: object
+) -> Gradients:
     return dy if inside is None else xp.where(inside, dy, 0), None
 
 
@@ -108,7 +114,9 @@ _last.check(_check)
 
 
 @_last.backward(saves=(CHOICE,))
-def _backward_last(xp: Xp, wrt: Wrt, dy: Buffer, key: Any, axis: int) -> Any:
+def _backward_last(
+    xp: Xp, wrt: Wrt, dy: Buffer, key: tuple[Buffer, Buffer], axis: int
+) -> Gradients:
     if wrt[0] is None:
         return None, None
     dx = xp.zeros(wrt[0].shape, dy.dtype)

@@ -10,11 +10,12 @@ from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.canonical import merge_entries
 from ndgrad.core.dtypes import Shape, as_dtype
-from ndgrad.core.storage import Csr, RowSparse, Storage, convert
-from ndgrad.core.tape import Wrt
+from ndgrad.core.spec import Shaped
+from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, convert
+from ndgrad.core.tape import Wanted, Wrt
 from ndgrad.core.tape import mode as tape_mode
 from ndgrad.operator.arguments import around, as_axis, as_int, one_of
-from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.kernels import csr
 from ndgrad.operator.kernels.rows import (
@@ -60,16 +61,16 @@ def _take(xp: Xp, x: Buffer, indices: Buffer, axis: int, mode: str) -> Kept:
 
 
 @_take.check
-def _check_take(x: Storage, indices: Storage, axis: Any, mode: str) -> tuple[int, str]:
+def _check_take(x: Shaped, indices: Shaped, axis: int, mode: str) -> tuple[int, str]:
     one_of(mode, ("clip", "wrap", "raise", "python"), "mode")
     return as_axis(axis, x.ndim), mode
 
 
-def _the_indices_are_a_vector(x: Storage, indices: Buffer, axis: int, mode: str) -> bool:
+def _the_indices_are_a_vector(x: Shaped, indices: Buffer, axis: int, mode: str) -> bool:
     return bool(indices.ndim == 1)
 
 
-def _it_takes_rows(x: Storage, indices: Buffer, axis: int, mode: str) -> bool:
+def _it_takes_rows(x: Shaped, indices: Buffer, axis: int, mode: str) -> bool:
     return axis == 0
 
 
@@ -85,14 +86,14 @@ def _take_row_sparse(xp: Xp, x: RowSparse, indices: Buffer, axis: int, mode: str
     return Kept(_rows_of(xp, x, ids), ids)
 
 
-def _rows_of(xp: Xp, x: Storage, ids: Buffer) -> Buffer:
-    if not isinstance(x, RowSparse):
+def _rows_of(xp: Xp, x: Buffer | RowSparse, ids: Buffer) -> Buffer:
+    if not isinstance(x, Sparse):
         return gathered(xp, x, ids)
     return gathered(xp, x.data, ids) if len(x.indices) == x.shape[0] else x.take(xp, ids)
 
 
 @_take.backward(saves=(CHOICE,))
-def _backward_take(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, axis: int, mode: str) -> Any:
+def _backward_take(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, axis: int, mode: str) -> Gradients:
     if wrt[0] is None:
         return None, None
     if wrt[0].stype == "csr" and ids.ndim == 1:
@@ -105,14 +106,16 @@ def _backward_take(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, axis: int, mode: s
 
 
 @_backward_take.route("csr", "default", gives="csr", when=_the_indices_are_a_vector)
-def _backward_take_csr(xp: Xp, wrt: Wrt, dy: Csr, ids: Buffer, axis: int, mode: str) -> Any:
+def _backward_take_csr(xp: Xp, wrt: Wrt, dy: Csr, ids: Buffer, axis: int, mode: str) -> Gradients:
     rows, columns = dy.positions(xp)
     rows, columns = (rows, ids[columns]) if axis else (ids[rows], columns)
     return wrt[0] and merge_entries(xp, dy.data, rows, columns, wrt[0].shape), None
 
 
 @_backward_take.route("row_sparse", "default", gives="row_sparse", when=_it_takes_rows)
-def _backward_take_rows(xp: Xp, wrt: Wrt, dy: RowSparse, ids: Buffer, axis: int, mode: str) -> Any:
+def _backward_take_rows(
+    xp: Xp, wrt: Wrt, dy: RowSparse, ids: Buffer, axis: int, mode: str
+) -> Gradients:
     return wrt[0] and table_gradient(xp, wrt[0], dy.data, ids[dy.indices], sparse=True), None
 
 
@@ -139,7 +142,7 @@ def _boolean_mask(xp: Xp, x: Buffer, mask: Buffer, axis: int, mode: str) -> Any:
 
 
 @_boolean_mask.check
-def _check_boolean_mask(x: Storage, mask: Storage, axis: Any) -> tuple[int, str]:
+def _check_boolean_mask(x: Shaped, mask: Shaped, axis: int) -> tuple[int, str]:
     axis = as_axis(axis, x.ndim)
     if mask.shape != (x.shape[axis],):
         raise ValueError(f"index must be a vector with an entry for each slice on axis {axis}")
@@ -178,7 +181,7 @@ def Embedding(
 
 
 @builtin("Embedding", lambda ids, weight, sparse_grad: (*ids.shape, weight.shape[1]), indices=(0,))
-def _embedding(xp: Xp, data: Buffer, weight: Storage, sparse_grad: bool) -> Kept:
+def _embedding(xp: Xp, data: Buffer, weight: Buffer | RowSparse, sparse_grad: bool) -> Kept:
     strict = isinstance(weight, RowSparse) or (sparse_grad and tape_mode.recording)
     ids = valid_indices(xp, data, weight.shape[0], "raise" if strict else "clip")
     return Kept(_rows_of(xp, weight, ids), ids)
@@ -189,7 +192,12 @@ _embedding.route("default", "row_sparse", gives="default")(_embedding.kernel)
 
 @_embedding.check
 def _check_embedding(
-    data: Storage, weight: Storage, input_dim: Any, output_dim: Any, dtype: Any, sparse_grad: Any
+    data: Shaped,
+    weight: Shaped,
+    input_dim: int | None,
+    output_dim: int | None,
+    dtype: DTypeLike | None,
+    sparse_grad: bool,
 ) -> tuple[bool]:
     if weight.ndim != 2:
         raise ValueError("weight must have two axes")
@@ -204,19 +212,21 @@ def _check_embedding(
 
 
 @_embedding.parameter_shapes
-def _table_shape(shape: Shape, input_dim: Any, output_dim: Any, *others: Any) -> dict[int, Shape]:
+def _table_shape(
+    shape: Shape, input_dim: object, output_dim: object, *others: object
+) -> dict[int, Shape]:
     return {1: (as_int(input_dim, "input_dim", 1), as_int(output_dim, "output_dim", 1))}
 
 
 @_embedding.backward(saves=(CHOICE,))
-def _backward_embedding(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, sparse_grad: bool) -> Any:
+def _backward_embedding(xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, sparse_grad: bool) -> Gradients:
     return None, wrt[1] and table_gradient(xp, wrt[1], dy, ids, sparse_grad)
 
 
 @_backward_embedding.route("row_sparse", "default", gives="row_sparse")
 def _backward_embedding_rows(
     xp: Xp, wrt: Wrt, dy: RowSparse, ids: Buffer, sparse_grad: bool
-) -> Any:
+) -> Gradients:
     return None, wrt[1] and table_gradient(xp, wrt[1], dy.data, ids[dy.indices], sparse_grad)
 
 
@@ -254,7 +264,7 @@ def _retained(xp: Xp, x: Storage, ids: Buffer) -> Storage:
 
 
 @_retain.backward(saves=(CHOICE,))
-def _backward_retain(xp: Xp, wrt: Wrt, dy: Storage, ids: Buffer) -> Any:
+def _backward_retain(xp: Xp, wrt: Wanted, dy: Buffer | RowSparse, ids: Buffer) -> Gradients:
     if wrt[0] is None:
         return None, None
     if wrt[0].stype == "row_sparse" and not isinstance(dy, RowSparse):

@@ -12,7 +12,7 @@ from ndgrad.core.array import Array, begin_write, wrap
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import INPUT_ERRORS
-from ndgrad.core.storage import Sparse, Storage
+from ndgrad.core.storage import Sparse, Storage, stored_values
 from ndgrad.operator.arguments import SCALAR_TYPES, Scalar, as_scalar
 from ndgrad.operator.builtin import composite, like_input
 from ndgrad.operator.conversion import on_device
@@ -30,7 +30,8 @@ def setitem(x: Array, key: Any, value: Any) -> None:
     The value is broadcast and takes the dtype of `x`. A sparse `x` takes only `x[:] = value`.
     """
     try:
-        parts, arrays = (key,), []
+        parts = (key,)
+        arrays: list[Array] = []
         if x.stype != "default" or not (type(key) is slice or (type(key) is int and x.ndim > 1)):
             parts, arrays = parse(key, x.shape, x._ctx)
         if isinstance(value, SCALAR_TYPES):
@@ -43,7 +44,7 @@ def setitem(x: Array, key: Any, value: Any) -> None:
 
 def _as_array(x: Array, value: object) -> Array:
     if isinstance(value, Array):
-        return on_device(value, x._ctx)
+        return on_device(value, x._ctx)  # type: ignore[no-any-return]
     values = np.asarray(value)
     if values.dtype.kind not in "biuf":
         raise TypeError(f"cannot assign {type(value).__name__} of dtype {values.dtype}")
@@ -53,7 +54,7 @@ def _as_array(x: Array, value: object) -> Array:
 
 
 @composite(_NAME, like_input, variadic=True, mutates=(0,))
-def _assign(inputs: Sequence[Any], parts: tuple[Any, ...], number: Scalar | None) -> Array:
+def _assign(inputs: Sequence[Any], parts: tuple[object, ...], number: Scalar | None) -> Array:
     """The inputs are the target, the value unless that is a `number`, and the index arrays."""
     x, value, *arrays = inputs
     dtype = x._data.dtype
@@ -76,18 +77,18 @@ def _fitted(xp: Xp, values: Storage, shape: Shape) -> Buffer:
     return values.reshape(given[spare:]) if spare else values
 
 
-def _scatter(xp: Xp, x: Array, key: Key, values: Storage, value: Array | None) -> None:
-    data, arrays = x._data, [each._data for each in key.arrays]
+def _scatter(xp: Xp, x: Array, key: Key, values: Buffer, value: Array | None) -> None:
+    data, *arrays = (stored_values(each._data) for each in (x, *key.arrays))
     index = resolve(xp, key.parts, arrays)
     if values.ndim:
         values = _fitted(xp, values, selected_shape(data.shape, key.parts, arrays))
-        values = values.astype(data.dtype, copy=xp.may_share_memory(values, data))
+        values = values.astype(data.dtype, copy=bool(xp.may_share_memory(values, data)))
     begin_write(_NAME, x, value)
     data[index] = values
 
 
 def _write_view(xp: Xp, x: Array, key: Key, values: Storage, value: Array | None) -> None:
-    view = x._data[(*key.parts, ...)]  # with the ellipsis, even one entry is a view
+    view = stored_values(x._data)[(*key.parts, ...)]  # with the ellipsis, even one entry is a view
     if values.shape and values.shape != view.shape:
         values = _fitted(xp, values, view.shape)
     # NumPy sees to an overlap by itself.

@@ -57,9 +57,9 @@ class Formula:
                 ):
                     break
             else:
-                return (
+                return (  # type: ignore[no-any-return]
                     self.ufunc(*operands, out=out) if self.ufunc else self.function(np, *operands)
-                )  # type: ignore[no-any-return]
+                )
         arrays = [x for x in operands if isinstance(x, xp.ndarray)] or operands
         dtype, shape = arrays[0].dtype, arrays[0].shape
         if not self.bools:
@@ -141,19 +141,28 @@ def _on_numpy(xp: Xp, formula: Formula, operands: Operands) -> Buffer:
 
 
 def _whole(
-    xp: Xp, formula: Formula, dtype: DType, values: Sequence[Any], out: Buffer | None
+    xp: Xp,
+    formula: Formula,
+    dtype: DType,
+    values: Sequence[Buffer | float] | tuple[Buffer | float, ...],
+    out: Buffer | None,
 ) -> Buffer:
     widened = dtype == FLOAT16 and formula.widens
     if widened:
         values = [x.astype(FLOAT32) if isinstance(x, xp.ndarray) else x for x in values]
     elif formula.ufunc and out is not None:
-        return getattr(xp, formula.ufunc.__name__)(*values, out=out)
+        return getattr(xp, formula.ufunc.__name__)(*values, out=out)  # type: ignore[no-any-return]
     result: Buffer = formula.function(xp, *values)
     return result.astype(FLOAT16) if widened else result
 
 
 def _fill(
-    start: int, stop: int, formula: Formula, keys: list[Any], views: list[Any], out: Buffer
+    start: int,
+    stop: int,
+    formula: Formula,
+    keys: Sequence[tuple[int | slice, ...]],
+    views: Sequence[Buffer | float],
+    out: Buffer,
 ) -> None:
     for key in keys[start:stop]:
         block, values = out[key], [x[key] if isinstance(x, np.ndarray) else x for x in views]
@@ -161,7 +170,7 @@ def _fill(
             block[...] = result
 
 
-def refuse_bool(dtype: Any) -> None:
+def refuse_bool(dtype: DType) -> None:
     if dtype.kind == "b":
         raise TypeError("needs numbers, not bool; use the logical operators, or astype")
 
@@ -192,7 +201,7 @@ def _without_repeats(views: list[Buffer]) -> tuple[slice, ...] | None:
     return tuple(slice(1 if each else None) for each in repeats) if any(repeats) else None
 
 
-def _blocks(shape: Shape, size: int) -> list[tuple[Any, ...]]:
+def _blocks(shape: Shape, size: int) -> list[tuple[int | slice, ...]]:
     """Indices of contiguous blocks, of about `size` entries, that cover `shape`."""
     axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= size)
     pieces = -(-math.prod(shape[axis:]) // size)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
-from ndgrad.core.storage import Storage
+from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.tiers import tunable
 
@@ -94,7 +94,7 @@ def check_stacks(a: Shape, b: Shape, transpose_a: bool, transpose_b: bool) -> Sh
     return (*a[:-2], a[-1 if transpose_a else -2], b[-2 if transpose_b else -1])
 
 
-def check_square(a: Storage) -> tuple[()]:
+def check_square(a: Shaped) -> tuple[()]:
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise ValueError("needs a square matrix, or a stack of them")
     return ()

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.storage import Csr, RowSparse, Sparse, convert
+from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, convert
 from ndgrad.operator.tiers import tunable
 
 
-def values_at(xp: Xp, operand: Any, pattern: Sparse) -> Any:
+def values_at(xp: Xp, operand: Storage | float, pattern: Sparse) -> Any:
     """The values of `operand` where `pattern` stores entries; they broadcast with its data.
 
     The operand is a number, a dense array that broadcasts to the pattern's shape, or a sparse
@@ -34,7 +34,7 @@ def values_at(xp: Xp, operand: Any, pattern: Sparse) -> Any:
 
 def _sparse_values_at(xp: Xp, x: Any, pattern: Any) -> Buffer:
     if _share_pattern(x, pattern):
-        return x.data
+        return x.data  # type: ignore[no-any-return]
     if not x.size:
         return xp.zeros(pattern.data.shape, x.dtype)
     if isinstance(pattern, RowSparse):

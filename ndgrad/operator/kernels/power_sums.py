@@ -38,7 +38,7 @@ def power_sums(xp: Xp, x: Buffer, axes: Axes, ord: int, floor: float) -> Sums:
         axis = x.shape.index(max(x.shape))
         pieces = np.array_split(x, min(x.shape[axis], -(-x.size // _WIDENED_AT_ONCE)), axis)
         totals = (power_sums(np, piece, axes, ord, floor)[1] for piece in pieces)
-        return scale, sum(totals) if axis in axes else np.concatenate(list(totals), axis)
+        return scale, sum(totals) if axis in axes else np.concatenate(list(totals), axis)  # type: ignore[return-value]
     if x.dtype != FLOAT64:
         x = x.astype(np.float64)
     elif ord == 2 and x.size:

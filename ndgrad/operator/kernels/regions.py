@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from ndgrad.core.backend import Xp
+from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.canonical import merge_entries
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
@@ -29,7 +29,7 @@ def region_shape(x: Shaped, region: Region) -> Shape:
     return tuple(map(len, ranges(x.shape, region)))
 
 
-def _rising(data: Any, rows: Any, step: int, shape: Shape) -> RowSparse:
+def _rising(data: Buffer, rows: Buffer, step: int, shape: Shape) -> RowSparse:
     if step < 0:
         data, rows = data[::-1].copy(), rows[::-1].copy()
     return RowSparse(data, rows, shape)
@@ -57,7 +57,7 @@ def with_shape(xp: Xp, x: Storage, shape: Shape) -> Storage:
     return to_dense(xp, x).reshape(shape)
 
 
-def region_gradient(xp: Xp, source: Source, dy: Storage, region: Region) -> Storage:
+def region_gradient(xp: Xp, source: Source, dy: Storage, region: Region) -> Storage | Patch:
     """`dy` within `region` and zero elsewhere: sparse if `dy` is, or if `source` asks for that."""
     shape = source.shape
     selected = ranges(shape, region)
@@ -66,8 +66,9 @@ def region_gradient(xp: Xp, source: Source, dy: Storage, region: Region) -> Stor
     if not isinstance(dy, Sparse):
         if source.stype == "default":
             return Patch(region, dy)
-        whole = RowSparse(dy, xp.arange(len(rows)), dy.shape)
-        dy = convert(xp, whole, source.stype)
+        dy = RowSparse(dy, xp.arange(len(rows)), dy.shape)
+        if source.stype == "csr":
+            dy = convert(xp, dy, "csr")
     if isinstance(dy, Csr):
         pairs = zip(selected, dy.positions(xp), strict=True)
         down, across = (axis.start + axis.step * places for axis, places in pairs)

@@ -44,7 +44,7 @@ def valid_indices(xp: Xp, indices: Buffer, size: int, mode: str) -> Buffer:
             raise IndexError(f"index {wrong} is out of range for size {size}")
         if low >= 0:
             return ids
-    return ids % size
+    return ids % size  # type: ignore[no-any-return]
 
 
 @tunable(cpu="kernels.rows", by="ids", least=1 << 10)
@@ -77,7 +77,7 @@ def summed(xp: Xp, rows: Buffer, ids: Buffer, shape: Shape, out: Buffer | None =
     count, width = shape[0], math.prod(shape[1:])
     matrix = None if out is None else out.reshape(count, width)
     sums = sum_rows(xp, rows.reshape(ids.size, width), ids.reshape(-1), count, matrix)
-    return out if sums is matrix else sums.reshape(shape)
+    return out if out is not None and sums is matrix else sums.reshape(shape)
 
 
 def table_gradient(xp: Xp, table: Source, dy: Buffer, ids: Buffer, sparse: bool = False) -> Storage:

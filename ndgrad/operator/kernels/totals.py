@@ -29,7 +29,7 @@ def narrowed(totals: Buffer, dtype: DType) -> Buffer:
 @tunable(cpu="kernels.totals", cuda="totals")
 def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Buffer:
     """The sums over `axes`, which are kept with size 1, in float64 or int64."""
-    return x.sum(axis=axes, dtype=accumulator(x.dtype), keepdims=True)
+    return x.sum(axis=axes, dtype=accumulator(x.dtype), keepdims=True)  # type: ignore[no-any-return]
 
 
 @tunable(cpu="kernels.totals", cuda="totals")
@@ -42,10 +42,10 @@ def csr_totals(xp: Xp, x: Csr, axis: int) -> Buffer:
 
 def totals(xp: Xp, x: Storage, axes: Axes) -> Storage:
     """`dense_totals` of any storage. A row-sparse array that keeps its rows gives a row-sparse."""
-    if not isinstance(x, (Csr, RowSparse)):
+    if not isinstance(x, Sparse):
         return dense_totals(xp, x, axes)
     shape = reduced_shape(x.shape, axes)
-    if isinstance(x, RowSparse):
+    if not isinstance(x, Csr):
         sums = dense_totals(xp, x.data, axes)
         return sums if 0 in axes else RowSparse(sums, x.indices, shape)
     if not axes:

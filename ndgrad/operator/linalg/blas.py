@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.storage import Storage
-from ndgrad.core.tape import Source, Wrt
+from ndgrad.core.spec import Shaped
+from ndgrad.core.tape import Source, Wanted, Wrt
 from ndgrad.operator.arguments import as_axis, as_float
-from ndgrad.operator.backward import INPUTS
+from ndgrad.operator.backward import INPUTS, Gradients
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.kernels.matmul import (
     check_stacks,
@@ -67,9 +66,7 @@ def _gemm2(
     return y.swapaxes(axis, -2)
 
 
-def _product_shape(
-    a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, axis: int
-) -> Shape:
+def _product_shape(a: Shaped, b: Shaped, transpose_a: bool, transpose_b: bool, axis: int) -> Shape:
     if a.ndim < 2 or a.ndim != b.ndim:
         raise ValueError("needs matrices, or stacks of them, of one rank")
     if as_axis(axis, a.ndim) == a.ndim - 1:
@@ -85,8 +82,8 @@ def _product_shape(
 
 @_gemm2.check
 def _check_gemm2(
-    a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, alpha: float, axis: int
-) -> tuple[Any, ...]:
+    a: Shaped, b: Shaped, transpose_a: bool, transpose_b: bool, alpha: float, axis: int
+) -> tuple[bool, bool, float, int]:
     _product_shape(a, b, transpose_a, transpose_b, axis)
     return bool(transpose_a), bool(transpose_b), as_float(alpha, "alpha"), int(axis)
 
@@ -102,7 +99,7 @@ def _backward_gemm2(
     transpose_b: bool,
     alpha: float,
     axis: int,
-) -> list[Any]:
+) -> Gradients:
     if axis % a.ndim == a.ndim - 2:
         return [*product_gradients(xp, wrt, _scaled(dy, alpha), a, b, transpose_a, transpose_b)]
     dy, a, b = (x.swapaxes(axis, -2) for x in (_scaled(dy, alpha), a, b))
@@ -132,24 +129,24 @@ def linalg_gemm(
 
 @builtin("linalg_gemm", lambda a, b, c, *_: c, fusion=Fusion.AT_OUTPUT, dtypes="float")
 @widened
-def _gemm(xp: Xp, a: Buffer, b: Buffer, c: Buffer, beta: float, *params: Any) -> Buffer:
+def _gemm(xp: Xp, a: Buffer, b: Buffer, c: Buffer, beta: float, *params: float) -> Buffer:
     y = _gemm2.kernel(xp, a, b, *params)
     if beta:  # as in BLAS, `c` is otherwise not read, and may hold anything
         y += _scaled(c, beta)
-    return y
+    return y  # type: ignore[no-any-return]
 
 
 @_gemm.check
 def _check_gemm(
-    a: Storage,
-    b: Storage,
-    c: Storage,
+    a: Shaped,
+    b: Shaped,
+    c: Shaped,
     beta: float,
     transpose_a: bool,
     transpose_b: bool,
     alpha: float,
     axis: int,
-) -> tuple[Any, ...]:
+) -> tuple[float, bool, bool, float, int]:
     shape = _product_shape(a, b, transpose_a, transpose_b, axis)
     if c.shape != shape:
         raise ValueError(f"C has shape {c.shape}, but the product has {shape}")
@@ -158,8 +155,8 @@ def _check_gemm(
 
 @_gemm.backward(saves=(0, 1))
 def _backward_gemm(
-    xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, b: Buffer, beta: float, *params: Any
-) -> list[Any]:
+    xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, b: Buffer, beta: float, *params: object
+) -> Gradients:
     return [*_backward_gemm2.kernel(xp, wrt, dy, a, b, *params), wrt[2] and _scaled(dy, beta)]
 
 
@@ -181,18 +178,18 @@ def linalg_syrk(
     dtypes="float",
 )
 def _syrk(xp: Xp, a: Buffer, transpose: bool, alpha: float) -> Buffer:
-    return _gemm2.kernel(xp, a, a, transpose, not transpose, alpha, -2)
+    return _gemm2.kernel(xp, a, a, transpose, not transpose, alpha, -2)  # type: ignore[no-any-return]
 
 
 @_syrk.check
-def _check_syrk(a: Storage, transpose: bool, alpha: float) -> tuple[bool, float]:
+def _check_syrk(a: Shaped, transpose: bool, alpha: float) -> tuple[bool, float]:
     check_stacks(a.shape, a.shape, False, True)
     return bool(transpose), as_float(alpha, "alpha")
 
 
 @_syrk.backward(saves=(0,))
 def _backward_syrk(
-    xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, transpose: bool, alpha: float
+    xp: Xp, wrt: Wanted, dy: Buffer, a: Buffer, transpose: bool, alpha: float
 ) -> Buffer:
     both = _scaled(dy + transposed(dy), alpha)
     return multiply(xp, a, both, wrt[0].out) if transpose else multiply(xp, both, a, wrt[0].out)
@@ -229,7 +226,7 @@ def _khatri_rao(xp: Xp, matrices: list[Buffer]) -> Buffer:
 
 
 @_khatri_rao.check
-def _check_khatri_rao(matrices: list[Storage]) -> tuple[()]:
+def _check_khatri_rao(matrices: list[Shaped]) -> tuple[()]:
     if any(x.ndim != 2 or x.shape[1] != matrices[0].shape[1] for x in matrices):
         raise ValueError("needs matrices with equally many columns")
     return ()
@@ -237,12 +234,12 @@ def _check_khatri_rao(matrices: list[Storage]) -> tuple[()]:
 
 @_khatri_rao.backward(saves=(INPUTS,))
 @widened
-def _backward_khatri_rao(xp: Xp, wrt: Wrt, dy: Buffer, matrices: list[Buffer]) -> list[Any]:
+def _backward_khatri_rao(xp: Xp, wrt: Wrt, dy: Buffer, matrices: list[Buffer]) -> Gradients:
     factors = _spread(matrices)
     dy = dy.reshape((*map(len, matrices), dy.shape[1]))
 
     def gradient(position: int) -> Buffer:
         others = tuple(i for i in range(len(factors)) if i != position)
-        return functools.reduce(xp.multiply, [factors[i] for i in others], dy).sum(axis=others)
+        return functools.reduce(xp.multiply, [factors[i] for i in others], dy).sum(axis=others)  # type: ignore[no-any-return]
 
     return [source and gradient(position) for position, source in enumerate(wrt)]

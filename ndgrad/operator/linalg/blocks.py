@@ -6,12 +6,12 @@ all combinations of operands come down to three: CSR by CSR, CSR by dense, and d
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.storage import Csr, RowSparse, Storage, convert
-from ndgrad.core.tape import Wrt
+from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, convert
+from ndgrad.core.tape import Source, Wrt
 from ndgrad.operator.kernels.matmul import multiply
 from ndgrad.operator.linalg import csr
 
@@ -19,11 +19,12 @@ from ndgrad.operator.linalg import csr
 class _Block(NamedTuple):
     """A matrix that is zero but for `core` at these sorted rows and columns. None means all."""
 
-    core: Storage  # dense, or CSR
+    core: Buffer | Csr
     rows: Buffer | None = None
     columns: Buffer | None = None
 
     def transposed(self) -> _Block:
+        assert not isinstance(self.core, Csr)
         return _Block(self.core.T, self.columns, self.rows)
 
 
@@ -37,10 +38,12 @@ def product(
 
 def product_gradients(
     xp: Xp, wrt: Wrt, dy: Storage, a: Storage, b: Storage, transpose_a: bool, transpose_b: bool
-) -> tuple[Any, Any]:
+) -> tuple[Storage | None, Storage | None]:
     """The wanted gradients of `product`, each sparse if it is and its array would have it so."""
 
-    def gradient(source: Any, shape: Shape, x: Any, y: Any, flip_x: bool, flip_y: bool) -> Any:
+    def gradient(
+        source: Source | None, shape: Shape, x: Storage, y: Storage, flip_x: bool, flip_y: bool
+    ) -> Storage | None:
         if source is None:
             return None
         block = _product(xp, x, y, flip_x, flip_y, source.stype)
@@ -57,7 +60,7 @@ def product_gradients(
 def _block(xp: Xp, x: Storage, transpose: bool) -> _Block:
     if isinstance(x, Csr):
         return _Block(*csr.transposed_columns(xp, x)) if transpose else _Block(x)
-    block = _Block(x.data, x.indices) if isinstance(x, RowSparse) else _Block(x)
+    block = _Block(x.data, x.indices) if isinstance(x, Sparse) else _Block(x)
     return block.transposed() if transpose else block
 
 
@@ -76,8 +79,10 @@ def _product(
             left = csr.only_columns(xp, left, right_inner)
         if rows is None and stype != "default":
             left, rows = csr.filled_rows(xp, left)
-        times = csr.times_csr if isinstance(right, Csr) else csr.times_dense
-        return _Block(times(xp, left, right), rows, columns)
+        if isinstance(right, Csr):
+            return _Block(csr.times_csr(xp, left, right), rows, columns)
+        return _Block(csr.times_dense(xp, left, right), rows, columns)
+    assert not isinstance(right, Csr)
 
     if left_inner is not None and right_inner is not None:
         right_inner, left_inner = csr.locate(xp, left_inner, right_inner)
@@ -99,8 +104,8 @@ def _placed(xp: Xp, block: _Block, shape: Shape, stype: str, out: Buffer | None)
             indptr = xp.cumsum(lengths, out=lengths)
         return convert(xp, Csr(data, indices, indptr, shape), stype)
     if stype == "row_sparse" and rows is not None:
-        data = _placed(xp, _Block(core, None, columns), (len(rows), shape[1]), "default", None)
-        return RowSparse(xp.ascontiguousarray(data), rows, shape)
+        dense = _placed(xp, _Block(core, None, columns), (len(rows), shape[1]), "default", None)
+        return RowSparse(xp.ascontiguousarray(dense), rows, shape)
     if rows is None and columns is None:
         return convert(xp, core, stype)
 

@@ -32,7 +32,7 @@ def times_dense(xp: Xp, a: Csr, b: Buffer) -> Buffer:
 def _csr_times_dense(xp: Xp, a: Csr, b: Buffer) -> Buffer:
     width = b.shape[1]
     if xp is np and a.size * width >= _SCIPY_TERMS:
-        return backend_of(xp).scipy.sparse.csr_matrix(a.parts, shape=a.shape) @ b
+        return backend_of(xp).scipy.sparse.csr_matrix(a.parts, shape=a.shape) @ b  # type: ignore[no-any-return]
     rows, step = a.rows(xp), max(_CHUNK_TERMS // width, 1)
     result = None
     for start in range(0, a.size, step):
@@ -40,14 +40,14 @@ def _csr_times_dense(xp: Xp, a: Csr, b: Buffer) -> Buffer:
         terms = a.data[chunk, None] * b[a.indices[chunk]]
         sums = add_rows(xp, rows[chunk], terms, a.shape[0])
         result = sums if result is None else xp.add(result, sums, out=result)
-    return result
+    return result  # type: ignore[return-value]
 
 
 @widened
 def times_csr(xp: Xp, a: Csr, b: Csr) -> Csr:
     """`a @ b`."""
     if not a.size or not b.size:
-        return zeros(xp, (a.shape[0], b.shape[1]), a.dtype, "csr")  # type: ignore[no-any-return]
+        return zeros(xp, (a.shape[0], b.shape[1]), a.dtype, "csr")  # type: ignore[return-value]
     # SciPy and cuSPARSE need scratch space for every column, so they see only the used ones.
     used, slots = xp.unique(b.indices, return_inverse=True)
     matrix = backend_of(xp).scipy.sparse.csr_matrix

@@ -9,7 +9,7 @@ import numpy as np
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp, backend_of
-from ndgrad.core.storage import Storage
+from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.backward import OUTPUT
 from ndgrad.operator.builtin import builtin, like_input
@@ -40,7 +40,7 @@ def _refusing(xp: Xp, cause: str) -> Iterator[None]:
 
 def _mirrored(xp: Xp, a: Buffer) -> Buffer:
     """The symmetric matrices with the lower triangles of `a`."""
-    return xp.tril(a) + transposed(xp.tril(a, -1))
+    return xp.tril(a) + transposed(xp.tril(a, -1))  # type: ignore[no-any-return]
 
 
 def _per_matrix(values: Buffer, a: Buffer) -> Buffer:
@@ -63,13 +63,13 @@ def linalg_inverse(A: Array[A], out: A | None = None, name: str | None = None) -
 @widened
 def _inverse(xp: Xp, a: Buffer) -> Buffer:
     with _refusing(xp, "the matrix is singular"):
-        return xp.linalg.inv(a)
+        return xp.linalg.inv(a)  # type: ignore[no-any-return]
 
 
 @_inverse.backward(saves=(OUTPUT,))
 @widened
 def _backward_inverse(xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer) -> Buffer:
-    return -(transposed(y) @ dy @ transposed(y))
+    return -(transposed(y) @ dy @ transposed(y))  # type: ignore[no-any-return]
 
 
 @public("linalg_det", "_linalg_det")
@@ -81,15 +81,15 @@ def linalg_det(A: Array[A], out: A | None = None, name: str | None = None) -> A:
 @builtin("linalg_det", lambda a: a.shape[:-2], dtypes="float")
 @widened
 def _det(xp: Xp, a: Buffer) -> Buffer:
-    return xp.linalg.det(a)
+    return xp.linalg.det(a)  # type: ignore[no-any-return]
 
 
 @_det.backward(saves=(0, OUTPUT))
 @widened
 def _backward_det(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, y: Buffer) -> Buffer:
     if (y == 0).any().item():
-        return _per_matrix(dy, a) * _cofactors(xp, a)
-    return _per_matrix(dy * y, a) * transposed(_inverse.kernel(xp, a))
+        return _per_matrix(dy, a) * _cofactors(xp, a)  # type: ignore[no-any-return]
+    return _per_matrix(dy * y, a) * transposed(_inverse.kernel(xp, a))  # type: ignore[no-any-return]
 
 
 def _cofactors(xp: Xp, a: Buffer) -> Buffer:
@@ -98,7 +98,7 @@ def _cofactors(xp: Xp, a: Buffer) -> Buffer:
         u, values, vt = xp.linalg.svd(a)
     others = xp.where(xp.eye(a.shape[-1], dtype=bool), a.dtype.type(1), values[..., None, :])
     signs = _per_matrix(xp.sign(xp.linalg.det(u @ vt)), a)
-    return signs * (u * others.prod(axis=-1)[..., None, :]) @ vt
+    return signs * (u * others.prod(axis=-1)[..., None, :]) @ vt  # type: ignore[no-any-return]
 
 
 @public("linalg_slogdet", "_linalg_slogdet")
@@ -116,7 +116,7 @@ def _slogdet(xp: Xp, a: Buffer) -> list[Buffer]:
 @_slogdet.backward(saves=(0,))
 @widened
 def _backward_slogdet(xp: Xp, wrt: Wrt, dy: list[Buffer], a: Buffer) -> Buffer:
-    return _per_matrix(dy[1], a) * transposed(_inverse.kernel(xp, a))
+    return _per_matrix(dy[1], a) * transposed(_inverse.kernel(xp, a))  # type: ignore[no-any-return]
 
 
 @public("linalg_potrf", "_linalg_potrf")
@@ -149,7 +149,7 @@ _potrf.check(check_factor)
 def _backward_potrf(xp: Xp, wrt: Wrt, dy: Buffer, factor: Buffer, lower: bool) -> Buffer:
     upper, dy = transposed(factor, lower), transposed(dy, not lower)
     half = solve(xp, upper, _mirrored(xp, upper @ dy), False)
-    return solve(xp, upper, transposed(half), False) / 2
+    return solve(xp, upper, transposed(half), False) / 2  # type: ignore[no-any-return]
 
 
 @public("linalg_syevd", "_linalg_syevd")
@@ -181,7 +181,7 @@ def _backward_syevd(xp: Xp, wrt: Wrt, dy: list[Buffer], results: list[Buffer]) -
     gaps = values[..., None, :] - values[..., None]
     turns = rows @ transposed(drows) * (gaps != 0) / (gaps + (gaps == 0))
     stretches = xp.eye(rows.shape[-1], dtype=rows.dtype) * dvalues[..., None]
-    return transposed(rows) @ ((turns + transposed(turns)) / 2 + stretches) @ rows
+    return transposed(rows) @ ((turns + transposed(turns)) / 2 + stretches) @ rows  # type: ignore[no-any-return]
 
 
 for _operator in (_inverse, _det, _slogdet, _syevd):
@@ -201,7 +201,7 @@ def _gelqf(xp: Xp, a: Buffer) -> list[Buffer]:
 
 
 @_gelqf.check
-def _check_gelqf(a: Storage) -> tuple[()]:
+def _check_gelqf(a: Shaped) -> tuple[()]:
     if a.ndim < 2 or a.shape[-2] > a.shape[-1]:
         raise ValueError("needs a matrix, or a stack of them, with no more rows than columns")
     return ()

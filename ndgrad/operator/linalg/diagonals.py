@@ -9,7 +9,6 @@ from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_int
 from ndgrad.operator.builtin import builtin
@@ -44,7 +43,7 @@ def _unpacked(xp: Xp, x: Buffer, size: int, index: tuple[Any, ...]) -> Buffer:
     return matrices
 
 
-def _check_offset(a: Storage, offset: int) -> tuple[int, int]:
+def _check_offset(a: Shaped, offset: int) -> tuple[int, int]:
     check_square(a)
     size, offset = a.shape[-1], as_int(offset, "offset")
     if offset and abs(offset) >= size:
@@ -66,7 +65,7 @@ def linalg_extractdiag(
 
 @builtin("linalg_extractdiag", lambda a, size, offset: (*a.shape[:-2], size - abs(offset)))
 def _extractdiag(xp: Xp, a: Buffer, size: int, offset: int) -> Buffer:
-    return a[_diagonal(xp, size, offset)]
+    return a[_diagonal(xp, size, offset)]  # type: ignore[no-any-return]
 
 
 @public("linalg_makediag", "_linalg_makediag")
@@ -92,7 +91,7 @@ def _makediag(xp: Xp, x: Buffer, size: int, offset: int) -> Buffer:
 
 
 @_makediag.check
-def _check_makediag(x: Storage, offset: int) -> tuple[int, int]:
+def _check_makediag(x: Shaped, offset: int) -> tuple[int, int]:
     offset = as_int(offset, "offset")
     return x.shape[-1] + abs(offset), offset
 
@@ -118,11 +117,11 @@ def linalg_extracttrian(
     lambda a, size, offset, lower: (*a.shape[:-2], math.comb(size - abs(offset) + 1, 2)),
 )
 def _extracttrian(xp: Xp, a: Buffer, size: int, offset: int, lower: bool) -> Buffer:
-    return a[_triangle(xp, size, offset, lower)]
+    return a[_triangle(xp, size, offset, lower)]  # type: ignore[no-any-return]
 
 
 @_extracttrian.check
-def _check_extracttrian(a: Storage, offset: int, lower: bool) -> tuple[int, int, bool]:
+def _check_extracttrian(a: Shaped, offset: int, lower: bool) -> tuple[int, int, bool]:
     return *_check_offset(a, offset), _is_lower(offset, lower)
 
 
@@ -144,7 +143,7 @@ def _maketrian(xp: Xp, x: Buffer, size: int, offset: int, lower: bool) -> Buffer
 
 
 @_maketrian.check
-def _check_maketrian(x: Storage, offset: int, lower: bool) -> tuple[int, int, bool]:
+def _check_maketrian(x: Shaped, offset: int, lower: bool) -> tuple[int, int, bool]:
     count, offset = x.shape[-1], as_int(offset, "offset")
     side = math.isqrt(2 * count)
     if side * (side + 1) != 2 * count:
@@ -171,7 +170,7 @@ def linalg_sumlogdiag(A: Array[A], out: A | None = None, name: str | None = None
 @builtin("linalg_sumlogdiag", lambda a: a.shape[:-2], dtypes="float")
 @widened
 def _sumlogdiag(xp: Xp, a: Buffer) -> Buffer:
-    return xp.log(a.diagonal(0, -2, -1)).sum(axis=-1)
+    return xp.log(a.diagonal(0, -2, -1)).sum(axis=-1)  # type: ignore[no-any-return]
 
 
 _sumlogdiag.check(check_square)
@@ -180,4 +179,4 @@ _sumlogdiag.check(check_square)
 @_sumlogdiag.backward(saves=(0,))
 def _backward_sumlogdiag(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer) -> Buffer:
     slopes = dy.reshape((*a.shape[:-2], 1)) / a.diagonal(0, -2, -1)
-    return _makediag.kernel(xp, slopes, a.shape[-1], 0)
+    return _makediag.kernel(xp, slopes, a.shape[-1], 0)  # type: ignore[no-any-return]

@@ -20,7 +20,9 @@ from ndgrad.core.storage import (
     stype_of,
 )
 from ndgrad.core.tape import Wrt
+from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
+from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.kernels.matmul import (
     check_inner,
     check_stacks,
@@ -61,7 +63,7 @@ def dot(
     return _dot(lhs, rhs, params=(transpose_a, transpose_b, forward_stype), out=out)
 
 
-def _splits(a: Storage, b: Storage, transpose_a: bool, transpose_b: bool) -> tuple[int, int]:
+def _splits(a: Shaped, b: Shaped, transpose_a: bool, transpose_b: bool) -> tuple[int, int]:
     """Where each operand's axes divide into the rows and the columns of a matrix."""
     return 1 if transpose_a else a.ndim - 1, b.ndim - 1 if transpose_b else 1
 
@@ -71,7 +73,7 @@ def _matrices(a: Storage, b: Storage, transpose_a: bool, transpose_b: bool) -> t
     return folded(a, split_a), folded(b, split_b)
 
 
-def _shape(a: Storage, b: Storage, transpose_a: bool, transpose_b: bool) -> Shape:
+def _shape(a: Shaped, b: Shaped, transpose_a: bool, transpose_b: bool) -> Shape:
     left = a.shape[1:] if transpose_a else a.shape[:-1]
     right = b.shape[:-1] if transpose_b else b.shape[1:]
     return left + right or (1,)
@@ -96,7 +98,7 @@ def _dot(
 
 @_dot.check
 def _check_dot(
-    a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, forward_stype: str | None
+    a: Shaped, b: Shaped, transpose_a: bool, transpose_b: bool, forward_stype: str | None
 ) -> tuple[bool, bool, str]:
     check_inner(a.shape[0 if transpose_a else -1], b.shape[-1 if transpose_b else 0])
     if a.dtype.kind == "b":
@@ -122,8 +124,8 @@ def _dot_sparse(
 
 @_dot.backward(saves=(0, 1))
 def _backward_dot(
-    xp: Xp, wrt: Wrt, dy: Any, a: Any, b: Any, transpose_a: bool, transpose_b: bool, *_: Any
-) -> tuple[Any, Any]:
+    xp: Xp, wrt: Wrt, dy: Storage, a: Any, b: Any, transpose_a: bool, transpose_b: bool, *_: object
+) -> Gradients:
     left, right = _matrices(a, b, transpose_a, transpose_b)
     sparse = isinstance(a, Sparse) or isinstance(b, Sparse) or isinstance(dy, Sparse)
     gradients = blocks.product_gradients if sparse else product_gradients
@@ -148,13 +150,13 @@ def _matmul_shape(a: Shaped, b: Shaped, transpose_a: bool, transpose_b: bool, _:
 
 
 @builtin("matmul", _matmul_shape, takes_out=True, fusion=Fusion.AT_OUTPUT)
-def _matmul(xp: Xp, a: Buffer, b: Buffer, *params: Any, out: Buffer | None = None) -> Buffer:
+def _matmul(xp: Xp, a: Buffer, b: Buffer, *params: bool | str, out: Buffer | None = None) -> Buffer:
     # With a single matrix on the right, one large product is faster than a stack of small ones.
     return _dot.kernel(xp, a, b, *params, out=out) if b.ndim <= 2 else multiply(xp, a, b, out)
 
 
 @_matmul.check
-def _check_matmul(a: Storage, b: Storage) -> tuple[bool, bool, str]:
+def _check_matmul(a: Shaped, b: Shaped) -> tuple[bool, bool, str]:
     if b.ndim <= 2:
         return _check_dot(a, b, False, False, None)
     check_inner(a.shape[-1], b.shape[-2])
@@ -163,7 +165,9 @@ def _check_matmul(a: Storage, b: Storage) -> tuple[bool, bool, str]:
 
 
 @_matmul.backward(saves=(0, 1))
-def _backward_matmul(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, b: Buffer, *params: Any) -> Any:
+def _backward_matmul(
+    xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, b: Buffer, *params: bool | str
+) -> Any:
     if b.ndim <= 2:
         return _backward_dot.kernel(xp, wrt, dy, a, b, *params)
     if a.ndim == 1:
@@ -171,17 +175,17 @@ def _backward_matmul(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, b: Buffer, *params
     return product_gradients(xp, wrt, dy, a, b, False, False)
 
 
-def _operands_fold(a: Storage, b: Storage, transpose_a: bool, transpose_b: bool) -> bool:
+def _operands_fold(a: Shaped, b: Shaped, transpose_a: bool, transpose_b: bool) -> bool:
     split_a, split_b = _splits(a, b, transpose_a, transpose_b)
     return folds(a, split_a) and folds(b, split_b)
 
 
-def _route_products(operator: Any, is_dot: Callable[[Storage], bool]) -> None:
+def _route_products(operator: Operator, is_dot: Callable[[Shaped], bool]) -> None:
     """Give sparse routes to an operator that is `dot` when `is_dot(rhs)`."""
 
     def route(stype: str) -> None:
         def sparse_operands_are_matrices_and_the_result_has_this_type(
-            a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, forward_stype: str
+            a: Shaped, b: Shaped, transpose_a: bool, transpose_b: bool, forward_stype: str
         ) -> bool:
             if forward_stype != stype or stype_of(a) == stype_of(b) == stype == "default":
                 return False
@@ -239,7 +243,7 @@ def _batch_dot(
 
 @_batch_dot.check
 def _check_batch_dot(
-    a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, forward_stype: str | None
+    a: Shaped, b: Shaped, transpose_a: bool, transpose_b: bool, forward_stype: str | None
 ) -> tuple[bool, bool]:
     if forward_stype not in (None, "default"):
         raise ValueError(f"the result is dense, so forward_stype cannot be {forward_stype!r}")

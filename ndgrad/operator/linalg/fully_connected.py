@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Sparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_int
+from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.kernels.matmul import multiply, product_gradients, reshaped
 from ndgrad.operator.linalg import blocks
@@ -63,7 +64,7 @@ def _split(shape: Shape, flatten: bool) -> int:
 
 @_fully_connected.check
 def _check(
-    x: Storage, weight: Storage, bias: Storage, num_hidden: int | None, no_bias: bool, flatten: bool
+    x: Shaped, weight: Shaped, bias: Shaped, num_hidden: int | None, no_bias: bool, flatten: bool
 ) -> tuple[int]:
     split = _split(x.shape, flatten)
     units = weight.shape[0] if num_hidden is None else as_int(num_hidden, "num_hidden", 0)
@@ -86,7 +87,9 @@ def _parameter_shapes(
     return {1: (units, math.prod(shape[_split(shape, flatten) :])), 2: (units,)}
 
 
-def _sparse_data_has_one_example_a_row(x: Storage, weight: Storage, bias: Any, split: int) -> bool:
+def _sparse_data_has_one_example_a_row(
+    x: Shaped, weight: Shaped, bias: Shaped | None, split: int
+) -> bool:
     return folds(x, split)
 
 
@@ -101,17 +104,17 @@ def _fully_connected_sparse(
     y = blocks.product(xp, folded(x, split), weight, False, True, "default")
     if bias is not None:
         y += to_dense(xp, bias).reshape(-1)
-    return unfolded(xp, y, (*x.shape[:split], y.shape[1]))
+    return unfolded(xp, y, (*x.shape[:split], y.shape[1]))  # type: ignore[no-any-return]
 
 
 @_fully_connected.backward(saves=(0, 1))
 def _backward_fully_connected(
     xp: Xp, wrt: Wrt, dy: Storage, x: Storage, weight: Storage, split: int
-) -> tuple[Any, ...]:
+) -> Gradients:
     dy = folded(to_dense(xp, dy), split)
     sparse = isinstance(x, Sparse) or isinstance(weight, Sparse)
     gradients = blocks.product_gradients if sparse else product_gradients
-    dx, dweight = gradients(xp, wrt, dy, folded(x, split), weight, False, True)
+    dx, dweight = gradients(xp, wrt, dy, folded(x, split), weight, False, True)  # type: ignore[arg-type]
     dbias = None
     if wrt[2] is not None:
         dbias = dy.sum(axis=0, dtype=FLOAT32 if dy.dtype == FLOAT16 else dy.dtype)
@@ -119,7 +122,9 @@ def _backward_fully_connected(
     return unfolded(xp, dx, x.shape), dweight, dbias
 
 
-def _sparse_data_had_one_example_a_row(dy: Storage, x: Storage, weight: Any, split: int) -> bool:
+def _sparse_data_had_one_example_a_row(
+    dy: Storage, x: Storage, weight: Storage, split: int
+) -> bool:
     return folds(x, split)
 
 

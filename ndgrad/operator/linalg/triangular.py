@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp, backend_of
-from ndgrad.core.storage import Storage
+from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_float
-from ndgrad.operator.backward import OUTPUT
+from ndgrad.operator.backward import OUTPUT, Gradients
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.kernels.matmul import (
     check_square,
@@ -38,7 +36,7 @@ def solve(xp: Xp, a: Buffer, b: Buffer, lower: bool) -> Buffer:
         raise ValueError("the matrix is singular: its triangular form has a zero on the diagonal")
     backend = backend_of(xp)
     if a.shape[-1] < _LARGE:
-        return xp.linalg.solve(a, b)
+        return xp.linalg.solve(a, b)  # type: ignore[no-any-return]
     x = xp.empty(b.shape, b.dtype)
     for i in np.ndindex(a.shape[:-2]):
         x[i] = backend.scipy.linalg.solve_triangular(a[i], b[i], lower=lower, check_finite=False)
@@ -46,8 +44,8 @@ def solve(xp: Xp, a: Buffer, b: Buffer, lower: bool) -> Buffer:
 
 
 def _check(
-    a: Storage, b: Storage, transpose: bool, rightside: bool, lower: bool, alpha: float
-) -> tuple[Any, ...]:
+    a: Shaped, b: Shaped, transpose: bool, rightside: bool, lower: bool, alpha: float
+) -> tuple[bool, bool, bool, float]:
     check_square(a)
     check_stacks(a.shape, b.shape, False, rightside)
     return bool(transpose), bool(rightside), bool(lower), as_float(alpha, "alpha")
@@ -82,7 +80,7 @@ def _trmm(
     xp: Xp, a: Buffer, b: Buffer, transpose: bool, rightside: bool, lower: bool, alpha: float
 ) -> Buffer:
     a = transposed(triangle(xp, a, lower), transpose)
-    return (b @ a if rightside else a @ b) * alpha
+    return (b @ a if rightside else a @ b) * alpha  # type: ignore[no-any-return]
 
 
 _trmm.check(_check)
@@ -100,7 +98,7 @@ def _backward_trmm(
     rightside: bool,
     lower: bool,
     alpha: float,
-) -> tuple[Any, Any]:
+) -> Gradients:
     return (
         wrt[0] and _triangle_gradient(xp, dy * alpha, b, transpose, rightside, lower),
         wrt[1] and _trmm.kernel(xp, a, dy, not transpose, rightside, lower, alpha),
@@ -134,7 +132,7 @@ def _trsm(
 ) -> Buffer:
     flip = transpose != rightside
     a = transposed(triangle(xp, a, lower), flip)
-    return transposed(solve(xp, a, transposed(b, rightside), lower != flip), rightside) * alpha
+    return transposed(solve(xp, a, transposed(b, rightside), lower != flip), rightside) * alpha  # type: ignore[no-any-return]
 
 
 _trsm.check(_check)
@@ -152,7 +150,7 @@ def _backward_trsm(
     rightside: bool,
     lower: bool,
     alpha: float,
-) -> tuple[Any, Any]:
+) -> Gradients:
     solved = _trsm.kernel(xp, a, dy, not transpose, rightside, lower, 1.0)
     return (
         wrt[0] and _triangle_gradient(xp, -solved, x, transpose, rightside, lower),
@@ -173,11 +171,11 @@ def linalg_potri(
 def _potri(xp: Xp, a: Buffer, lower: bool) -> Buffer:
     identity = xp.broadcast_to(xp.eye(a.shape[-1], dtype=a.dtype), a.shape)
     inverse = solve(xp, xp.tril(transposed(a, not lower)), identity, True)
-    return transposed(inverse) @ inverse
+    return transposed(inverse) @ inverse  # type: ignore[no-any-return]
 
 
 @_potri.check
-def check_factor(a: Storage, lower: bool) -> tuple[bool]:
+def check_factor(a: Shaped, lower: bool) -> tuple[bool]:
     check_square(a)
     return (bool(lower),)
 

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import naming
-from ndgrad.core.storage import Storage
+from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.arguments import as_float, one_of
-from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.elementwise.activations import relu, sigmoid, softsign, tanh
 from ndgrad.operator.elementwise.families import Entrywise
@@ -77,12 +76,12 @@ def LeakyReLU(
 def _gelu_gradient(xp: Xp, dy: Buffer, x: Buffer, slope: float) -> Buffer:
     x = xp.clip(x, -_GELU_FLAT, _GELU_FLAT)
     density = xp.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
-    return dy * (backend_of(xp).scipy.special.ndtr(x) + x * density)
+    return dy * (backend_of(xp).scipy.special.ndtr(x) + x * density)  # type: ignore[no-any-return]
 
 
 def _softrelu_gradient(xp: Xp, dy: Buffer, x: Buffer, slope: float) -> Buffer:
     small = xp.exp(xp.where(x > 0, -x, x))
-    return dy * xp.where(x > 0, 1, small) / (1 + small)
+    return dy * xp.where(x > 0, 1, small) / (1 + small)  # type: ignore[no-any-return]
 
 
 def _elu(xp: Xp, x: Buffer, slope: float) -> Buffer:
@@ -135,7 +134,7 @@ def _prelu_shapes(shape: Shape, act_type: str) -> dict[int, Shape]:
 
 
 @_prelu.check
-def _check_prelu(x: Storage, gamma: Storage, act_type: str) -> tuple[Shape]:
+def _check_prelu(x: Shaped, gamma: Shaped, act_type: str) -> tuple[Shape]:
     if act_type != "prelu":
         raise ValueError(f"gamma belongs to act_type 'prelu', not {act_type!r}")
     aligned = gamma.shape if gamma.ndim >= x.ndim else (1, *gamma.shape)
@@ -146,7 +145,9 @@ def _check_prelu(x: Storage, gamma: Storage, act_type: str) -> tuple[Shape]:
 
 
 @_prelu.backward(saves=(0, 1))
-def _backward_prelu(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, gamma: Buffer, aligned: Shape) -> Any:
+def _backward_prelu(
+    xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, gamma: Buffer, aligned: Shape
+) -> Gradients:
     shared = tuple(axis for axis, size in enumerate(aligned) if size == 1)
     return (
         wrt[0] and _sloped_gradient(xp, dy, x, gamma.reshape(aligned), out=wrt[0].out),
@@ -162,11 +163,13 @@ def _rrelu(xp: Xp, x: Buffer, lower: float, upper: float, training: bool) -> Kep
 
 
 @_rrelu.check
-def _check_rrelu(x: Storage, lower: float, upper: float, training: bool) -> tuple[Any, ...]:
+def _check_rrelu(
+    x: Shaped, lower: float, upper: float, training: bool
+) -> tuple[float, float, bool]:
     lower = as_float(lower, "lower_bound")
     return lower, as_float(upper, "upper_bound", least=lower), training
 
 
 @_rrelu.backward(saves=(0, CHOICE))
-def _backward_rrelu(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, slopes: Any, *_: Any) -> Buffer:
+def _backward_rrelu(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, slopes: Buffer, *_: object) -> Buffer:
     return xp.where(x > 0, dy, slopes * dy)

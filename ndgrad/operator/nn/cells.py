@@ -45,7 +45,7 @@ class Cell(NamedTuple):
 
 
 def _sigmoid(xp: Xp, x: Buffer) -> Buffer:
-    return 1 / (1 + xp.exp(-x))
+    return 1 / (1 + xp.exp(-x))  # type: ignore[no-any-return]
 
 
 def _lstm(

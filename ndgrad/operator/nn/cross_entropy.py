@@ -9,10 +9,10 @@ import numpy as np
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT16
-from ndgrad.core.storage import Storage
+from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import around, as_axis, reduced_shape
-from ndgrad.operator.backward import CACHE, Kept
+from ndgrad.operator.backward import CACHE, Gradients, Kept
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.nn.probabilities import along, check_one_per_slice, clipped_indices
 from ndgrad.operator.registry import public
@@ -49,7 +49,7 @@ def softmax_cross_entropy(
     return _summed(data, label, params=(-1,), out=out)
 
 
-def refuse_unknown_classes(label: Buffer, classes: int, used: Any = True) -> None:
+def refuse_unknown_classes(label: Buffer, classes: int, used: Buffer | bool = True) -> None:
     """Raise unless each label, where it is `used`, is a class number."""
     label = label.astype(np.float64)
     if (~((label >= 0) & (label < classes)) & used).any().item():
@@ -76,7 +76,7 @@ def _picked_gradient(
     out: Buffer | None,
 ) -> Buffer:
     """`dy` and `picks`, which are int64 and in range, are shaped like `peak`."""
-    return ((along(xp, x, axis) == picks) - xp.exp(x - peak - log_sum)) * dy
+    return ((along(xp, x, axis) == picks) - xp.exp(x - peak - log_sum)) * dy  # type: ignore[no-any-return]
 
 
 def _log_probabilities(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
@@ -99,7 +99,7 @@ def _picked(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
 
 
 @_picked.check
-def _check_picked(x: Storage, label: Storage, axis: int) -> tuple[int]:
+def _check_picked(x: Shaped, label: Shaped, axis: int) -> tuple[int]:
     axis = as_axis(axis, x.ndim)
     if not x.shape[axis]:
         raise ValueError(f"axis {axis} has no classes")
@@ -108,8 +108,14 @@ def _check_picked(x: Storage, label: Storage, axis: int) -> tuple[int]:
 
 
 def _backward_picked(
-    xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, label: Buffer, partition: Any, axis: int
-) -> Any:
+    xp: Xp,
+    wrt: Wrt,
+    dy: Buffer,
+    x: Buffer,
+    label: Buffer,
+    partition: tuple[Buffer, Buffer] | None,
+    axis: int,
+) -> Gradients:
     if wrt[0] is None:
         return None, None
     peak, log_sum = partition or _log_partition(xp, x, axis)
@@ -129,12 +135,12 @@ def _summed(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
 
 
 @_summed.check
-def _check_summed(x: Storage, label: Storage, axis: int) -> tuple[int]:
+def _check_summed(x: Shaped, label: Shaped, axis: int) -> tuple[int]:
     if x.ndim != 2:
         raise ValueError("data must be a matrix, with a row for each example")
     return _check_picked(x, label, axis)
 
 
 @_summed.backward(saves=(0, 1, CACHE))
-def _backward_summed(xp: Xp, wrt: Wrt, dy: Buffer, *saved: Any) -> Any:
+def _backward_summed(xp: Xp, wrt: Wrt, dy: Buffer, *saved: Any) -> Gradients:
     return _backward_picked(xp, wrt, -dy, *saved)

@@ -7,16 +7,15 @@ sums over paths through them are kept as logarithms in float64.
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.storage import Storage
+from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import one_of
-from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.nn.cross_entropy import refuse_unknown_classes
 from ndgrad.operator.nn.probabilities import normalized_exp
@@ -55,7 +54,7 @@ def ctc_loss(
 CTCLoss = ctc_loss
 
 
-def check_lengths(lengths: Storage | None, used: bool, batch: int, what: str) -> None:
+def check_lengths(lengths: Shaped | None, used: bool, batch: int, what: str) -> None:
     if bool(used) != (lengths is not None):
         raise ValueError(f"give both {what} and use_{what}=True, or neither")
     if lengths is not None and lengths.shape != (batch,):
@@ -69,7 +68,9 @@ def as_lengths(lengths: Buffer, most: int, what: str) -> Buffer:
     return lengths.astype(np.int64)
 
 
-def _states(xp: Xp, label: Buffer, lengths: Any, classes: int, blank: int) -> tuple[Buffer, Buffer]:
+def _states(
+    xp: Xp, label: Buffer, lengths: Buffer | None, classes: int, blank: int
+) -> tuple[Buffer, Buffer]:
     """The class of each state, and each example's last state."""
     label = label.astype(np.float64)
     if lengths is None:
@@ -105,13 +106,15 @@ def _log_probabilities(xp: Xp, x: Buffer) -> Buffer:
     return normalized_exp(xp, x.astype(np.result_type(x.dtype, np.float32)), None, 2, 1.0, True)
 
 
-def _only(xp: Xp, states: Buffer, position: Any) -> Buffer:
+def _only(xp: Xp, states: Buffer, position: Buffer | int) -> Buffer:
     """Paths that are all in one state."""
     return xp.where(xp.arange(states.shape[1]) == position, xp.zeros(states.shape), -math.inf)
 
 
 @builtin("CTCLoss", lambda x, *_: x.shape[1:2], dtypes="float", indices=(1, 2, 3), optional=(2, 3))
-def _ctc(xp: Xp, x: Buffer, label: Buffer, steps: Any, lengths: Any, blank: int) -> Kept:
+def _ctc(
+    xp: Xp, x: Buffer, label: Buffer, steps: Buffer | None, lengths: Buffer | None, blank: int
+) -> Kept:
     times, batch, classes = x.shape
     steps = xp.full(batch, times) if steps is None else as_lengths(steps, times, "data_lengths")
     states, last = _states(xp, label, lengths, classes, blank)
@@ -127,10 +130,10 @@ def _ctc(xp: Xp, x: Buffer, label: Buffer, steps: Any, lengths: Any, blank: int)
 
 @_ctc.check
 def _check(
-    x: Storage,
-    label: Storage,
-    steps: Any,
-    lengths: Any,
+    x: Shaped,
+    label: Shaped,
+    steps: Shaped | None,
+    lengths: Shaped | None,
     use_steps: bool,
     use_lengths: bool,
     blank: str,
@@ -144,7 +147,14 @@ def _check(
 
 
 @_ctc.backward(saves=(0, CHOICE), once=True)
-def _backward_ctc(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, kept: Any, blank: int) -> Any:
+def _backward_ctc(
+    xp: Xp,
+    wrt: Wrt,
+    dy: Buffer,
+    x: Buffer,
+    kept: tuple[Buffer, Buffer, Buffer, Buffer, Buffer],
+    blank: int,
+) -> Gradients:
     states, last, steps, prefixes, total = kept
     log_p, examples = _log_probabilities(xp, x), xp.arange(len(states))[:, None]
     emitted, skips = log_p[:, examples, states], _skips(xp, states)[:, ::-1]

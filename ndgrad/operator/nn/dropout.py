@@ -10,8 +10,8 @@ from ndgrad.core import tape
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.storage import Storage
-from ndgrad.core.tape import Wrt
+from ndgrad.core.spec import Shaped
+from ndgrad.core.tape import Wanted
 from ndgrad.operator.arguments import Axis, as_axes, as_float, one_of, reduced_shape
 from ndgrad.operator.backward import CHOICE, Kept
 from ndgrad.operator.builtin import builtin, like_input
@@ -66,17 +66,17 @@ def keep(xp: Xp, x: Buffer, kept: Buffer, p: float, out: Buffer | None) -> Buffe
 
 
 @builtin("Dropout", like_input, effects=Effect.RANDOM | Effect.READS_MODE, dtypes="float")
-def _dropout(xp: Xp, x: Buffer, p: float, draws: Shape) -> Any:
+def _dropout(xp: Xp, x: Buffer, p: float, draws: Shape) -> Buffer | Kept:
     return Kept(*drop(xp, x, p, draws)) if p else x
 
 
 @_dropout.check
-def _check(x: Storage, p: float, mode: str, axes: Axis, training: bool) -> tuple[float, Shape]:
+def _check(x: Shaped, p: float, mode: str, axes: Axis, training: bool) -> tuple[float, Shape]:
     one_of(mode, ("training", "always"), "mode")
     p, shared = as_probability(p), () if axes in (None, (), []) else as_axes(axes, x.ndim)
     return p if training or mode == "always" else 0.0, reduced_shape(x.shape, shared)
 
 
 @_dropout.backward(saves=(CHOICE,))
-def _backward_dropout(xp: Xp, wrt: Wrt, dy: Buffer, kept: Any, p: float, draws: Shape) -> Buffer:
+def _backward_dropout(xp: Xp, wrt: Wanted, dy: Buffer, kept: Any, p: float, draws: Shape) -> Buffer:
     return keep(xp, dy, kept, p, wrt[0].out) if p else dy

@@ -13,12 +13,12 @@ from ndgrad.core.backend import HOST, Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import naming
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import Storage
+from ndgrad.core.storage import stored_values
 from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.arguments import Axes, around, as_axis, as_float, as_int, reduced_shape
-from ndgrad.operator.backward import CHOICE, Kept
-from ndgrad.operator.builtin import builtin, composite, like_input
-from ndgrad.operator.dispatch import ForwardCall, Operator, Out, Results
+from ndgrad.operator.backward import CHOICE, Gradients, Kept
+from ndgrad.operator.builtin import Builtin, builtin, composite, like_input
+from ndgrad.operator.dispatch import ForwardCall, Out, Results
 from ndgrad.operator.nn.standardization import (
     per_channel,
     rescale,
@@ -150,7 +150,7 @@ def _group_layout(shape: Shape, num_groups: int) -> tuple[Shape, Shape]:
     return (shape[0], groups, math.prod(shape[1:]) // groups), (shape[0], groups)
 
 
-def _check_inputs(x: Storage, parameters: Sequence[Storage], channels: int) -> None:
+def _check_inputs(x: Shaped, parameters: Sequence[Shaped], channels: int) -> None:
     for array in (x, *parameters):
         if array.dtype.kind != "f":
             raise TypeError(f"needs a floating-point dtype, not {array.dtype}")
@@ -163,7 +163,7 @@ def _check_inputs(x: Storage, parameters: Sequence[Storage], channels: int) -> N
 def _gradients(
     xp: Xp,
     wrt: Wrt,
-    dy: Any,
+    dy: Buffer | Sequence[Buffer],
     x: Buffer,
     gamma: Buffer,
     shape: Shape,
@@ -175,7 +175,15 @@ def _gradients(
     head, *others = dy if type(dy) is list else (dy,)
     wanted = wrt[0] is not None, wrt[1] is not None or wrt[2] is not None
     dx, dgamma, dbeta = standardize_gradient(
-        xp, head, x, gamma, shape, axes, eps, *wanted, wrt[0] and wrt[0].out
+        xp,
+        head,  # type: ignore[arg-type]
+        x,
+        gamma,
+        shape,
+        axes,
+        eps,
+        *wanted,
+        wrt[0] and wrt[0].out,
     )
     if others and wrt[0]:
         found = scores(xp, x, shape, axes, eps)
@@ -194,11 +202,17 @@ def _norm_types(x: Shaped, *others: Any) -> list[Inferred]:
 
 def _norm_operator(
     name: str, setting: str, layout: Callable[..., tuple[Shape, Shape]], axes: Axes
-) -> Operator:
+) -> Builtin:
     @builtin(name, _norm_types, dtypes="any", attributes=(setting, "eps", "output_mean_var"))
     def operator(
-        xp: Xp, x: Buffer, gamma: Buffer, beta: Buffer, shape: Shape, eps: float, statistics: Any
-    ) -> Any:
+        xp: Xp,
+        x: Buffer,
+        gamma: Buffer,
+        beta: Buffer,
+        shape: Shape,
+        eps: float,
+        statistics: Shape | None,
+    ) -> Buffer | list[Buffer]:
         y, mean, deviation = standardize(xp, x, gamma, beta, shape, axes, eps)
         if statistics is None:
             return y
@@ -206,12 +220,17 @@ def _norm_operator(
         return [y, *(each.reshape(statistics).astype(x.dtype) for each in (mean, divisor))]
 
     @operator.parameter_shapes
-    def shapes(shape: Shape, setting: Any, *_: Any) -> dict[int, Shape]:
+    def shapes(shape: Shape, setting: int | None, *_: object) -> dict[int, Shape]:
         return dict.fromkeys((1, 2), layout(shape, setting)[0][1:2])
 
     @operator.check
     def check(
-        x: Storage, gamma: Storage, beta: Storage, setting: Any, eps: float, output_mean_var: bool
+        x: Shaped,
+        gamma: Shaped,
+        beta: Shaped,
+        setting: int | None,
+        eps: float,
+        output_mean_var: bool,
     ) -> tuple[Shape, float, Shape | None]:
         shape, statistics = layout(x.shape, setting)
         _check_inputs(x, (gamma, beta), shape[1])
@@ -219,8 +238,15 @@ def _norm_operator(
 
     @operator.backward(saves=(0, 1))
     def gradient(
-        xp: Xp, wrt: Wrt, dy: Any, x: Buffer, gamma: Buffer, shape: Shape, eps: float, _: Any
-    ) -> Any:
+        xp: Xp,
+        wrt: Wrt,
+        dy: Buffer | Sequence[Buffer],
+        x: Buffer,
+        gamma: Buffer,
+        shape: Shape,
+        eps: float,
+        _: object,
+    ) -> Gradients:
         return _gradients(xp, wrt, dy, x, gamma, shape, axes, eps, 1)
 
     return operator
@@ -238,14 +264,14 @@ def _reset(gamma: Array) -> Array:
     On a card, looking would mean waiting, so it is always written and its version stays.
     """
     on_host = gamma._ctx._backend is HOST
-    if gamma.stype == "default" and not (on_host and (gamma._data == 1).all()):
+    if gamma.stype == "default" and not (on_host and (stored_values(gamma._data) == 1).all()):
         if on_host:
             begin_write("BatchNorm", wrap(gamma._data, gamma._ctx, gamma._version))
-        gamma._ctx._backend.run(lambda xp: gamma._data.fill(1))
+        gamma._ctx._backend.run(lambda xp: stored_values(gamma._data).fill(1))
     return gamma
 
 
-def _batch_shapes(shape: Shape, axis: int, *_: Any) -> dict[int, Shape]:
+def _batch_shapes(shape: Shape, axis: int, *_: object) -> dict[int, Shape]:
     return dict.fromkeys((1, 2, 3, 4), (shape[as_axis(axis, len(shape))],))
 
 
@@ -293,14 +319,21 @@ def _batch(
     scale = inverse if fix_gamma else inverse * gamma
     y = rescale(xp, x, mean, scale, beta.astype(np.float64), shape)
     if output_mean_var:
-        y = [y, mean.astype(gamma.dtype), inverse.astype(gamma.dtype)]
+        return Kept([y, mean.astype(gamma.dtype), inverse.astype(gamma.dtype)], (mean, inverse))
     return Kept(y, (mean, inverse))
 
 
 @_batch.backward(saves=(0, 1, CHOICE))
 def _backward_batch(
-    xp: Xp, wrt: Wrt, dy: Any, x: Buffer, gamma: Buffer, statistics: Any, shape: Shape, *params: Any
-) -> Any:
+    xp: Xp,
+    wrt: Wrt,
+    dy: Buffer,
+    x: Buffer,
+    gamma: Buffer,
+    statistics: tuple[Buffer, Buffer],
+    shape: Shape,
+    *params: float,
+) -> Gradients:
     (mean, inverse), (_, _, fix_gamma, output_mean_var) = statistics, params
     dy, zero = dy[0] if output_mean_var else dy, xp.zeros_like(mean)
     dx = wrt[0] and rescale(xp, dy, zero, inverse if fix_gamma else inverse * gamma, zero, shape)
@@ -325,7 +358,7 @@ def _batch_training(
     momentum: float,
     fix_gamma: bool,
     output_mean_var: bool,
-) -> Any:
+) -> Buffer | list[Buffer]:
     gamma = xp.ones_like(gamma) if fix_gamma else gamma
     y, mean, deviation = standardize(xp, x, gamma, beta, shape, (0, 2), eps)
     mean, deviation = mean.ravel(), deviation.ravel()

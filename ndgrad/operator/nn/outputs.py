@@ -11,10 +11,10 @@ import numpy as np
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.storage import Storage
+from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import around, as_float, one_of
-from ndgrad.operator.backward import OUTPUT
+from ndgrad.operator.backward import OUTPUT, Gradients
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.nn.cross_entropy import refuse_unknown_classes
@@ -135,7 +135,7 @@ def _require(label: Buffer | None) -> None:
 
 
 @builtin("SoftmaxOutput", like_input, dtypes="float", indices=(1,), optional=(1,))
-def _softmax_output(xp: Xp, x: Buffer, label: Any, shape: Shape, loss: _Loss) -> Buffer:
+def _softmax_output(xp: Xp, x: Buffer, label: Buffer | None, shape: Shape, loss: _Loss) -> Buffer:
     if label is not None and label.shape != x.shape:
         refuse_unknown_classes(label, shape[1], loss.ignored is None or label != loss.ignored)
     return normalized_exp(xp, x.reshape(shape), None, 1, 1.0, False).reshape(x.shape)
@@ -143,7 +143,7 @@ def _softmax_output(xp: Xp, x: Buffer, label: Any, shape: Shape, loss: _Loss) ->
 
 @_softmax_output.check
 def _check_softmax_output(
-    x: Storage, label: Storage | None, multi_output: bool, preserve_shape: bool, loss: _Loss
+    x: Shaped, label: Shaped | None, multi_output: bool, preserve_shape: bool, loss: _Loss
 ) -> tuple[Shape, _Loss]:
     one_of(loss.normalization, _NORMALIZATIONS, "normalization")
     if as_float(loss.smooth_alpha, "smooth_alpha", least=0) > 1:
@@ -163,7 +163,7 @@ def _check_softmax_output(
 @widened
 def _backward_softmax_output(
     xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer, label: Any, shape: Shape, loss: _Loss
-) -> Any:
+) -> Gradients:
     _require(label)
     examples, classes, positions = shape
     count = max(positions * (1 if loss.normalization == "null" else examples), 1)
@@ -177,12 +177,12 @@ def _backward_softmax_output(
             used = label != loss.ignored
             dx = xp.where(used, dx, 0)
             if loss.normalization == "valid":
-                count = xp.maximum(used.sum(), 1).astype(y.dtype)
+                count = xp.maximum(used.sum(), 1).astype(y.dtype)  # type: ignore[assignment]
     dx = dx.reshape(y.shape) * (loss.grad_scale / count)
     return dx * dy if loss.out_grad else dx, None
 
 
-def _check_regression(x: Storage, label: Storage | None, grad_scale: float) -> tuple[float]:
+def _check_regression(x: Shaped, label: Shaped | None, grad_scale: float) -> tuple[float]:
     if label is not None and (label.shape[0], math.prod(label.shape)) != (
         x.shape[0],
         math.prod(x.shape),
@@ -200,7 +200,7 @@ def _regression(
 
     @operator.backward(saves=(OUTPUT, 1), once=True)
     @widened
-    def gradient(xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer, label: Any, scale: float) -> Any:
+    def gradient(xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer, label: Any, scale: float) -> Gradients:
         _require(label)
         return slope(xp, y - label.reshape(y.shape)) * scale, wrt[1] and xp.zeros_like(label)
 
@@ -222,7 +222,7 @@ def _make_loss(xp: Xp, x: Buffer, scale: float, valid_thresh: float | None) -> B
 
 @_make_loss.check
 def _check_make_loss(
-    x: Storage, grad_scale: float, valid_thresh: float, normalization: str
+    x: Shaped, grad_scale: float, valid_thresh: float, normalization: str
 ) -> tuple[float, float | None]:
     one_of(normalization, _NORMALIZATIONS, "normalization")
     count = max(x.shape[0], 1) if normalization == "batch" else 1
@@ -235,4 +235,4 @@ def _backward_make_loss(
     xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, scale: float, valid_thresh: float | None
 ) -> Buffer:
     count = 1 if valid_thresh is None else xp.maximum((x > valid_thresh).sum(), 1)
-    return xp.full(x.shape, scale, np.float64) / count
+    return xp.full(x.shape, scale, np.float64) / count  # type: ignore[no-any-return]

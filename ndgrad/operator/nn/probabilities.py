@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,10 +10,10 @@ from numpy.typing import DTypeLike
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import DType, Shape, as_dtype
-from ndgrad.core.storage import Storage
-from ndgrad.core.tape import Wrt
+from ndgrad.core.spec import Shaped
+from ndgrad.core.tape import Wanted, Wrt
 from ndgrad.operator.arguments import as_axis, as_float, one_of, reduced_shape
-from ndgrad.operator.backward import CHOICE, OUTPUT, Kept
+from ndgrad.operator.backward import CHOICE, OUTPUT, Gradients, Kept
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.plan import Typed
@@ -115,7 +114,7 @@ def normalized_exp(
         y *= scale
     if log:
         y -= xp.log(xp.exp(y).sum(axis=axis, keepdims=True))
-        return y
+        return y  # type: ignore[no-any-return]
     xp.exp(y, out=y)
     y /= y.sum(axis=axis, keepdims=True)
     return y if lengths is None else xp.where(live, y, 0)
@@ -139,11 +138,11 @@ def _normalized_exp_gradient(
         dx = dy - xp.exp(y) * dy.sum(axis=axis, keepdims=True)
     else:
         dx = y * (dy - (dy * y).sum(axis=axis, keepdims=True))
-    return dx if scale == 1 else dx * scale
+    return dx if scale == 1 else dx * scale  # type: ignore[no-any-return]
 
 
 def _checked(
-    x: Storage, axis: int, temperature: float | None, dtype: DTypeLike | None
+    x: Shaped, axis: int, temperature: float | None, dtype: DTypeLike | None
 ) -> tuple[int, float, DType]:
     scale = 1.0
     if temperature is not None:
@@ -170,14 +169,20 @@ def _operator(name: str, sign: int, log: bool) -> Operator:
         return _as_type(xp, x, None, axis, sign * scale, dtype, log)
 
     @operator.check
-    def check(x: Storage, axis: int, temperature: Any, dtype: Any, use_length: Any) -> Any:
+    def check(
+        x: Shaped,
+        axis: int,
+        temperature: float | None,
+        dtype: DTypeLike | None,
+        use_length: bool | None,
+    ) -> tuple[int, float, DType]:
         if use_length:
             raise ValueError("use_length needs the input `length`, which only softmax takes")
         return _checked(x, axis, temperature, dtype)
 
     @operator.backward(saves=(OUTPUT,))
     def gradient(
-        xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer, axis: int, scale: float, dtype: DType
+        xp: Xp, wrt: Wanted, dy: Buffer, y: Buffer, axis: int, scale: float, dtype: DType
     ) -> Buffer:
         out = wrt[0].out if wrt[0].dtype == dtype else None
         return _normalized_exp_gradient(xp, dy, y, None, axis, sign * scale, log, out)
@@ -196,7 +201,7 @@ def clipped_indices(xp: Xp, indices: Buffer, most: int, shape: Shape) -> Buffer:
     return xp.maximum(below.astype(np.int64), 0).reshape(shape)
 
 
-def check_one_per_slice(x: Storage, values: Storage, axis: int, what: str) -> None:
+def check_one_per_slice(x: Shaped, values: Shaped, axis: int, what: str) -> None:
     wanted = x.shape[:axis] + x.shape[axis + 1 :] or (1,)
     if values.shape != wanted and values.shape != reduced_shape(x.shape, (axis,)):
         raise ValueError(f"{what} must have shape {wanted}, the data's without axis {axis}")
@@ -215,7 +220,12 @@ def _masked(xp: Xp, x: Buffer, length: Buffer, axis: int, scale: float, dtype: D
 
 @_masked.check
 def _check_masked(
-    x: Storage, length: Storage, axis: int, temperature: Any, dtype: Any, use_length: Any
+    x: Shaped,
+    length: Shaped,
+    axis: int,
+    temperature: float | None,
+    dtype: DTypeLike | None,
+    use_length: bool | None,
 ) -> tuple[int, float, DType]:
     if not use_length:
         raise ValueError("length is given, so set use_length=True")
@@ -227,7 +237,7 @@ def _check_masked(
 @_masked.backward(saves=(OUTPUT, CHOICE))
 def _backward_masked(
     xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer, lengths: Buffer, axis: int, scale: float, dtype: DType
-) -> Any:
+) -> Gradients:
     out = wrt[0].out if wrt[0] and wrt[0].dtype == dtype else None
     return wrt[0] and _normalized_exp_gradient(xp, dy, y, lengths, axis, scale, False, out), None
 
@@ -238,7 +248,7 @@ def _by_mode(xp: Xp, x: Buffer, shape: Shape) -> Buffer:
 
 
 @_by_mode.check
-def _check_mode(x: Storage, mode: str) -> tuple[Shape]:
+def _check_mode(x: Shaped, mode: str) -> tuple[Shape]:
     one_of(mode, ("instance", "channel"), "mode")
     if mode == "channel" and x.ndim < 2:
         raise ValueError("mode 'channel' needs at least 2 axes")

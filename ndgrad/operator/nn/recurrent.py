@@ -12,10 +12,9 @@ from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_axis, as_float, as_int, one_of
-from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import Out, Results
 from ndgrad.operator.kernels.matmul import multiply
@@ -173,7 +172,15 @@ def _result_shapes(
     indices=(4,),
     optional=(3, 4),
 )
-def _rnn(xp: Xp, x: Buffer, flat: Buffer, h0: Buffer, c0: Any, lengths: Any, *params: Any) -> Kept:
+def _rnn(
+    xp: Xp,
+    x: Buffer,
+    flat: Buffer,
+    h0: Buffer,
+    c0: Buffer | None,
+    lengths: Buffer | None,
+    *params: Any,
+) -> Kept:
     live = None
     if lengths is not None:
         lengths = as_lengths(lengths, len(x), "sequence_length")
@@ -209,23 +216,24 @@ def _run(
         shared = len(outputs) == 1 and layer + 1 < net.layers
         x = outputs[0] if shared else xp.concatenate(outputs, axis=2)
     y = x if live is None else xp.where(live, x, 0)
+    results = [y]
     if state_outputs:
-        y = [y, xp.stack([history.h[-1] for history in histories])]
+        results.append(xp.stack([history.h[-1] for history in histories]))
         if c0 is not None:
-            y.append(xp.stack([history.c[-1] for history in histories]))
-    return Kept(y, (histories, masks, live))
+            results.append(xp.stack([history.c[-1] for history in histories]))
+    return Kept(results if state_outputs else y, (histories, masks, live))
 
 
 @_rnn.parameter_shapes
-def _parameter_shapes(shape: Shape, design: Design, *_: Any) -> dict[int, Shape]:
+def _parameter_shapes(shape: Shape, design: Design, *_: object) -> dict[int, Shape]:
     return _network(shape, design).shapes(shape[1])
 
 
 @_rnn.check
 def _check(
-    x: Storage,
-    flat: Storage,
-    h0: Storage,
+    x: Shaped,
+    flat: Shaped,
+    h0: Shaped,
     c0: Shaped | None,
     lengths: Shaped | None,
     design: Design,
@@ -258,7 +266,7 @@ def _backward_rnn(
     clip: Clip | None,
     p: float,
     state_outputs: bool,
-) -> Any:
+) -> Gradients:
     histories, masks, live = kept
     dtype, shapes = histories[0].x.dtype, net.shapes(x.shape[1])
     dy, *finals = (d.astype(dtype, copy=False) for d in (heads if state_outputs else (heads,)))
@@ -283,7 +291,7 @@ def _backward_rnn(
             if layer or wrt[0]:
                 term = multiply(xp, rows(d_gates), weights[i].input).reshape(histories[i].x.shape)
                 dx = term if dx is None else dx + term[::-1]
-        dy = keep(xp, dx, masks[layer], p, None) if layer in masks else dx
+        dy = keep(xp, dx, masks[layer], p, None) if layer in masks else dx  # type: ignore[arg-type]
     return dy, d_flat, dh, dc, None
 
 
@@ -295,12 +303,12 @@ def _flat_concat(xp: Xp, arrays: list[Buffer], ends: list[int]) -> Buffer:
 
 
 @_flat_concat.check
-def _check_concat(arrays: list[Storage], dim: int) -> tuple[list[int]]:
+def _check_concat(arrays: list[Shaped], dim: int) -> tuple[list[int]]:
     as_axis(dim, 1, "dim")
     return (list(itertools.accumulate(math.prod(array.shape) for array in arrays)),)
 
 
 @_flat_concat.backward()
-def _backward_flat_concat(xp: Xp, wrt: Wrt, dy: Buffer, ends: list[int]) -> Any:
+def _backward_flat_concat(xp: Xp, wrt: Wrt, dy: Buffer, ends: list[int]) -> Gradients:
     bounds = zip(wrt, [0, *ends], ends, strict=False)
     return [source and dy[start:stop].reshape(source.shape) for source, start, stop in bounds]

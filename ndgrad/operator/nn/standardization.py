@@ -84,7 +84,7 @@ def standardize_gradient(
     for_data: bool,
     for_parameters: bool,
     out: Buffer | None,
-) -> tuple[Any, Any, Any]:
+) -> tuple[Buffer | None, Buffer | None, Buffer | None]:
     """The gradients of `x`, `gamma` and `beta`, in any float dtype. Unwanted ones may be None.
 
     An infinity in `dy` makes NaN of all that is summed over its slice. Otherwise the choice between
@@ -107,4 +107,4 @@ def standardize_gradient(
 def rescale(xp: Xp, x: Buffer, mean: Buffer, scale: Buffer, beta: Buffer, shape: Shape) -> Buffer:
     """`(x - mean) * scale + beta`, like `x`. The others are float64, with an entry a channel."""
     y = (x.reshape(shape) - per_channel(mean)) * per_channel(scale) + per_channel(beta)
-    return y.reshape(x.shape).astype(x.dtype, copy=False)
+    return y.reshape(x.shape).astype(x.dtype, copy=False)  # type: ignore[no-any-return]

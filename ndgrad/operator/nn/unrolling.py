@@ -48,7 +48,7 @@ def _recur(
     c: Buffer,
     wide: Buffer,
     w: Weights,
-    live: Any,
+    live: Buffer | None,
     mode: str,
     clip: Clip | None,
 ) -> None:
@@ -74,10 +74,10 @@ def _recur_gradient(
     dc: Buffer,
     history: History,
     w: Weights,
-    live: Any,
+    live: Buffer | None,
     mode: str,
     clip: Clip | None,
-) -> tuple[Any, ...]:
+) -> tuple[Buffer, Buffer, Buffer, Buffer, Buffer]:
     """The gradients of the two products, of each `h` if it is projected, and of the initial states.
 
     It may overwrite `dh` and `dc`.

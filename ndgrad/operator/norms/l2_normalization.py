@@ -10,14 +10,16 @@ import numpy as np
 from ndgrad.core import canonical
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Csr, RowSparse, Storage, convert, to_dense
-from ndgrad.core.tape import Wrt
+from ndgrad.core.tape import Wanted, Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, as_float, one_of
 from ndgrad.operator.builtin import Builtin, like_input
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.kernels.patterns import values_at
 from ndgrad.operator.kernels.power_sums import Sums, csr_power_sums, power_sums
 from ndgrad.operator.registry import public
+from ndgrad.operator.routes import Kernel
 from ndgrad.operator.tiers import tunable
 
 __all__ = ["L2Normalization", "l2_normalize"]
@@ -60,7 +62,7 @@ def l2_normalize(
     return _by_axis(data, params=(axis, eps), out=out)
 
 
-def _check_mode(x: Storage, mode: str, eps: float) -> tuple[Axes, float, bool]:
+def _check_mode(x: Shaped, mode: str, eps: float) -> tuple[Axes, float, bool]:
     one_of(mode, ("instance", "channel", "spatial"), "mode")
     least = {"instance": 1, "channel": 2, "spatial": 3}[mode]
     if x.ndim < least:
@@ -69,11 +71,11 @@ def _check_mode(x: Storage, mode: str, eps: float) -> tuple[Axes, float, bool]:
     return axes, as_float(eps, "eps", least=0), False
 
 
-def _check_axis(x: Storage, axis: Axis, eps: float) -> tuple[Axes, float, bool]:
+def _check_axis(x: Shaped, axis: Axis, eps: float) -> tuple[Axes, float, bool]:
     return as_axes(axis, x.ndim), as_float(eps, "eps", least=0), True
 
 
-def _lengths(xp: Xp, sums: Sums, eps: float, clamp: bool) -> tuple[Buffer, Any]:
+def _lengths(xp: Xp, sums: Sums, eps: float, clamp: bool) -> tuple[Buffer, Buffer | bool]:
     """The scaled length of each slice, and whether it depends on the slice."""
     scale, total = sums
     least = (math.sqrt(eps) / scale) ** 2
@@ -85,7 +87,7 @@ def _lengths(xp: Xp, sums: Sums, eps: float, clamp: bool) -> tuple[Buffer, Any]:
 @tunable(cpu="norms.l2_normalization", cuda="l2_normalization")
 def _unit(xp: Xp, x: Buffer, axis: Axes, eps: float, clamp: bool) -> Buffer:
     sums = power_sums(xp, x, axis, 2, math.sqrt(eps))
-    return (x / sums[0] / _lengths(xp, sums, eps, clamp)[0]).astype(x.dtype, copy=False)
+    return (x / sums[0] / _lengths(xp, sums, eps, clamp)[0]).astype(x.dtype, copy=False)  # type: ignore[no-any-return]
 
 
 @tunable(cpu="norms.l2_normalization", cuda="l2_normalization")
@@ -96,16 +98,16 @@ def _unit_gradient(
     length, free = _lengths(xp, sums, eps, clamp)
     y = x / sums[0] / length
     along = xp.where(xp.asarray(free), (dy * y).sum(axis=axis, keepdims=True), 0)
-    return ((dy - y * along) / length / sums[0]).astype(x.dtype, copy=False)
+    return ((dy - y * along) / length / sums[0]).astype(x.dtype, copy=False)  # type: ignore[no-any-return]
 
 
 def _backward_unit(
-    xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, axis: Axes, eps: float, clamp: bool
+    xp: Xp, wrt: Wanted, dy: Buffer, x: Buffer, axis: Axes, eps: float, clamp: bool
 ) -> Buffer:
     return _unit_gradient(xp, dy, x, axis, eps, clamp, wrt[0].out)
 
 
-def _eps_is_positive(x: Storage, axis: Axes, eps: float, clamp: bool) -> bool:
+def _eps_is_positive(x: Shaped, axis: Axes, eps: float, clamp: bool) -> bool:
     return eps > 0  # otherwise an empty slice is 0 / 0
 
 
@@ -113,7 +115,9 @@ def _unit_row_sparse(xp: Xp, x: RowSparse, *params: Any) -> RowSparse:
     return x.with_data(_unit(xp, x.data, *params))
 
 
-def _csr_scaling(xp: Xp, x: Csr, axis: Axes, eps: float, clamp: bool) -> tuple[Any, ...]:
+def _csr_scaling(
+    xp: Xp, x: Csr, axis: Axes, eps: float, clamp: bool
+) -> tuple[Buffer, Buffer, Buffer, Buffer | bool, Buffer]:
     """Each entry's slice; the slices' scales, lengths and freedom; and the normalised entries."""
     if len(axis) == 2:
         groups, sums = xp.zeros(x.size, np.int64), power_sums(xp, x.data, (0,), 2, math.sqrt(eps))
@@ -129,23 +133,23 @@ def _unit_csr(xp: Xp, x: Csr, *params: Any) -> Csr:
     return x.with_data(_csr_scaling(xp, x, *params)[-1].astype(x.dtype, copy=False))
 
 
-def _slices_lie_within_rows(dy: Storage, x: Storage, axis: Axes, *_: Any) -> bool:
+def _slices_lie_within_rows(dy: Storage, x: Storage, axis: Axes, *_: object) -> bool:
     return 0 not in axis
 
 
 def _backward_unit_rows(
-    xp: Xp, wrt: Wrt, dy: RowSparse, x: Storage, axis: Axes, eps: float, clamp: bool
+    xp: Xp, wrt: Wrt, dy: RowSparse, x: Buffer | RowSparse, axis: Axes, eps: float, clamp: bool
 ) -> RowSparse:
     rows = x.take(xp, dy.indices) if isinstance(x, RowSparse) else x[dy.indices]
     return dy.with_data(_unit_gradient(xp, dy.data, rows, axis, eps, clamp, None))
 
 
-def _backward_unit_of_sparse(xp: Xp, wrt: Wrt, dy: Buffer, x: Storage, *params: Any) -> Buffer:
+def _backward_unit_of_sparse(xp: Xp, wrt: Wanted, dy: Buffer, x: Storage, *params: Any) -> Buffer:
     # A dense `dy` gives a dense gradient, so a dense `x` costs no more than what exists already.
     return _backward_unit(xp, wrt, dy, to_dense(xp, x), *params)
 
 
-def _backward_unit_csr(xp: Xp, wrt: Wrt, dy: Storage, x: Csr, axis: Axes, *params: Any) -> Csr:
+def _backward_unit_csr(xp: Xp, wrt: Wrt, dy: Storage, x: Csr, axis: Axes, *params: Any) -> Storage:
     groups, scale, length, free, y = _csr_scaling(xp, x, axis, *params)
     dy = convert(xp, dy, "csr")
     dy_rows = dy.rows(xp)
@@ -154,10 +158,10 @@ def _backward_unit_csr(xp: Xp, wrt: Wrt, dy: Storage, x: Csr, axis: Axes, *param
     xp.add.at(along, groups, values_at(xp, dy, x) * y)
     direct = dy.with_data(dy.data / length[dy_groups] / scale[dy_groups])
     radial = x.with_data(-y * (along * free / length / scale)[groups])
-    return canonical.add(xp, direct, radial).astype(x.dtype)  # type: ignore[no-any-return]
+    return canonical.add(xp, direct, radial).astype(x.dtype)
 
 
-def _unit_operator(name: str, check: Any) -> Operator:
+def _unit_operator(name: str, check: Kernel) -> Operator:
     operator = Builtin(name, _unit, like_input, dtypes="float")
     operator.check(check)
     operator.route("row_sparse", gives="row_sparse", when=_eps_is_positive)(_unit_row_sparse)

@@ -9,8 +9,8 @@ import numpy as np
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.storage import Storage
-from ndgrad.core.tape import Wrt
+from ndgrad.core.spec import Shaped
+from ndgrad.core.tape import Wanted
 from ndgrad.operator.arguments import around, as_axis, as_float, as_int
 from ndgrad.operator.builtin import Builtin, like_input
 from ndgrad.operator.kernels.power_sums import power_sums
@@ -42,14 +42,18 @@ def LRN(
     return _operator(data, params=(alpha, beta, knorm, nsize, axis), out=out)
 
 
-def _check(x: Storage, alpha: Any, beta: Any, knorm: Any, nsize: Any, axis: Any) -> tuple[Any, ...]:
+def _check(
+    x: Shaped, alpha: Any, beta: Any, knorm: Any, nsize: Any, axis: Any
+) -> tuple[float, float, float, int, int]:
     if as_int(nsize, "nsize", least=1) % 2 == 0:
         raise ValueError(f"nsize must be odd, not {nsize}")
     alpha, knorm = as_float(alpha, "alpha", least=0), as_float(knorm, "knorm", least=0)
     return alpha, as_float(beta, "beta"), knorm, int(nsize), as_axis(axis, x.ndim)
 
 
-def _windows(xp: Xp, x: Buffer, weight: float, knorm: float, nsize: int) -> tuple[Any, ...]:
+def _windows(
+    xp: Xp, x: Buffer, weight: float, knorm: float, nsize: int
+) -> tuple[Buffer, Buffer | float, Buffer]:
     """Each entry's neighbours on axis 1, stacked; their scale; and the base over `scale ** 2`."""
     channels = x.shape[1]
     reach = min(nsize // 2, max(channels - 1, 0))
@@ -62,10 +66,10 @@ def _windows(xp: Xp, x: Buffer, weight: float, knorm: float, nsize: int) -> tupl
     return windows, scale, knorm / scale / scale + weight * total[0]
 
 
-def _shrunk(values: Buffer, scale: Any, base: Buffer, beta: float) -> Buffer:
+def _shrunk(values: Buffer, scale: Buffer | float, base: Buffer, beta: float) -> Buffer:
     """`values / (scale² * base) ** beta`, in steps that stay in range."""
     half = scale**-beta
-    return values * half * base**-beta * half
+    return values * half * base**-beta * half  # type: ignore[no-any-return]
 
 
 @tunable(cpu="norms.lrn", cuda="lrn")
@@ -82,7 +86,7 @@ _operator.check(_check)
 
 
 @_operator.backward("_backward_LRN", saves=(0,))
-def _backward_lrn(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, *params: Any) -> Buffer:
+def _backward_lrn(xp: Xp, wrt: Wanted, dy: Buffer, x: Buffer, *params: Any) -> Buffer:
     alpha, beta, knorm, nsize, axis = params
     return _lrn_gradient(xp, dy, x, alpha, beta, knorm, nsize, axis, wrt[0].out)
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import DType, as_dtype
-from ndgrad.core.storage import Csr, RowSparse, Storage, to_dense
-from ndgrad.core.tape import Wrt
+from ndgrad.core.dtypes import DType, Shape, as_dtype
+from ndgrad.core.spec import Shaped
+from ndgrad.core.storage import Csr, RowSparse, to_dense
+from ndgrad.core.tape import Wanted, Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, one_of, reduced_shape
 from ndgrad.operator.backward import CACHE, Kept
 from ndgrad.operator.builtin import builtin
@@ -55,7 +54,9 @@ def _norm(xp: Xp, x: Buffer, ord: int, axis: Axes, out_dtype: DType, keepdims: b
 
 
 @_norm.check
-def _check(x: Storage, ord: int, axis: Axis, out_dtype: Any, keepdims: bool) -> tuple[Any, ...]:
+def _check(
+    x: Shaped, ord: int, axis: Axis, out_dtype: DTypeLike | None, keepdims: bool
+) -> tuple[int, Shape, DType, bool]:
     one_of(ord, (1, 2), "ord")
     return int(ord), as_axes(axis, x.ndim), as_dtype(out_dtype, x.dtype), bool(keepdims)
 
@@ -82,7 +83,7 @@ def _norm_row_sparse(
 
 @_norm.backward("_backward_norm", saves=(0, CACHE))
 def _backward_norm(
-    xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, sums: Sums | None, ord: int, axis: Axes, *_: Any
+    xp: Xp, wrt: Wanted, dy: Buffer, x: Buffer, sums: Sums | None, ord: int, axis: Axes, *_: object
 ) -> Buffer:
     scale, total = sums or power_sums(xp, x, axis, ord, 0.0)
     slopes = _slopes(xp, dy.reshape(total.shape), total, ord)
@@ -91,7 +92,7 @@ def _backward_norm(
 
 @_backward_norm.route("default", "csr", "default", gives="csr")
 def _backward_norm_csr(
-    xp: Xp, wrt: Wrt, dy: Buffer, x: Csr, sums: Sums, ord: int, axis: Axes, *_: Any
+    xp: Xp, wrt: Wrt, dy: Buffer, x: Csr, sums: Sums, ord: int, axis: Axes, *_: object
 ) -> Csr:
     scale, total = sums
     slopes = _slopes(xp, dy.reshape(-1), total, ord)
@@ -103,7 +104,7 @@ def _backward_norm_csr(
 
 @_backward_norm.route("default", "row_sparse", "default", gives="row_sparse")
 def _backward_norm_row_sparse(
-    xp: Xp, wrt: Wrt, dy: Buffer, x: RowSparse, sums: Sums, ord: int, axis: Axes, *_: Any
+    xp: Xp, wrt: Wrt, dy: Buffer, x: RowSparse, sums: Sums, ord: int, axis: Axes, *_: object
 ) -> RowSparse:
     scale, total = sums
     dy = dy if 0 in axis else dy[x.indices]
@@ -115,12 +116,12 @@ def _slopes(xp: Xp, dy: Buffer, total: Buffer, ord: int) -> Buffer:
     """What each slice's gradient is, as a multiple of its scaled entries or of their signs."""
     if ord == 1:
         return dy.astype(np.float64)
-    return dy * (total != 0) / xp.sqrt(total + (total == 0))
+    return dy * (total != 0) / xp.sqrt(total + (total == 0))  # type: ignore[no-any-return]
 
 
 @tunable(cpu="kernels.power_sums", cuda="norms")
 def _spread_slopes(
-    xp: Xp, x: Buffer, scale: Any, slopes: Buffer, ord: int, out: Buffer | None
+    xp: Xp, x: Buffer, scale: Buffer | float, slopes: Buffer, ord: int, out: Buffer | None
 ) -> Buffer:
     directions = xp.sign(x) if ord == 1 else x if isinstance(scale, float) else x / scale
-    return (directions * slopes).astype(x.dtype, copy=False)
+    return (directions * slopes).astype(x.dtype, copy=False)  # type: ignore[no-any-return]

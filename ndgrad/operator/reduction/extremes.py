@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import DType, Shape
-from ndgrad.core.storage import Csr, RowSparse, Storage, to_dense
+from ndgrad.core.spec import Shaped
+from ndgrad.core.storage import Csr, RowSparse, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.core.threads import parallel_map
 from ndgrad.operator.arguments import Axes, as_axis, reduced_shape
@@ -35,7 +35,7 @@ def _extreme(xp: Xp, x: Buffer, axes: Axes, name: str) -> Buffer:
     """The "max" or "min" over `axes`, which are kept with size 1."""
 
     def of(part: Buffer) -> Buffer:
-        return getattr(part, name)(axis=axes, keepdims=True)
+        return getattr(part, name)(axis=axes, keepdims=True)  # type: ignore[no-any-return]
 
     if xp is np and x.size >= SHARED and axes[:1] == (0,) and len(x) > 1:
         return of(
@@ -51,7 +51,7 @@ def _extreme_operator(name: str, ufunc: str) -> Operator:
         return _extreme(xp, x, axis, name).reshape(shape)
 
     def with_zero(xp: Xp, found: Buffer) -> Buffer:
-        return getattr(xp, ufunc)(found, found.dtype.type(0))
+        return getattr(xp, ufunc)(found, found.dtype.type(0))  # type: ignore[no-any-return]
 
     @operator.route("row_sparse", gives="default")
     def of_rows(xp: Xp, x: RowSparse, axis: Axes, shape: Shape) -> Buffer:
@@ -118,7 +118,7 @@ def holds_indices(dtype: DType, count: int) -> bool:
     return dtype.kind != "b" and count - 1 <= np.iinfo(dtype).max
 
 
-def _check_position(x: Storage, axis: int | None, keepdims: bool) -> tuple[Any, ...]:
+def _check_position(x: Shaped, axis: int | None, keepdims: bool) -> tuple[int | None, Shape, DType]:
     axis = None if axis is None else as_axis(axis, x.ndim)
     axes = tuple(range(x.ndim)) if axis is None else (axis,)
     _refuse_empty(x.shape, axes)

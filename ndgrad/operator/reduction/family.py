@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol, Self, overload
+from typing import Protocol, Self, overload
 
 import numpy as np
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.storage import Storage
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.threads import parallel_map
 from ndgrad.operator.arguments import Axes, Axis, as_axes, reduced_shape
 from ndgrad.operator.dispatch import Operator
@@ -18,7 +19,7 @@ from ndgrad.operator.registry import public
 SHARED = 1 << 18  # entries from which the cores share the work
 
 
-class ReductionMethod(Protocol):
+class ReductionMethod(Protocol[A]):
     def __call__(
         self,
         axis: Axis = None,
@@ -42,7 +43,7 @@ class ReductionFunction(Protocol):
     @overload
     def __get__(self, instance: None, owner: type) -> Self: ...
     @overload
-    def __get__(self, instance: object, owner: type) -> ReductionMethod: ...
+    def __get__(self, instance: Array[A], owner: type) -> ReductionMethod[A]: ...
 
 
 def reduction(operator: Operator, doc: str, *aliases: str) -> ReductionFunction:
@@ -71,7 +72,7 @@ def reduction(operator: Operator, doc: str, *aliases: str) -> ReductionFunction:
     return public(operator.name, *aliases)(function)
 
 
-def _check(x: Storage, axis: Axis, keepdims: bool, exclude: bool) -> tuple[Axes, Any]:
+def _check(x: Shaped, axis: Axis, keepdims: bool, exclude: bool) -> tuple[Shape, Shape]:
     if axis is None and not keepdims:
         return tuple(range(x.ndim)), (1,)
     axes = as_axes(axis, x.ndim, bool(exclude))

@@ -12,8 +12,7 @@ from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import DType, Shape, as_dtype
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import Storage
-from ndgrad.core.tape import Wrt
+from ndgrad.core.tape import Wanted
 from ndgrad.operator.arguments import as_axis, as_int, one_of
 from ndgrad.operator.backward import CHOICE, Kept
 from ndgrad.operator.builtin import builtin
@@ -39,7 +38,7 @@ def _order(xp: Xp, x: Buffer, axis: int, is_ascend: bool) -> Buffer:
     """The indices that sort `x` along `axis`."""
     if is_ascend:
         return xp.argsort(x, axis, kind="stable")
-    return x.shape[axis] - 1 - xp.flip(xp.argsort(xp.flip(x, axis), axis, kind="stable"), axis)
+    return x.shape[axis] - 1 - xp.flip(xp.argsort(xp.flip(x, axis), axis, kind="stable"), axis)  # type: ignore[no-any-return]
 
 
 @tunable(cpu="reduction.ranking")
@@ -65,7 +64,7 @@ def _select(xp: Xp, x: Buffer, axis: int, k: int, is_ascend: bool) -> Buffer:
     return np.moveaxis(chosen, -1, axis)
 
 
-def _checked_axis(x: Storage, axis: int | None) -> tuple[int | None, int]:
+def _checked_axis(x: Shaped, axis: int | None) -> tuple[int | None, int]:
     """The axis, and the number of entries along it."""
     if axis is None:
         return None, math.prod(x.shape)
@@ -112,7 +111,7 @@ _sort.check(lambda x, axis, is_ascend: (_checked_axis(x, axis)[0], bool(is_ascen
 
 @_sort.backward(saves=(0,))
 def _backward_sort(
-    xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, axis: int | None, is_ascend: bool
+    xp: Xp, wrt: Wanted, dy: Buffer, x: Buffer, axis: int | None, is_ascend: bool
 ) -> Buffer:
     x, along = _along(x, axis)
     order = in_slabs(xp, lambda part: _order(xp, part, along, is_ascend), x, (along,))
@@ -139,7 +138,9 @@ def _argsort(xp: Xp, x: Buffer, axis: int | None, is_ascend: bool, dtype: DType)
 
 
 @_argsort.check
-def _check_argsort(x: Storage, axis: int | None, is_ascend: bool, dtype: DTypeLike) -> Any:
+def _check_argsort(
+    x: Shaped, axis: int | None, is_ascend: bool, dtype: DTypeLike
+) -> tuple[int | None, bool, DType]:
     axis, length = _checked_axis(x, axis)
     return axis, bool(is_ascend), _index_dtype(dtype, length)
 
@@ -171,13 +172,13 @@ def _topk_types(
 ) -> list[Inferred]:
     shape = (k,) if axis is None else (*x.shape[:axis], k, *x.shape[axis + 1 :])
     both: list[Inferred] = [shape, Typed(shape, dtype)]
-    return {"value": both[:1], "indices": both[1:], "both": both, "mask": [x]}[ret_typ]
+    return {"value": both[:1], "indices": both[1:], "both": both}.get(ret_typ, [x])
 
 
 @builtin("topk", _topk_types)
 def _topk(
     xp: Xp, x: Buffer, axis: int | None, k: int, ret_typ: str, is_ascend: bool, dtype: DType
-) -> Any:
+) -> Buffer | Kept:
     lined, along = _along(x, axis)
     order = _first_in_order(xp, lined, along, k, is_ascend)
     if ret_typ == "indices":
@@ -191,8 +192,8 @@ def _topk(
 
 @_topk.check
 def _check_topk(
-    x: Storage, axis: int | None, k: int, ret_typ: str, is_ascend: bool, dtype: DTypeLike
-) -> tuple[Any, ...]:
+    x: Shaped, axis: int | None, k: int, ret_typ: str, is_ascend: bool, dtype: DTypeLike
+) -> tuple[int | None, int, str, bool, DType]:
     one_of(ret_typ, ("indices", "value", "both", "mask"), "ret_typ")
     axis, length = _checked_axis(x, axis)
     k = as_int(k, "k")
@@ -203,7 +204,7 @@ def _check_topk(
 
 
 @_topk.backward(saves=(CHOICE,))
-def _backward_topk(xp: Xp, wrt: Wrt, dy: Any, positions: Buffer | None, *_: Any) -> Buffer:
+def _backward_topk(xp: Xp, wrt: Wanted, dy: Any, positions: Buffer | None, *_: object) -> Buffer:
     if positions is None:  # indices and masks have no gradient
         return xp.zeros(wrt[0].shape, wrt[0].dtype)
     return placed(xp, dy[0] if isinstance(dy, list) else dy, positions, wrt[0].shape)

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.storage import Storage
+from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import around, as_axis, one_of, reduced_shape
-from ndgrad.operator.backward import CHOICE, Kept
+from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.registry import public
 
@@ -26,7 +25,7 @@ def flat_positions(xp: Xp, shape: Shape, axis: int, indices: Buffer) -> Buffer:
     starts = xp.arange(outer).reshape(outer, 1, 1) * (length * inner)
     steps = indices.reshape(outer, indices.shape[axis], inner)
     positions = starts + (steps if inner == 1 else steps * inner + xp.arange(inner))
-    return positions.reshape(indices.shape)
+    return positions.reshape(indices.shape)  # type: ignore[no-any-return]
 
 
 def placed(xp: Xp, values: Buffer, positions: Buffer, shape: Shape) -> Buffer:
@@ -76,7 +75,9 @@ def _pick(xp: Xp, x: Buffer, index: Buffer, axis: int, keepdims: bool, mode: str
 
 
 @_pick.check
-def _check_pick(x: Storage, index: Storage, axis: int, keepdims: bool, mode: str) -> Any:
+def _check_pick(
+    x: Shaped, index: Shaped, axis: int, keepdims: bool, mode: str
+) -> tuple[int, bool, str]:
     one_of(mode, ("clip", "wrap"), "mode")
     axis = as_axis(axis, x.ndim)
     needed = reduced_shape(x.shape, (axis,), keepdims=False)
@@ -88,5 +89,5 @@ def _check_pick(x: Storage, index: Storage, axis: int, keepdims: bool, mode: str
 
 
 @_pick.backward(saves=(CHOICE,))
-def _backward_pick(xp: Xp, wrt: Wrt, dy: Buffer, positions: Buffer, *_: Any) -> tuple[Any, None]:
+def _backward_pick(xp: Xp, wrt: Wrt, dy: Buffer, positions: Buffer, *_: object) -> Gradients:
     return wrt[0] and placed(xp, dy, positions, wrt[0].shape), None

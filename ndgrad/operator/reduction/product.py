@@ -47,7 +47,7 @@ def _product_of_others(xp: Xp, rows: Buffer) -> Buffer:
 
 @builtin("nanprod", last_shape, fusion=Fusion.REDUCTION)
 def _nanprod(xp: Xp, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
-    return _prod.kernel(xp, xp.where(xp.isnan(x), x.dtype.type(1), x), axis, shape)
+    return _prod.kernel(xp, xp.where(xp.isnan(x), x.dtype.type(1), x), axis, shape)  # type: ignore[no-any-return]
 
 
 @_nanprod.backward(saves=(0,))

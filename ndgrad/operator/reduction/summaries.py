@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Sparse, Storage, stored_values
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_float, as_int, check_count, one_of_them_is_sparse
-from ndgrad.operator.backward import INPUTS
+from ndgrad.operator.backward import INPUTS, Gradients
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.kernels.power_sums import power_sums
 from ndgrad.operator.plan import Inferred, Typed
@@ -57,7 +56,9 @@ def _histogram_types(x: Shaped, edges: Shaped | None, bins: int, range: object) 
 
 
 @builtin("histogram", _histogram_types, dtypes="any", optional=(1,), flat=True)
-def _count_bins(xp: Xp, x: Buffer, edges: Buffer, bins: int, range: Any) -> list[Buffer]:
+def _count_bins(
+    xp: Xp, x: Buffer, edges: Buffer, bins: int, range: tuple[float, float] | None
+) -> list[Buffer]:
     values = x.reshape(-1).astype(FLOAT32 if x.dtype == FLOAT32 else FLOAT64, copy=False)
     if edges is not None:
         if not (edges[1:] >= edges[:-1]).all().item():
@@ -68,7 +69,9 @@ def _count_bins(xp: Xp, x: Buffer, edges: Buffer, bins: int, range: Any) -> list
 
 
 @_count_bins.check
-def _check_histogram(x: Storage, edges: Storage, bins: Any, range: Any) -> tuple[Any, Any]:
+def _check_histogram(
+    x: Shaped, edges: Shaped, bins: int | None, range: Sequence[float] | None
+) -> tuple[int | None, tuple[float, float] | None]:
     if edges is not None:
         if edges.ndim != 1 or edges.shape[0] < 2 or range is not None or bins is not None:
             raise ValueError("bins must be a vector of at least two edges, given without a range")
@@ -109,12 +112,12 @@ def multi_all_finite(
 )
 def _all_finite(xp: Xp, arrays: list[Storage], count: int) -> Buffer:
     verdicts = [xp.isfinite(stored_values(x)).all() for x in arrays[:count]]
-    verdicts += [earlier.all() for earlier in arrays[count:]]
-    return xp.stack(verdicts).all().astype(FLOAT32)
+    verdicts += [stored_values(earlier).all() for earlier in arrays[count:]]
+    return xp.stack(verdicts).all().astype(FLOAT32)  # type: ignore[no-any-return]
 
 
 @_all_finite.check
-def _check_all_finite(arrays: list[Storage], num_arrays: int | None, count: int) -> tuple[int]:
+def _check_all_finite(arrays: list[Shaped], num_arrays: int | None, count: int) -> tuple[int]:
     check_count(arrays[:count], num_arrays, "num_arrays")
     return (count,)
 
@@ -149,7 +152,7 @@ def _sum_squares(xp: Xp, arrays: list[Storage]) -> Buffer:
 
 
 @_sum_squares.check
-def _check_sum_squares(arrays: list[Storage], num_arrays: int | None) -> tuple[()]:
+def _check_sum_squares(arrays: list[Shaped], num_arrays: int | None) -> tuple[()]:
     check_count(arrays, num_arrays, "num_arrays")
     return ()
 
@@ -158,7 +161,7 @@ _sum_squares.route("any", ..., gives="default", when=one_of_them_is_sparse)(_sum
 
 
 @_sum_squares.backward(saves=(INPUTS,))
-def _backward_sum_squares(xp: Xp, wrt: Wrt, dy: Buffer, arrays: list[Storage]) -> list[Storage]:
+def _backward_sum_squares(xp: Xp, wrt: Wrt, dy: Buffer, arrays: list[Storage]) -> Gradients:
     def gradient(position: int, x: Storage) -> Storage:
         values = stored_values(x) * (2 * dy[position : position + 1])
         return x.with_data(values) if isinstance(x, Sparse) else values

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,7 +12,7 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32, DType, Shape, as_dtype
 from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import RowSparse, Sparse, Storage, to_dense
-from ndgrad.core.tape import Wrt
+from ndgrad.core.tape import Wanted, Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, as_axis, reduced_shape
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import Operator, Out
@@ -30,7 +29,7 @@ def _count(shape: Shape, axes: Axes) -> int:
     return math.prod(map(shape.__getitem__, axes))
 
 
-def _summed_dtype(x: Storage) -> DType:
+def _summed_dtype(x: Shaped) -> DType:
     return accumulator(x.dtype) if x.dtype.kind == "b" else x.dtype
 
 
@@ -51,10 +50,10 @@ def _sum(xp: Xp, x: Storage, axis: Axes, shape: Shape) -> Buffer:
 def _mean(xp: Xp, x: Storage, axis: Axes, shape: Shape) -> Buffer:
     sums, count = to_dense(xp, totals(xp, x, axis)).reshape(shape), _count(x.shape, axis)
     if x.dtype.kind in "fb":
-        return (sums / float(count)).astype(FLOAT32 if x.dtype.kind == "b" else x.dtype)
+        return (sums / float(count)).astype(FLOAT32 if x.dtype.kind == "b" else x.dtype)  # type: ignore[no-any-return]
     if not count and sums.size:
         raise ValueError("the mean of no integers is undefined")
-    return (xp.sign(sums) * (xp.abs(sums) // (count or 1))).astype(x.dtype)  # towards zero
+    return (xp.sign(sums) * (xp.abs(sums) // (count or 1))).astype(x.dtype)  # type: ignore[no-any-return]  # towards zero
 
 
 def _spread(xp: Xp, dy: Buffer, shape: Shape, axes: Axes) -> Buffer:
@@ -72,7 +71,7 @@ def _spread(xp: Xp, dy: Buffer, shape: Shape, axes: Axes) -> Buffer:
 
 @widened
 def _share(dy: Buffer, count: int) -> Buffer:
-    return dy / float(count)
+    return dy / float(count)  # type: ignore[no-any-return]
 
 
 def the_rows_are_kept(dy: RowSparse, axis: Axes, shape: Shape) -> bool:
@@ -84,19 +83,19 @@ def _linear(operator: Operator, *, averages: bool) -> None:
     operator.route("sparse", gives="default")(operator.kernel)
 
     @operator.backward()
-    def gradient(xp: Xp, wrt: Wrt, dy: Buffer, axis: Axes, shape: Shape) -> Buffer:
+    def gradient(xp: Xp, wrt: Wanted, dy: Buffer, axis: Axes, shape: Shape) -> Buffer:
         whole = wrt[0].shape
         return _spread(xp, _share(dy, _count(whole, axis)) if averages else dy, whole, axis)
 
     @gradient.route("row_sparse", gives="row_sparse", when=the_rows_are_kept)
-    def of_rows(xp: Xp, wrt: Wrt, dy: RowSparse, axis: Axes, shape: Shape) -> RowSparse:
+    def of_rows(xp: Xp, wrt: Wanted, dy: RowSparse, axis: Axes, shape: Shape) -> RowSparse:
         whole = wrt[0].shape
         rows = _share(dy.data, _count(whole, axis)) if averages else dy.data
         return RowSparse(_spread(xp, rows, (len(rows), *whole[1:]), axis).copy(), dy.indices, whole)
 
     @gradient.route("sparse", gives="default")
     def of_any(xp: Xp, wrt: Wrt, dy: Sparse, axis: Axes, shape: Shape) -> Buffer:
-        return gradient.kernel(xp, wrt, to_dense(xp, dy), axis, shape)
+        return gradient.kernel(xp, wrt, to_dense(xp, dy), axis, shape)  # type: ignore[no-any-return]
 
 
 _linear(_sum, averages=False)
@@ -107,13 +106,13 @@ mean = reduction(_mean, "The mean. That of integers is rounded towards zero.")
 
 @builtin("nansum", _sum_type, fusion=Fusion.REDUCTION)
 def _nansum(xp: Xp, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
-    return _sum.kernel(xp, xp.where(xp.isnan(x), x.dtype.type(0), x), axis, shape)
+    return _sum.kernel(xp, xp.where(xp.isnan(x), x.dtype.type(0), x), axis, shape)  # type: ignore[no-any-return]
 
 
 @_nansum.route("sparse", gives="default")
 def _nansum_sparse(xp: Xp, x: Sparse, axis: Axes, shape: Shape) -> Buffer:
     numbers = xp.where(xp.isnan(x.data), x.dtype.type(0), x.data)
-    return _sum.kernel(xp, x.with_data(numbers), axis, shape)
+    return _sum.kernel(xp, x.with_data(numbers), axis, shape)  # type: ignore[no-any-return]
 
 
 @_nansum.backward(saves=(0,))
@@ -167,7 +166,7 @@ _moments.check(lambda x, axes, keepdims: (as_axes(axes, x.ndim), bool(keepdims))
 @widened
 def _backward_moments(xp: Xp, wrt: Wrt, dy: list[Buffer], x: Buffer, axes: Axes, _: bool) -> Buffer:
     by_mean, by_variance = (each.reshape(reduced_shape(x.shape, axes)) for each in dy)
-    return (by_mean + 2 * by_variance * _centred(xp, x, axes)[1]) / _count(x.shape, axes)
+    return (by_mean + 2 * by_variance * _centred(xp, x, axes)[1]) / _count(x.shape, axes)  # type: ignore[no-any-return]
 
 
 @public("cumsum", "_np_cumsum")
@@ -200,12 +199,12 @@ def _cumsum(xp: Xp, x: Buffer, axis: int | None, dtype: DType) -> Buffer:
 
 
 @_cumsum.check
-def _check_cumsum(x: Storage, axis: int | None, dtype: Any) -> tuple[int | None, DType]:
+def _check_cumsum(x: Shaped, axis: int | None, dtype: DTypeLike | None) -> tuple[int | None, DType]:
     return None if axis is None else as_axis(axis, x.ndim), as_dtype(dtype, _summed_dtype(x))
 
 
 @_cumsum.backward()
-def _backward_cumsum(xp: Xp, wrt: Wrt, dy: Buffer, axis: int | None, dtype: DType) -> Buffer:
+def _backward_cumsum(xp: Xp, wrt: Wanted, dy: Buffer, axis: int | None, dtype: DType) -> Buffer:
     axis = axis or 0
     from_the_end = xp.cumsum(xp.flip(dy.astype(np.float64), axis), axis)
     return xp.flip(from_the_end, axis).reshape(wrt[0].shape)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,7 +14,6 @@ from ndgrad.core.canonical import add_rows
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import FLOAT64, DType, Shape, ShapeLike, as_dtype
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_int
 from ndgrad.operator.backward import CHOICE, Kept
@@ -57,7 +57,9 @@ def _randint(xp: Xp, shape: Shape, dtype: DType, low: int, high: int) -> Buffer:
 
 
 @_randint.check
-def _check_randint(shape: Any, dtype: Any, low: int, high: int) -> tuple[Any, ...]:
+def _check_randint(
+    shape: ShapeLike | None, dtype: DTypeLike | None, low: int, high: int
+) -> tuple[Shape, DType, int, int]:
     dtype, low, high = as_dtype(dtype, _INT32), as_int(low, "low"), as_int(high, "high")
     if dtype.kind not in "iu":
         raise TypeError(f"dtype must be an integer type, not {dtype}")
@@ -76,7 +78,7 @@ def sample_multinomial(
     dtype: DTypeLike | None = None,
     out: Out[NDArray] = None,
     name: str | None = None,
-) -> Any:
+) -> NDArray | list[NDArray]:
     """Indices into the last axis of `data`, drawn in proportion to its entries; int32 by default.
 
     With `get_prob` the entries must sum to 1, and the result is the indices and the logarithms of
@@ -119,11 +121,13 @@ def _first_above(xp: Xp, sums: Buffer, draws: Buffer) -> Buffer:
         half = span // 2
         cells += (flat[cells + (half - 1)] <= draws) * half
         span -= half
-    return cells
+    return cells  # type: ignore[no-any-return]
 
 
 @_multinomial.check
-def _check_multinomial(x: Storage, shape: Any, get_prob: bool, dtype: Any) -> tuple[Any, ...]:
+def _check_multinomial(
+    x: Shaped, shape: ShapeLike | None, get_prob: bool, dtype: DTypeLike | None
+) -> tuple[Shape, bool, DType]:
     dtype, last = as_dtype(dtype, _INT32), x.shape[-1] - 1
     if last < 0:
         raise ValueError("needs at least one probability")
@@ -136,7 +140,14 @@ def _check_multinomial(x: Storage, shape: Any, get_prob: bool, dtype: Any) -> tu
 
 @_multinomial.backward(saves=(0, CHOICE))
 def _backward_multinomial(
-    xp: Xp, wrt: Wrt, dy: Any, x: Buffer, cells: Buffer, shape: Shape, get_prob: bool, dtype: DType
+    xp: Xp,
+    wrt: Wrt,
+    dy: Sequence[Buffer],
+    x: Buffer,
+    cells: Buffer,
+    shape: Shape,
+    get_prob: bool,
+    dtype: DType,
 ) -> Buffer | None:
     if not get_prob:
         return xp.zeros_like(x)
@@ -161,4 +172,4 @@ def _shuffle(xp: Xp, x: Buffer) -> Kept:
 
 @_shuffle.backward(saves=(CHOICE,))
 def _backward_shuffle(xp: Xp, wrt: Wrt, dy: Buffer, order: Buffer) -> Buffer:
-    return dy[xp.argsort(order)]
+    return dy[xp.argsort(order)]  # type: ignore[no-any-return]

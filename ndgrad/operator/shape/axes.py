@@ -9,8 +9,8 @@ from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import Csr, Sparse, Storage
-from ndgrad.core.tape import Wrt
+from ndgrad.core.storage import Csr, Sparse
+from ndgrad.core.tape import Wanted
 from ndgrad.operator.arguments import Axes, Axis, as_axis, as_int
 from ndgrad.operator.builtin import Builtin, builtin, last_shape, like_input
 from ndgrad.operator.dispatch import Operator
@@ -47,7 +47,7 @@ def _unpermuted(dy: Buffer, order: Order) -> Buffer:
     return dy.transpose(tuple(map(order.index, range(len(order)))))
 
 
-def _it_transposes_a_matrix(x: Storage, order: Order) -> bool:
+def _it_transposes_a_matrix(x: Shaped, order: Order) -> bool:
     return order == (1, 0)
 
 
@@ -85,7 +85,7 @@ def transpose(
 
 
 @_permuting
-def _transpose(x: Storage, axes: Axis) -> tuple[Order]:
+def _transpose(x: Shaped, axes: Axis) -> tuple[Order]:
     order = ordered_axes(axes, x.ndim, "axes") or tuple(reversed(range(x.ndim)))
     if len(order) != x.ndim:
         raise ValueError(f"axes {axes} must name every axis")
@@ -105,7 +105,7 @@ def swapaxes(
 
 
 @_permuting
-def _swapaxes(x: Storage, dim1: Any, dim2: Any) -> tuple[Order]:
+def _swapaxes(x: Shaped, dim1: Any, dim2: int) -> tuple[Order]:
     first, second = as_axis(dim1, x.ndim, "dim1"), as_axis(dim2, x.ndim, "dim2")
     order = list(range(x.ndim))
     order[first], order[second] = second, first
@@ -119,7 +119,7 @@ def moveaxis(tensor: Array[A], source: Ints, destination: Ints) -> A:
 
 
 @_permuting
-def _moveaxis(x: Storage, source: Ints, destination: Ints) -> tuple[Order]:
+def _moveaxis(x: Shaped, source: Ints, destination: Ints) -> tuple[Order]:
     moved = ordered_axes(source, x.ndim, "source")
     places = ordered_axes(destination, x.ndim, "destination")
     if len(moved) != len(places):
@@ -142,7 +142,7 @@ def _flip(xp: Xp, x: Buffer, axes: Axes) -> Buffer:
 
 
 @_flip.check
-def _check_flip(x: Storage, axis: Ints) -> tuple[Axes]:
+def _check_flip(x: Shaped, axis: Ints) -> tuple[Axes]:
     if axis is None:
         raise TypeError("needs an axis")
     return (ordered_axes(axis, x.ndim),)
@@ -159,7 +159,9 @@ def _regrouping(check: Callable[..., tuple[Shape, Order, Shape]]) -> Operator:
         return x.reshape(split).transpose(order).reshape(merged)
 
     @operator.backward()
-    def gradient(xp: Xp, wrt: Wrt, dy: Buffer, split: Shape, order: Order, merged: Shape) -> Buffer:
+    def gradient(
+        xp: Xp, wrt: Wanted, dy: Buffer, split: Shape, order: Order, merged: Shape
+    ) -> Buffer:
         blocks = dy.reshape(tuple(split[axis] for axis in order))
         return _unpermuted(blocks, order).reshape(wrt[0].shape)
 
@@ -167,7 +169,7 @@ def _regrouping(check: Callable[..., tuple[Shape, Order, Shape]]) -> Operator:
     return operator
 
 
-def _images_and_block(x: Storage, block_size: Any) -> tuple[int, ...]:
+def _images_and_block(x: Shaped, block_size: float | tuple[int]) -> tuple[int, ...]:
     if x.ndim != 4:
         raise ValueError("data must have four axes: batch, channel, height and width")
     return (*x.shape, as_int(block_size, "block_size", least=1))
@@ -182,7 +184,7 @@ def depth_to_space(
 
 
 @_regrouping
-def _depth_to_space(x: Storage, block_size: Any) -> tuple[Shape, Order, Shape]:
+def _depth_to_space(x: Shaped, block_size: float) -> tuple[Shape, Order, Shape]:
     n, c, h, w, block = _images_and_block(x, block_size)
     depth, rest = divmod(c, block * block)
     if rest:
@@ -199,7 +201,7 @@ def space_to_depth(
 
 
 @_regrouping
-def _space_to_depth(x: Storage, block_size: Any) -> tuple[Shape, Order, Shape]:
+def _space_to_depth(x: Shaped, block_size: int | tuple[int]) -> tuple[Shape, Order, Shape]:
     n, c, h, w, block = _images_and_block(x, block_size)
     if h % block or w % block:
         raise ValueError(f"the height and width are not multiples of block_size, {block}")

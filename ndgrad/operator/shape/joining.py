@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,14 +12,16 @@ from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import Csr, RowSparse, Storage
-from ndgrad.core.tape import Wrt
+from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage
+from ndgrad.core.tape import Wanted, Wrt
 from ndgrad.operator.arguments import as_axis, as_int, check_count
+from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import Out, Results
 from ndgrad.operator.kernels.regions import Region, read_region
 from ndgrad.operator.plan import Fusion, Inferred
 from ndgrad.operator.registry import public
+from ndgrad.operator.routes import Kernel
 from ndgrad.operator.shape.arguments import Ints, along, as_ints
 
 __all__ = ["Concat", "SliceChannel", "concat", "concatenate", "split", "split_v2", "stack"]
@@ -52,7 +54,7 @@ def concat(
 @public("concat")
 def concatenate(arrays: Sequence[Array[A]], axis: int = 0, always_copy: bool = True) -> A:
     """`concat` of a list. Unless `always_copy` is true, a lone array is itself the result."""
-    return arrays[0] if len(arrays) == 1 and not always_copy else concat(*arrays, dim=axis)
+    return arrays[0] if len(arrays) == 1 and not always_copy else concat(*arrays, dim=axis)  # type: ignore[return-value]
 
 
 @builtin(
@@ -66,7 +68,7 @@ def _concat(xp: Xp, arrays: list[Buffer], dim: int, bounds: list[int]) -> Buffer
 
 
 @_concat.check
-def _check_concat(arrays: list[Storage], dim: Any, num_args: Any) -> tuple[int, list[int]]:
+def _check_concat(arrays: list[Shaped], dim: int, num_args: int | None) -> tuple[int, list[int]]:
     check_count(arrays, num_args, "num_args")
     first = arrays[0].shape
     dim, bounds = as_axis(dim, len(first), "dim"), [0]
@@ -85,10 +87,10 @@ def _concat_csr(xp: Xp, arrays: list[Csr], dim: int, bounds: list[int]) -> Csr:
         ends = [x.indptr[1:] + offset for x, offset in zip(arrays, offsets, strict=False)]
         data, indices = (xp.concatenate([x.parts[part] for x in arrays]) for part in (0, 1))
         return Csr(data, indices, xp.concatenate([xp.zeros(1, np.int64), *ends]), shape)
-    indptr = sum(x.indptr for x in arrays)
+    indptr = functools.reduce(xp.add, [x.indptr for x in arrays])
     count = sum(x.size for x in arrays)
     data, indices = xp.empty(count, arrays[0].dtype), xp.empty(count, np.int64)
-    free = indptr[:-1]  # type: ignore[index]
+    free = indptr[:-1]
     for x, offset in zip(arrays, bounds, strict=False):
         places = xp.arange(x.size) + (free - x.indptr[:-1])[x.rows(xp)]
         data[places], indices[places] = x.data, x.indices + offset
@@ -107,7 +109,7 @@ def _concat_row_sparse(xp: Xp, arrays: list[RowSparse], dim: int, bounds: list[i
 
 
 @_concat.backward()
-def _backward_concat(xp: Xp, wrt: Wrt, dy: Storage, dim: int, bounds: list[int]) -> list[Storage]:
+def _backward_concat(xp: Xp, wrt: Wrt, dy: Storage, dim: int, bounds: list[int]) -> Gradients:
     pairs = zip(wrt, _regions(dim, bounds), strict=True)
     return [source and read_region(xp, dy, region) for source, region in pairs]
 
@@ -137,7 +139,7 @@ def _stack(xp: Xp, arrays: list[Buffer], axis: int) -> Buffer:
 
 
 @_stack.check
-def _check_stack(arrays: list[Storage], axis: Any, num_args: Any) -> tuple[int]:
+def _check_stack(arrays: list[Shaped], axis: int, num_args: int | None) -> tuple[int]:
     check_count(arrays, num_args, "num_args")
     for x in arrays:
         if x.shape != arrays[0].shape:
@@ -146,7 +148,7 @@ def _check_stack(arrays: list[Storage], axis: Any, num_args: Any) -> tuple[int]:
 
 
 @_stack.backward()
-def _backward_stack(xp: Xp, wrt: Wrt, dy: Buffer, axis: int) -> list[Buffer]:
+def _backward_stack(xp: Xp, wrt: Wrt, dy: Buffer, axis: int) -> Gradients:
     return [source and dy[along(axis, position)] for position, source in enumerate(wrt)]
 
 
@@ -197,15 +199,17 @@ def _split_shapes(
 
 
 @builtin("split", _split_shapes, fusion=Fusion.INJECTIVE)
-def _split(xp: Xp, x: Storage, axis: int, bounds: Sequence[int], squeeze_axis: bool) -> Any:
+def _split(
+    xp: Xp, x: Storage, axis: int, bounds: Sequence[int], squeeze_axis: bool
+) -> Storage | Sequence[Storage]:
     if squeeze_axis:
-        parts = [x[along(axis, start)] for start in bounds[:-1]]
+        parts = [x[along(axis, start)] for start in bounds[:-1]]  # type: ignore[index]
     else:
         parts = [read_region(xp, x, region) for region in _regions(axis, bounds)]
     return parts if len(parts) > 1 else parts[0]
 
 
-def _the_axis_stays(x: Storage, axis: int, bounds: Sequence[int], squeeze_axis: bool) -> bool:
+def _the_axis_stays(x: Shaped, axis: int, bounds: Sequence[int], squeeze_axis: bool) -> bool:
     return not squeeze_axis
 
 
@@ -213,7 +217,9 @@ _split.route("sparse", gives="same", when=_the_axis_stays)(_split.kernel)
 
 
 @_split.check
-def _check_split(x: Storage, cuts: Any, axis: Any, squeeze_axis: Any) -> tuple[Any, ...]:
+def _check_split(
+    x: Shaped, cuts: int | Sequence[int] | Shape | None, axis: int, squeeze_axis: bool
+) -> tuple[int, list[int], bool]:
     axis = as_axis(axis, x.ndim)
     size = x.shape[axis]
     if np.iterable(cuts):
@@ -232,19 +238,33 @@ def _check_split(x: Storage, cuts: Any, axis: Any, squeeze_axis: Any) -> tuple[A
 
 @_split.backward()
 def _backward_split(
-    xp: Xp, wrt: Wrt, dy: Any, axis: int, bounds: list[int], squeeze_axis: bool
+    xp: Xp,
+    wrt: Wanted,
+    dy: Buffer | Sequence[Buffer],
+    axis: int,
+    bounds: list[int],
+    squeeze_axis: bool,
 ) -> Buffer:
     parts = dy if type(dy) is list else [dy]
     return (xp.stack if squeeze_axis else xp.concatenate)(parts, axis).reshape(wrt[0].shape)
 
 
-def _the_gradients_keep_the_axis(dy: Any, axis: int, bounds: list[int], squeezed: bool) -> bool:
+def _the_gradients_keep_the_axis(
+    dy: Sparse | Sequence[Sparse], axis: int, bounds: list[int], squeezed: bool
+) -> bool:
     return not squeezed
 
 
-def _join_gradients(stype: str, join: Any) -> None:
+def _join_gradients(stype: str, join: Kernel) -> None:
     @_backward_split.route(stype, ..., gives=stype, when=_the_gradients_keep_the_axis)
-    def joined(xp: Xp, wrt: Wrt, dy: Any, axis: int, bounds: list[int], squeeze_axis: bool) -> Any:
+    def joined(
+        xp: Xp,
+        wrt: Wrt,
+        dy: Sparse | Sequence[Sparse],
+        axis: int,
+        bounds: list[int],
+        squeeze_axis: bool,
+    ) -> Gradients:
         return join(xp, dy, axis, bounds) if type(dy) is list else dy
 
 

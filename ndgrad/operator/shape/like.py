@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -94,7 +93,7 @@ def _ones_like(xp: Xp, x: Storage, dtype: DType) -> Buffer:
 
 @_zeros_like.check
 @_ones_like.check
-def _check_dtype(x: Storage, dtype: DTypeLike | None) -> tuple[DType]:
+def _check_dtype(x: Shaped, dtype: DTypeLike | None) -> tuple[DType]:
     return (as_dtype(dtype, x.dtype),)
 
 
@@ -141,11 +140,13 @@ def _arange_like(
     xp: Xp, x: Storage, start: float, step: float, repeat: int, shape: Shape
 ) -> Buffer:
     steps = xp.arange(math.prod(shape)) // repeat
-    return (start + step * steps).astype(x.dtype).reshape(shape)
+    return (start + step * steps).astype(x.dtype).reshape(shape)  # type: ignore[no-any-return]
 
 
 @_arange_like.check
-def _check_arange_like(x: Storage, start: Any, step: Any, repeat: Any, axis: Any) -> Any:
+def _check_arange_like(
+    x: Shaped, start: float, step: float, repeat: int, axis: int | None
+) -> tuple[float, float, int, Shape]:
     shape = x.shape if axis is None else (x.shape[as_axis(axis, x.ndim)],)
     return as_float(start, "start"), as_float(step, "step"), as_int(repeat, "repeat", 1), shape
 
@@ -165,5 +166,5 @@ def _index_array(xp: Xp, x: Storage, axes: list[int]) -> Buffer:
 
 
 @_index_array.check
-def _check_index_array(x: Storage, axes: Axis) -> tuple[list[int]]:
+def _check_index_array(x: Shaped, axes: Axis) -> tuple[list[int]]:
     return ([as_axis(axis, x.ndim) for axis in as_tuple(axes) or range(x.ndim)],)

@@ -9,8 +9,7 @@ from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import Storage
-from ndgrad.core.tape import Wrt
+from ndgrad.core.tape import Wanted
 from ndgrad.operator.arguments import Scalar, as_int, as_scalar, one_of
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.registry import public
@@ -43,14 +42,14 @@ def pad(
 
 
 @builtin("pad", lambda x, mode, widths, value: tuple(map(sum, widths, x.shape)))
-def _pad(xp: Xp, x: Buffer, mode: str, widths: Widths, value: Any) -> Buffer:
+def _pad(xp: Xp, x: Buffer, mode: str, widths: Widths, value: float) -> Buffer:
     if mode == "constant":
         return xp.pad(x, widths, constant_values=x.dtype.type(value))
     return xp.pad(x, widths, mode)
 
 
 @_pad.check
-def _check_pad(x: Storage, mode: str, pad_width: Any, value: Any) -> tuple[str, Widths, Any]:
+def _check_pad(x: Shaped, mode: str, pad_width: Any, value: Any) -> tuple[str, Widths, Any]:
     one_of(mode, ("constant", "edge", "reflect"), "mode")
     flat = [width for item in as_tuple(pad_width) for width in as_ints(item, "pad_width", least=0)]
     if len(flat) != 2 * x.ndim:
@@ -65,7 +64,9 @@ def _check_pad(x: Storage, mode: str, pad_width: Any, value: Any) -> tuple[str, 
 
 @_pad.backward()
 @widened
-def _backward_pad(xp: Xp, wrt: Wrt, dy: Buffer, mode: str, widths: Widths, value: Any) -> Buffer:
+def _backward_pad(
+    xp: Xp, wrt: Wanted, dy: Buffer, mode: str, widths: Widths, value: float
+) -> Buffer:
     for axis, ((before, after), size) in enumerate(zip(widths, wrt[0].shape, strict=True)):
         head, tail = dy[along(axis, slice(before))], dy[along(axis, slice(before + size, None))]
         dy = dy[along(axis, slice(before, before + size))]
@@ -112,12 +113,12 @@ def _diag(xp: Xp, x: Buffer, k: int, axes: tuple[int, ...]) -> Buffer:
 
 
 @_diag.check
-def _check_diag(x: Storage, k: Any, axis1: Any, axis2: Any) -> tuple[int, tuple[int, ...]]:
+def _check_diag(x: Shaped, k: int, axis1: int, axis2: int) -> tuple[int, tuple[int, ...]]:
     return as_int(k, "k"), () if x.ndim == 1 else ordered_axes((axis1, axis2), x.ndim)
 
 
 @_diag.backward()
-def _backward_diag(xp: Xp, wrt: Wrt, dy: Buffer, k: int, axes: tuple[int, ...]) -> Buffer:
+def _backward_diag(xp: Xp, wrt: Wanted, dy: Buffer, k: int, axes: tuple[int, ...]) -> Buffer:
     if not axes:
         return xp.diagonal(dy, k)
     dx = xp.zeros(dy.shape[:-1] + tuple(wrt[0].shape[axis] for axis in axes), dy.dtype)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
-from ndgrad.core.tape import Wrt
+from ndgrad.core.tape import Wanted
 from ndgrad.operator.arguments import Axis, around, as_axis, as_int
 from ndgrad.operator.builtin import Builtin, builtin, last_shape
 from ndgrad.operator.dispatch import Operator
@@ -60,7 +59,7 @@ def broadcast_to(data: Array[A], shape: Ints, out: A | None = None, name: str | 
 
 
 @_broadcasting
-def _broadcast_to(x: Storage, shape: Ints) -> tuple[Shape]:
+def _broadcast_to(x: Shaped, shape: Ints) -> tuple[Shape]:
     sizes = as_ints(shape, "shape", least=0)
     old = (1,) * (len(sizes) - x.ndim) + x.shape
     return _reachable(x.shape, tuple(new or size for new, size in zip(sizes, old, strict=False)))
@@ -79,7 +78,7 @@ def broadcast_axis(
 
 
 @_broadcasting
-def _broadcast_axis(x: Storage, axis: Ints, size: Ints) -> tuple[Shape]:
+def _broadcast_axis(x: Shaped, axis: Ints, size: Ints) -> tuple[Shape]:
     return _with_sizes(x.shape, ordered_axes(axis, x.ndim), as_ints(size, "size", least=0))
 
 
@@ -106,7 +105,7 @@ _broadcast_like.backward()(lambda xp, wrt, dy, shape: (dy, None))
 
 
 @_broadcast_like.check
-def _check_broadcast_like(x: Storage, like: Storage, axes: Axis, like_axes: Axis) -> tuple[Shape]:
+def _check_broadcast_like(x: Shaped, like: Shaped, axes: Axis, like_axes: Axis) -> tuple[Shape]:
     if axes is None and like_axes is None:
         return _reachable(x.shape, like.shape)
     sizes = tuple(like.shape[as_axis(axis, like.ndim, "rhs_axes")] for axis in as_tuple(like_axes))
@@ -129,18 +128,18 @@ def _tile(xp: Xp, x: Buffer, reps: Shape) -> Buffer:
 
 
 @_tile.check
-def _check_tile(x: Storage, reps: Ints) -> tuple[Shape]:
+def _check_tile(x: Shaped, reps: Ints) -> tuple[Shape]:
     counts = as_ints(reps, "reps", least=0)
     return ((1,) * (x.ndim - len(counts)) + counts,)
 
 
 @_tile.backward()
 @widened
-def _backward_tile(xp: Xp, wrt: Wrt, dy: Buffer, reps: Shape) -> Buffer:
+def _backward_tile(xp: Xp, wrt: Wanted, dy: Buffer, reps: Shape) -> Buffer:
     shape = wrt[0].shape
     pairs = zip(reps, (1,) * (len(reps) - len(shape)) + shape, strict=True)
     tiles = dy.reshape(tuple(size for pair in pairs for size in pair))
-    return tiles.sum(axis=tuple(range(0, tiles.ndim, 2))).reshape(shape)
+    return tiles.sum(axis=tuple(range(0, tiles.ndim, 2))).reshape(shape)  # type: ignore[no-any-return]
 
 
 @public("repeat")
@@ -171,16 +170,16 @@ def _repeat(xp: Xp, x: Buffer, repeats: int, axis: int | None) -> Buffer:
 
 
 @_repeat.check
-def _check_repeat(x: Storage, repeats: Any, axis: Any) -> tuple[int, int | None]:
+def _check_repeat(x: Shaped, repeats: int, axis: int | None) -> tuple[int, int | None]:
     return as_int(repeats, "repeats", least=0), None if axis is None else as_axis(axis, x.ndim)
 
 
 @_repeat.backward()
 @widened
-def _backward_repeat(xp: Xp, wrt: Wrt, dy: Buffer, repeats: int, axis: int | None) -> Buffer:
+def _backward_repeat(xp: Xp, wrt: Wanted, dy: Buffer, repeats: int, axis: int | None) -> Buffer:
     shape = wrt[0].shape
     before, size, after = (1, math.prod(shape), 1) if axis is None else around(shape, axis, axis)
-    return dy.reshape(before * size, repeats, after).sum(axis=1).reshape(shape)
+    return dy.reshape(before * size, repeats, after).sum(axis=1).reshape(shape)  # type: ignore[no-any-return]
 
 
 broadcast_axes = broadcast_axis

@@ -5,14 +5,15 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axis, as_axis, as_int
+from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import Builtin, Options, builtin, last_shape
 from ndgrad.operator.plan import Fusion
 from ndgrad.operator.registry import public
@@ -97,7 +98,7 @@ def reshape(
 
 @_Reshaping
 def _reshape(
-    x: Storage, shape: Ints | None, reverse: bool, target_shape: Ints | None, keep_highest: bool
+    x: Shaped, shape: Ints | None, reverse: bool, target_shape: Ints | None, keep_highest: bool
 ) -> Shape:
     codes = as_ints(shape, "shape")
     if not codes and (target := as_ints(target_shape, "target_shape", least=0)):
@@ -134,7 +135,7 @@ def _reshape_like(xp: Xp, x: Buffer, like: Storage, shape: Shape) -> Buffer:
 _reshape_like.route("default", "sparse", gives="default")(_reshape_like.kernel)
 
 
-def _run_of_axes(ndim: int, begin: Any, end: Any) -> slice:
+def _run_of_axes(ndim: int, begin: int | None, end: int | None) -> slice:
     for bound in (begin, end):
         if bound is not None and abs(as_int(bound, "an axis")) > ndim:
             raise ValueError(f"axis {bound} is out of range for {ndim} axes")
@@ -143,7 +144,7 @@ def _run_of_axes(ndim: int, begin: Any, end: Any) -> slice:
 
 @_reshape_like.check
 def _check_reshape_like(
-    x: Storage, like: Storage, lhs_begin: Bound, lhs_end: Bound, rhs_begin: Bound, rhs_end: Bound
+    x: Shaped, like: Shaped, lhs_begin: Bound, lhs_end: Bound, rhs_begin: Bound, rhs_end: Bound
 ) -> tuple[Shape]:
     sizes = list(x.shape)
     run = like.shape[_run_of_axes(like.ndim, rhs_begin, rhs_end)]
@@ -152,7 +153,7 @@ def _check_reshape_like(
 
 
 @_reshape_like.backward()
-def _backward_reshape_like(xp: Xp, wrt: Wrt, dy: Buffer, shape: Shape) -> Any:
+def _backward_reshape_like(xp: Xp, wrt: Wrt, dy: Buffer, shape: Shape) -> Gradients:
     return wrt[0] and dy.reshape(wrt[0].shape), None
 
 
@@ -163,7 +164,7 @@ def flatten(data: Array[A], out: A | None = None, name: str | None = None) -> A:
 
 
 @_Reshaping
-def _flatten(x: Storage) -> Shape:
+def _flatten(x: Shaped) -> Shape:
     return x.shape[0], math.prod(x.shape[1:])
 
 
@@ -174,7 +175,7 @@ def expand_dims(data: Array[A], axis: int, out: A | None = None, name: str | Non
 
 
 @_Reshaping
-def _expand_dims(x: Storage, axis: Any) -> Shape:
+def _expand_dims(x: Shaped, axis: int) -> Shape:
     at = as_axis(axis, x.ndim + 1)
     return (*x.shape[:at], 1, *x.shape[at:])
 
@@ -186,7 +187,7 @@ def squeeze(data: Array[A], axis: Axis = None, out: A | None = None, name: str |
 
 
 @_Reshaping
-def _squeeze(x: Storage, axis: Any) -> Shape:
+def _squeeze(x: Shaped, axis: int | Shape | None) -> Shape:
     single = [at for at, size in enumerate(x.shape) if size == 1]
     dropped = single if axis is None else ordered_axes(axis, x.ndim)
     if not set(dropped) <= set(single):

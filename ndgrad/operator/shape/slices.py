@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Xp
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axis, as_axis, as_int
+from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import Builtin, builtin
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.kernels.regions import (
@@ -73,7 +75,7 @@ def slice(
 
 
 @_slicing
-def _slice(x: Storage, begin: Bounds, end: Bounds, step: Bounds) -> tuple[Region]:
+def _slice(x: Shaped, begin: Bounds, end: Bounds, step: Bounds) -> tuple[Region]:
     region = region_between(begin, end, step, x.ndim)
     ranges(x.shape, region)
     return (region,)
@@ -93,7 +95,7 @@ def slice_axis(
 
 
 @_slicing
-def _slice_axis(x: Storage, axis: Any, begin: Any, end: Any) -> tuple[Region]:
+def _slice_axis(x: Shaped, axis: Any, begin: object, end: object) -> tuple[Region]:
     axis = as_axis(axis, x.ndim)
     size = x.shape[axis]
     bounds = as_int(begin, "begin"), size if end is None else as_int(end, "end")
@@ -130,7 +132,7 @@ _slice_like.route("default", "sparse", gives="default")(_slice_like.kernel)
 
 
 @_slice_like.check
-def _check_slice_like(x: Storage, like: Storage, axes: Axis) -> tuple[Region]:
+def _check_slice_like(x: Shaped, like: Shaped, axes: Axis) -> tuple[Region]:
     chosen = ordered_axes(axes, x.ndim)
     if not chosen and x.ndim != like.ndim:
         raise ValueError("without axes, the inputs must have the same number of axes")
@@ -143,7 +145,7 @@ def _check_slice_like(x: Storage, like: Storage, axes: Axis) -> tuple[Region]:
 
 
 @_slice_like.backward()
-def _backward_slice_like(xp: Xp, wrt: Wrt, dy: Storage, region: Region) -> Any:
+def _backward_slice_like(xp: Xp, wrt: Wrt, dy: Storage, region: Region) -> Gradients:
     return wrt[0] and region_gradient(xp, wrt[0], dy, region), None
 
 

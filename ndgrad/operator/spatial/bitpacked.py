@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32, INT32
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import Storage
 from ndgrad.operator.arguments import as_axis
 from ndgrad.operator.builtin import Builtin, builtin
 from ndgrad.operator.plan import Typed
@@ -46,7 +43,7 @@ def _pack(xp: Xp, x: Buffer, axis: int) -> Buffer:
 
 
 @_pack.check
-def _check_pack(x: Storage, axis: Any) -> tuple[int]:
+def _check_pack(x: Shaped, axis: int) -> tuple[int]:
     axis = as_axis(axis, x.ndim)
     if x.shape[axis] % 32:
         raise ValueError(f"axis {axis} has length {x.shape[axis]}, which is no multiple of 32")
@@ -70,7 +67,7 @@ def _count_bits(words: Buffer) -> Buffer:
     """Sums of neighbouring fields, which double in width at each step."""
     words = words - ((words >> 1) & 0x55555555)
     words = (words & 0x33333333) + ((words >> 2) & 0x33333333)
-    return (((words + (words >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24
+    return (((words + (words >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24  # type: ignore[no-any-return]
 
 
 @tunable(cpu="spatial.bitpacked", by="weight", least=1 << 10)
@@ -79,7 +76,7 @@ def _sign_products(xp: Xp, x: Buffer, weight: Buffer) -> Buffer:
     differences = xp.zeros((len(x), len(weight)), np.int64)
     for word in range(x.shape[1]):
         differences += _count_bits(x[:, word, None] ^ weight[:, word])
-    return (32 * x.shape[1] - 2 * differences).astype(np.float32)
+    return (32 * x.shape[1] - 2 * differences).astype(np.float32)  # type: ignore[no-any-return]
 
 
 _dense = Builtin(
@@ -91,7 +88,7 @@ _dense = Builtin(
 
 
 @_dense.check
-def _check_dense(x: Storage, weight: Storage) -> tuple[()]:
+def _check_dense(x: Shaped, weight: Shaped) -> tuple[()]:
     if x.dtype != np.int32:
         raise TypeError("needs the int32 words that binarize_pack makes")
     if x.ndim != 2 or weight.ndim != 2 or x.shape[1] != weight.shape[1]:

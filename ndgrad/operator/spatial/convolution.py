@@ -13,9 +13,9 @@ from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_int
+from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.plan import Fusion
@@ -108,7 +108,7 @@ def _channels_first(xp: Xp, x: Buffer, channels_last: bool) -> Buffer:
     )
 
 
-def _in_layout(xp: Xp, x: Buffer | None, channels_last: bool) -> Buffer:
+def _in_layout(xp: Xp, x: Buffer, channels_last: bool) -> Buffer:
     if not channels_last or x is None:
         return x
     batch, channels, *extent = x.shape
@@ -120,7 +120,7 @@ def _in_layout(xp: Xp, x: Buffer | None, channels_last: bool) -> Buffer:
 @tunable(cpu="spatial.convolution", by="dy")
 def _channel_sums(xp: Xp, dy: Buffer) -> Buffer:
     rows = dy.reshape(*dy.shape[:2], math.prod(dy.shape[2:]))
-    return rows.sum(axis=(0, 2), dtype=np.float64).astype(dy.dtype)
+    return rows.sum(axis=(0, 2), dtype=np.float64).astype(dy.dtype)  # type: ignore[no-any-return]
 
 
 def define(
@@ -161,7 +161,7 @@ def define(
         windows: Windows,
         groups: int,
         channels_last: bool,
-    ) -> tuple[Buffer, ...]:
+    ) -> Gradients:
         dy, x, weight = (_channels_first(xp, each, channels_last) for each in (dy, x, weight))
         gradients = product.gradient.kernel(xp, wrt, dy, x, weight, windows, groups)
         dx, dw = (_in_layout(xp, each, channels_last) for each in gradients)
@@ -187,7 +187,7 @@ _convolution = define("Convolution", correlation.responses, _Attributes._fields[
 _deconvolution = define("Deconvolution", correlation.images, _Attributes._fields)
 
 
-def _shapes(transposed: bool, shape: Shape, *params: Any) -> dict[int, Shape]:
+def _shapes(transposed: bool, shape: Shape, *params: object) -> dict[int, Shape]:
     kernel, filters, groups, layout, *_ = params
     channels_last = is_channels_last(layout, len(shape))
     channels, size = (
@@ -234,7 +234,7 @@ def _checked(
 
 @_convolution.check
 def _check_convolution(
-    x: Storage, weight: Storage, bias: Storage | None, *params: Any
+    x: Shaped, weight: Shaped, bias: Shaped | None, *params: Any
 ) -> tuple[Windows, int, bool]:
     given = _Attributes(*params)
     channels_last, extent, size, stride, dilate, pad = _checked(False, x, weight, bias, given)
@@ -243,7 +243,7 @@ def _check_convolution(
 
 @_deconvolution.check
 def _check_deconvolution(
-    x: Storage, weight: Storage, bias: Storage | None, *params: Any
+    x: Shaped, weight: Shaped, bias: Shaped | None, *params: Any
 ) -> tuple[Windows, int, bool]:
     given = _Attributes(*params)
     channels_last, count, size, stride, dilate, pad = _checked(True, x, weight, bias, given)

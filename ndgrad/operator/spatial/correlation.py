@@ -12,7 +12,7 @@ from typing import Any
 
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.tape import Wrt
-from ndgrad.operator.backward import Backward
+from ndgrad.operator.backward import Backward, Gradients
 from ndgrad.operator.routes import Kernel
 from ndgrad.operator.spatial.windows import Windows, fold, unfold
 from ndgrad.operator.tiers import tunable, widened
@@ -94,15 +94,19 @@ def _weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Buf
 
 def _backward_responses(
     xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, weight: Buffer, *params: Any
-) -> Any:
+) -> Gradients:
     return wrt[0] and images(xp, dy, weight, *params), wrt[1] and weights(xp, x, dy, *params)
 
 
-def _backward_images(xp: Xp, wrt: Wrt, dx: Buffer, y: Buffer, weight: Buffer, *params: Any) -> Any:
+def _backward_images(
+    xp: Xp, wrt: Wrt, dx: Buffer, y: Buffer, weight: Buffer, *params: Any
+) -> Gradients:
     return wrt[0] and responses(xp, dx, weight, *params), wrt[1] and weights(xp, dx, y, *params)
 
 
-def _backward_weights(xp: Xp, wrt: Wrt, dw: Buffer, x: Buffer, y: Buffer, *params: Any) -> Any:
+def _backward_weights(
+    xp: Xp, wrt: Wrt, dw: Buffer, x: Buffer, y: Buffer, *params: Any
+) -> Gradients:
     return wrt[0] and images(xp, y, dw, *params), wrt[1] and responses(xp, x, dw, *params)
 
 

@@ -13,8 +13,7 @@ from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import Storage
-from ndgrad.core.tape import Wrt, mode
+from ndgrad.core.tape import Wanted, mode
 from ndgrad.operator.arguments import one_of
 from ndgrad.operator.backward import CHOICE, Kept
 from ndgrad.operator.builtin import Builtin
@@ -132,7 +131,7 @@ def _pooled_shape(
 
 def _pool(
     xp: Xp, x: Buffer, pool_type: str, windows: Windows, channels_last: bool, detail: Any
-) -> Any:
+) -> Buffer | Kept:
     """`detail` is the margins that an average counts, or the power of an Lp norm."""
     volumes, shape = _volumes(x, channels_last), _pooled_shape(x, pool_type, windows, channels_last)
     if pool_type == "max":
@@ -146,10 +145,10 @@ def _pool(
 
 def _pool_gradient(
     xp: Xp,
-    wrt: Wrt,
+    wrt: Wanted,
     dy: Buffer,
     x: Buffer,
-    places: Buffer | None,
+    places: Buffer,
     pool_type: str,
     windows: Windows,
     channels_last: bool,
@@ -164,7 +163,7 @@ def _pool_gradient(
     else:
         divisors = _device_divisors(xp, windows, detail)
         dx = pools.sum_pool_gradient(xp, dy, windows.in_3d(), divisors, out)
-    return target if dx is out else dx.reshape(x.shape)
+    return target if target is not None and dx is out else dx.reshape(x.shape)
 
 
 def _operator(name: str) -> Operator:
@@ -183,17 +182,17 @@ def _same_padding(extent: Shape, size: Shape, stride: Shape) -> Shape:
 
 @_pooling.check
 def _check(
-    x: Storage,
-    kernel: Any,
-    pool_type: Any,
-    global_pool: Any,
-    convention: Any,
-    stride: Any,
-    pad: Any,
+    x: Shaped,
+    kernel: object,
+    pool_type: str,
+    global_pool: bool,
+    convention: float | str,
+    stride: object,
+    pad: object,
     p_value: Any,
-    count_include_pad: Any,
-    layout: Any,
-) -> tuple[Any, ...]:
+    count_include_pad: bool | None,
+    layout: str | None,
+) -> tuple[object, ...]:
     one_of(pool_type, ("max", "avg", "sum", "lp"), "pool_type")
     one_of(convention, ("valid", "full", "same"), "pooling_convention")
     channels_last, rank = is_channels_last(layout, x.ndim), x.ndim - 2
@@ -220,7 +219,7 @@ def _check(
     return "max" if pool_type == "max" else "sum", windows, channels_last, None
 
 
-def _three(value: Any, what: str, channels_last: bool) -> Shape:
+def _three(value: int | Shape, what: str, channels_last: bool) -> Shape:
     if isinstance(value, (tuple, list)) and len(value) == 5:
         if (value[0], value[-1 if channels_last else 1]) != (1, 1):
             raise ValueError(f"{what} {value} must be 1 on the batch and channel axes")
@@ -233,15 +232,15 @@ def _three(value: Any, what: str, channels_last: bool) -> Shape:
 @_max_pool3d.check
 @_avg_pool3d.check
 def _check_3d(
-    x: Storage,
+    x: Shaped,
     pool_type: str,
-    size: Any,
+    size: int | Shape,
     stride: Any,
-    padding: Any,
-    layout: Any,
-    ceil_mode: Any,
-    count_include_pad: Any,
-) -> tuple[Any, ...]:
+    padding: object,
+    layout: str,
+    ceil_mode: bool,
+    count_include_pad: object,
+) -> tuple[object, ...]:
     if x.ndim != 5:
         raise ValueError("data needs a batch axis, a channel axis and 3 spatial axes")
     channels_last = is_channels_last(layout, 5)

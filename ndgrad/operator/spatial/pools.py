@@ -76,7 +76,7 @@ def max_pool(xp: Xp, x: Buffer, windows: Windows, locate: bool) -> tuple[Buffer,
 
 def _largest_along(xp: Xp, x: Buffer, windows: Windows, axis: int) -> Buffer:
     if _is_whole(windows, axis):
-        return x.max(axis=axis + 1, keepdims=True)
+        return x.max(axis=axis + 1, keepdims=True)  # type: ignore[no-any-return]
     best = xp.full(_resized(x, axis, windows.count[axis]), -np.inf, x.dtype)
     for served, met in _taps(windows, axis):
         xp.maximum(best[served], x[met], out=best[served])
@@ -125,7 +125,7 @@ def sum_pool(xp: Xp, x: Buffer, windows: Windows, divisors: Buffer) -> Buffer:
         for served, met in _taps(windows, axis):
             sums[served] = sums[served] + x[met]
         x = sums
-    return (x / divisors[..., None]).astype(dtype, copy=False)
+    return (x / divisors[..., None]).astype(dtype, copy=False)  # type: ignore[no-any-return]
 
 
 @tunable(cpu="spatial.pooling", cuda="pooling", by="dy", least=1 << 13)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,9 @@ from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import Storage
-from ndgrad.core.tape import Wrt
+from ndgrad.core.tape import Wanted, Wrt
 from ndgrad.operator.arguments import as_float, as_int, one_of
+from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.registry import public
 from ndgrad.operator.spatial import convolution, correlation, pools
@@ -54,8 +54,8 @@ def UpSampling(
     return _nearest(*data, params=(scale, sample_type, multi_input_mode, num_args), out=out)
 
 
-def _image_size(x: Storage | Shape) -> tuple[int, int]:
-    shape = getattr(x, "shape", x)
+def _image_size(x: Shaped | Shape) -> tuple[int, int]:
+    shape = x if isinstance(x, tuple) else x.shape
     if len(shape) != 4 or 0 in shape[2:]:
         raise ValueError(f"needs images as (batch, channels, height, width), not {shape}")
     return shape[2], shape[3]
@@ -81,7 +81,7 @@ def _nearest_shape(images: list[Shaped], size: Shape, channels: list[slice] | No
 
 
 @builtin("UpSampling", _nearest_shape, variadic=True)
-def _nearest(xp: Xp, images: list[Buffer], size: Shape, channels: Any) -> Buffer:
+def _nearest(xp: Xp, images: list[Buffer], size: Shape, channels: Sequence[slice] | None) -> Buffer:
     large = [x.repeat(size[1] // x.shape[3], 3).repeat(size[0] // x.shape[2], 2) for x in images]
     return (
         xp.concatenate(large, 1) if channels and len(large) > 1 else functools.reduce(xp.add, large)
@@ -90,7 +90,7 @@ def _nearest(xp: Xp, images: list[Buffer], size: Shape, channels: Any) -> Buffer
 
 @_nearest.check
 def _check_nearest(
-    images: list[Storage], scale: Any, sample_type: Any, mode: Any, num_args: Any
+    images: list[Shaped], scale: int, sample_type: str, mode: str, num_args: int | None
 ) -> tuple[Shape, list[slice] | None]:
     """The result's size; and each input's channels in it, unless the inputs are summed."""
     one_of(sample_type, ("nearest", "bilinear"), "sample_type")
@@ -112,7 +112,9 @@ def _check_nearest(
 
 
 @_nearest.backward()
-def _backward_nearest(xp: Xp, wrt: Wrt, dy: Buffer, size: Shape, channels: Any) -> list[Buffer]:
+def _backward_nearest(
+    xp: Xp, wrt: Wrt, dy: Buffer, size: Shape, channels: Sequence[slice] | None
+) -> Gradients:
     heads = [dy] * len(wrt) if channels is None else [dy[:, each] for each in channels]
     return [x and _block_sums(xp, head, x.shape[2:], 1) for x, head in zip(wrt, heads, strict=True)]
 
@@ -121,7 +123,7 @@ _bilinear = convolution.define("BilinearUpSampling", correlation.images)
 
 
 @_bilinear.parameter_shapes
-def _bilinear_shapes(shape: Shape, scale: Any, num_filter: Any) -> dict[int, Shape]:
+def _bilinear_shapes(shape: Shape, scale: int, num_filter: int) -> dict[int, Shape]:
     _image_size(shape)
     size = 2 * as_int(scale, "scale", least=1) - scale % 2
     return {1: (shape[1], 1, size, size)}
@@ -129,7 +131,7 @@ def _bilinear_shapes(shape: Shape, scale: Any, num_filter: Any) -> dict[int, Sha
 
 @_bilinear.check
 def _check_bilinear(
-    x: Storage, weight: Storage, bias: None, scale: Any, num_filter: Any
+    x: Shaped, weight: Shaped, bias: None, scale: int, num_filter: int
 ) -> tuple[Windows, int, bool]:
     channels, _, size, _ = shape = _bilinear_shapes(x.shape, scale, num_filter)[1]
     if weight.shape != shape:
@@ -179,7 +181,7 @@ def BilinearResize2D(
 Mixing = Callable[[int, int], tuple[Any, Any, Any]]
 
 
-def _averaging(old: int, new: int) -> tuple[Any, Any, Any]:
+def _averaging(old: int, new: int) -> tuple[Buffer, Buffer, Buffer]:
     starts, stops = np.arange(new) * old // new, -(-np.arange(1, new + 1) * old // new)
     targets = np.repeat(np.arange(new), stops - starts)
     return (
@@ -189,23 +191,23 @@ def _averaging(old: int, new: int) -> tuple[Any, Any, Any]:
     )
 
 
-def _interpolating(at: Any) -> tuple[Any, Any, Any]:
+def _interpolating(at: Buffer) -> tuple[Buffer, Buffer, Buffer]:
     left = np.floor(at).astype(np.int64)
     weights = np.concatenate([left + 1 - at, at - left])
     used = weights > 0
     return np.tile(np.arange(len(at)), 2)[used], np.append(left, left + 1)[used], weights[used]
 
 
-def _corners_aligned(old: int, new: int) -> tuple[Any, Any, Any]:
+def _corners_aligned(old: int, new: int) -> tuple[Buffer, Buffer, Buffer]:
     return _interpolating(np.arange(new) * (old - 1) / max(1, new - 1))
 
 
-def _edges_aligned(old: int, new: int) -> tuple[Any, Any, Any]:
+def _edges_aligned(old: int, new: int) -> tuple[Buffer, Buffer, Buffer]:
     return _interpolating(np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1))
 
 
 @functools.lru_cache(maxsize=32)
-def _tables(mixing: Mixing, old: int, new: int, transposed: bool) -> tuple[Any, Any]:
+def _tables(mixing: Mixing, old: int, new: int, transposed: bool) -> tuple[Buffer, Buffer]:
     """Each result's sources and their weights, as (terms, results). Spare terms have weight 0."""
     targets, sources, weights = mixing(old, new)
     if transposed:
@@ -221,7 +223,7 @@ def _tables(mixing: Mixing, old: int, new: int, transposed: bool) -> tuple[Any, 
 
 @tunable(cpu="spatial.resampling")
 @widened
-def _mix(xp: Xp, x: Buffer, rows: tuple[Any, Any], columns: tuple[Any, Any]) -> Buffer:
+def _mix(xp: Xp, x: Buffer, rows: tuple[Buffer, Buffer], columns: tuple[Buffer, Buffer]) -> Buffer:
     """Mix the rows and the columns of images by two pairs of host tables."""
     for axis, tables in ((2, rows), (3, columns)):
         sources, weights = map(backend_of(xp).upload, tables)
@@ -243,14 +245,14 @@ def _adaptive(xp: Xp, x: Buffer, size: Shape) -> Buffer:
 
 
 @_adaptive.check
-def _check_adaptive(x: Storage, size: Any) -> tuple[Shape]:
+def _check_adaptive(x: Shaped, size: int | str | Shape) -> tuple[Shape]:
     _image_size(x)
     size = size[0] if isinstance(size, (tuple, list)) and len(size) == 1 else size
     return (as_sizes(size, 2, "output_size", 1, default=1),)
 
 
 @_adaptive.backward()
-def _backward_adaptive(xp: Xp, wrt: Wrt, dy: Buffer, size: Shape) -> Buffer:
+def _backward_adaptive(xp: Xp, wrt: Wanted, dy: Buffer, size: Shape) -> Buffer:
     return _mixed(xp, dy, _averaging, wrt[0].shape[2:], size, True)
 
 
@@ -274,7 +276,7 @@ _PARITIES = {
 }
 
 
-def _new_size(old: int, given: Any, scale: Any, mode: str) -> int:
+def _new_size(old: int, given: int, scale: float | None, mode: str) -> int:
     if mode in _PARITIES:
         remainder, move = _PARITIES[mode]
         return old + move * (old % 2 != remainder)
@@ -287,7 +289,12 @@ def _new_size(old: int, given: Any, scale: Any, mode: str) -> int:
 
 @_resize.check
 def _check_resize(
-    x: Storage, like: Storage | None, given: Any, scales: Any, mode: Any, align_corners: Any
+    x: Shaped,
+    like: Shaped | None,
+    given: Any,
+    scales: tuple[float | None, float | None],
+    mode: str,
+    align_corners: bool,
 ) -> tuple[Shape, Mixing]:
     one_of(mode, ("size", "odd_scale", "like", *_PARITIES), "mode")
     if (mode == "like") == (like is None):
@@ -302,6 +309,6 @@ def _check_resize(
 
 
 @_resize.backward()
-def _backward_resize(xp: Xp, wrt: Wrt, dy: Buffer, size: Shape, mixing: Mixing) -> tuple[Any, ...]:
+def _backward_resize(xp: Xp, wrt: Wrt, dy: Buffer, size: Shape, mixing: Mixing) -> Gradients:
     dx = wrt[0] and _mixed(xp, dy, mixing, wrt[0].shape[2:], size, True)
     return dx, wrt[1] and xp.zeros(wrt[1].shape, wrt[1].dtype)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import Storage
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import around, as_axis
+from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.registry import public
 from ndgrad.operator.spatial.windows import as_sizes
@@ -50,7 +49,7 @@ def _dilate(xp: Xp, x: Buffer, strides: Shape) -> Buffer:
 
 
 @_dilate.check
-def _check_dilate(x: Storage, strides: Any) -> tuple[Shape]:
+def _check_dilate(x: Shaped, strides: object) -> tuple[Shape]:
     return (as_sizes(strides, x.ndim, "strides", 1),)
 
 
@@ -81,16 +80,16 @@ def scale_shift(
 def _scale_shift(xp: Xp, x: Buffer, scale: Buffer, shift: Buffer, axis: int) -> Buffer:
     y = x.reshape(around(x.shape, axis, axis)) * scale[:, None]
     y += shift[:, None]
-    return y.reshape(x.shape)
+    return y.reshape(x.shape)  # type: ignore[no-any-return]
 
 
 @_scale_shift.parameter_shapes
-def _vector_shapes(shape: Shape, axis: Any) -> dict[int, Shape]:
+def _vector_shapes(shape: Shape, axis: int) -> dict[int, Shape]:
     return dict.fromkeys((1, 2), (shape[as_axis(axis, len(shape))],))
 
 
 @_scale_shift.check
-def _check_scale_shift(x: Storage, scale: Storage, shift: Storage, axis: Any) -> tuple[int]:
+def _check_scale_shift(x: Shaped, scale: Shaped, shift: Shaped, axis: int) -> tuple[int]:
     wanted = _vector_shapes(x.shape, axis)[1]
     if scale.shape != wanted or shift.shape != wanted:
         raise ValueError(f"scale and shift must have shape {wanted}")
@@ -101,7 +100,7 @@ def _check_scale_shift(x: Storage, scale: Storage, shift: Storage, axis: Any) ->
 @widened
 def _backward_scale_shift(
     xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, scale: Buffer, axis: int
-) -> tuple[Any, ...]:
+) -> Gradients:
     slabs = dy.reshape(around(x.shape, axis, axis))
     return (
         wrt[0] and (slabs * scale[:, None]).reshape(x.shape),

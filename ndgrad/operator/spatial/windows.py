@@ -57,7 +57,7 @@ class Windows(NamedTuple):
         )
 
 
-def as_sizes(value: Any, rank: int, what: str, least: int, default: int | None = None) -> Shape:
+def as_sizes(value: object, rank: int, what: str, least: int, default: int | None = None) -> Shape:
     """One number for each spatial axis, from one for all of them or, if it has a default, none."""
     given = () if value is None else value if isinstance(value, (tuple, list)) else (value,) * rank
     if not given and default is not None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -150,13 +149,15 @@ def lars_mom(xp: Xp, step: Step, momentum: float, eta: float, eps: float, by_row
     step.apply(xp, formulas.sgd_mom, momentum)
 
 
-def _lars_rate(xp: Xp, step: Step, eta: float, eps: float, by_rows: float) -> Any:
-    weight = step.weight.take(step.slots, axis=0) if by_rows and step.lazy else step.weight
+def _lars_rate(xp: Xp, step: Step, eta: float, eps: float, by_rows: float) -> Buffer | float:
+    weight = step.weight.take(step.slots, axis=0) if by_rows and step.lazy else step.weight  # type: ignore[arg-type]
     size, slope = whole_norm(xp, weight), abs(step.rescale) * whole_norm(xp, step.grad)
     return _as_number(xp, step.lr * lars_trust(xp, size, slope, step.wd, eta, eps))
 
 
-def lars_trust(xp: Xp, size: Buffer, slope: Buffer, wd: Any, eta: float, eps: float) -> Buffer:
+def lars_trust(
+    xp: Xp, size: Buffer, slope: Buffer, wd: Buffer | float, eta: float, eps: float
+) -> Buffer:
     """LARS's factor on the rate, from the norms of weight and gradient; 1 if either is zero."""
     return xp.where((size > 0) & (slope > 0), eta * size / (slope + wd * size + eps), 1.0)
 
@@ -211,12 +212,12 @@ def whole_norm(xp: Xp, values: Buffer) -> Buffer:
     return root(xp, power_sums(xp, values.reshape(-1), (0,), 2, 0.0))
 
 
-def _descend(xp: Xp, weight: Buffer, direction: Buffer, lr: Any, wd: float) -> None:
+def _descend(xp: Xp, weight: Buffer, direction: Buffer, lr: Buffer | float, wd: float) -> None:
     direction = direction.astype(weight.dtype, copy=False)
     update_all(xp, formulas.sgd, weight, (), direction, (1.0, math.inf, lr, wd))
 
 
-def _as_number(xp: Xp, value: Buffer) -> Any:
+def _as_number(xp: Xp, value: Buffer) -> Buffer | float:
     """On a card it stays an array, so that the host need not wait for it."""
     return value.item() if xp is np else value
 

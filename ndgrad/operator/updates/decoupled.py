@@ -9,10 +9,11 @@ from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.errors import naming
-from ndgrad.core.storage import Storage
+from ndgrad.core.spec import Shaped
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.conversion import cast, identity
+from ndgrad.operator.elementwise.arithmetic import multiply
 from ndgrad.operator.registry import public
 from ndgrad.operator.updates import algorithms
 
@@ -128,7 +129,7 @@ def mp_lamb_update_phase1(
     name: str | None = None,
 ) -> A:
     """`lamb_update_phase1` of `weight32`, which stands in for `weight`."""
-    grad = cast(identity(grad) * rescale_grad, FLOAT32)  # MXNet rounds this product too
+    grad = cast(multiply(grad, rescale_grad), FLOAT32)  # MXNet rounds this product too
     params = beta1, beta2, epsilon, t, bias_correction, wd, 1.0, clip_gradient
     return lamb_update_phase1(weight32, grad, mean, var, *params, out)
 
@@ -171,11 +172,11 @@ def mp_lamb_update_phase2(
 @builtin("lamb_trusted", like_input, dtypes="float", indices=(1, 2))
 def _lamb_trusted(xp: Xp, g: Buffer, r1: Buffer, r2: Buffer, lower: float, upper: float) -> Buffer:
     size, slope = r1.reshape(1).astype(float), r2.reshape(1).astype(float)
-    return (g * algorithms.lamb_trust(xp, size, slope, lower, upper)).astype(g.dtype, copy=False)
+    return (g * algorithms.lamb_trust(xp, size, slope, lower, upper)).astype(g.dtype, copy=False)  # type: ignore[no-any-return]
 
 
 @_lamb_trusted.check
-def _check(g: Storage, r1: Storage, r2: Storage, lower: Any, upper: Any) -> tuple[float, float]:
+def _check(g: Shaped, r1: Shaped, r2: Shaped, lower: Any, upper: float) -> tuple[float, float]:
     if math.prod(r1.shape) != 1 or math.prod(r2.shape) != 1:
         raise ValueError("r1 and r2 must hold one number each")
     return as_float(lower, "lower_bound"), as_float(upper, "upper_bound")

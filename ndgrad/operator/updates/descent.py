@@ -204,7 +204,7 @@ def _multi_lars(
     eps: float,
     rescale: float,
 ) -> Buffer:
-    return lrs * algorithms.lars_trust(
+    return lrs * algorithms.lars_trust(  # type: ignore[no-any-return]
         xp, xp.sqrt(weights), abs(rescale) * xp.sqrt(grads), wds, eta, eps
     )
 

@@ -32,7 +32,7 @@ def _side_by_side(name: str, count: int, out: Out[A], **lists: Any) -> list[tupl
     return list(zip(*columns, strict=True))
 
 
-def _as_results(results: list[Array[A]]) -> Results[A]:
+def _as_results(results: list[A]) -> Results[A]:
     return results[0] if len(results) == 1 else results
 
 
@@ -40,7 +40,7 @@ def _sgd_family(
     operator: UpdateOperator,
     mixed: bool,
     data: Sequence[Array[A]],
-    rates: Any,
+    rates: tuple[Sequence[float], Sequence[float]] | None,
     numbers: Sequence[float],
     count: int,
     out: Out[A],

@@ -102,7 +102,7 @@ class Step:
     def _rows_apart(self) -> Iterator[Buffers]:
         """Copies of the gradient's rows of the weight and states, put back afterwards."""
         arrays = (self.weight, *self.states)
-        copies = [array.take(self.slots, axis=0) for array in arrays]
+        copies = [array.take(self.slots, axis=0) for array in arrays]  # type: ignore[arg-type]
         yield copies
         for array, rows in zip(arrays, copies, strict=True):
             array[self.slots] = rows

@@ -10,14 +10,14 @@ from typing import Any
 
 from ndgrad.core.array import A, Array, wrap
 from ndgrad.core.backend import Xp
-from ndgrad.core.dtypes import FLOAT16, FLOAT32
+from ndgrad.core.dtypes import FLOAT16, FLOAT32, DType
 from ndgrad.core.errors import naming
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import RowSparse, Sparse, Storage, convert
+from ndgrad.core.storage import RowSparse, Sparse, convert
 from ndgrad.core.tape import mode
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.backward import record_call
-from ndgrad.operator.builtin import Builtin, Composite, Options, like_input
+from ndgrad.operator.builtin import Builtin, Composite, like_input
 from ndgrad.operator.conversion import identity
 from ndgrad.operator.dispatch import Params
 from ndgrad.operator.results import check_targets
@@ -38,8 +38,7 @@ class UpdateOperator:
         self.name, self.states = f"{take.__name__}_update", states
         self._take, self._per_row, self._fills = take, per_row, fills
         self._numbers = (*_SETTINGS, *list(inspect.signature(take).parameters)[2:])
-        options: Options = {"variadic": True, "attributes": ("lazy_update", *self._numbers)}
-        written = range(2, 3 + len(states))
+        names, written = ("lazy_update", *self._numbers), range(2, 3 + len(states))
         self.in_place = Builtin(
             self.name,
             self._kernel,
@@ -47,7 +46,8 @@ class UpdateOperator:
             dtypes="any",
             optional=(2,),
             mutates=(0, *written),
-            **options,
+            variadic=True,
+            attributes=names,
         )
         self.in_place.check(self._check)
         self.in_place.check_numbers(self._check_numbers)
@@ -60,7 +60,8 @@ class UpdateOperator:
             True,
             variant="copy",
             mutates=written,
-            **options,
+            variadic=True,
+            attributes=names,
         )
 
     def __call__(self, inputs: Sequence[Array[A] | None], params: Params, out: A | None) -> A:
@@ -98,7 +99,7 @@ class UpdateOperator:
         for name, state in zip(self.states, states, strict=True):
             _check_like(name, state, (shape[0], 1)[: state.ndim] if self._per_row else shape, dtype)
 
-    def _check_numbers(self, weight: Shaped, lazy: object, *numbers: Any) -> tuple[Any, ...]:
+    def _check_numbers(self, weight: Shaped, lazy: object, *numbers: Any) -> tuple[float, ...]:
         for number in numbers:
             if type(number) is not float:
                 numbers = tuple(map(as_float, numbers, self._numbers))
@@ -109,7 +110,7 @@ class UpdateOperator:
     def _kernel(
         self,
         xp: Xp,
-        inputs: Sequence[Storage],
+        inputs: Sequence[Any],
         lazy: bool,
         rescale: float,
         clip: float,
@@ -123,8 +124,7 @@ class UpdateOperator:
         arrays = [weight, *states] if master is None else [master, *states, weight]
         slots = None
         if isinstance(grad, Sparse):
-            grad = convert(xp, grad, "row_sparse")
-            grad, slots = grad.data, grad.indices
+            grad, slots = convert(xp, grad, "row_sparse").parts
             if lazy and wd:
                 _explain_lazy_decay()
         if slots is not None or type(weight) is RowSparse:
@@ -160,7 +160,7 @@ def as_bound(limit: float) -> float:
     return limit if limit >= 0 else math.inf
 
 
-def _check_like(name: str, array: Storage, shape: tuple[int, ...], dtype: Any) -> None:
+def _check_like(name: str, array: Shaped, shape: tuple[int, ...], dtype: DType) -> None:
     if array.shape != shape:
         raise ValueError(f"{name} has shape {array.shape}, but the weight calls for {shape}")
     if array.dtype != dtype:

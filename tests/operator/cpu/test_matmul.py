@@ -7,6 +7,7 @@ import pytest
 
 from ndgrad.core import threads
 from ndgrad.operator.kernels.matmul import Factors, multiply
+from ndgrad.operator.tiers import DECLINED
 
 products = pytest.importorskip("ndgrad.operator.cpu.kernels.matmul")
 pytestmark = pytest.mark.skipif(products.LANES < 8, reason="narrow vectors leave products to BLAS")
@@ -79,7 +80,7 @@ def test_views_and_an_output_that_is_an_input():
 )
 def test_other_products_are_declined_and_still_right(left, right, dtype):
     a, b = np.ones(left, dtype), np.ones(right, dtype)
-    assert tuned(a, b) is NotImplemented
+    assert tuned(a, b) is DECLINED
     np.testing.assert_array_equal(multiply(np, a, b), a @ b, strict=True)
 
 

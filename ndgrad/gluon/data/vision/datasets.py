@@ -84,7 +84,7 @@ class _ImageDataset(Dataset):
     def __len__(self) -> int:
         return len(self._label)
 
-    def __getitem__(self, idx: Any) -> Any:
+    def __getitem__(self, idx: int) -> Any:
         sample = self._data[idx], self._label[idx]
         return sample if self._transform is None else self._transform(*sample)
 

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ndgrad import ndarray as nd
-from ndgrad.core.backend import HOST
+from ndgrad.core.backend import HOST, Buffer
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.gluon.block import Block
 from ndgrad.gluon.hybrid import HybridBlock
@@ -58,7 +59,7 @@ class RandomApply(Compose):
 
 
 class _Transform(HybridBlock):
-    def hybrid_forward(self, F: Any, x: NDArray) -> NDArray:
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
         if x.ndim not in (3, 4):
             raise InvalidValueError(
                 f"{type(self).__name__}: shape {x.shape} is no image, nor a batch"
@@ -76,7 +77,7 @@ class Cast(HybridBlock):
         super().__init__()
         self._dtype = dtype
 
-    def hybrid_forward(self, F: Any, x: NDArray) -> NDArray:
+    def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
         return x.astype(self._dtype)
 
 
@@ -257,7 +258,7 @@ class RandomFlipTopBottom(RandomFlipLeftRight):
     _axis = -3
 
 
-def _mixed(x: NDArray, matrix: Any) -> NDArray:
+def _mixed(x: NDArray, matrix: Buffer) -> NDArray:
     """Each pixel's colour times a matrix. Grey images have no colour to change."""
     return x if x.shape[-1] == 1 else x @ nd.array(np.transpose(matrix), x.ctx, x.dtype)
 

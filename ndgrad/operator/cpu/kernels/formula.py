@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from types import NotImplementedType
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from ndgrad.operator.cpu.vector.functions import FLOAT32_FUNCTIONS
 from ndgrad.operator.kernels.expression import trace
 from ndgrad.operator.kernels.formula import Formula, Operands, arrays_first
 from ndgrad.operator.routes import Kernel
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _RUN = 1 << 10  # entries in an item of work
 
@@ -42,11 +41,11 @@ def _kernel(formula: Formula, kinds: tuple[bool, ...], dtype: DType) -> Kernel |
 
 
 @tuned
-def evaluate(xp: Xp, formula: Formula, operands: Operands) -> Buffer | NotImplementedType:
+def evaluate(xp: Xp, formula: Formula, operands: Operands) -> Buffer | Declined:
     _, shape, dtype, size, out = operands
     split = dtype in COMPILED_DTYPES and operands.split(np)
     if not split or not (kernel := _kernel(formula, split[0], dtype)):
-        return NotImplemented
+        return DECLINED
     out = allocator.empty(shape, dtype) if out is None else out
     arrays = tuple(
         x.ravel() if x.flags.writeable else allocator.writable_alias(x).ravel() for x in split[1]

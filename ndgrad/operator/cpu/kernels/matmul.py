@@ -16,7 +16,7 @@ from numba import types
 
 from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT32
+from ndgrad.core.dtypes import FLOAT32, Shape
 from ndgrad.core.threads import get_num_threads
 from ndgrad.operator.cpu.runtime.compiling import helper, ordered_kernel, row_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
@@ -33,7 +33,7 @@ from ndgrad.operator.cpu.vector.simd import (
 )
 from ndgrad.operator.cpu.vector.tiles import ROWS, emit_sums, transpose_tile
 from ndgrad.operator.kernels.matmul import Factors
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 PANEL = 3 * LANES  # columns
 _DEPTH, _PANELS = 320, 8  # the most in a packed block
@@ -52,7 +52,7 @@ def _tile(vectors: int) -> Any:
     """Up to `ROWS` rows times a panel whose `width` columns reach into its last vector."""
 
     @primitive(lambda *kinds: types.none)
-    def tile(builder: Any, *values: Any) -> None:
+    def tile(builder: ir.IRBuilder, *values: ir.Value) -> None:
         a, left, panels, panel_at, c, target, addend, added, height, width, depth = values
         a_at, a_pitch, a_step = (builder.extract_value(left, i) for i in range(3))
         last = builder.sub(height, _INDEX(1))
@@ -101,7 +101,14 @@ _NARROW, _MEDIUM, _WIDE = map(_tile, (1, 2, 3))
 
 @row_kernel
 def times_panels(
-    a: Any, left: Any, panels: Any, first: int, c: Any, target: Any, bias: Any, shape: Any
+    a: Buffer,
+    left: Shape,
+    panels: Buffer,
+    first: int,
+    c: Buffer,
+    target: Any,
+    bias: Buffer,
+    shape: Shape,
 ) -> None:
     """Multiply up to `ROWS` rows of `a` by the panels from position `first`, into `c`.
 
@@ -122,7 +129,7 @@ def times_panels(
 
 
 @row_kernel
-def pack(b: Any, at: int, pitch: int, step: int, depth: int, width: int, panels: Any) -> None:
+def pack(b: Buffer, at: int, pitch: int, step: int, depth: int, width: int, panels: Buffer) -> None:
     """Copy `b[at + k * pitch + j * step]` into panels. Either `pitch` or `step` is 1."""
     if step == 1:
         for top in range(0, depth, ROWS):  # a few rows at a time, so that both sides are streams
@@ -151,7 +158,14 @@ def _part(i: int, parts: int, size: int, unit: int) -> tuple[int, int]:
 
 @row_kernel
 def _block(
-    item: int, a: Any, b: Any, bias: Any, c: Any, plan: Any, strip: Any, panels: Any
+    item: int,
+    a: Buffer,
+    b: Buffer,
+    bias: Buffer,
+    c: Buffer,
+    plan: Shape,
+    strip: Buffer,
+    panels: Buffer,
 ) -> None:
     m, n, depth, a_pitch, a_step, b_pitch, b_step, down, across = plan
     matrix, layers = item // (down * across), (depth + _DEPTH - 1) // _DEPTH
@@ -176,7 +190,9 @@ def _block(
 
 
 @ordered_kernel
-def _blocks(start: int, stop: int, a: Any, b: Any, bias: Any, c: Any, plan: Any) -> None:
+def _blocks(
+    start: int, stop: int, a: Buffer, b: Buffer, bias: Buffer, c: Buffer, plan: Shape
+) -> None:
     spare = np.empty(_LINE + _DEPTH * (LANES + _PANELS * PANEL), np.float32)
     strip = spare[_LINE - np.intp(spare.ctypes.data) // 4 % _LINE :]
     for item in range(start, stop):
@@ -209,13 +225,13 @@ def flattened(x: Buffer) -> tuple[Buffer, int, int]:
 
 
 @tuned
-def product(xp: Xp, factors: Factors, bias: Buffer | None) -> Any:
+def product(xp: Xp, factors: Factors, bias: Buffer | None) -> Buffer | Declined:
     a, b, out = factors
     if LANES < 8 or a.dtype != FLOAT32 or b.dtype != FLOAT32 or a.ndim != b.ndim or a.ndim < 2:
-        return NotImplemented
+        return DECLINED
     stack, (m, depth), n = a.shape[:-2], a.shape[-2:], b.shape[-1]
     if m < _LEAST_SIDE or n < _LEAST_SIDE or b.shape != (*stack, depth, n):
-        return NotImplemented
+        return DECLINED
     if (
         out is None
         or out.dtype != FLOAT32

@@ -10,14 +10,16 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr, Sparse
 from ndgrad.operator.cpu.runtime.compiling import kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _END = np.iinfo(np.int64).max  # beyond every column
 _STEP_COST = 8  # of one step of a merge, in streamed elements
 
 
 @kernel
-def _count_shared(start: int, stop: int, a: Any, b: Any, counts: Any) -> None:
+def _count_shared(
+    start: int, stop: int, a: tuple[Buffer, ...], b: tuple[Buffer, ...], counts: Buffer
+) -> None:
     (a_columns, a_starts), (b_columns, b_starts) = a, b
     for row in range(start, stop):
         i, j, shared = a_starts[row], b_starts[row], 0
@@ -30,7 +32,9 @@ def _count_shared(start: int, stop: int, a: Any, b: Any, counts: Any) -> None:
 
 
 @kernel
-def _merge(start: int, stop: int, a: Any, b: Any, either: bool, result: Any, others: Any) -> None:
+def _merge(
+    start: int, stop: int, a: Any, b: Any, either: bool, result: Any, others: Buffer
+) -> None:
     (a_bits, a_columns, a_starts), (b_bits, b_columns, b_starts) = a, b
     data, columns, starts = result
     for row in range(start, stop):
@@ -52,9 +56,9 @@ def _bits(x: Csr) -> tuple[Buffer, Buffer, Buffer]:
     return x.data.view(f"i{x.dtype.itemsize}"), x.indices, x.indptr
 
 
-def _line_up(a: Sparse, b: Sparse, either: bool) -> Any:
+def _line_up(a: Sparse, b: Sparse, either: bool) -> Declined | tuple[Csr, Buffer]:
     if not (isinstance(a, Csr) and isinstance(b, Csr) and b.size):
-        return NotImplemented
+        return DECLINED
     height, work = a.shape[0], (a.size + b.size) * _STEP_COST
     shared = np.zeros(height + 1, np.int64)
     parallel_for(_count_shared, height, work, a.parts[1:], b.parts[1:], shared[1:])
@@ -76,10 +80,10 @@ def _line_up(a: Sparse, b: Sparse, either: bool) -> Any:
 
 
 @tuned
-def on_either(xp: Xp, a: Sparse, b: Sparse) -> Any:
+def on_either(xp: Xp, a: Sparse, b: Sparse) -> Declined | tuple[Csr, Buffer]:
     return _line_up(a, b, either=True)
 
 
 @tuned
-def on_both(xp: Xp, a: Sparse, b: Sparse) -> Any:
+def on_both(xp: Xp, a: Sparse, b: Sparse) -> Declined | tuple[Csr, Buffer]:
     return _line_up(a, b, either=False)

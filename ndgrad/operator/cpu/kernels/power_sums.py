@@ -12,7 +12,7 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
-from ndgrad.core.storage import Csr
+from ndgrad.core.storage import Csr, Storage
 from ndgrad.operator.arguments import Axes, around, reduced_shape
 from ndgrad.operator.cpu.runtime.compiling import (
     COMPILED_DTYPES,
@@ -23,6 +23,7 @@ from ndgrad.operator.cpu.runtime.compiling import (
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 from ndgrad.operator.cpu.vector.simd import (
     LANES,
+    Vector,
     is_double,
     load,
     maximum,
@@ -33,7 +34,7 @@ from ndgrad.operator.cpu.vector.simd import (
     where,
 )
 from ndgrad.operator.cpu.vector.streaming import AHEAD, put, spans
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _BLOCK = 1 << 14  # entries in one partial sum, fixed so that threads do not change the result
 TILE = 1 << 11  # inner positions handled together
@@ -43,17 +44,17 @@ _TRACE = 1e-305  # added for each non-zero float64, so that only a slice of zero
 
 
 @helper
-def magnitudes(x: Any, values: Any, ord: int) -> Any:
+def magnitudes(x: Buffer, values: Vector, ord: int) -> Vector:
     """The magnitudes or squares of a vector that was read from `x`."""
     if ord == 1:
-        return maximum(values, 0 - values)
+        return maximum(values, 0 - values)  # type: ignore[no-any-return]
     if is_double(x):
-        return values * values + where(values != 0, splat(_TRACE), splat(0.0))
-    return values * values
+        return values * values + where(values != 0, splat(_TRACE), splat(0.0))  # type: ignore[no-any-return]
+    return values * values  # type: ignore[no-any-return]
 
 
 @helper
-def row_sum(x: Any, begin: int, end: int, ord: int) -> Any:
+def row_sum(x: Buffer, begin: int, end: int, ord: int) -> Any:
     total = splat(0.0)
     if end - begin >= _LONG:
         part = (end - begin) // (_STREAMS * LANES) * LANES
@@ -73,7 +74,14 @@ def row_sum(x: Any, begin: int, end: int, ord: int) -> Any:
 
 @helper
 def add_columns(
-    dy: Any, x: Any, corner: int, height: int, width: int, ord: int, sums: Any, along: Any
+    dy: Buffer | None,
+    x: Buffer,
+    corner: int,
+    height: int,
+    width: int,
+    ord: int,
+    sums: Buffer,
+    along: Buffer,
 ) -> None:
     """Add a tile's powers, by column, to `sums`; with `dy`, add the tile of `dy * x` to `along`."""
     pitch = x.shape[2]
@@ -95,7 +103,7 @@ def add_columns(
 
 
 @row_kernel
-def _sum_rows(start: int, stop: int, x: Any, ord: int, sums: Any) -> None:
+def _sum_rows(start: int, stop: int, x: Buffer, ord: int, sums: Buffer) -> None:
     n, blocks = x.shape[1], sums.shape[1]
     row, block = divmod(start, blocks)
     for _ in range(start, stop):
@@ -105,7 +113,7 @@ def _sum_rows(start: int, stop: int, x: Any, ord: int, sums: Any) -> None:
 
 
 @row_kernel
-def _sum_columns(start: int, stop: int, x: Any, ord: int, depth: int, sums: Any) -> None:
+def _sum_columns(start: int, stop: int, x: Buffer, ord: int, depth: int, sums: Buffer) -> None:
     (_, length, inner), blocks, tiles = x.shape, sums.shape[1], -(-x.shape[2] // TILE)
     for item in range(start, stop):
         outer, block, left = item // tiles // blocks, item // tiles % blocks, item % tiles * TILE
@@ -119,7 +127,7 @@ def last_run(axes: Axes) -> int:
     return next(axis for axis in reversed(axes) if axis - 1 not in axes)
 
 
-def _in_range(x: Any, sums: Buffer) -> bool:
+def _in_range(x: Storage, sums: Buffer) -> bool:
     return bool(x.dtype == FLOAT32 or (((sums > 1e-270) | (sums == 0)) & (sums < 1e290)).all())
 
 
@@ -128,9 +136,11 @@ def floor_in_range(floor: float) -> bool:
 
 
 @tuned
-def power_sums(xp: Xp, x: Buffer, axes: Axes, ord: int, floor: float) -> Any:
+def power_sums(
+    xp: Xp, x: Buffer, axes: Axes, ord: int, floor: float
+) -> Declined | tuple[float, Buffer]:
     if x.dtype not in COMPILED_DTYPES or not axes or not floor_in_range(floor):
-        return NotImplemented
+        return DECLINED
     first = last_run(axes)
     outer, length, inner = around(x.shape, first, axes[-1])
     if inner == 1:
@@ -145,17 +155,19 @@ def power_sums(xp: Xp, x: Buffer, axes: Axes, ord: int, floor: float) -> Any:
     total = total.reshape(reduced_shape(x.shape, tuple(range(first, axes[-1] + 1))))
     if first != axes[0]:
         total = total.sum(axis=axes, keepdims=True)
-    return (1.0, total) if _in_range(x, total) else NotImplemented
+    return (1.0, total) if _in_range(x, total) else DECLINED
 
 
 @row_kernel
-def _sum_segments(start: int, stop: int, data: Any, indptr: Any, ord: int, sums: Any) -> None:
+def _sum_segments(
+    start: int, stop: int, data: Buffer, indptr: Buffer, ord: int, sums: Buffer
+) -> None:
     for row in range(start, stop):
         sums[row] = row_sum(data, indptr[row], indptr[row + 1], ord)
 
 
 @row_kernel
-def _sum_by_column(data: Any, columns: Any, ord: int, sums: Any) -> None:
+def _sum_by_column(data: Buffer, columns: Buffer, ord: int, sums: Buffer) -> None:
     for i in range(len(data)):
         value = np.float64(data[i])
         trace = _TRACE if is_double(data) and value != 0 else 0.0
@@ -163,31 +175,33 @@ def _sum_by_column(data: Any, columns: Any, ord: int, sums: Any) -> None:
 
 
 @tuned
-def csr_power_sums(xp: Xp, x: Csr, axis: int, ord: int, floor: float) -> Any:
+def csr_power_sums(
+    xp: Xp, x: Csr, axis: int, ord: int, floor: float
+) -> Declined | tuple[float, Buffer]:
     if x.dtype not in COMPILED_DTYPES or not floor_in_range(floor):
-        return NotImplemented
+        return DECLINED
     if axis == 1:
         sums = np.empty(x.shape[0])
         parallel_for(_sum_segments, len(sums), x.size + 8 * len(sums), x.data, x.indptr, ord, sums)
     else:
         sums = np.zeros(x.shape[1])
         _sum_by_column(x.data, x.indices, ord, sums)
-    return (1.0, sums) if _in_range(x, sums) else NotImplemented
+    return (1.0, sums) if _in_range(x, sums) else DECLINED
 
 
 @helper
-def _directions(x: Any, at: int, end: int, ord: int) -> Any:
+def _directions(x: Buffer, at: int, end: int, ord: int) -> Vector:
     """Some entries, or for the L1 norm their signs."""
     prefetch(x, at + AHEAD)
     values = load(x, at, end, 0.0)
     if ord == 2:
-        return values
+        return values  # type: ignore[no-any-return]
     signs = where(values >= 0, splat(1.0), where(splat(0.0) >= values, splat(-1.0), values))
-    return where(values != 0, signs, splat(0.0))
+    return where(values != 0, signs, splat(0.0))  # type: ignore[no-any-return]
 
 
 @row_kernel
-def _scale_rows(start: int, stop: int, x: Any, slopes: Any, ord: int, out: Any) -> None:
+def _scale_rows(start: int, stop: int, x: Buffer, slopes: Buffer, ord: int, out: Buffer) -> None:
     n, blocks = x.shape[1], -(-x.shape[1] // _BLOCK)
     row, block = divmod(start, blocks)
     for _ in range(start, stop):
@@ -199,7 +213,7 @@ def _scale_rows(start: int, stop: int, x: Any, slopes: Any, ord: int, out: Any) 
 
 
 @row_kernel
-def _scale_columns(start: int, stop: int, x: Any, slopes: Any, ord: int, out: Any) -> None:
+def _scale_columns(start: int, stop: int, x: Buffer, slopes: Buffer, ord: int, out: Buffer) -> None:
     _, length, inner = x.shape
     for item in range(start, stop):
         shift = (item // length - item) * inner
@@ -210,10 +224,12 @@ def _scale_columns(start: int, stop: int, x: Any, slopes: Any, ord: int, out: An
 
 
 @tuned
-def spread_slopes(xp: Xp, x: Buffer, scale: Any, slopes: Buffer, ord: int, out: Any) -> Any:
+def spread_slopes(
+    xp: Xp, x: Buffer, scale: Buffer | float, slopes: Buffer, ord: int, out: Buffer | None
+) -> Buffer | Declined:
     axes = tuple(axis for axis, size in enumerate(slopes.shape) if size != x.shape[axis])
     if x.dtype not in COMPILED_DTYPES or not isinstance(scale, float) or not axes:
-        return NotImplemented
+        return DECLINED
     first, last = last_run(axes), axes[-1]
     outer, length, inner = shape = around(x.shape, first, last)
     if first != axes[0]:
@@ -225,6 +241,6 @@ def spread_slopes(xp: Xp, x: Buffer, scale: Any, slopes: Buffer, ord: int, out: 
         views = x.reshape(outer, length), slopes.reshape(outer), ord, out.reshape(outer, length)
         parallel_for(_scale_rows, outer * -(-length // _BLOCK), 2 * x.size, *views)
     else:
-        views = x.reshape(shape), slopes.reshape(outer, inner), ord, out.reshape(shape)
-        parallel_for(_scale_columns, outer * length, 2 * x.size, *views)
+        blocks = x.reshape(shape), slopes.reshape(outer, inner), ord, out.reshape(shape)
+        parallel_for(_scale_columns, outer * length, 2 * x.size, *blocks)
     return out

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ndgrad.core import allocator
@@ -12,7 +10,7 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.cpu.runtime.compiling import COMPILED_DTYPES, ordered_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 from ndgrad.operator.cpu.vector.simd import prefetch
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _AHEAD = 16  # rows that are on their way from memory while one is handled
 _LEAD = 128  # entries of a row to ask for; the processor then follows a longer row by itself
@@ -35,9 +33,9 @@ def _gather(start: int, stop: int, table: Buffer, ids: Buffer, out: Buffer) -> N
 
 
 @tuned
-def gather_rows(xp: Xp, table: Buffer, ids: Buffer) -> Any:
+def gather_rows(xp: Xp, table: Buffer, ids: Buffer) -> Buffer | Declined:
     if table.dtype not in COMPILED_DTYPES:
-        return NotImplemented
+        return DECLINED
     out = allocator.empty((len(ids), table.shape[1]), table.dtype)
     parallel_for(_gather, len(ids), out.size, table, ids, out)
     return out
@@ -57,9 +55,11 @@ def _sum(start: int, stop: int, rows: Buffer, slots: Buffer, out: Buffer) -> Non
 
 
 @tuned
-def sum_rows(xp: Xp, rows: Buffer, ids: Buffer, count: int, out: Buffer | None) -> Any:
+def sum_rows(
+    xp: Xp, rows: Buffer, ids: Buffer, count: int, out: Buffer | None
+) -> Buffer | Declined:
     if rows.dtype not in COMPILED_DTYPES:
-        return NotImplemented
+        return DECLINED
     width = rows.shape[1]
     if out is None:
         out = allocator.empty((count, width), rows.dtype)
@@ -101,8 +101,11 @@ def _distinct(ids: Buffer, bits: int) -> tuple[Buffer, Buffer]:
 
 
 @tuned
-def sum_distinct_rows(xp: Xp, rows: Buffer, ids: Buffer, count: int) -> Any:
+def sum_distinct_rows(
+    xp: Xp, rows: Buffer, ids: Buffer, count: int
+) -> Declined | tuple[Buffer, Buffer]:
     if rows.dtype not in COMPILED_DTYPES:
-        return NotImplemented
+        return DECLINED
     distinct, slots = _distinct(ids, count.bit_length())
-    return sum_rows(xp, rows, slots, len(distinct), None), distinct
+    sums = sum_rows(xp, rows, slots, len(distinct), None)
+    return DECLINED if sums is DECLINED else (sums, distinct)

@@ -11,7 +11,7 @@ from ndgrad.core.storage import Csr
 from ndgrad.operator.arguments import Axes, around, reduced_shape
 from ndgrad.operator.cpu.runtime.compiling import COMPILED_DTYPES, kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _BLOCK = 1 << 14  # entries in one partial sum, fixed so that threads do not change the result
 _TILE = 1 << 11  # inner positions handled together
@@ -27,7 +27,7 @@ def _total(values: Any) -> float:
 
 
 @kernel
-def _sum_runs(start: int, stop: int, x: Any, sums: Any) -> None:
+def _sum_runs(start: int, stop: int, x: Buffer, sums: Buffer) -> None:
     row, block = divmod(start, sums.shape[1])
     for _ in range(start, stop):
         sums[row, block] = _total(x[row, block * _BLOCK : (block + 1) * _BLOCK])
@@ -37,7 +37,7 @@ def _sum_runs(start: int, stop: int, x: Any, sums: Any) -> None:
 
 
 @kernel
-def _sum_tiles(start: int, stop: int, x: Any, depth: int, sums: Any) -> None:
+def _sum_tiles(start: int, stop: int, x: Buffer, depth: int, sums: Buffer) -> None:
     tiles = -(-x.shape[2] // _TILE)
     for item in range(start, stop):
         slab, tile = divmod(item, tiles)
@@ -51,9 +51,9 @@ def _sum_tiles(start: int, stop: int, x: Any, depth: int, sums: Any) -> None:
 
 
 @tuned
-def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Any:
+def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Buffer | Declined:
     if x.dtype not in COMPILED_DTYPES or not axes:
-        return NotImplemented
+        return DECLINED
     run = 1  # the last adjacent axes are summed here, and NumPy sums what little is left
     while run < len(axes) and axes[-run - 1] == axes[-run] - 1:
         run += 1
@@ -73,21 +73,21 @@ def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Any:
 
 
 @kernel
-def _sum_stored_rows(start: int, stop: int, data: Any, indptr: Any, sums: Any) -> None:
+def _sum_stored_rows(start: int, stop: int, data: Buffer, indptr: Buffer, sums: Buffer) -> None:
     for row in range(start, stop):
         sums[row] = _total(data[indptr[row] : indptr[row + 1]])
 
 
 @kernel
-def _sum_stored_columns(data: Any, indices: Any, sums: Any) -> None:
+def _sum_stored_columns(data: Buffer, indices: Buffer, sums: Buffer) -> None:
     for i in range(len(data)):
         sums[np.uint64(indices[i])] += data[i]
 
 
 @tuned
-def csr_totals(xp: Xp, x: Csr, axis: int) -> Any:
+def csr_totals(xp: Xp, x: Csr, axis: int) -> Buffer | Declined:
     if x.dtype not in COMPILED_DTYPES:
-        return NotImplemented
+        return DECLINED
     sums = np.zeros(x.shape[1 - axis])
     if axis == 1:
         parallel_for(_sum_stored_rows, len(sums), x.size, x.data, x.indptr, sums)

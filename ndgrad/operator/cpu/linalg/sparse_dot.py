@@ -29,7 +29,7 @@ from ndgrad.operator.cpu.vector.simd import (
     store,
     store_all,
 )
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _ENTRIES_AHEAD: Any = np.uint64(128)  # how early a gathered row is asked for
 _GATHER_COST = 4  # of fetching a row, in streamed elements
@@ -37,9 +37,9 @@ _DIGIT_BITS = 11  # the counts of one radix pass stay in the first-level cache
 
 
 @tuned
-def csr_times_dense(xp: Xp, a: Csr, b: Buffer) -> Buffer:
+def csr_times_dense(xp: Xp, a: Csr, b: Buffer) -> Buffer | Declined:
     if b.dtype not in COMPILED_DTYPES:
-        return NotImplemented
+        return DECLINED
     width = b.shape[1]
     y = allocator.empty((a.shape[0], width), b.dtype)
     # Threads share out entries and not rows, since a few rows may hold most of them.
@@ -132,10 +132,10 @@ def _times_matrix(
 
 
 @tuned
-def transposed_columns(xp: Xp, a: Csr) -> Any:
+def transposed_columns(xp: Xp, a: Csr) -> Declined | tuple[Csr, Buffer]:
     entry_bits, column_bits = (a.size - 1).bit_length(), max(a.shape[1] - 1, 1).bit_length()
     if a.dtype not in COMPILED_DTYPES or entry_bits + column_bits > 64:
-        return NotImplemented
+        return DECLINED
     data, rows, indptr, columns = _transpose(
         a.data, a.indices, a.indptr, np.uint64(entry_bits), column_bits
     )

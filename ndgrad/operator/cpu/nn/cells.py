@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from types import NotImplementedType
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32
@@ -13,7 +12,7 @@ from ndgrad.operator.cpu.vector.functions import FLOAT32_FUNCTIONS
 from ndgrad.operator.kernels.expression import Symbolic, Term, trace
 from ndgrad.operator.nn.cells import CELLS, Buffers, Clip
 from ndgrad.operator.routes import Kernel
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 
 @functools.cache
@@ -100,13 +99,13 @@ def step(
     bias: Buffer,
     states: Buffers,
     clip: Clip | None,
-) -> NotImplementedType | None:
+) -> Declined | None:
     states = (
         states[1] if mode == "lstm" else states[0],
         *states[1:],
     )  # a projected `h` is narrower
     if not _suits(mode, states, clip):
-        return NotImplemented
+        return DECLINED
     forward_kernel(mode)(0, len(gates), 0, gates, recurrent, bias, states)
     return None
 
@@ -120,10 +119,10 @@ def step_gradient(
     d_gates: Buffer,
     d_recurrent: Buffer,
     clip: Clip | None,
-) -> NotImplementedType | None:
+) -> Declined | None:
     known = (known[1] if mode == "lstm" else known[0], *known[1:])
     if not _suits(mode, known, clip):
-        return NotImplemented
+        return DECLINED
     n, arrays = known[0].shape[1], (gates, d_gates, d_recurrent)
     backward_kernel(mode)(0, len(gates), 0, 0, n, arrays, known[:3], known[3:])
     return None

@@ -15,7 +15,7 @@ from ndgrad.core.dtypes import Shape
 from ndgrad.operator.cpu.runtime.compiling import destination, helper, ordered_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 from ndgrad.operator.nn.dropout import boost
-from ndgrad.operator.tiers import tuned, widened
+from ndgrad.operator.tiers import DECLINED, Declined, tuned, widened
 
 _U = np.uint64
 _STRIDE, _FIRST, _SECOND = _U(0x9E3779B97F4A7C15), _U(0xBF58476D1CE4E5B9), _U(0x94D049BB133111EB)
@@ -30,7 +30,7 @@ def _draw(state: Any) -> Any:
 
 @ordered_kernel
 def _drop(
-    start: int, stop: int, x: Any, key: Any, least: Any, gain: Any, kept: Any, out: Any
+    start: int, stop: int, x: Buffer, key: int, least: Any, gain: float, kept: Buffer, out: Buffer
 ) -> None:
     x, kept, out = x[start:stop], kept[start:stop], out[start:stop]
     state, zero = key + _U(start) * _STRIDE, x.dtype.type(0)
@@ -42,7 +42,7 @@ def _drop(
 
 
 @ordered_kernel
-def _keep(start: int, stop: int, x: Any, kept: Any, gain: Any, out: Any) -> None:
+def _keep(start: int, stop: int, x: Buffer, kept: Buffer, gain: float, out: Buffer) -> None:
     x, kept, out, zero = x[start:stop], kept[start:stop], out[start:stop], x.dtype.type(0)
     for i in range(len(x)):
         value = x[i] * gain
@@ -53,7 +53,7 @@ def _keep(start: int, stop: int, x: Any, kept: Any, gain: Any, out: Any) -> None
 @widened
 def drop(xp: Xp, x: Buffer, p: float, draws: Shape) -> Any:
     if draws != x.shape:
-        return NotImplemented
+        return DECLINED
     out, kept = np.empty_like(x), np.empty(x.shape, bool)
     settings = HOST.generator.integers(2**64, dtype=_U), _U(p * 2**32), x.dtype.type(boost(p))
     parallel_for(_drop, x.size, 3 * x.size, x.ravel(), *settings, kept.ravel(), out.ravel())
@@ -62,9 +62,9 @@ def drop(xp: Xp, x: Buffer, p: float, draws: Shape) -> Any:
 
 @tuned
 @widened
-def keep(xp: Xp, x: Buffer, kept: Buffer, p: float, out: Any) -> Any:
+def keep(xp: Xp, x: Buffer, kept: Buffer, p: float, out: Buffer | None) -> Buffer | Declined:
     if kept.shape != x.shape:
-        return NotImplemented
+        return DECLINED
     out, gain = destination(out, x), x.dtype.type(boost(p))
     parallel_for(_keep, x.size, 2 * x.size, x.ravel(), kept.ravel(), gain, out.ravel())
     return out

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT32
+from ndgrad.core.dtypes import FLOAT32, Shape
 from ndgrad.operator.arguments import around, reduced_shape
 from ndgrad.operator.cpu.runtime.compiling import destination, helper, ordered_kernel, row_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
@@ -27,7 +27,7 @@ from ndgrad.operator.cpu.vector.simd import (
     sum_lanes,
     wide,
 )
-from ndgrad.operator.tiers import tuned, widened
+from ndgrad.operator.tiers import DECLINED, Declined, tuned, widened
 
 _F = np.float32
 _ZERO, _INF = _F(0), _F(math.inf)
@@ -37,7 +37,7 @@ _NO_LENGTHS = np.empty(0, np.int64)
 
 
 @helper
-def _extent(x: Any, lengths: Any, row: int) -> tuple[int, int]:
+def _extent(x: Buffer, lengths: Buffer, row: int) -> tuple[int, int]:
     """The flat positions at which a row's entries begin and end."""
     begin = row * x.shape[1]
     return begin, begin + (lengths[row] if len(lengths) else x.shape[1])
@@ -76,14 +76,21 @@ def _log(exp_sum: float) -> Any:
 
 
 @helper
-def _clear(out: Any, begin: int, end: int) -> None:
+def _clear(out: Buffer, begin: int, end: int) -> None:
     for at in range(begin, end, LANES):
         store(out, at, end, _ZERO)
 
 
 @row_kernel
 def _rows(
-    start: int, stop: int, x: Any, lengths: Any, found: Any, scale: Any, log: bool, out: Any
+    start: int,
+    stop: int,
+    x: Buffer,
+    lengths: Buffer,
+    found: Buffer,
+    scale: float,
+    log: bool,
+    out: Buffer,
 ) -> None:
     depth = max(1, _BLOCK // x.shape[1])
     for first in range(start, stop, depth):
@@ -133,7 +140,7 @@ def _tile(item: int, inner: int) -> tuple[int, int, int]:
 
 
 @ordered_kernel
-def _columns(start: int, stop: int, x: Any, scale: Any, log: bool, out: Any) -> None:
+def _columns(start: int, stop: int, x: Buffer, scale: float, log: bool, out: Buffer) -> None:
     for item in range(start, stop):
         outer, left, right = _tile(item, x.shape[2])
         peaks, sums = _column_partition(x[outer], left, right, scale)
@@ -151,7 +158,7 @@ def _columns(start: int, stop: int, x: Any, scale: Any, log: bool, out: Any) -> 
 
 
 @ordered_kernel
-def _partition_columns(start: int, stop: int, x: Any, found: Any) -> None:
+def _partition_columns(start: int, stop: int, x: Any, found: Buffer) -> None:
     for item in range(start, stop):
         outer, left, right = _tile(item, x.shape[2])
         peaks, sums = _column_partition(x[outer], left, right, _F(1))
@@ -161,7 +168,14 @@ def _partition_columns(start: int, stop: int, x: Any, found: Any) -> None:
 
 @row_kernel
 def _gradient_rows(
-    start: int, stop: int, dy: Any, y: Any, lengths: Any, scale: Any, log: bool, out: Any
+    start: int,
+    stop: int,
+    dy: Buffer,
+    y: Buffer,
+    lengths: Buffer,
+    scale: float,
+    log: bool,
+    out: Buffer,
 ) -> None:
     for row in range(start, stop):
         (begin, end), sums = _extent(y, lengths, row), splat(0.0)
@@ -179,7 +193,7 @@ def _gradient_rows(
 
 @ordered_kernel
 def _gradient_columns(
-    start: int, stop: int, dy: Any, y: Any, scale: Any, log: bool, out: Any
+    start: int, stop: int, dy: Buffer, y: Buffer, scale: float, log: bool, out: Buffer
 ) -> None:
     for item in range(start, stop):
         outer, left, right = _tile(item, y.shape[2])
@@ -200,7 +214,14 @@ def _gradient_columns(
 
 @row_kernel
 def _picked_rows(
-    start: int, stop: int, dy: Any, x: Any, picks: Any, peaks: Any, log_sums: Any, out: Any
+    start: int,
+    stop: int,
+    dy: Buffer,
+    x: Buffer,
+    picks: Buffer,
+    peaks: Buffer,
+    log_sums: Buffer,
+    out: Buffer,
 ) -> None:
     for row in range(start, stop):
         begin, end = row * x.shape[1], (row + 1) * x.shape[1]
@@ -212,7 +233,14 @@ def _picked_rows(
 
 @row_kernel
 def _picked_columns(
-    start: int, stop: int, dy: Any, x: Any, picks: Any, peaks: Any, log_sums: Any, out: Any
+    start: int,
+    stop: int,
+    dy: Buffer,
+    x: Buffer,
+    picks: Buffer,
+    peaks: Buffer,
+    log_sums: Buffer,
+    out: Buffer,
 ) -> None:
     for item in range(start, stop):
         outer, row = divmod(item, x.shape[1])
@@ -222,7 +250,7 @@ def _picked_columns(
             target[i] = (_F(pick[i] == row) - exp32(source[i] - peak[i] - log_sum[i])) * head[i]
 
 
-def _view(x: Buffer, axis: int) -> tuple[Any, int]:
+def _view(x: Buffer, axis: int) -> tuple[Shape, int]:
     """The shape in which kernels see `x`, with two axes for rows, and the items of work."""
     outer, classes, inner = around(x.shape, axis, axis)
     if inner == 1:
@@ -231,13 +259,19 @@ def _view(x: Buffer, axis: int) -> tuple[Any, int]:
 
 
 def _by_slices(
-    loops: Any, arrays: list[Buffer], lengths: Any, axis: int, scale: float, log: bool, out: Any
-) -> Any:
+    loops: Any,
+    arrays: list[Buffer],
+    lengths: Buffer | None,
+    axis: int,
+    scale: float,
+    log: bool,
+    out: Buffer | None,
+) -> Buffer | Declined:
     x = arrays[-1]
     shape, count = _view(x, axis)
     strided = len(shape) == 3
     if x.dtype != FLOAT32 or (strided and lengths is not None):
-        return NotImplemented
+        return DECLINED
     out, views = destination(out, x), [array.reshape(shape) for array in arrays]
     if not strided:
         views.append(_NO_LENGTHS if lengths is None else lengths.ravel())
@@ -249,20 +283,22 @@ def _by_slices(
 
 @tuned
 @widened
-def normalized_exp(xp: Xp, x: Buffer, lengths: Any, axis: int, scale: float, log: bool) -> Any:
+def normalized_exp(
+    xp: Xp, x: Buffer, lengths: Buffer | None, axis: int, scale: float, log: bool
+) -> Buffer | Declined:
     return _by_slices((_rows, _columns), [x], lengths, axis, scale, log, None)
 
 
 @tuned
 @widened
-def normalized_exp_gradient(xp: Xp, dy: Buffer, y: Buffer, *settings: Any) -> Any:
+def normalized_exp_gradient(xp: Xp, dy: Buffer, y: Buffer, *settings: Any) -> Buffer | Declined:
     return _by_slices((_gradient_rows, _gradient_columns), [dy, y], *settings)
 
 
 @tuned
-def log_partition(xp: Xp, x: Buffer, axis: int) -> Any:
+def log_partition(xp: Xp, x: Buffer, axis: int) -> Declined | tuple[Buffer, Buffer]:
     if x.dtype != FLOAT32:
-        return NotImplemented
+        return DECLINED
     shape, count = _view(x, axis)
     found = np.empty((2, *shape[::2]))
     if len(shape) == 2:
@@ -275,10 +311,17 @@ def log_partition(xp: Xp, x: Buffer, axis: int) -> Any:
 
 @tuned
 def picked_gradient(
-    xp: Xp, dy: Buffer, x: Buffer, picks: Buffer, peak: Buffer, log_sum: Buffer, axis: int, out: Any
-) -> Any:
+    xp: Xp,
+    dy: Buffer,
+    x: Buffer,
+    picks: Buffer,
+    peak: Buffer,
+    log_sum: Buffer,
+    axis: int,
+    out: Buffer | None,
+) -> Buffer | Declined:
     if x.dtype != FLOAT32:
-        return NotImplemented
+        return DECLINED
     shape, out = _view(x, axis)[0], destination(out, x)
     dy, *others = (each.reshape(shape[::2]) for each in (dy, picks, peak, log_sum))
     loop, count = (

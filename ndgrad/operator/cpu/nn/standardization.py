@@ -19,6 +19,7 @@ from ndgrad.operator.cpu.runtime.compiling import destination, helper, row_kerne
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 from ndgrad.operator.cpu.vector.simd import (
     LANES,
+    Vector,
     load,
     prefetch,
     splat,
@@ -26,7 +27,7 @@ from ndgrad.operator.cpu.vector.simd import (
     sum_lanes,
 )
 from ndgrad.operator.nn.standardization import first_entries
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, tuned
 
 _BLOCK = 1 << 16  # entries in one partial sum, fixed so that threads do not change the result
 _SHORT = 32  # runs of one channel shorter than this are vectorised across channels instead
@@ -34,7 +35,9 @@ _LEAST, _MOST = 1e-200, 1e200  # the safe range of a float64 variance
 
 
 @helper
-def _sums(dy: Any, x: Any, gamma: Any, row: int, pivot: float) -> tuple[float, float, float, float]:
+def _sums(
+    dy: Buffer | None, x: Buffer, gamma: Buffer | None, row: int, pivot: float
+) -> tuple[float, float, float, float]:
     """A row's sums of `d`, `d²`, `g` and `g d`, where `d = x - pivot` and `g = dy * gamma`."""
     n = x.shape[1]
     begin, end = row * n, (row + 1) * n
@@ -53,7 +56,9 @@ def _sums(dy: Any, x: Any, gamma: Any, row: int, pivot: float) -> tuple[float, f
 
 
 @helper
-def _row_moments(dy: Any, x: Any, gamma: Any, row: int) -> tuple[float, float, float, float, float]:
+def _row_moments(
+    dy: Buffer | None, x: Buffer, gamma: Buffer | None, row: int
+) -> tuple[float, float, float, float, float]:
     """A pivot, the mean beyond it, the variance, the mean of `g` and its covariance with `x`."""
     pivot, share = np.float64(x[row, 0]), 1 / x.shape[1]
     if x.itemsize == 8:
@@ -66,7 +71,14 @@ def _row_moments(dy: Any, x: Any, gamma: Any, row: int) -> tuple[float, float, f
 
 @row_kernel
 def _layer(
-    start: int, stop: int, x: Any, gamma: Any, beta: Any, eps: float, statistics: Any, out: Any
+    start: int,
+    stop: int,
+    x: Buffer,
+    gamma: Buffer,
+    beta: Buffer,
+    eps: float,
+    statistics: Buffer,
+    out: Buffer,
 ) -> bool:
     n = x.shape[1]
     for row in range(start, stop):
@@ -85,7 +97,15 @@ def _layer(
 
 @row_kernel
 def _layer_gradient(
-    start: int, stop: int, dy: Any, x: Any, gamma: Any, eps: float, depth: int, sums: Any, out: Any
+    start: int,
+    stop: int,
+    dy: Buffer,
+    x: Buffer,
+    gamma: Buffer,
+    eps: float,
+    depth: int,
+    sums: Buffer,
+    out: Buffer,
 ) -> bool:
     """Each item is `depth` rows. `sums` or `out` is empty if those gradients are not wanted."""
     n = x.shape[1]
@@ -110,12 +130,14 @@ def _layer_gradient(
 
 
 @helper
-def _accumulate(sums: Any, at: int, end: int, terms: Any) -> None:
+def _accumulate(sums: Buffer, at: int, end: int, terms: Vector) -> None:
     store(sums, at, end, load(sums, at, end, 0.0) + terms)
 
 
 @row_kernel
-def _run_sums(start: int, stop: int, dy: Any, x: Any, pivots: Any, sums: Any) -> None:
+def _run_sums(
+    start: int, stop: int, dy: Buffer | None, x: Buffer, pivots: Buffer, sums: Buffer
+) -> None:
     for row in range(start, stop):
         found = _sums(dy, x, None, row, pivots[row % len(pivots)])
         sums[0, row], sums[1, row], sums[2, row], sums[3, row] = found
@@ -123,7 +145,7 @@ def _run_sums(start: int, stop: int, dy: Any, x: Any, pivots: Any, sums: Any) ->
 
 @row_kernel
 def _column_sums(
-    start: int, stop: int, dy: Any, x: Any, pivots: Any, depth: int, sums: Any
+    start: int, stop: int, dy: Buffer | None, x: Buffer, pivots: Buffer, depth: int, sums: Buffer
 ) -> None:
     for row in range(start * depth, min(stop * depth, len(x))):
         source, first, second = x[row], sums[0, row // depth], sums[1, row // depth]
@@ -140,7 +162,9 @@ def _column_sums(
 
 
 @row_kernel
-def _combine_runs(start: int, stop: int, dy: Any, x: Any, terms: Any, out: Any) -> None:
+def _combine_runs(
+    start: int, stop: int, dy: Buffer | None, x: Buffer, terms: Buffer, out: Buffer
+) -> None:
     for row in range(start, stop):
         k, end = row % terms.shape[1], (row + 1) * x.shape[1]
         pivot, slope, shift, gain = terms[0, k], terms[1, k], terms[2, k], terms[3, k]
@@ -152,7 +176,9 @@ def _combine_runs(start: int, stop: int, dy: Any, x: Any, terms: Any, out: Any) 
 
 
 @row_kernel
-def _combine_columns(start: int, stop: int, dy: Any, x: Any, terms: Any, out: Any) -> None:
+def _combine_columns(
+    start: int, stop: int, dy: Buffer | None, x: Buffer, terms: Buffer, out: Buffer
+) -> None:
     pivot, slope, shift, gain = terms[0], terms[1], terms[2], terms[3]
     for row in range(start, stop):
         source, target = x[row], out[row]
@@ -170,7 +196,7 @@ def _depth(width: int) -> int:
     return max(64, _BLOCK // width)
 
 
-def _matrices(shape: Shape, axes: Axes, *arrays: Any) -> tuple[bool, list[Any]]:
+def _matrices(shape: Shape, axes: Axes, *arrays: Buffer | None) -> tuple[bool, list[Any]]:
     """Whether each row is an example, with channels in columns, or one run of a channel."""
     columns = 0 in axes and shape[2] < _SHORT
     width = shape[1] * shape[2] if columns else shape[2]
@@ -190,10 +216,12 @@ def _channel_means(dy: Any, x: Buffer, shape: Shape, axes: Axes, pivots: Buffer)
         sums = np.empty((4, len(x)))
         parallel_for(_run_sums, len(x), 2 * x.size, dy, x, pivots, sums)
         sums = sums.reshape(4, -1, len(pivots)).sum(axis=1)
-    return sums * (len(pivots) / x.size)
+    return sums * (len(pivots) / x.size)  # type: ignore[no-any-return]
 
 
-def _channel_moments(dy: Any, x: Buffer, shape: Shape, axes: Axes, eps: float) -> Any:
+def _channel_moments(
+    dy: Buffer | None, x: Buffer, shape: Shape, axes: Axes, eps: float
+) -> tuple[Buffer, Buffer, Buffer, Buffer, Buffer] | None:
     """`_row_moments` of each slice, as (slices of a channel, channels); None if they are unsafe."""
     pivots = first_entries(x.reshape(shape), axes).astype(np.float64).ravel()
     if x.itemsize == 8:
@@ -213,7 +241,9 @@ def _channel_moments(dy: Any, x: Buffer, shape: Shape, axes: Axes, eps: float) -
     )
 
 
-def _combine(dy: Any, x: Buffer, shape: Shape, axes: Axes, given: Any, out: Buffer) -> Buffer:
+def _combine(
+    dy: Any, x: Buffer, shape: Shape, axes: Axes, given: tuple[Buffer, ...], out: Buffer
+) -> Buffer:
     """`(x - pivot) * slope + shift`; with `dy`, that plus `dy`, times `gain`."""
     terms = np.empty((4, given[0].size))
     for term, values in zip(terms, given, strict=False):
@@ -257,11 +287,11 @@ def standardize(
         if not parallel_for(
             _layer, len(rows), 3 * x.size, rows, gamma, beta, eps, statistics, target
         ):
-            return NotImplemented
+            return DECLINED
         y = y if shape[2] == 1 else _from_rows(y, shape, x)
         return y.astype(dtype, copy=False), *statistics.reshape(2, shape[0], 1, shape[2])
     if (moments := _channel_moments(None, x, shape, axes, eps)) is None or not _finite(gamma):
-        return NotImplemented
+        return DECLINED
     pivot, offset, variance, _, _ = moments
     slope = gamma / np.sqrt(variance + eps)
     _combine(None, x, shape, axes, (pivot, slope, beta - offset * slope), y)
@@ -291,10 +321,10 @@ def standardize_gradient(
         target = np.empty((0, 0), x.dtype) if dx is None else dx.reshape(rows.shape)
         arguments = heads, rows, gamma, eps, depth, sums, target
         if not parallel_for(_layer_gradient, blocks, 4 * x.size, *arguments):
-            return NotImplemented
+            return DECLINED
         return dx if dx is None or shape[2] == 1 else _from_rows(dx, shape, x), *sums.sum(axis=0)
     if (moments := _channel_moments(dy, x, shape, axes, eps)) is None or not _finite(gamma):
-        return NotImplemented
+        return DECLINED
     pivot, offset, variance, level, tilt = moments
     inverse, count = 1 / np.sqrt(variance + eps), x.size // pivot.size
     if dx is not None:
@@ -304,7 +334,7 @@ def standardize_gradient(
 
 
 @tuned
-def rescale(xp: Xp, x: Buffer, mean: Buffer, scale: Buffer, beta: Buffer, shape: Shape) -> Any:
+def rescale(xp: Xp, x: Buffer, mean: Buffer, scale: Buffer, beta: Buffer, shape: Shape) -> Buffer:
     source = _computable(x)
     y = _combine(None, source, shape, (0, 2), (mean, scale, beta), destination(None, source))
     return y.astype(x.dtype, copy=False)

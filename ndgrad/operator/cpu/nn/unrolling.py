@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT32
+from ndgrad.core.dtypes import FLOAT32, Shape
 from ndgrad.core.threads import get_num_threads
 from ndgrad.operator.cpu.kernels.matmul import PANEL, flattened, pack, times_panels
 from ndgrad.operator.cpu.nn.cells import backward_kernel, forward_kernel
@@ -24,7 +24,7 @@ from ndgrad.operator.kernels.expression import trace
 from ndgrad.operator.nn.cells import Buffers
 from ndgrad.operator.nn.unrolling import STEPS_TO_REARRANGE, History, Weights
 from ndgrad.operator.routes import Kernel
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, tuned
 
 _LEAST_BATCH = 4
 _MOST_WEIGHTS = 1 << 21  # beyond this, it is better that threads share out the weights, as in BLAS
@@ -32,7 +32,7 @@ _LINE = 16  # float32s in a cache line
 
 
 @helper
-def _product(a: Any, first: int, panels: Any, out: Any, top: int, height: int) -> None:
+def _product(a: Buffer, first: int, panels: Buffer, out: Buffer, top: int, height: int) -> None:
     """Rows of `out` from `top` are those of `a` from `first`, times the matrix in `panels`.
 
     All rows use a panel while it is in the cache.
@@ -49,7 +49,7 @@ def _product(a: Any, first: int, panels: Any, out: Any, top: int, height: int) -
 
 
 @row_kernel
-def _pack(start: int, stop: int, b: Any, layout: Any, panels: Any) -> None:
+def _pack(start: int, stop: int, b: Buffer, layout: Shape, panels: Buffer) -> None:
     depth, width, pitch, step = layout
     left, right = start * PANEL, min(stop * PANEL, width)
     pack(b, left * step, pitch, step, depth, right - left, panels[left * depth :])
@@ -121,13 +121,13 @@ def _backward(mode: str) -> Kernel:
     return backward
 
 
-def _suits(gates: Buffer, w: Weights, live: Any, mode: str, clip: Any) -> bool:
+def _suits(gates: Buffer, w: Weights, live: Buffer | None, mode: str, clip: Any) -> bool:
     plain = mode in ("lstm", "gru") and w.projection is None and live is None and clip is None
     repays = len(gates) >= STEPS_TO_REARRANGE and gates.shape[1] >= _LEAST_BATCH
     return plain and repays and gates.dtype == FLOAT32 and w.state.size <= _MOST_WEIGHTS
 
 
-def _share_examples(loop: Any, gates: Buffer, *args: Any) -> None:
+def _share_examples(loop: Kernel, gates: Buffer, *args: Buffer | tuple[Buffer, ...]) -> None:
     """One range for each thread, since each range reads all the weights at every step."""
     batch = gates.shape[1]
     share = -(-batch // (get_num_threads() * ROWS)) * ROWS
@@ -137,7 +137,7 @@ def _share_examples(loop: Any, gates: Buffer, *args: Any) -> None:
 @tuned
 def recur(xp: Xp, gates: Buffer, h: Buffer, c: Buffer, wide: Buffer, w: Weights, *rest: Any) -> Any:
     if not _suits(gates, w, *rest):
-        return NotImplemented
+        return DECLINED
     spare = np.empty_like(gates[0])
     return _share_examples(
         _forward(rest[1]), gates, gates, (h, c, h, c), _packed(w.state.T), w.bias, spare
@@ -152,13 +152,13 @@ def recur_gradient(
     dc: Buffer,
     history: History,
     w: Weights,
-    live: Any,
+    live: Buffer | None,
     mode: str,
     clip: Any,
 ) -> Any:
     _, gates, h, c, _ = history
     if not _suits(gates, w, live, mode, clip):
-        return NotImplemented
+        return DECLINED
     d_gates = np.empty_like(gates)
     d_recurrent = np.empty_like(gates) if mode == "gru" else d_gates
     arrays = (gates, d_gates, d_recurrent), (h, c, c), (dh, dc), dy

@@ -28,16 +28,24 @@ from ndgrad.operator.cpu.runtime.compiling import (
     row_kernel,
 )
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
-from ndgrad.operator.cpu.vector.simd import LANES, is_double, load, prefetch, splat, sum_lanes
+from ndgrad.operator.cpu.vector.simd import (
+    LANES,
+    Vector,
+    is_double,
+    load,
+    prefetch,
+    splat,
+    sum_lanes,
+)
 from ndgrad.operator.cpu.vector.streaming import AHEAD, put, spans
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _CACHED = 1 << 20  # entries in a slice up to which one thread normalises it in a single visit
 
 
 @helper
 def _factors(
-    x: Any, total: float, along: float, eps: float, clamp: bool
+    x: Buffer, total: float, along: float, eps: float, clamp: bool
 ) -> tuple[bool, float, float]:
     """Whether a slice's sums of `x * x` and `dy * x` are safe, its inverse length, and its pull."""
     safe = not is_double(x) or (_is_moderate(total) and _is_moderate(abs(along)))
@@ -51,7 +59,7 @@ def _is_moderate(total: float) -> bool:
 
 
 @helper
-def _row_sums(dy: Any, x: Any, begin: int, end: int) -> tuple[float, float]:
+def _row_sums(dy: Buffer | None, x: Buffer, begin: int, end: int) -> tuple[float, float]:
     if dy is None:
         return row_sum(x, begin, end, 2), 0.0
     total = along = splat(0.0)
@@ -65,13 +73,15 @@ def _row_sums(dy: Any, x: Any, begin: int, end: int) -> tuple[float, float]:
 
 
 @helper
-def _tangent(dy: Any, x: Any, at: int, end: int, pull: Any, ahead: int) -> Any:
+def _tangent(
+    dy: Buffer | None, x: Buffer, at: int, end: int, pull: Vector | float, ahead: int
+) -> Vector:
     """Some of `x`; with `dy`, the part of that which is at right angles to `x`."""
     prefetch(x, at + ahead)
     if dy is None:
-        return load(x, at, end, 0.0)
+        return load(x, at, end, 0.0)  # type: ignore[no-any-return]
     prefetch(dy, at + ahead)
-    return load(dy, at, end, 0.0) - load(x, at, end, 0.0) * pull
+    return load(dy, at, end, 0.0) - load(x, at, end, 0.0) * pull  # type: ignore[no-any-return]
 
 
 @row_kernel
@@ -90,7 +100,14 @@ def _rows(start: int, stop: int, dy: Any, x: Any, eps: float, clamp: bool, out: 
 
 @ordered_kernel
 def _columns(
-    start: int, stop: int, dy: Any, x: Any, eps: float, clamp: bool, out: Any, tile: int
+    start: int,
+    stop: int,
+    dy: Buffer | None,
+    x: Buffer,
+    eps: float,
+    clamp: bool,
+    out: Buffer,
+    tile: int,
 ) -> bool:
     (_, length, inner), tiles = x.shape, -(-x.shape[2] // tile)
     for item in range(start, stop):
@@ -118,12 +135,14 @@ def _tile_width(outer: int, inner: int) -> int:
     return max(1, -(-inner // (tiles * LANES))) * LANES
 
 
-def _by_slices(dy: Any, x: Buffer, axes: Axes, eps: float, clamp: bool, out: Any) -> Any:
+def _by_slices(
+    dy: Buffer | None, x: Buffer, axes: Axes, eps: float, clamp: bool, out: Buffer | None
+) -> Buffer | Declined:
     """The result, or with `dy` the gradient, if `axes` are adjacent."""
     if x.dtype not in COMPILED_DTYPES or not axes or not floor_in_range(math.sqrt(eps)):
-        return NotImplemented
+        return DECLINED
     if last_run(axes) != axes[0]:
-        return NotImplemented
+        return DECLINED
     outer, length, inner = around(x.shape, axes[0], axes[-1])
     shape = (outer, length) if inner == 1 else (outer, length, inner)
     out = destination(out, x)
@@ -134,14 +153,14 @@ def _by_slices(dy: Any, x: Buffer, axes: Axes, eps: float, clamp: bool, out: Any
         tile = _tile_width(outer, inner)
         count = outer * -(-inner // tile)
         done = parallel_for(_columns, count, 3 * x.size, *arguments, out.reshape(shape), tile)
-    return out if done else NotImplemented
+    return out if done else DECLINED
 
 
 @tuned
-def unit(xp: Xp, x: Buffer, axes: Axes, eps: float, clamp: bool) -> Any:
+def unit(xp: Xp, x: Buffer, axes: Axes, eps: float, clamp: bool) -> Buffer | Declined:
     if axes and (last_run(axes) != axes[0] or math.prod(x.shape[i] for i in axes) > _CACHED):
         sums = power_sums(xp, x, axes, 2, math.sqrt(eps))
-        if sums is NotImplemented:
+        if sums is DECLINED:
             return sums
         squared = np.maximum(sums[1], eps) if clamp else sums[1] + eps
         return spread_slopes(xp, x, 1.0, 1 / np.sqrt(squared), 2, None)
@@ -150,6 +169,6 @@ def unit(xp: Xp, x: Buffer, axes: Axes, eps: float, clamp: bool) -> Any:
 
 @tuned
 def unit_gradient(
-    xp: Xp, dy: Buffer, x: Buffer, axes: Axes, eps: float, clamp: bool, out: Any
-) -> Any:
+    xp: Xp, dy: Buffer, x: Buffer, axes: Axes, eps: float, clamp: bool, out: Buffer | None
+) -> Buffer | Declined:
     return _by_slices(dy, x, axes, eps, clamp, out)

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT32
+from ndgrad.core.dtypes import FLOAT32, Shape
 from ndgrad.operator.arguments import around
 from ndgrad.operator.cpu.runtime.compiling import destination, helper, ordered_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 from ndgrad.operator.cpu.vector.functions import exp32, log32
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.routes import Kernel
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _TILE = 1 << 15  # entries in a tile
 _STRIP = 1 << 10  # entries taken through all steps while they are in the first-level cache
@@ -25,13 +26,13 @@ _F = np.float32
 
 
 @helper
-def _copy(target: Any, source: Any) -> None:
+def _copy(target: Buffer, source: Buffer) -> None:
     for i in range(len(source)):
         target[i] = source[i]
 
 
 @ordered_kernel
-def _exchange(array: Any, tile: Any, item: int, layout: Any, store: bool) -> None:
+def _exchange(array: Buffer, tile: Buffer, item: int, layout: Shape, store: bool) -> None:
     """Copy tile number `item` of `array` into `tile`, or back if `store`."""
     slabs, width, reach = layout
     outer, channels, inner = array.shape
@@ -50,7 +51,9 @@ def _exchange(array: Any, tile: Any, item: int, layout: Any, store: bool) -> Non
 
 
 @helper
-def _factors(x: Any, at: int, layout: Any, constants: Any, base: Any, factor: Any) -> int:
+def _factors(
+    x: Buffer, at: int, layout: Shape, constants: tuple[float, ...], base: Buffer, factor: Buffer
+) -> int:
     """Fill in the base and `base ** -beta` from `at` on; count the bases that are out of range."""
     _, width, reach = layout
     weight, beta, knorm, low, high = constants
@@ -68,13 +71,15 @@ def _factors(x: Any, at: int, layout: Any, constants: Any, base: Any, factor: An
 
 
 @helper
-def _tile_size(array: Any, layout: Any) -> tuple[int, int]:
+def _tile_size(array: Buffer, layout: Shape) -> tuple[int, int]:
     slabs, width, reach = layout
     return (slabs * (array.shape[1] + reach) + reach) * width, reach * width
 
 
 @ordered_kernel
-def _forward(start: int, stop: int, x: Any, layout: Any, constants: Any, out: Any) -> bool:
+def _forward(
+    start: int, stop: int, x: Buffer, layout: Shape, constants: tuple[float, ...], out: Buffer
+) -> bool:
     size, margin = _tile_size(x, layout)
     values, results, bases = np.zeros(size, _F), np.empty(size, _F), np.empty(_STRIP, _F)
     for item in range(start, stop):
@@ -92,7 +97,13 @@ def _forward(start: int, stop: int, x: Any, layout: Any, constants: Any, out: An
 
 @ordered_kernel
 def _backward(
-    start: int, stop: int, dy: Any, x: Any, layout: Any, constants: Any, out: Any
+    start: int,
+    stop: int,
+    dy: Buffer,
+    x: Buffer,
+    layout: Shape,
+    constants: tuple[float, ...],
+    out: Buffer,
 ) -> bool:
     size, margin = _tile_size(x, layout)
     values, heads, pulls = np.zeros(size, _F), np.zeros(size, _F), np.zeros(size, _F)
@@ -129,7 +140,7 @@ def _backward(
 
 
 def _by_tiles(
-    kernel: Any,
+    kernel: Kernel,
     arrays: list[Buffer],
     alpha: float,
     beta: float,
@@ -137,12 +148,12 @@ def _by_tiles(
     nsize: int,
     axis: int,
     out: Buffer | None,
-) -> Any:
+) -> Buffer | Declined:
     x, weight = arrays[-1], alpha / nsize
     # Bases stay where their powers, and the pulls, are far from both ends of float32.
     high = 1e20 ** (1 / max(1, abs(beta) + 0.5))
     if x.dtype != FLOAT32 or not 1 / high < knorm < high or not 1e-15 < weight < 1e15:
-        return NotImplemented
+        return DECLINED
     outer, channels, inner = shape = around(x.shape, axis, axis)
     across = -(-inner // max(64, _TILE // channels))
     width = -(-inner // across)
@@ -153,14 +164,14 @@ def _by_tiles(
     views = [array.reshape(shape) for array in arrays]
     count = -(-outer // slabs) * -(-inner // width)
     done = parallel_for(kernel, count, 8 * x.size, *views, layout, constants, out.reshape(shape))
-    return out if done else NotImplemented
+    return out if done else DECLINED
 
 
 @tuned
-def lrn(xp: Xp, x: Buffer, *params: Any) -> Any:
+def lrn(xp: Xp, x: Buffer, *params: Any) -> Buffer | Declined:
     return _by_tiles(_forward, [x], *params, None)  # type: ignore[call-arg]
 
 
 @tuned
-def lrn_gradient(xp: Xp, dy: Buffer, x: Buffer, *params: Any) -> Any:
+def lrn_gradient(xp: Xp, dy: Buffer, x: Buffer, *params: Any) -> Buffer | Declined:
     return _by_tiles(_backward, [dy, x], *params)

@@ -13,7 +13,7 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.arguments import Axes, around, reduced_shape
 from ndgrad.operator.cpu.runtime.compiling import COMPILED_DTYPES, helper, ordered_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _TILE = 1 << 9  # inner positions handled together
 _LONG_ROW = 256  # from here on NumPy's vector loops repay what each of their calls costs
@@ -22,13 +22,13 @@ _MAGNITUDE = (1 << 31) - 1  # the bits of a float32 other than its sign
 
 
 @helper
-def _beats(value: Any, best: Any) -> Any:
+def _beats(value: float, best: float) -> bool:
     """Whether `value` is larger, with NaN above every number."""
     return (best == best) & (not value <= best)
 
 
 @ordered_kernel
-def _largest_of_rows(start: int, stop: int, x: Any, sign: Any, found: Any) -> None:
+def _largest_of_rows(start: int, stop: int, x: Buffer, sign: float, found: Buffer) -> None:
     for row in range(start, stop):
         best, poison = x[row, 0] * sign, False
         for i in range(x.shape[1]):
@@ -39,7 +39,9 @@ def _largest_of_rows(start: int, stop: int, x: Any, sign: Any, found: Any) -> No
 
 
 @ordered_kernel
-def _largest_of_tiles(start: int, stop: int, x: Any, sign: Any, found: Any, places: Any) -> None:
+def _largest_of_tiles(
+    start: int, stop: int, x: Buffer, sign: float, found: Buffer, places: Buffer
+) -> None:
     tiles = -(-x.shape[2] // _TILE)
     for item in range(start, stop):
         outer, left = item // tiles, item % tiles * _TILE
@@ -52,7 +54,7 @@ def _largest_of_tiles(start: int, stop: int, x: Any, sign: Any, found: Any, plac
                 place[i] = row if wins else place[i]
 
 
-def _across_rows(x: Buffer, axes: Axes, sign: Any) -> tuple[Buffer, Buffer]:
+def _across_rows(x: Buffer, axes: Axes, sign: float) -> tuple[Buffer, Buffer]:
     """The extremes over adjacent `axes` that are not the last, and their positions."""
     outer, _, inner = folded = around(x.shape, axes[0], axes[-1])
     found, places = np.empty((outer, inner), x.dtype), np.empty((outer, inner), np.int64)
@@ -63,13 +65,13 @@ def _across_rows(x: Buffer, axes: Axes, sign: Any) -> tuple[Buffer, Buffer]:
 
 
 @tuned
-def extreme(xp: Xp, x: Buffer, axes: Axes, name: str) -> Any:
+def extreme(xp: Xp, x: Buffer, axes: Axes, name: str) -> Buffer | Declined:
     if x.dtype not in COMPILED_DTYPES or not axes or axes[-1] - axes[0] >= len(axes):
-        return NotImplemented
+        return DECLINED
     outer, length, inner = around(x.shape, axes[0], axes[-1])
     sign = x.dtype.type(1 if name == "max" else -1)
     if (length if inner == 1 else inner) >= _LONG_ROW:
-        return NotImplemented
+        return DECLINED
     if inner > 1:
         return _across_rows(x, axes, sign)[0]
     found = np.empty(outer, x.dtype)
@@ -78,14 +80,14 @@ def extreme(xp: Xp, x: Buffer, axes: Axes, name: str) -> Any:
 
 
 @tuned
-def extreme_index(xp: Xp, x: Buffer, axis: int, name: str) -> Any:
+def extreme_index(xp: Xp, x: Buffer, axis: int, name: str) -> Buffer | Declined:
     if x.dtype not in COMPILED_DTYPES or around(x.shape, axis, axis)[2] == 1:
-        return NotImplemented
+        return DECLINED
     return _across_rows(x, (axis,), x.dtype.type(1 if name == "argmax" else -1))[1]
 
 
 @ordered_kernel
-def _keep_first(start: int, stop: int, x: Any, is_ascend: bool, order: Any) -> None:
+def _keep_first(start: int, stop: int, x: Buffer, is_ascend: bool, order: Buffer) -> None:
     k = order.shape[1]
     for row in range(start, stop):
         values, kept = x[row], order[row]
@@ -106,9 +108,9 @@ def _keep_first(start: int, stop: int, x: Any, is_ascend: bool, order: Any) -> N
 
 
 @tuned
-def first_in_order(xp: Xp, x: Buffer, axis: int, k: int, is_ascend: bool) -> Any:
+def first_in_order(xp: Xp, x: Buffer, axis: int, k: int, is_ascend: bool) -> Buffer | Declined:
     if x.dtype not in COMPILED_DTYPES or k > _MOST_KEPT:
-        return NotImplemented
+        return DECLINED
     rows = np.ascontiguousarray(np.moveaxis(x, axis, -1))
     order = np.empty((x.size // x.shape[axis], k), np.int64)
     parallel_for(_keep_first, len(order), x.size, rows.reshape(len(order), -1), is_ascend, order)
@@ -120,7 +122,7 @@ def order(xp: Xp, x: Buffer, axis: int, is_ascend: bool) -> Any:
     """Sorts integers made of a value and its index, since only NumPy's unstable sort is fast."""
     length = x.shape[axis]
     if x.dtype != np.float32 or length >= 1 << 32:
-        return NotImplemented
+        return DECLINED
     bits = (x + 0).view(np.int32)  # adding 0 turns -0 into 0
     bits ^= (bits >> 31) & _MAGNITUDE  # now they rise as the values do
     bits[np.isnan(x)] = _MAGNITUDE

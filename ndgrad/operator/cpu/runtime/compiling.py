@@ -149,7 +149,11 @@ class Fragment(registry.CPUDispatcher):
 def _compiler(*flags: str, **more: object) -> Callable[[F], F]:
     # `fastmath=True` would assume that there is no NaN or infinity, so the flags are named.
     options = {"nopython": True, "nogil": True, "error_model": "numpy", "fastmath": set(flags)}
-    return lambda function: cast(F, Fragment(function, options | more))
+
+    def decorate(function: F) -> F:
+        return cast(F, Fragment(function, options | more))
+
+    return decorate
 
 
 # Sums may be reordered, which lets them vectorise.

@@ -16,6 +16,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from ndgrad.core.backend import Buffer
 from ndgrad.core.threads import pool
 from ndgrad.operator.cpu.runtime.compiling import Entry, helper, row_kernel
 from ndgrad.operator.cpu.runtime.handoff import (
@@ -28,6 +29,7 @@ from ndgrad.operator.cpu.runtime.handoff import (
     relax,
     words_at,
 )
+from ndgrad.operator.routes import Kernel
 
 _WORK_PER_THREAD = 1 << 15  # streamed elements that repay a hand-over
 _RANGES_PER_THREAD = 4  # so that a thread that starts late or is descheduled delays little
@@ -50,7 +52,7 @@ _board[_YIELD] = ctypes.c_int64.from_buffer(_yield).value
 
 
 @helper
-def _work(board: Any, seat: int) -> None:
+def _work(board: Buffer, seat: int) -> None:
     """Run ranges until none is left: first this thread's share, whose data its cache may hold."""
     count, threads = board[_COUNT], board[_THREADS]
     ranges = threads * _RANGES_PER_THREAD
@@ -70,14 +72,14 @@ def _work(board: Any, seat: int) -> None:
 
 
 @helper
-def _wait_a_moment(board: Any, polls: int) -> None:
+def _wait_a_moment(board: Buffer, polls: int) -> None:
     relax()
     if polls % _POLLS_PER_TURN == 0:
         call(board[_YIELD])
 
 
 @helper
-def _watch(board: Any, seat: int, summons: Any, heard: int) -> None:
+def _watch(board: Buffer, seat: int, summons: Buffer, heard: int) -> None:
     """Help with each job that is posted, until none comes or the pool has other work."""
     served = polls = 0
     while polls < _POLLS_PER_TURN * _TURNS and read(summons, 0) == heard:
@@ -95,7 +97,7 @@ def _watch(board: Any, seat: int, summons: Any, heard: int) -> None:
 
 
 @helper
-def _lead(board: Any, entry: int, arguments: int, count: int, threads: int) -> int:
+def _lead(board: Buffer, entry: int, arguments: int, count: int, threads: int) -> int:
     """Post a job and work on it. Gives what its entry would for the whole."""
     if exchange(board, _TAKEN, 1):  # another caller has the workers
         return int(call(entry, arguments, 0, count))
@@ -137,7 +139,7 @@ def _server() -> tuple[int, int]:
 
 
 @functools.cache
-def _entry(kernel: Any) -> Entry:
+def _entry(kernel: Kernel) -> Entry:
     def run(serve: int, board: int, count: int, threads: int, arguments: Any) -> bool:
         entry, address = packed(kernel, arguments)
         if threads > 1:
@@ -152,7 +154,7 @@ def _entry(kernel: Any) -> Entry:
     return Entry(run, _serve.options | {"_nrt": True}, kernel.__module__)  # type: ignore[attr-defined]
 
 
-def parallel_for(kernel: Any, count: int, work: int, *arguments: Any) -> bool:
+def parallel_for(kernel: Kernel, count: int, work: int, *arguments: Any) -> bool:
     """Call the compiled `kernel(start, stop, *arguments)` on ranges that cover `range(count)`.
 
     A kernel returns nothing or a truth value; the result says whether all ranges gave True. `work`

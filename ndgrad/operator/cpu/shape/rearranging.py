@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from ndgrad.operator.cpu.runtime.compiling import COMPILED_DTYPES, ordered_kerne
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 from ndgrad.operator.cpu.vector.simd import LANES
 from ndgrad.operator.cpu.vector.tiles import transpose
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _SIDE = 64  # of a block, whose source and target both stay in the first-level cache
 
@@ -31,17 +30,17 @@ def _transpose(start: int, stop: int, x: Buffer, out: Buffer, height: int, width
 
 
 @tuned
-def permuted(xp: Xp, x: Buffer, order: tuple[int, ...]) -> Any:
+def permuted(xp: Xp, x: Buffer, order: tuple[int, ...]) -> Buffer | Declined:
     """Serves orders that exchange the last two runs of axes, such as NCHW to NHWC and back."""
     first = next((place for place, axis in enumerate(order) if axis != place), None)
     if first is None or x.dtype not in COMPILED_DTYPES:
-        return NotImplemented
+        return DECLINED
     cut = order[first]
     if order[first:] != (*range(cut, x.ndim), *range(first, cut)):
-        return NotImplemented
+        return DECLINED
     height, width = math.prod(x.shape[first:cut]), math.prod(x.shape[cut:])
     if min(height, width) < LANES // 2:
-        return NotImplemented
+        return DECLINED
     out = allocator.empty([x.shape[axis] for axis in order], x.dtype)
     blocks = math.prod(x.shape[:first]) * -(-height // _SIDE) * -(-width // _SIDE)
     parallel_for(_transpose, blocks, x.size, x.ravel(), out.ravel(), height, width)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
@@ -18,13 +16,13 @@ from ndgrad.operator.cpu.vector.simd import (
     store_first,
 )
 from ndgrad.operator.cpu.vector.tiles import transpose
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _UNITS = 4 * LANES  # in an item of work, whose weights stay in the first-level cache
 
 
 @ordered_kernel
-def _products(start: int, stop: int, x: Any, weight: Any, y: Any) -> None:
+def _products(start: int, stop: int, x: Buffer, weight: Buffer, y: Buffer) -> None:
     units, words = weight.shape
     panel = np.zeros((words, _UNITS), np.int32)
     bits, minus_two = splat(np.int32(32 * words)), splat(np.int32(-2))
@@ -52,9 +50,9 @@ def _products(start: int, stop: int, x: Any, weight: Any, y: Any) -> None:
 
 
 @tuned
-def sign_products(xp: Xp, x: Buffer, weight: Buffer) -> Any:
+def sign_products(xp: Xp, x: Buffer, weight: Buffer) -> Buffer | Declined:
     if x.shape[1] >= 1 << 25:  # the count of bits must fit int32 twice
-        return NotImplemented
+        return DECLINED
     y = np.empty((len(x), len(weight)), np.float32)
     parallel_for(_products, -(-len(weight) // _UNITS), y.size * (1 + x.shape[1] // 8), x, weight, y)
     return y

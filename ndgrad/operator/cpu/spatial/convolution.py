@@ -45,7 +45,7 @@ from ndgrad.operator.cpu.vector.simd import (
 )
 from ndgrad.operator.cpu.vector.tiles import ROWS, multiply, transpose
 from ndgrad.operator.spatial.windows import Windows
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _STAGED = 1 << 16  # entries of a stage that sits well in the second-level cache
 _LARGEST = 1 << 21  # entries of any stage, unless one vector of windows needs more
@@ -118,7 +118,14 @@ def _image_plans(batch: int, weight: Shape, windows: Windows, groups: int) -> li
 
 @ordered_kernel
 def _emit(
-    sums: Any, pitch: int, bias: Any, y: Any, channel: int, channels: int, plan: _Plan, box: int
+    sums: Buffer,
+    pitch: int,
+    bias: Buffer,
+    y: Buffer,
+    channel: int,
+    channels: int,
+    plan: _Plan,
+    box: int,
 ) -> None:
     """Add the bias to a box's sums for some channels, and put them in their places in `y`."""
     _, all_channels, depth, height, width = y.shape
@@ -147,10 +154,10 @@ def _emit(
 def _correlate(
     start: int,
     stop: int,
-    x: Any,
-    weight: Any,
-    bias: Any,
-    y: Any,
+    x: Buffer,
+    weight: Buffer,
+    bias: Buffer,
+    y: Buffer,
     plan: _Plan,
     height: int,
     pitch: int,
@@ -215,12 +222,12 @@ def _run(
     return y
 
 
-def _unless_spoiled(result: Buffer, corner: Buffer) -> Any:
+def _unless_spoiled(result: Buffer, corner: Buffer) -> Buffer | Declined:
     """These kernels multiply padding too, so one infinite or NaN factor spoils a whole channel.
 
     That shows in any `corner` of the result, and the portable kernel then keeps it in its place.
     """
-    return result if math.isfinite(corner.sum()) else NotImplemented
+    return result if math.isfinite(corner.sum()) else DECLINED
 
 
 def _suits(a: Buffer, b: Buffer, windows: Windows) -> bool:
@@ -232,9 +239,9 @@ def _suits(a: Buffer, b: Buffer, windows: Windows) -> bool:
 @tuned
 def responses(
     xp: Xp, x: Buffer, weight: Buffer, windows: Windows, groups: int, bias: Buffer | None = None
-) -> Any:
+) -> Buffer | Declined:
     if not _suits(x, weight, windows) or len(x) * math.prod(windows.count) < LANES // 2:
-        return NotImplemented
+        return DECLINED
     direct = _depthwise_plan(x, len(weight), groups, _axes(windows))
     plans = direct or _response_plans(len(x), weight.shape, windows)
     y = _run(plans, x, weight, groups, bias, (len(x), len(weight), *windows.count))
@@ -244,14 +251,14 @@ def responses(
 @tuned
 def images(
     xp: Xp, y: Buffer, weight: Buffer, windows: Windows, groups: int, bias: Buffer | None = None
-) -> Any:
+) -> Buffer | Declined:
     # Where most taps would meet only padding, as with a 1 by 1 response, scattering does less.
     if (
         not _suits(y, weight, windows)
         or math.prod(windows.stride) > _MOST_PHASES
         or not 0 < math.prod(windows.extent) < 4 * math.prod(windows.stride + windows.count)
     ):
-        return NotImplemented
+        return DECLINED
     channels, direct = weight.shape[1] * groups, None
     if max(windows.stride) == 1:
         mirrored = (
@@ -261,7 +268,7 @@ def images(
         direct = _depthwise_plan(y, channels, groups, tuple(mirrored))
     plans = direct or _image_plans(len(y), weight.shape, windows.in_3d(), groups)
     x = _run(plans, y, weight, groups, bias, (len(y), channels, *windows.extent))
-    return _unless_spoiled(x, x[(0, ..., *map(slice, windows.stride))])
+    return _unless_spoiled(x, x[(0, ..., *map(slice, windows.stride))])  # type: ignore[arg-type]
 
 
 class _GradientPlan(NamedTuple):
@@ -291,7 +298,7 @@ def _gradient_plan(batch: int, channels: int, filters: int, windows: Windows) ->
 
 
 @helper
-def _dot(a: Any, a_start: int, b: Any, b_start: int, length: int) -> Any:
+def _dot(a: Buffer, a_start: int, b: Buffer, b_start: int, length: int) -> Any:
     total, whole = splat(np.float32(0)), length - length % LANES
     for i in range(0, whole, LANES):
         keep_rolled()
@@ -301,7 +308,9 @@ def _dot(a: Any, a_start: int, b: Any, b_start: int, length: int) -> Any:
 
 
 @ordered_kernel
-def _sum_products(start: int, stop: int, x: Any, y: Any, parts: Any, plan: _GradientPlan) -> None:
+def _sum_products(
+    start: int, stop: int, x: Buffer, y: Buffer, parts: Buffer, plan: _GradientPlan
+) -> None:
     """An item is one block of channels of one group, summed over one part of the boxes.
 
     `parts` is (parts, groups, filters, taps of all channels).
@@ -351,9 +360,9 @@ def _sum_products(start: int, stop: int, x: Any, y: Any, parts: Any, plan: _Grad
 
 
 @tuned
-def weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Any:
+def weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Buffer | Declined:
     if not _suits(x, y, windows):
-        return NotImplemented
+        return DECLINED
     channels, filters = x.shape[1] // groups, y.shape[1] // groups
     shape = y.shape[1], channels, *windows.size
     if direct := _depthwise_plan(x, y.shape[1], groups, _axes(windows)):
@@ -372,7 +381,7 @@ def weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Any:
 @tuned
 def channel_sums(xp: Xp, dy: Buffer) -> Any:
     if dy.dtype != FLOAT32:
-        return NotImplemented
+        return DECLINED
     return (
         row_sums(dy.reshape(len(dy) * dy.shape[1], -1))
         .reshape(len(dy), -1)

@@ -80,7 +80,9 @@ def _stage_for(plan: Plan) -> Buffer:
 
 
 @ordered_kernel
-def _correlate(start: int, stop: int, x: Any, weight: Any, bias: Any, y: Any, plan: Plan) -> None:
+def _correlate(
+    start: int, stop: int, x: Buffer, weight: Buffer, bias: Buffer, y: Buffer, plan: Plan
+) -> None:
     """An item is one block of channels of one slice."""
     staged = _stage_for(plan)
     _, channels, depth, height, width = y.shape
@@ -123,7 +125,7 @@ def correlate(plan: Plan, x: Buffer, weight: Buffer, bias: Buffer, y: Buffer) ->
 
 
 @ordered_kernel
-def _sum_products(start: int, stop: int, x: Any, y: Any, sums: Any, plan: Plan) -> None:
+def _sum_products(start: int, stop: int, x: Buffer, y: Buffer, sums: Buffer, plan: Plan) -> None:
     """An item is one block of channels. `sums` has spare columns for the last taps."""
     staged = _stage_for(plan)
     _, channels, depth, height, width = y.shape

@@ -28,21 +28,22 @@ from ndgrad.operator.cpu.vector.simd import (
     store_first,
     where,
 )
+from ndgrad.operator.routes import Kernel
 from ndgrad.operator.spatial.windows import Windows
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _NO_PLACES = np.empty((0,) * 5, np.int32)
 
 
 @functools.lru_cache(maxsize=64)
-def _tables(windows: Windows) -> tuple[Any, Any]:
+def _tables(windows: Windows) -> tuple[Buffer, Buffer]:
     """The fields of `windows` as one array; and the windows that each tap in width serves."""
     served = (windows.overlap(2, tap)[0] for tap in range(windows.size[2]))
     return np.array(windows), np.array([(each.start, each.stop) for each in served])
 
 
 @helper
-def _span(fields: Any, axis: int, window: int) -> tuple[int, int]:
+def _span(fields: Buffer, axis: int, window: int) -> tuple[int, int]:
     """The entries on `axis` that a window holds."""
     extent, size, stride, before = (
         fields[0, axis],
@@ -62,7 +63,9 @@ def _lanes(first: int, stop: int, window: int, channel: int, inner: int) -> tupl
 
 
 @ordered_kernel
-def _maxima(start: int, stop: int, x: Any, fields: Any, served: Any, y: Any, places: Any) -> None:
+def _maxima(
+    start: int, stop: int, x: Buffer, fields: Buffer, served: Buffer, y: Buffer, places: Buffer
+) -> None:
     """An item is one row of windows. Taps are met last to first, so the first of equals wins."""
     _, depth, height, width, inner = x.shape
     _, deep, down, across, _ = y.shape
@@ -102,7 +105,9 @@ def _maxima(start: int, stop: int, x: Any, fields: Any, served: Any, y: Any, pla
 
 
 @ordered_kernel
-def _sums(start: int, stop: int, x: Any, fields: Any, served: Any, y: Any, divisors: Any) -> None:
+def _sums(
+    start: int, stop: int, x: Buffer, fields: Buffer, served: Buffer, y: Buffer, divisors: Buffer
+) -> None:
     _, depth, height, width, inner = x.shape
     _, deep, down, across, _ = y.shape
     stride, before = fields[2, 2], fields[4, 2]
@@ -135,7 +140,7 @@ def _sums(start: int, stop: int, x: Any, fields: Any, served: Any, y: Any, divis
 
 
 @kernel
-def _sum_rows(start: int, stop: int, x: Any, sums: Any) -> None:
+def _sum_rows(start: int, stop: int, x: Buffer, sums: Buffer) -> None:
     for row in range(start, stop):
         values, total = x[row], 0.0
         for i in range(len(values)):
@@ -151,7 +156,7 @@ def row_sums(x: Buffer) -> Buffer:
 
 
 @ordered_kernel
-def _scatter(start: int, stop: int, dy: Any, places: Any, dx: Any) -> None:
+def _scatter(start: int, stop: int, dy: Buffer, places: Buffer, dx: Buffer) -> None:
     """`dy` and `places` are (outer, windows, inner), and `dx` has a row for each volume."""
     _, count, inner = dy.shape
     for outer in range(start, stop):
@@ -172,7 +177,7 @@ def _scatter(start: int, stop: int, dy: Any, places: Any, dx: Any) -> None:
 
 
 @helper
-def _add(target: Any, at: int, source: Any, length: int) -> None:
+def _add(target: Buffer, at: int, source: Buffer, length: int) -> None:
     for k in range(0, length, LANES):
         inside = between(0, length - k)
         total = load_spaced(target, at + k, 1, inside) + load_all(source, k)
@@ -181,7 +186,7 @@ def _add(target: Any, at: int, source: Any, length: int) -> None:
 
 @ordered_kernel
 def _share_out(
-    start: int, stop: int, dy: Any, fields: Any, served: Any, divisors: Any, dx: Any
+    start: int, stop: int, dy: Buffer, fields: Buffer, served: Buffer, divisors: Buffer, dx: Buffer
 ) -> None:
     """Each row of windows is spread over one row, which is then added to all rows under it."""
     _, deep, down, across, inner = dy.shape
@@ -235,7 +240,7 @@ def _is_global(x: Buffer, windows: Windows) -> bool:
     return x.shape[4] == 1 and windows.is_global()
 
 
-def _by_rows(rows: Any, x: Buffer, windows: Windows, extra: Buffer) -> Buffer:
+def _by_rows(rows: Kernel, x: Buffer, windows: Windows, extra: Buffer) -> Buffer:
     y = allocator.empty((len(x), *windows.count, x.shape[4]), x.dtype)
     work = y.size * math.prod(windows.size)
     parallel_for(rows, math.prod(y.shape[:3]), work, x, *_tables(windows), y, extra)
@@ -243,9 +248,11 @@ def _by_rows(rows: Any, x: Buffer, windows: Windows, extra: Buffer) -> Buffer:
 
 
 @tuned
-def max_pool(xp: Xp, x: Buffer, windows: Windows, locate: bool) -> Any:
+def max_pool(
+    xp: Xp, x: Buffer, windows: Windows, locate: bool
+) -> Declined | tuple[Buffer, Buffer | None]:
     if not _suits(x, windows) or _is_global(x, windows):
-        return NotImplemented
+        return DECLINED
     places = np.empty((len(x), *windows.count, x.shape[4]), np.int32) if locate else _NO_PLACES
     return _by_rows(_maxima, x, windows, places), places if locate else None
 
@@ -253,7 +260,7 @@ def max_pool(xp: Xp, x: Buffer, windows: Windows, locate: bool) -> Any:
 @tuned
 def sum_pool(xp: Xp, x: Buffer, windows: Windows, divisors: Buffer) -> Any:
     if not _suits(x, windows):
-        return NotImplemented
+        return DECLINED
     if _is_global(x, windows):
         return (row_sums(x.reshape(len(x), -1)).reshape(-1, 1, 1, 1, 1) / divisors).astype(x.dtype)
     return _by_rows(_sums, x, windows, divisors)
@@ -267,9 +274,9 @@ def _volumes_for(dy: Buffer, windows: Windows, out: Buffer | None) -> Buffer:
 @tuned
 def max_pool_gradient(
     xp: Xp, dy: Buffer, places: Buffer, windows: Windows, out: Buffer | None
-) -> Any:
+) -> Buffer | Declined:
     if not _suits(dy, windows):
-        return NotImplemented
+        return DECLINED
     dx, shape = _volumes_for(dy, windows, out), (len(dy), -1, dy.shape[4])
     arrays = dy.reshape(shape), places.reshape(shape), dx.reshape(len(dx), -1)
     parallel_for(_scatter, len(dy), dx.size + 4 * dy.size, *arrays)
@@ -279,9 +286,9 @@ def max_pool_gradient(
 @tuned
 def sum_pool_gradient(
     xp: Xp, dy: Buffer, windows: Windows, divisors: Buffer, out: Buffer | None
-) -> Any:
+) -> Buffer | Declined:
     if not _suits(dy, windows) or windows.is_global():
-        return NotImplemented
+        return DECLINED
     dx = _volumes_for(dy, windows, out)
     rows = dx.reshape(*dx.shape[:3], dx.shape[3] * dx.shape[4])
     parallel_for(_share_out, len(dy), 2 * dx.size, dy, *_tables(windows), divisors, rows)

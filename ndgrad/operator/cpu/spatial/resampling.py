@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.cpu.runtime.compiling import COMPILED_DTYPES, ordered_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 
 @ordered_kernel
 def _mix_planes(
     start: int,
     stop: int,
-    x: Any,
-    rows: Any,
-    row_weights: Any,
-    columns: Any,
-    column_weights: Any,
-    y: Any,
+    x: Buffer,
+    rows: Buffer,
+    row_weights: Buffer,
+    columns: Buffer,
+    column_weights: Buffer,
+    y: Buffer,
 ) -> None:
     width = x.shape[2]
     line = np.empty(width + 1, x.dtype)  # the last entry stays 0, for spare terms
@@ -41,9 +39,11 @@ def _mix_planes(
 
 
 @tuned
-def mix(xp: Xp, x: Buffer, rows: tuple[Any, Any], columns: tuple[Any, Any]) -> Any:
+def mix(
+    xp: Xp, x: Buffer, rows: tuple[Buffer, Buffer], columns: tuple[Buffer, Buffer]
+) -> Buffer | Declined:
     if x.dtype not in COMPILED_DTYPES:
-        return NotImplemented
+        return DECLINED
     y = np.empty((len(x) * x.shape[1], rows[0].shape[1], columns[0].shape[1]), x.dtype)
     sources = np.where(columns[1] > 0, columns[0], x.shape[3]).astype(np.uint64)
     tables = rows[0], rows[1].astype(x.dtype), sources, columns[1].astype(x.dtype)

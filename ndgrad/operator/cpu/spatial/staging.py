@@ -8,10 +8,12 @@ costs three copies and not nine.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ndgrad.core.backend import Buffer
 from ndgrad.operator.cpu.runtime.compiling import helper, ordered_kernel
 from ndgrad.operator.cpu.vector.simd import LANES, between, load_spaced, splat, store_first
 
@@ -104,7 +106,7 @@ def lay_out(axes: tuple[Axis, ...], boxes: Boxes, channels: int) -> tuple[Stage,
     return Stage(depth.count, steps, shifts[0], shifts[1], shifts[2], spans, pitch), starts
 
 
-def grid(*offsets: Any) -> Any:
+def grid(*offsets: Buffer | Sequence[int]) -> Buffer:
     """Every sum of one offset from each list, with the last list varying fastest."""
     return np.ravel(sum(np.ix_(*(np.array(each, np.int64) for each in offsets))))
 
@@ -120,7 +122,7 @@ def locate(boxes: Boxes, box: int) -> tuple[int, int, int, int]:
 
 @ordered_kernel
 def fill(
-    staged: Any, stage: Stage, x: Any, channel: int, channels: int, boxes: Boxes, box: int
+    staged: Buffer, stage: Stage, x: Buffer, channel: int, channels: int, boxes: Boxes, box: int
 ) -> None:
     """Stage some channels of `x`, which is (batch, channels, depth, height, width).
 

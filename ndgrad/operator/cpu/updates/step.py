@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import functools
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 
 from ndgrad.core.allocator import LINE_BYTES
 from ndgrad.core.backend import Buffer, Xp
@@ -20,7 +23,7 @@ from ndgrad.operator.cpu.vector.emitting import looped, places
 from ndgrad.operator.cpu.vector.simd import IS_X86, emit_prefetch, primitive
 from ndgrad.operator.kernels.expression import trace
 from ndgrad.operator.routes import Kernel
-from ndgrad.operator.tiers import tuned
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
 from ndgrad.operator.updates.step import Buffers, Numbers
 
 _BLOCK = 1 << 7  # entries of a dense array that are handled as one row
@@ -30,13 +33,15 @@ _IN_ORDER = np.empty(0, np.int64)  # in place of slots
 
 
 @intrinsic
-def _flush_subnormals(typing: Any, wanted: Any) -> Any:
+def _flush_subnormals(typing: object, wanted: Any) -> Any:
     """Set whether this thread turns subnormal results into zero, and return the old setting.
 
     Momentum and unused weights decay into subnormals and stay there, and x86 is slow on those.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         if not IS_X86:
             return args[0]
         word, bit = ir.IntType(32), 1 << 15
@@ -75,9 +80,9 @@ def _kernel(formula: Kernel) -> Kernel:
         start: int,
         stop: int,
         arrays: Any,
-        grad: Any,
+        grad: Buffer,
         stride: int,
-        slots: Any,
+        slots: Buffer,
         width: int,
         numbers: Any,
     ) -> None:
@@ -111,9 +116,9 @@ def _kernel(formula: Kernel) -> Kernel:
 @tuned
 def update_all(
     xp: Xp, formula: Kernel, weight: Buffer, states: Buffers, grad: Buffer | None, numbers: Numbers
-) -> Any:
+) -> Declined | None:
     if weight.dtype not in COMPILED_DTYPES:
-        return NotImplemented
+        return DECLINED
     values, stride = (np.zeros(_BLOCK, weight.dtype), 0) if grad is None else (grad.ravel(), _BLOCK)
     arrays = (weight.ravel(), *[state.ravel() for state in states])
     blocks, work = -(-weight.size // _BLOCK), weight.size * len(arrays)
@@ -132,7 +137,7 @@ def update_rows(
     numbers: Numbers,
 ) -> Any:
     if weight.dtype not in COMPILED_DTYPES:
-        return NotImplemented
+        return DECLINED
     arrays = (weight.ravel(), *[state.ravel() for state in states])
     width = grad.size // len(slots)
     work = len(slots) * len(arrays) * (width + LINE_BYTES // weight.itemsize)  # a row costs a miss

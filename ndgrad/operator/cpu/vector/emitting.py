@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -124,7 +123,7 @@ def inlined(program: Program) -> Kernel:
     def function(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
         return emit(builder, program, [_as(builder, x, ir.FloatType())])[0]
 
-    return function
+    return function  # type: ignore[no-any-return]
 
 
 def looped(program: Program) -> Kernel:
@@ -155,7 +154,7 @@ def looped(program: Program) -> Kernel:
                 for result, place in zip(results, places[len(sources) :], strict=True):
                     builder.store(result, place, align=4)
 
-    return loop
+    return loop  # type: ignore[no-any-return]
 
 
 def _pointers(arrays: types.Type, *positions: types.Type) -> types.Type:
@@ -164,7 +163,7 @@ def _pointers(arrays: types.Type, *positions: types.Type) -> types.Type:
 
 
 @primitive(_pointers)
-def places(builder: ir.IRBuilder, arrays: Any, at: ir.Value) -> ir.Value:
+def places(builder: ir.IRBuilder, arrays: ir.Value, at: ir.Value) -> ir.Value:
     """A tuple with the address of entry `at` of an array, or of each of a tuple of them."""
     listed = arrays if isinstance(arrays, list) else [arrays]
     return cgutils.pack_array(builder, [builder.gep(array, [at]) for array in listed])
@@ -178,4 +177,4 @@ def spaced_places(count: int) -> Kernel:
         positions = (builder.add(at, builder.mul(step, _INT64(i))) for i in range(count))
         return cgutils.pack_array(builder, [builder.gep(array, [i]) for i in positions])
 
-    return spaced
+    return spaced  # type: ignore[no-any-return]

@@ -44,7 +44,7 @@ def _exp_below_88(xp: Symbolic, x: Term) -> Term:
     n = rounded - _ROUNDER
     rest = xp.fma(n, -_LN2_LOW, xp.fma(n, -_LN2_HIGH, x))
     twice = _polynomial(xp, rest, *(2 / math.factorial(k) for k in range(8)))
-    return twice * xp.as_exponent(rounded)  # 2 ** n itself may not fit
+    return twice * xp.as_exponent(rounded)  # type: ignore[no-any-return]  # 2 ** n itself may not fit
 
 
 def _exp(xp: Symbolic, x: Term) -> Term:
@@ -69,7 +69,7 @@ def _log(xp: Symbolic, x: Term) -> Term:
 def _log1p(xp: Symbolic, x: Term) -> Term:
     whole = 1 + x
     lost = xp.where((whole > 0) & (whole < math.inf), (x - (whole - 1)) / whole, 0)
-    return _log(xp, whole) + lost
+    return _log(xp, whole) + lost  # type: ignore[no-any-return]
 
 
 def _expm1(xp: Symbolic, x: Term) -> Term:

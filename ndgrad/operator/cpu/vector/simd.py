@@ -13,17 +13,20 @@ A number beside a vector stands for itself in every lane. Nothing checks bounds.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.registry import cpu_target
+from numba.core.typing import Signature
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from ndgrad.core.backend import Buffer
 from ndgrad.operator.cpu.runtime.compiling import helper
 
 _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
@@ -60,7 +63,12 @@ def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]
     """
 
     def define(emit: Callable[..., Any]) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def generate(
+            context: BaseContext,
+            builder: ir.IRBuilder,
+            signature: Signature,
+            values: Sequence[ir.Value],
+        ) -> ir.Value:
             def lower(kind: types.Type, value: ir.Value) -> object:
                 if isinstance(kind, types.Array):
                     return context.make_array(kind)(context, builder, value).data
@@ -74,7 +82,7 @@ def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]
             made = emit(builder, *lowered)
             return context.get_dummy_value() if signature.return_type is types.none else made
 
-        def name(*args: Any) -> None:
+        def name(*args: object) -> None:
             raise NotImplementedError(f"{emit.__name__} exists only inside compiled kernels")
 
         class Typing(AbstractTemplate):
@@ -90,7 +98,7 @@ def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]
     return define
 
 
-def emit_call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+def emit_call(builder: ir.IRBuilder, name: str, result: ir.Type, *values: ir.Value) -> ir.Value:
     """Call an LLVM intrinsic, whose name goes on with the type of vector that it works on."""
     vector = result if isinstance(result, ir.VectorType) else values[0].type
     stem, _, suffix = name.partition("*")
@@ -99,32 +107,34 @@ def emit_call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, full), values)
 
 
-def emit_shuffle(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
+def emit_shuffle(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, lanes: Iterable[int]) -> ir.Value:
     return builder.shuffle_vector(a, b, ir.VectorType(_INT32, LANES)(list(lanes)))
 
 
-def emit_splat(builder: Any, value: Any) -> Any:
+def emit_splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT32(0))
     return emit_shuffle(builder, first, first, [0] * LANES)
 
 
-def emit_pointer(builder: Any, array: Any, at: Any) -> Any:
+def emit_pointer(builder: ir.IRBuilder, array: ir.Value, at: ir.Value) -> ir.Value:
     """The address of the vector that starts at entry `at`."""
     vector = ir.VectorType(array.type.pointee, LANES)
     return builder.bitcast(builder.gep(array, [at]), vector.as_pointer())
 
 
-def emit_load(builder: Any, array: Any, at: Any, mask: Any) -> Any:
+def emit_load(builder: ir.IRBuilder, array: ir.Value, at: ir.Value, mask: ir.Value) -> ir.Value:
     pointer, vector = emit_pointer(builder, array, at), ir.VectorType(array.type.pointee, LANES)
     return emit_call(builder, "masked.load*.p0", vector, pointer, _INT32(4), mask, vector(None))
 
 
-def emit_store(builder: Any, array: Any, at: Any, values: Any, mask: Any) -> None:
+def emit_store(
+    builder: ir.IRBuilder, array: ir.Value, at: ir.Value, values: ir.Value, mask: ir.Value
+) -> None:
     pointer = emit_pointer(builder, array, at)
     emit_call(builder, "masked.store*.p0", ir.VoidType(), values, pointer, _INT32(4), mask)
 
 
-def emit_between(builder: Any, first: Any, stop: Any) -> Any:
+def emit_between(builder: ir.IRBuilder, first: ir.Value, stop: ir.Value) -> ir.Value:
     lanes = ir.VectorType(_INT32, LANES)(list(range(LANES)))
     low, high = (emit_splat(builder, builder.trunc(each, _INT32)) for each in (first, stop))
     return builder.and_(
@@ -132,7 +142,7 @@ def emit_between(builder: Any, first: Any, stop: Any) -> Any:
     )
 
 
-def emit_prefetch(builder: Any, array: Any, at: Any, level: int = 1) -> None:
+def emit_prefetch(builder: ir.IRBuilder, array: ir.Value, at: ir.Value, level: int = 1) -> None:
     """Ask for an entry, which need not exist, to be brought as near as a `level` of data cache."""
     address = builder.bitcast(builder.gep(array, [at]), cgutils.voidptr_t)
     values = address, *map(_INT32, (0, 4 - level, 1))
@@ -140,7 +150,7 @@ def emit_prefetch(builder: Any, array: Any, at: Any, level: int = 1) -> None:
     builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values)
 
 
-def _emit_as(builder: Any, values: Any, element: Any) -> Any:
+def _emit_as(builder: ir.IRBuilder, values: ir.Value, element: ir.Type) -> ir.Value:
     """A vector or a number, as a vector of a floating-point `element`."""
     if not isinstance(values.type, ir.VectorType):
         values = emit_splat(builder, values)
@@ -152,18 +162,18 @@ def _emit_as(builder: Any, values: Any, element: Any) -> Any:
     return (builder.fpext if element == ir.DoubleType() else builder.fptrunc)(values, vector)
 
 
-def _emit_extent(builder: Any, at: Any, end: Any) -> tuple[Any, Any]:
+def _emit_extent(builder: ir.IRBuilder, at: ir.Value, end: ir.Value) -> tuple[Any, Any]:
     """Whether a whole vector lies between two positions, and if not, the lanes that do."""
     left = builder.sub(end, at)
     return builder.icmp_signed(">=", left, left.type(LANES)), emit_between(builder, _INT64(0), left)
 
 
-def emit_keep_rolled(builder: Any) -> None:
+def emit_keep_rolled(builder: ir.IRBuilder) -> None:
     nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
     builder.call(nothing, [], attrs=("convergent", "readnone", "nounwind"))
 
 
-def _entries(array: Any, *others: Any) -> Vector:
+def _entries(array: Any, *others: object) -> Vector:
     return Vector(array.dtype)
 
 
@@ -175,23 +185,25 @@ between = primitive(lambda first, stop: MASK)(emit_between)
 
 
 @primitive(lambda array, at: types.none)
-def prefetch(builder: Any, array: Any, at: Any) -> None:
+def prefetch(builder: ir.IRBuilder, array: ir.Value, at: ir.Value) -> None:
     """Into the second level, which can wait on many more lines at once than the first."""
     emit_prefetch(builder, array, at, level=2)
 
 
 @primitive(_entries)
-def load_all(builder: Any, array: Any, at: Any) -> Any:
+def load_all(builder: ir.IRBuilder, array: ir.Value, at: ir.Value) -> ir.Value:
     return builder.load(emit_pointer(builder, array, at), align=4)
 
 
 @primitive(lambda array, at, values: types.none)
-def store_all(builder: Any, array: Any, at: Any, values: Any) -> None:
+def store_all(builder: ir.IRBuilder, array: ir.Value, at: ir.Value, values: ir.Value) -> None:
     builder.store(values, emit_pointer(builder, array, at), align=4)
 
 
 @primitive(lambda array, at, end, fill: Vector(fill))
-def load(builder: Any, array: Any, at: Any, end: Any, fill: Any) -> Any:
+def load(
+    builder: ir.IRBuilder, array: ir.Value, at: ir.Value, end: ir.Value, fill: ir.Value
+) -> Any:
     """The entries from `at`, with `fill` from `end` on, in the type of `fill`."""
     is_whole, mask = _emit_extent(builder, at, end)
     result = cgutils.alloca_once(builder, ir.VectorType(fill.type, LANES))
@@ -206,7 +218,12 @@ def load(builder: Any, array: Any, at: Any, end: Any, fill: Any) -> Any:
 
 
 def emit_write(
-    builder: Any, array: Any, at: Any, end: Any, values: Any, uncached: bool = False
+    builder: ir.IRBuilder,
+    array: ir.Value,
+    at: ir.Value,
+    end: ir.Value,
+    values: ir.Value,
+    uncached: bool = False,
 ) -> None:
     is_whole, mask = _emit_extent(builder, at, end)
     if not isinstance(array.type.pointee, ir.IntType):
@@ -226,34 +243,34 @@ store = primitive(lambda array, at, end, values: types.none)(emit_write)
 
 
 @primitive(lambda array: types.boolean)
-def is_double(builder: Any, array: Any) -> Any:
+def is_double(builder: ir.IRBuilder, array: ir.Value) -> ir.Value:
     """Whether an array holds float64, as a constant."""
     return ir.IntType(1)(array.type.pointee == ir.DoubleType())
 
 
 @primitive(lambda mask, a, b: a)
-def where(builder: Any, mask: Any, a: Any, b: Any) -> Any:
+def where(builder: ir.IRBuilder, mask: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(mask, a, b)
 
 
 @primitive(lambda: Vector(types.int32))
-def lane_numbers(builder: Any) -> Any:
+def lane_numbers(builder: ir.IRBuilder) -> ir.Value:
     return ir.VectorType(_INT32, LANES)(list(range(LANES)))
 
 
 @primitive(lambda values: values)
-def count_bits(builder: Any, values: Any) -> Any:
+def count_bits(builder: ir.IRBuilder, values: ir.Value) -> ir.Value:
     return emit_call(builder, "ctpop", values.type, values)
 
 
-def _emit_maximum(builder: Any, a: Any, b: Any) -> Any:
+def _emit_maximum(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     b = _emit_as(builder, b, a.type.element)
     return builder.select(builder.fcmp_ordered(">", b, a), b, a)
 
 
 def _folded(combine: Callable[..., Any]) -> Any:
     @primitive(lambda values: values.element)
-    def fold(builder: Any, values: Any) -> Any:
+    def fold(builder: ir.IRBuilder, values: ir.Value) -> Any:
         for power in reversed(range(LANES.bit_length() - 1)):
             partners = (lane ^ 1 << power for lane in range(LANES))
             values = combine(builder, values, emit_shuffle(builder, values, values, partners))
@@ -268,23 +285,25 @@ sum_lanes = _folded(ir.IRBuilder.fadd)
 
 
 @primitive(lambda values, like: Vector(like.dtype))
-def converted(builder: Any, values: Any, like: Any) -> Any:
+def converted(builder: ir.IRBuilder, values: ir.Value, like: ir.Value) -> ir.Value:
     """`values` in the floating-point dtype of the array `like`."""
     return _emit_as(builder, values, like.type.pointee)
 
 
 @primitive(lambda values: Vector(types.float64))
-def wide(builder: Any, values: Any) -> Any:
+def wide(builder: ir.IRBuilder, values: ir.Value) -> ir.Value:
     return _emit_as(builder, values, ir.DoubleType())
 
 
 @primitive(lambda a, b: a)
-def _evens(builder: Any, a: Any, b: Any) -> Any:
+def _evens(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return emit_shuffle(builder, a, b, range(0, 2 * LANES, 2))
 
 
 @primitive(_entries)
-def _gather(builder: Any, array: Any, at: Any, step: Any, mask: Any) -> Any:
+def _gather(
+    builder: ir.IRBuilder, array: ir.Value, at: ir.Value, step: ir.Value, mask: ir.Value
+) -> ir.Value:
     vector = ir.VectorType(array.type.pointee, LANES)
     start, second = (
         builder.ptrtoint(builder.gep(array, [i]), _INT64) for i in (at, builder.add(at, step))
@@ -307,13 +326,18 @@ def _common(a: Any, b: Any) -> Any:
 
 def _define(function: Any, on_integers: Any, on_floats: Any = None, compares: bool = False) -> None:
     @type_callable(function)
-    def typing(context: Any) -> Any:
+    def typing(context: BaseContext) -> Any:
         return lambda a, b: MASK if compares and _common(a, b) else _common(a, b)
 
     @lower_builtin(function, Vector, Vector)
     @lower_builtin(function, Vector, types.Number)
     @lower_builtin(function, types.Number, Vector)
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
         element = _common(*signature.args).element
         vectors = [
             value
@@ -345,31 +369,31 @@ _define(operator.ne, None, lambda b, *v: b.fcmp_unordered("!=", *v), True)
 
 
 @helper
-def load_spaced(array: Any, at: int, step: int, mask: Any) -> Any:
+def load_spaced(array: Buffer, at: int, step: int, mask: Vector) -> Vector:
     """`array[at + lane * step]` in the lanes of `mask`, and zeros in the rest.
 
     Plain loads are preferred, because some processors prefetch nothing for masked ones.
     """
     keep_rolled()
     if step > 2 or np.uint64(at) >= np.uint64(max(0, array.size - 2 * LANES)):
-        return _gather(array, at, step, mask)
+        return _gather(array, at, step, mask)  # type: ignore[no-any-return]
     prefetch(array, at + _AHEAD)
     values = load_all(array, at)
     if step == 2:
         prefetch(array, at + _AHEAD + LANES)
         values = _evens(values, load_all(array, at + LANES))
-    return where(mask, values, splat(array.dtype.type(0)))
+    return where(mask, values, splat(array.dtype.type(0)))  # type: ignore[no-any-return]
 
 
 @helper
-def store_first(array: Any, at: int, values: Any, count: int) -> None:
+def store_first(array: Buffer, at: int, values: Vector, count: int) -> None:
     """Store the first `count` lanes, or all if there are fewer."""
     keep_rolled()
     store(array, at, at + count, values)
 
 
 @helper
-def scratch(size: int) -> Any:
+def scratch(size: int) -> Buffer:
     """Float32 that starts on a cache line, with room for a vector to overrun it.
 
     It is zeroed because spare lanes are computed on too, and stray subnormals would be slow.

@@ -15,6 +15,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from ndgrad.core.backend import Buffer
 from ndgrad.operator.cpu.runtime.compiling import helper
 from ndgrad.operator.cpu.vector.simd import LANES, emit_write, prefetch, primitive, store
 
@@ -25,22 +26,24 @@ _WORD = ir.IntType(64)
 
 
 @primitive(lambda array, at: types.int64)
-def _address(builder: Any, array: Any, at: Any) -> Any:
+def _address(builder: ir.IRBuilder, array: ir.Value, at: ir.Value) -> ir.Value:
     return builder.ptrtoint(builder.gep(array, [at]), _WORD)
 
 
 @primitive(lambda array, at, end, values: types.none)
-def _store_uncached(builder: Any, array: Any, at: Any, end: Any, values: Any) -> None:
+def _store_uncached(
+    builder: ir.IRBuilder, array: ir.Value, at: ir.Value, end: ir.Value, values: ir.Value
+) -> None:
     emit_write(builder, array, at, end, values, uncached=True)
 
 
 @helper
-def _is_uncached(out: Any) -> bool:
+def _is_uncached(out: Buffer) -> bool:
     return bool(out.nbytes >= _UNCACHED)
 
 
 @helper
-def spans(out: Any, begin: int, end: int) -> tuple[tuple[int, int], tuple[int, int]]:
+def spans(out: Buffer, begin: int, end: int) -> tuple[tuple[int, int], tuple[int, int]]:
     """A range of `out`, cut where its addresses become aligned if that matters."""
     gap = -_address(out, begin) % _ALIGNMENT >> (2 if out.itemsize == 4 else 3)
     edge = min(end, begin + gap) if _is_uncached(out) else begin

@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from ndgrad.core.backend import Buffer
 from ndgrad.operator.cpu.runtime.compiling import ordered_kernel
 from ndgrad.operator.cpu.vector.simd import (
     LANES,
@@ -37,7 +38,12 @@ _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
 def emit_sums(
-    builder: Any, starts: list[Any], b: Any, width: int, depth: Any, steps: Callable[[Any], Any]
+    builder: ir.IRBuilder,
+    starts: list[Any],
+    b: ir.Value,
+    width: int,
+    depth: ir.Value,
+    steps: Callable[[Any], Any],
 ) -> list[Any]:
     """Row by row, the variables that hold a tile's sums. `steps(k)` finds a term's two factors."""
     sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(len(starts) * width)]
@@ -53,7 +59,7 @@ def emit_sums(
     return sums
 
 
-def _vectors(builder: Any, array: Any, at: Any, count: int) -> list[Any]:
+def _vectors(builder: ir.IRBuilder, array: ir.Value, at: ir.Value, count: int) -> list[Any]:
     return [emit_pointer(builder, array, builder.add(at, _INDEX(j * LANES))) for j in range(count)]
 
 
@@ -62,7 +68,14 @@ def _tile(height: int, width: int) -> Any:
 
     @primitive(lambda *kinds: types.none)
     def tile(
-        builder: Any, a: Any, rows: Any, a_steps: Any, b: Any, b_steps: Any, c: Any, *numbers: Any
+        builder: ir.IRBuilder,
+        a: ir.Value,
+        rows: ir.Value,
+        a_steps: ir.Value,
+        b: ir.Value,
+        b_steps: ir.Value,
+        c: ir.Value,
+        *numbers: ir.Value,
     ) -> None:
         depth, pitch, adds, column = numbers
 
@@ -132,15 +145,15 @@ def multiply(
 
 @primitive(lambda *kinds: types.none)
 def transpose_tile(
-    builder: Any,
-    source: Any,
-    at: Any,
-    pitch: Any,
-    target: Any,
-    to: Any,
-    target_pitch: Any,
-    height: Any,
-    width: Any,
+    builder: ir.IRBuilder,
+    source: ir.Value,
+    at: ir.Value,
+    pitch: ir.Value,
+    target: ir.Value,
+    to: ir.Value,
+    target_pitch: ir.Value,
+    height: ir.Value,
+    width: ir.Value,
 ) -> None:
     def line(start: Any, step: Any, i: int, lines: Any, length: Any) -> tuple[Any, Any]:
         exists = builder.icmp_signed("<", _INDEX(i), lines)
@@ -172,7 +185,7 @@ def transpose_tile(
 
 @ordered_kernel
 def transpose(
-    source: Any, pitch: int, target: Any, target_pitch: int, height: int, width: int
+    source: Buffer, pitch: int, target: Buffer, target_pitch: int, height: int, width: int
 ) -> None:
     """Set `target[j * target_pitch + i]` to `source[i * pitch + j]`, for `height` by `width`."""
     for i in range(0, height, LANES):
