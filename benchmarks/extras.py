@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import ndgrad as mx
+from benchmarks.first_step import MODELS
 from benchmarks.rows import normal, skewed
 from benchmarks.worker import median_seconds
 from ndgrad import nd
@@ -54,6 +55,13 @@ def seconds_to_run(*arguments, **environment):
     return time.perf_counter() - start
 
 
+def first_step(model):
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, "-m", "benchmarks.first_step", model]
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+        return float(subprocess.check_output(command, env=environment, stderr=subprocess.DEVNULL))
+
+
 def main():
     print("\n| Lazy step, ms | 200,000 rows | 2,000,000 rows |\n|---|--:|--:|")
     for name in OPTIMIZERS:
@@ -65,6 +73,9 @@ def main():
         for _ in range(21)
     )
     print(f"\n`import ndgrad`: {beyond:.2f} s beyond NumPy")
+    for model in MODELS:
+        seconds = statistics.median(first_step(model) for _ in range(3))
+        print(f"{model}, first step from an empty kernel cache: {seconds:.1f} s")
     with tempfile.TemporaryDirectory() as cache:
         for state in ("cold", "warm"):
             seconds = seconds_to_run("-m", "ndgrad.examples.word_vectors", NUMBA_CACHE_DIR=cache)

@@ -4,7 +4,6 @@ import os
 import platform
 import subprocess
 import sys
-import textwrap
 import time
 from pathlib import Path
 
@@ -12,22 +11,9 @@ import pytest
 
 from ndgrad import nd
 from ndgrad.core import disk
+from tests.support.processes import SUM, command, run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses fork and /proc")
-SUM = "mx.set_num_threads(1); print(float(mx.nd.ones(100000).sum()))"
-
-
-def command(code):
-    return [sys.executable, "-c", "import ndgrad as mx\n" + textwrap.dedent(code)]
-
-
-def run(code, **environment):
-    environment = os.environ | {"NDGRAD_KERNELS": "auto"} | environment
-    done = subprocess.run(
-        command(code), env=environment, capture_output=True, text=True, timeout=200
-    )
-    assert done.returncode == 0, done.stderr
-    return done
 
 
 def test_a_cache_that_is_full_or_damaged_only_costs_a_compile(tmp_path):
@@ -82,6 +68,19 @@ def test_a_fork_waits_for_a_compile_in_another_thread(tmp_path):
         print(len(list(mx.gluon.data.DataLoader(data, 1, num_workers=1, timeout=60))))
     """
     assert run(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "2\n"
+
+
+def test_a_process_exits_cleanly_while_its_workers_still_watch_for_jobs():
+    core = min(os.sched_getaffinity(0))
+    pin = f"import os; os.sched_setaffinity(0, [{core}])\n"
+    work = "mx.set_num_threads(2); x = mx.nd.ones((512, 512)); [x.softmax() for _ in range(5)]"
+    run(work)
+    # Each time that a worker yields, the rival takes the core, so its watch outlasts the program.
+    with subprocess.Popen([sys.executable, "-c", pin + "while True: pass"]) as rival:
+        try:
+            assert run(pin + work, MALLOC_PERTURB_="85").stderr == ""
+        finally:
+            rival.kill()
 
 
 def test_workers_do_not_outlive_a_killed_parent():

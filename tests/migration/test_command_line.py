@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import ndgrad as mx
+from tests.support import processes
 
 IMPORTS = """
 import importlib, sys
@@ -75,3 +76,25 @@ def test_info():
     assert {"numpy:", "threads:", "cpu(0)", "tiers:"} <= set(
         ndgrad("info").stdout.replace(",", "").split()
     )
+
+
+def test_after_warm_a_training_step_compiles_nothing(tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    processes.run(
+        "import sys; from ndgrad.__main__ import main; sys.argv[1:] = ['warm']; main()", **cache
+    )
+    warmed = set(tmp_path.rglob("*.nbc"))
+    step = """
+        nn = mx.gluon.nn
+        net = nn.Sequential()
+        net.add(nn.Conv2D(32, 3), nn.BatchNorm(), nn.Activation("relu"))
+        net.add(nn.MaxPool2D(), nn.Dense(10))
+        net.initialize()
+        with mx.autograd.record():
+            loss = net(mx.nd.ones((64, 3, 32, 32)))
+        loss.backward()
+        mx.gluon.Trainer(net.collect_params(), "adam").step(64)
+        print(mx.operator.tiers.tally.tuned_calls)
+    """
+    assert int(processes.run(step, **cache).stdout) > 5
+    assert set(tmp_path.rglob("*.nbc")) == warmed

@@ -133,9 +133,13 @@ def _server() -> tuple[int, int]:
     serve = Entry(_serve.py_func, _serve.options | {"no_cfunc_wrapper": False}, __name__)  # type: ignore[attr-defined]
     serve.compile((numba.int64,) * 6)  # here, so that no worker holds Numba's lock
     (compiled,) = serve.overloads.values()
-    board = _board.ctypes.data
-    pool.linger = lambda seat, summons, heard: serve(board, seat, summons.ctypes.data, heard, 0, 0)
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name), board
+
+    # A worker may linger while Python clears the modules at exit, so its frame holds the board.
+    def linger(seat: int, summons: Buffer, heard: int, board: Buffer = _board) -> None:
+        serve(board.ctypes.data, seat, summons.ctypes.data, heard, 0, 0)
+
+    pool.linger, name = linger, compiled.fndesc.llvm_cfunc_wrapper_name
+    return compiled.library.get_pointer_to_function(name), _board.ctypes.data
 
 
 @functools.cache
