@@ -145,16 +145,16 @@ def _backward(inputs: Sequence[Array | None], retain_graph: bool, train_mode: bo
     sweep = Sweep([source for source, _ in pairs])
     being_read = [seed._version for _, seed in pairs if seed is not None]
     sweep.offer_buffers(being_read)
-    for variable in sweep.uses:
+    for variable in sweep.variables:
         variable.grad._version[0] += 1
     for position, (source, seed) in enumerate(pairs):
         # A head gradient may itself be a buffer that this pass overwrites.
-        if seed is not None and any(seed._version is v.grad._version for v in sweep.uses):
+        if seed is not None and any(seed._version is v.grad._version for v in sweep.variables):
             pairs[position] = source, seed.detach().copy()
     with pause(train_mode):
         _seed(sweep, pairs)
         sweep.run(retain_graph)
-    for variable in sweep.uses:
+    for variable in sweep.variables:
         term = sweep.gradients.get(variable)
         if term is not variable.grad._data:
             variable.ctx._backend.run(_deposit, variable, term)
@@ -212,7 +212,7 @@ def _grad(
     pairs = _pair_heads("grad", inputs[count:])
     sweep = Sweep([source for source, _ in pairs], only=[x._source for x in arrays])
     for position, array in enumerate(arrays):
-        if array._source not in sweep.uses:
+        if array._source not in sweep.variables:
             raise MXNetError(f"grad: the heads were not computed from variable {position}")
         if create_graph and array._source.stype != "default":
             announce_fallback("grad", [array.grad._data], "create_graph=True")

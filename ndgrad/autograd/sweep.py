@@ -16,8 +16,9 @@ from ndgrad.core.backend import Buffer, Xp, quiet_context
 from ndgrad.core.context import CPU
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError, UnsupportedError
+from ndgrad.core.spec import spec_of
 from ndgrad.core.storage import Sparse, Storage
-from ndgrad.core.tape import Node, Source, Version
+from ndgrad.core.tape import Node, Source, Version, Wrt
 from ndgrad.operator.backward import CACHE, FLAT, OUTPUT, PART, Patch, next_order
 from ndgrad.operator.dispatch import failure
 from ndgrad.operator.hooks import Call, hooks, through_hooks
@@ -31,9 +32,7 @@ class _Destination(Source):
     __slots__ = ("out",)
 
     def __init__(self, variable: Variable) -> None:
-        self.shape, self.dtype = variable.shape, variable.dtype
-        self.ctx, self.stype = variable.ctx, variable.stype
-        self.out = storage.stored_values(variable.grad._data)
+        self.spec, self.out = variable.spec, storage.stored_values(variable.grad._data)
 
 
 class _Dense(Source):
@@ -42,12 +41,7 @@ class _Dense(Source):
     may_be_sparse = False
 
     def __init__(self, source: Source) -> None:
-        self.shape, self.dtype, self.ctx, self.stype = (
-            source.shape,
-            source.dtype,
-            source.ctx,
-            "default",
-        )
+        self.spec = spec_of(source.shape, source.dtype, "default", source.ctx)
 
 
 class Sweep:
@@ -55,46 +49,46 @@ class Sweep:
 
     def __init__(self, heads: Sequence[Source], only: Collection[Source] | None = None) -> None:
         """Find and check everything first, so that a refusal leaves all gradients as they were."""
-        self.nodes: list[Node] = []
-        self.uses: dict[Variable, int] = {}
-        self.wanted: dict[Source | None, Source] = {}
         self.gradients: dict[Source, Any] = {}
         self._owned: set[Source] = set()  # whose gradient is a buffer that the sweep made
+        self._wrt: dict[Node, Wrt] = {}  # what a node's kernel gets, if not the node's parents
         self._collect(heads)
         self.nodes.sort(key=attrgetter("order"), reverse=True)
         if only is not None:
-            self.wanted = {variable: variable for variable in only}
+            self.wanted = set(only)
             for node in reversed(self.nodes):
-                if any(parent in self.wanted for parent in node.parents or ()):
-                    self.wanted[node] = node
+                self._wrt[node] = [p if p in self.wanted else None for p in node.parents or ()]
+                if any(self._wrt[node]):
+                    self.wanted.add(node)
         self._check_versions()
 
     def _collect(self, heads: Sequence[Source]) -> None:
-        wanted, uses, nodes = self.wanted, self.uses, self.nodes
-        stack: list[Any] = list(heads)
-        behind_flat: list[Any] = []
-        while stack:
-            source = stack.pop()
-            if type(source) is Variable:
-                uses[source] = uses.get(source, 0) + 1
-            elif source is not None and source not in wanted:
-                if source.parents is None:
-                    _cut_off_freed(heads)
-                    self.wanted, self.uses, self.nodes = {}, {}, []
-                    return self._collect(heads)
-                wanted[source] = source
-                nodes.append(source)
-                if source.backward is FLAT:
-                    behind_flat += source.parents
-                else:
-                    stack += source.parents
-        wanted.update(zip(uses, uses, strict=True))
+        """Find the nodes, and the variables. Each of those has its node, if it gets one term."""
+        wanted: set[Source] = set(heads)
+        nodes = [head for head in dict.fromkeys(heads) if type(head) is Node]
+        variables: dict[Variable, Node | None] = {x: None for x in heads if type(x) is Variable}
+        behind_flat: list[Source | None] = []
+        for node in nodes:  # which grows
+            if node.parents is None:
+                _cut_off_freed(heads)
+                return self._collect(heads)
+            if node.backward is FLAT:
+                behind_flat += node.parents
+                continue
+            for parent in node.parents:
+                if type(parent) is Variable:
+                    variables[parent] = None if parent in variables else node
+                elif type(parent) is Node and parent not in wanted:
+                    wanted.add(parent)
+                    nodes.append(parent)
+        wanted.update(variables)
+        self.nodes, self.variables, self.wanted = nodes, variables, wanted
         # Variables that only flat operators lead to have a gradient too: zero.
         seen: set[Source] = set()
         while behind_flat:
             source = behind_flat.pop()
             if type(source) is Variable:
-                uses.setdefault(source, 0)
+                variables.setdefault(source)
             elif source is not None and source not in wanted and source not in seen:
                 seen.add(source)
                 behind_flat.extend(source.parents or ())
@@ -119,22 +113,23 @@ class Sweep:
 
     def offer_buffers(self, being_read: Sequence[Version]) -> None:
         """Let kernels write into those gradient buffers that get one term and that nobody reads."""
-        if 1 not in self.uses.values():
+        if not any(self.variables.values()):
             return
         busy = {id(version) for node in self.nodes for _, version, _ in node.stamps}
         busy.update(map(id, being_read))
-        for variable, count in self.uses.items():
+        for variable, node in self.variables.items():
             version = id(variable.grad._version)
-            plain = variable.grad_req == "write" and variable.stype == "default"
-            if count == 1 and plain and version not in busy:
-                self.wanted[variable] = _Destination(variable)
+            plain = variable.grad_req == "write" and variable.spec.stype == "default"
+            if node and plain and version not in busy:
+                self._wrt[node] = wrt = [*self._wrt.get(node, node.parents or ())]
+                wrt[wrt.index(variable)] = _Destination(variable)
                 busy.add(version)
 
     def run(self, retain_graph: bool, create_graph: bool = False) -> None:
         quiet_context().run(self._run, retain_graph, create_graph)
 
     def _run(self, retain_graph: bool, create_graph: bool) -> None:
-        gradients, owned, find = self.gradients, self._owned, self.wanted.get
+        gradients, owned, wrt_of = self.gradients, self._owned, self._wrt.get
         plain, ndarray = not create_graph and not hooks, np.ndarray
         # What this pass itself records was not recorded after it.
         moment = sys.maxsize if create_graph else next_order()
@@ -146,9 +141,9 @@ class Sweep:
             elif backward is PART:
                 self._gather(parents[0], node.params[0], dy)
             else:
-                wrt = [*map(find, parents)]
+                wrt = wrt_of(node, parents)
                 try:
-                    if plain and type(dy) is ndarray and node.ctx is CPU:
+                    if plain and type(dy) is ndarray and node.spec.ctx is CPU:
                         for value in node.saved:
                             if type(value) is not ndarray and _holds_sparse(value):
                                 terms = _route(np, node, wrt, dy)
@@ -166,7 +161,8 @@ class Sweep:
                     for term in terms:
                         if term is not None and wrt[position] is not None:
                             parent = parents[position]
-                            if term.shape != parent.shape or term.dtype is not parent.dtype:
+                            spec = parent.spec
+                            if term.shape != spec.shape or term.dtype is not spec.dtype:
                                 self.add(parent, term)
                             elif parent not in gradients:
                                 gradients[parent] = term
@@ -242,7 +238,9 @@ def _cut_off_freed(heads: Sequence[Source]) -> None:
             node.parents = [
                 None if lost.get(p, node.order) < node.order else p for p in node.parents
             ]
-            if moments := [lost[parent] for parent in node.parents if parent in lost]:
+            if not any(node.parents):  # it was made of constants alone
+                node.parents, lost[node] = None, node.order
+            elif moments := [lost[parent] for parent in node.parents if parent in lost]:
                 lost[node] = min(moments)
     if any(head in lost for head in heads):
         raise MXNetError(
@@ -260,8 +258,8 @@ def _with_zeros(xp: Xp, node: Node, dy: Any) -> Any:
     if node.outputs is None:
         return dy
     return [
-        xp.zeros(shape, dtype) if term is None else term
-        for term, (shape, dtype, _) in zip(dy, node.outputs, strict=True)
+        xp.zeros(spec.shape, spec.dtype) if term is None else term
+        for term, spec in zip(dy, node.outputs, strict=True)
     ]
 
 
@@ -271,7 +269,7 @@ def _fall_back(xp: Xp, node: Node, inputs: list[Any]) -> list[Any]:
     return densified(xp, inputs)
 
 
-def _route(xp: Xp, node: Node, wrt: list[Any], dy: Storage | Sequence[Storage | None]) -> Any:
+def _route(xp: Xp, node: Node, wrt: Wrt, dy: Storage | Sequence[Storage | None]) -> Any:
     """Run the backward kernel that suits the storage types of `dy` and the saved values."""
     inputs = [_with_zeros(xp, node, dy), *node.saved]
     sparse = _holds_sparse(inputs)
@@ -295,7 +293,7 @@ def _route(xp: Xp, node: Node, wrt: list[Any], dy: Storage | Sequence[Storage | 
 
 
 def _trace(
-    xp: Xp, node: Node, wrt: list[Any], dy: Buffer | Sequence[Buffer | None]
+    xp: Xp, node: Node, wrt: Wrt, dy: Buffer | Sequence[Buffer | None]
 ) -> list[Buffer | None]:
     """Run the dense backward kernel on recorded values, so that its result differentiates again."""
     if node.backward.once:

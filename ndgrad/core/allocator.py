@@ -28,7 +28,7 @@ def _aligned(allocate: Callable[..., Any], shape: Sequence[int], dtype: DTypeLik
     if count < LARGE:
         return allocate(shape, dtype)
     memory = allocate(count + LINE_BYTES, dtype)
-    watch(memory)
+    _heap.add(memory)
     first = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % LINE_BYTES // memory.itemsize
     return memory[first : first + count].reshape(shape)
 
@@ -54,6 +54,12 @@ def writable_alias(buffer: Buffer) -> Buffer:
     return np.asarray(_Alias(buffer))
 
 
+class _Counted(weakref.ref[np.ndarray]):
+    __slots__ = ("alarm", "size")
+    size: int
+    alarm: object
+
+
 class _Heap:
     """Counts the large arrays in glibc's heap, and hands memory back once too much is free.
 
@@ -63,35 +69,28 @@ class _Heap:
     trim: Callable[[int], int] | None = None
 
     def __init__(self) -> None:
-        self.sizes: dict[int, tuple[object, int]] = {}  # by the id of a weak reference
-        self.freed: list[weakref.ref[object]] = []
-        self.unalarmed: dict[int, weakref.ref[object]] = {}
-        self.alarms: dict[int, object] = {}
+        self.counted: dict[int, _Counted] = {}  # by id, since an array has no hash
+        self.freed: list[_Counted] = []
         self.live = self.peak = 0
 
     def add(self, owner: np.ndarray) -> None:
-        if owner.nbytes >= _LARGEST_REUSED or weakref.getweakrefcount(owner):
+        if (size := owner.nbytes) >= _LARGEST_REUSED:
             return
         self.settle()
-        reference: weakref.ref[object] = weakref.ref(owner, self.freed.append)
-        self.sizes[id(reference)], self.unalarmed[id(reference)] = (
-            (reference, owner.nbytes),
-            reference,
-        )
-        self.live += owner.nbytes
-        self.peak = max(self.peak, self.live)
+        new = _Counted(owner, self.freed.append)
+        new.size, self.counted[id(new)] = size, new
+        self.live += size
         # A callback in Python can swallow a Ctrl-C, so there is none until trimming may be due.
-        while self.peak > _MOST_KEPT and self.unalarmed:
-            key, reference = self.unalarmed.popitem()
-            if (array := reference()) is not None:
-                self.alarms[key] = weakref.ref(array, lambda _: self.settle())
+        if self.live > _MOST_KEPT or self.peak > _MOST_KEPT:
+            for each in (new,) if self.peak > _MOST_KEPT else [*self.counted.values()]:
+                if (array := each()) is not None:
+                    each.alarm = weakref.ref(array, lambda _: self.settle())
+        if self.live > self.peak:
+            self.peak = self.live
 
     def settle(self) -> None:
         while self.freed:
-            key = id(self.freed.pop())
-            self.live -= self.sizes.pop(key)[1]
-            self.unalarmed.pop(key, None)
-            self.alarms.pop(key, None)
+            self.live -= self.counted.pop(id(self.freed.pop())).size
         if self.peak - self.live > _MOST_KEPT and self.trim is not None:
             self.peak = self.live
             self.trim(0)
@@ -103,7 +102,7 @@ _heap = _Heap()
 def watch(buffer: Buffer) -> None:
     """Count a large host array towards the limit on freed memory that is kept."""
     owner = buffer if buffer.base is None else buffer.base
-    if type(owner) is np.ndarray and owner.base is None:
+    if type(owner) is np.ndarray and owner.base is None and not weakref.getweakrefcount(owner):
         _heap.add(owner)
 
 

@@ -106,10 +106,7 @@ class Variable(Source):
     __slots__ = ("fresh", "grad", "grad_req")
 
     def __init__(self, grad: Array, grad_req: str) -> None:
-        self.grad, self.grad_req = grad, grad_req
-        self.shape, self.dtype = grad._data.shape, grad._data.dtype
-        self.ctx, self.stype = grad._ctx, grad.stype
-        self.parents = ()
+        self.grad, self.grad_req, self.spec, self.parents = grad, grad_req, grad._spec, ()
         self.fresh = False  # set by a backward pass, and cleared by whoever uses the gradient
 
 
@@ -164,7 +161,9 @@ def check_write(name: str, target: Array, *operands: object) -> None:
 
 def begin_write(name: str, target: Array, *operands: object) -> None:
     """Announce a write into `target`, made from `operands`. Every write starts here."""
-    check_write(name, target, *operands)
+    data = target._data
+    if mode.recording or (type(data) is np.ndarray and not data.flags.writeable):
+        check_write(name, target, *operands)
     target._version[0] += 1
     if type(target._source) is Node:
         target._source = None  # the recorded history no longer leads to these values

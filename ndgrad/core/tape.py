@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from ndgrad.core.backend import Buffer
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import DType, Shape
+from ndgrad.core.spec import Spec
 
 # Shared by all views of a buffer: a counter that every write raises, and its value when the buffer
 # was last saved for a backward pass that is still to come, or else -1.
@@ -22,14 +23,27 @@ Version: TypeAlias = list[int]
 class Source:
     """Where a recorded array came from, and so where its gradient goes."""
 
-    __slots__ = ("ctx", "dtype", "parents", "shape", "stype")
-    shape: Shape
-    dtype: DType
-    ctx: Context
-    stype: str  # the storage type in which the gradient would best arrive
+    __slots__ = ("parents", "spec")
+    spec: Spec  # with the storage type in which the gradient would best arrive
     parents: Sequence[Source | None] | None  # None once a backward pass has freed it
     out: Buffer | None = None  # a buffer that a kernel may write the gradient into, and return
     may_be_sparse = True  # whether the gradient may be, at all
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.spec.dtype
+
+    @property
+    def ctx(self) -> Context:
+        return self.spec.ctx
+
+    @property
+    def stype(self) -> str:
+        return self.spec.stype
 
     if TYPE_CHECKING:  # so that `source and gradient` is a gradient or None
 
@@ -49,7 +63,7 @@ class Node(Source):
     params: Sequence[Any]
     saved: Sequence[Any]
     stamps: Sequence[tuple[int, Version, int]]  # slot, version, and its count when saved
-    outputs: Sequence[tuple[Shape, DType, str]] | None  # given if there are several
+    outputs: Sequence[Spec] | None  # given if there are several
 
 
 class _Mode(threading.local):

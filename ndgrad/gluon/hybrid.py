@@ -40,10 +40,10 @@ def value_of(parameter: Parameter, ctx: Context) -> NDArray:
 
 def context_of(values: Any) -> Context | None:
     """The device of the first array in nested lists."""
-    if isinstance(values, NDArray):
-        return values.context
-    for value in values if isinstance(values, (list, tuple)) else ():
-        if (ctx := context_of(value)) is not None:
+    for value in values if isinstance(values, (list, tuple)) else (values,):
+        if isinstance(value, NDArray):
+            return value.context
+        if isinstance(value, (list, tuple)) and (ctx := context_of(value)) is not None:
             return ctx
     return None
 

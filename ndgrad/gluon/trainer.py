@@ -284,7 +284,10 @@ class Trainer:
 
 
 def _is_fresh(param: Parameter) -> bool:
-    return any(variable_of(array).fresh for array in param._arrays.values())
+    for array in param._arrays.values():  # noqa: SIM110 (a generator costs more, at every step)
+        if variable_of(array).fresh:
+            return True
+    return False
 
 
 def _mark_used(param: Parameter) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ndgrad.core.array import Array
 from ndgrad.core.backend import Buffer
 from ndgrad.core.storage import Storage
-from ndgrad.core.tape import Node, Source
+from ndgrad.core.tape import Node, Source, Version
 from ndgrad.operator.routes import Kernel, Routed
 
 # What `saves` may name, beside the position of an input.
@@ -86,43 +86,49 @@ def record_call(
     if not wanted:
         return
 
-    several = type(result) is list
-    saved: Any = [] if backward.saves else ()
-    stamps: Any = [] if backward.saves else ()
-    for slot in backward.saves:
-        if slot >= 0:
-            saved.append(storages[slot])
-            if (array := inputs[slot]) is not None:
-                stamps.append((slot, array._version, array._version[0]))
-        elif slot == OUTPUT and not several:
-            saved.append(result._data)
-            stamps.append((slot, result._version, result._version[0]))
-        elif slot == OUTPUT:
-            saved.append([array._data for array in result])
-            stamps += [(slot, array._version, array._version[0]) for array in result]
-        elif slot == INPUTS:
-            saved.append(list(storages))
-            stamps += [
-                (i, x._version, x._version[0]) for i, x in enumerate(inputs) if x is not None
-            ]
-        else:
-            saved.append(extra)
-
-    for _, version, count in stamps:
-        version[1] = count
     node = Node()
     node.order, node.backward, node.params = next_order(), backward, params
-    node.parents, node.saved, node.stamps = parents, saved, stamps
-    if several:
-        node.ctx = result[0]._ctx
-        node.outputs = [(array._data.shape, array._data.dtype, array.stype) for array in result]
+    node.parents = parents
+    if type(result) is list:
+        node.spec, node.outputs = result[0]._spec, [array._spec for array in result]
         for position, array in enumerate(result):
             attach_part(node, position, array)
     else:
-        data = result._data
-        node.shape, node.dtype, node.stype = data.shape, data.dtype, result.stype
-        node.ctx, node.outputs = result._ctx, None
-        result._source = node
+        node.spec, node.outputs, result._source = result._spec, None, node
+    if not backward.saves:
+        node.saved = node.stamps = ()
+        return
+    saved: list[object] = []
+    stamps: list[tuple[int, Version, int]] = []
+    node.saved, node.stamps = saved, stamps
+    for slot in backward.saves:
+        if slot >= 0:
+            saved.append(storages[slot])
+            array = inputs[slot]
+        elif slot == OUTPUT and node.outputs is None:
+            saved.append(result._data)
+            array = result
+        elif slot == OUTPUT:
+            saved.append([x._data for x in result])
+            stamps += [_stamp(slot, x) for x in result]
+            continue
+        elif slot == INPUTS:
+            saved.append(list(storages))
+            stamps += [_stamp(i, x) for i, x in enumerate(inputs) if x is not None]
+            continue
+        else:
+            saved.append(extra)
+            continue
+        if array is not None:  # `_stamp`, without the cost of a call
+            version = array._version
+            version[1] = count = version[0]
+            stamps.append((slot, version, count))
+
+
+def _stamp(slot: int, array: Array) -> tuple[int, Version, int]:
+    version = array._version
+    version[1] = version[0]
+    return slot, version, version[0]
 
 
 def attach_part(node: Node, position: int, array: Array) -> None:
@@ -131,5 +137,4 @@ def attach_part(node: Node, position: int, array: Array) -> None:
     part = array._source = Node()
     part.order, part.backward, part.params = next_order(), PART, (position,)
     part.parents, part.saved, part.stamps = (node,), (), ()
-    part.shape, part.dtype, part.stype = node.outputs[position]
-    part.ctx, part.outputs = node.ctx, None
+    part.spec, part.outputs = node.outputs[position], None

@@ -14,6 +14,7 @@ import numpy as np
 
 from ndgrad.core.array import A, Array, wrap
 from ndgrad.core.backend import Buffer, quiet_context
+from ndgrad.core.storage import Storage
 from ndgrad.core.tape import mode
 from ndgrad.operator.backward import record_call
 from ndgrad.operator.dispatch import Operator
@@ -22,7 +23,7 @@ from ndgrad.operator.hooks import hooks
 Ufunc = Callable[..., Buffer] | None
 
 _new: Callable[[type], Any] = object.__new__
-_BASIC = frozenset({int, slice})
+_BASIC, _NUMBERS = frozenset({int, slice}), frozenset({int, float})
 
 
 def unary(operator: Operator, ufunc: Ufunc) -> Callable[..., Any]:
@@ -47,23 +48,27 @@ def binary(arrays: Operator, with_number: Operator, ufunc: Ufunc) -> Callable[[A
     """The method for an operator such as `+`, whose right operand is an array or a number."""
     on_arrays, on_number = arrays._call, with_number._call
 
-    def method(self: Array, other: object) -> Any:
-        if not isinstance(other, Array):
-            return on_number((self,), (other,), None)
+    def method(self: Array, other: Any) -> Any:
         spec = self._spec
-        if (
-            spec is not other._spec
-            or type(self) is not type(other)
-            or not spec.is_small
-            or not ufunc
-            or hooks
+        if isinstance(other, Array):
+            alike = spec is other._spec and type(self) is type(other)
+            if not (alike and ufunc and spec.is_small) or hooks:
+                return on_arrays((self, other), (), None)
+            b: Storage | float = other._data
+        elif (
+            type(other) in _NUMBERS and ufunc and spec.is_small and not hooks and abs(other) < 1e300
         ):
-            return on_arrays((self, other), (), None)
-        a, b, result = self._data, other._data, _new(self._result_class)
+            b = float(other)
+        else:
+            return on_number((self,), (other,), None)
+        a, result = self._data, _new(self._result_class)
         result._data, result._ctx, result._spec = quiet_context().run(ufunc, a, b), spec.ctx, spec
         result._version, result._source = [0, -1], None
         if mode.recording:
-            record_call(arrays.gradient, (self, other), (a, b), (), result)
+            if isinstance(b, float):
+                record_call(with_number.gradient, (self,), (a,), (b,), result)
+            else:
+                record_call(arrays.gradient, (self, other), (a, b), (), result)
         return result
 
     return method

@@ -208,6 +208,20 @@ def test_a_state_carried_into_the_next_batch_is_a_constant():
     close(*found, rtol=0)
 
 
+@pytest.mark.parametrize("size", [2, 1 << 16])
+def test_what_is_made_of_a_carried_state_alone_is_a_constant(size):
+    w = variable(np.ones(size))
+    with autograd.record():
+        hidden = w * 2
+        state, loss = hidden + 1, hidden.sum()
+    loss.backward()
+    with autograd.record():
+        halves = nd.split(nd.softmax(nd.tanh(state)), 2, axis=0)
+        loss = nd.concat(*halves, dim=0) * w
+    loss.backward()
+    close(w.grad.asnumpy(), np.full(size, 1 / size))
+
+
 def test_a_second_loss_on_a_freed_graph_is_still_refused():
     x = variable([1.0])
     with autograd.record():

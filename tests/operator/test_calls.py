@@ -15,6 +15,7 @@ from ndgrad.gluon import nn
 from ndgrad.operator.hooks import hooked
 from ndgrad.operator.plan import Effect, Fusion
 from ndgrad.operator.registry import FUNCTIONS
+from tests.support.devices import on_threads
 from tests.support.hooks import watching
 
 
@@ -200,13 +201,14 @@ def test_a_kept_plan_serves_only_its_own_arguments():
     ],
 )
 def test_out_is_written_in_place(compute):
-    x = nd.random.uniform(shape=(600, 600))
+    x = nd.random.uniform(shape=(900, 900))
     out = x.copy()
     wanted = compute(x, x.copy()).asnumpy()
-    tracemalloc.start()
-    compute(x, out)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    with on_threads(1):  # each has working memory of its own
+        tracemalloc.start()
+        compute(x, out)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
     assert peak < x.size * 4 * 0.6
     np.testing.assert_array_equal(out.asnumpy(), wanted)
 

@@ -34,6 +34,18 @@ def test_a_fast_path_agrees_with_the_dispatcher(function, dtype):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
+@pytest.mark.parametrize("function", [*BINARY, operator.pow], ids=lambda each: each.__name__)
+@pytest.mark.parametrize("number", [0, -3, 0.1, 1e39, 10**30, np.inf, np.nan, True])
+def test_a_number_on_the_right_agrees_with_the_dispatcher(function, number):
+    operands = [np.array(VALUES, "float32")]
+    with mx.profiler.profile():
+        expected = both_ways(lambda x: function(x, number), operands)
+    for ours, theirs in zip(
+        both_ways(lambda x: function(x, number), operands), expected, strict=True
+    ):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
 def test_a_write_to_what_a_fast_path_saved_is_noticed():
     x, w = nd.ones(3), nd.ones(3)
     w.attach_grad()

@@ -19,6 +19,7 @@ from ndgrad.core.array import Array, is_recorded
 from ndgrad.core.backend import Backend, Buffer
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import DType, Shape
+from ndgrad.core.spec import Spec, spec_of
 from ndgrad.core.tape import Node, Source, Version
 from ndgrad.operator.backward import (
     CACHE,
@@ -61,6 +62,10 @@ class Traced(Array):
         self._base: Traced | None = None
         self._key: Any = None
         self._writes = self._seen = 0
+
+    @property
+    def _spec(self) -> Spec:  # type: ignore[override]
+        return spec_of(self._data.shape, self._data.dtype, "default", self._ctx)
 
     @property
     def xp(self) -> TracingNamespace:

@@ -230,12 +230,12 @@ def _of_two_arrays(operator: Operator, doc: str, aliases: Sequence[str]) -> Bina
 def _differentiate_both(operator: Operator, left: Derivative, right: Derivative) -> None:
     saves = [slot for slot in (0, 1, OUTPUT) if slot in left.saves + right.saves]
     of_left, of_right = (_selecting(side.saves, saves) for side in (left, right))
-    by_left, by_right = left.function, right.function
+    by_left, by_right = left.on_host, right.on_host
 
     def both(xp: Xp, wrt: Wrt, dy: Buffer, *saved: Buffer) -> tuple[Buffer | None, ...]:
         a, b = wrt
         if xp is np and dy.size < LARGE and dy.dtype.char in "fd" and settings.kernels != "tuned":
-            return a and by_left(xp, dy, *saved[of_left]), b and by_right(xp, dy, *saved[of_right])
+            return a and by_left(dy, *saved[of_left]), b and by_right(dy, *saved[of_right])
         return (
             a and (dy if left is UNCHANGED else left(xp, dy, *saved[of_left], out=a.out)),
             b and right(xp, dy, *saved[of_right], out=b.out),

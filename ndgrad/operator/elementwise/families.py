@@ -11,7 +11,6 @@ from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
-from ndgrad.core.allocator import LARGE
 from ndgrad.core.backend import HOST, Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Spec
@@ -72,12 +71,12 @@ def differentiate(operator: Operator, derivative: FormulaLike, saves: Sequence[i
         backward.route("sparse", gives="same")(backward.kernel)
         return
     formula = as_formula(derivative)
-    direct = formula.function
+    on_host = formula.on_host
 
     @operator.backward(saves=saves)
     def gradient(xp: Xp, wrt: Wanted, dy: Buffer, *values: Buffer | float) -> Buffer:
-        if xp is np and dy.size < LARGE and dy.dtype.char in "fd" and settings.kernels != "tuned":
-            return direct(xp, dy, *values)  # type: ignore[no-any-return]
+        if xp is np and wrt[0].spec.is_small and settings.kernels != "tuned":
+            return on_host(dy, *values)
         return formula(xp, dy, *values, out=wrt[0].out)
 
     def on_pattern(xp: Xp, pattern: Sparse, dy: Storage, values: Sequence[object]) -> Sparse:
@@ -85,7 +84,7 @@ def differentiate(operator: Operator, derivative: FormulaLike, saves: Sequence[i
 
     def the_slope_at_zero_is_zero(dy: Buffer, *values: object) -> bool:
         zeros = [np.zeros(1) if isinstance(value, Sparse) else value for value in values]
-        return not HOST.run(direct, np.ones(1), *zeros)[0]
+        return not HOST.run(formula.function, np.ones(1), *zeros)[0]
 
     gradient.route("sparse", *["any"] * len(saves), gives="same")(
         lambda xp, wrt, dy, *values: on_pattern(xp, dy, dy, values)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ class Formula:
         self.integers, self.widens, self.bools = integers, widens, bools
         self.ufunc: np.ufunc | None = getattr(np, floats) if isinstance(floats, str) else None
         self.function: Kernel = _by_name(floats) if isinstance(floats, str) else floats
+        self.on_host: Callable[..., Buffer] = self.ufunc or functools.partial(self.function, np)
 
     def reversed(self) -> Formula:
         """The same with its two operands exchanged."""
@@ -57,17 +59,16 @@ class Formula:
                 ):
                     break
             else:
-                return (  # type: ignore[no-any-return]
-                    self.ufunc(*operands, out=out) if self.ufunc else self.function(np, *operands)
-                )
+                return self.on_host(*operands, out=out) if self.ufunc else self.on_host(*operands)
         arrays = [x for x in operands if isinstance(x, xp.ndarray)] or operands
         dtype, shape = arrays[0].dtype, arrays[0].shape
         if not self.bools:
             refuse_bool(dtype)
         if dtype.kind != "f" and self.integers is not None:
             return self.integers(xp, *operands)  # type: ignore[no-any-return]
-        if any(x.shape != shape for x in arrays):
-            shape = broadcast_shape(*arrays)
+        for x in arrays:
+            if x.shape != shape:
+                shape = broadcast_shape(*arrays)
         if out is not None and (out.shape != shape or out.dtype != dtype):
             out = None
         given = Operands(operands, shape, dtype, math.prod(shape), out)
@@ -76,10 +77,9 @@ class Formula:
 
 
 def _by_name(name: str) -> Kernel:
-    ufunc = getattr(np, name)
-    if ufunc.nin == 1:
-        return lambda xp, x: (ufunc if xp is np else getattr(xp, name))(x)
-    return lambda xp, a, b: (ufunc if xp is np else getattr(xp, name))(a, b)
+    if getattr(np, name).nin == 1:
+        return lambda xp, x: getattr(xp, name)(x)
+    return lambda xp, a, b: getattr(xp, name)(a, b)
 
 
 class Operands(NamedTuple):
@@ -93,18 +93,23 @@ class Operands(NamedTuple):
 
     def split(self, xp: Xp) -> tuple[tuple[bool, ...], list[Buffer], list[float]] | None:
         """Which are arrays, those arrays, and the numbers. None if one is unlike the result."""
-        kinds, arrays, numbers = [], [], []
-        for x in self.values:
-            if xp is np and type(x) is np.ndarray and x.dtype == self.dtype and not any(x.strides):
-                x = x.flat[0]  # as the gradient of a sum is
-            kinds.append(isinstance(x, xp.ndarray))
-            if not kinds[-1]:
+        values, shape, dtype, _, _ = self
+        kinds: tuple[bool, ...] = ()
+        arrays, numbers = [], []
+        for x in values:
+            if not (is_array := isinstance(x, xp.ndarray)):
                 numbers.append(float(x))
-            elif x.shape == self.shape and x.dtype == self.dtype and x.flags.c_contiguous:
+            elif x.dtype != dtype:
+                return None
+            elif x.shape == shape and x.flags.c_contiguous:
                 arrays.append(x)
+            elif xp is np and not any(x.strides):  # as the gradient of a sum is
+                is_array = False
+                numbers.append(float(x.flat[0]))
             else:
                 return None
-        return (tuple(kinds), arrays, numbers) if arrays else None
+            kinds += (is_array,)
+        return (kinds, arrays, numbers) if arrays else None
 
 
 def arrays_first(formula: Formula, kinds: Sequence[bool]) -> Kernel:

@@ -116,7 +116,9 @@ def _backward_fully_connected(
     gradients = blocks.product_gradients if sparse else product_gradients
     dx, dweight = gradients(xp, wrt, dy, folded(x, split), weight, False, True)  # type: ignore[arg-type]
     dbias = None
-    if wrt[2] is not None:
+    if wrt[2] is not None and wrt[2].out is not None and wrt[2].spec.is_small:
+        dy.sum(axis=0, out=(dbias := wrt[2].out).reshape(-1))
+    elif wrt[2] is not None:
         dbias = dy.sum(axis=0, dtype=FLOAT32 if dy.dtype == FLOAT16 else dy.dtype)
         dbias = dbias.reshape(wrt[2].shape)
     return unfolded(xp, dx, x.shape), dweight, dbias

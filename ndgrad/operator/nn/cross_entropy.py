@@ -20,6 +20,8 @@ from ndgrad.operator.tiers import tunable
 
 __all__ = ["softmax_cross_entropy"]
 
+_SHORT_ROW = 32  # NumPy starts a loop for each row, so it finds the maxima of columns sooner
+
 
 @public("picked_log_softmax")
 def picked_log_softmax(
@@ -60,7 +62,10 @@ def refuse_unknown_classes(label: Buffer, classes: int, used: Buffer | bool = Tr
 def _log_partition(xp: Xp, x: Buffer, axis: int) -> tuple[Buffer, Buffer]:
     """`peak = max(x)` and `log(sum(exp(x - peak)))`, with size 1 on `axis`, in at least float32."""
     x = x.astype(np.float32) if x.dtype == FLOAT16 else x
-    peak = x.max(axis=axis, keepdims=True)
+    if xp is np and axis == x.ndim - 1 and x.shape[axis] < _SHORT_ROW:
+        peak = np.ascontiguousarray(x.T).max(axis=0).T[..., None]
+    else:
+        peak = x.max(axis=axis, keepdims=True)
     return peak, xp.log(xp.exp(x - peak).sum(axis=axis, keepdims=True))
 
 
@@ -79,12 +84,20 @@ def _picked_gradient(
     return ((along(xp, x, axis) == picks) - xp.exp(x - peak - log_sum)) * dy  # type: ignore[no-any-return]
 
 
+def _picks_and_partition(
+    xp: Xp, x: Buffer, label: Buffer, axis: int
+) -> tuple[Buffer, Buffer, Buffer]:
+    peak, log_sum = _log_partition(xp, x, axis)
+    return clipped_indices(xp, label, x.shape[axis] - 1, peak.shape), peak, log_sum
+
+
 def _log_probabilities(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
-    peak, log_sum = partition = _log_partition(xp, x, axis)
+    picks, peak, log_sum = cache = _picks_and_partition(xp, x, label, axis)
     outer, classes, inner = around(x.shape, axis, axis)
-    picks = clipped_indices(xp, label, classes - 1, (outer, inner))
-    picked = x.reshape(outer, classes, inner)[xp.arange(outer)[:, None], picks, xp.arange(inner)]
-    return Kept(picked.reshape(peak.shape) - peak - log_sum, partition)
+    places = xp.arange(0, outer * classes, classes)[:, None] + picks.reshape(outer, inner)
+    if inner != 1:
+        places = places * inner + xp.arange(inner)
+    return Kept(x.take(places).reshape(peak.shape) - peak - log_sum, cache)
 
 
 @builtin(
@@ -94,8 +107,8 @@ def _log_probabilities(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
     indices=(1,),
 )
 def _picked(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
-    picked, partition = _log_probabilities(xp, x, label, axis)
-    return Kept(picked.astype(x.dtype, copy=False), partition)
+    picked, cache = _log_probabilities(xp, x, label, axis)
+    return Kept(picked.astype(x.dtype, copy=False), cache)
 
 
 @_picked.check
@@ -113,13 +126,12 @@ def _backward_picked(
     dy: Buffer,
     x: Buffer,
     label: Buffer,
-    partition: tuple[Buffer, Buffer] | None,
+    cache: tuple[Buffer, Buffer, Buffer] | None,
     axis: int,
 ) -> Gradients:
     if wrt[0] is None:
         return None, None
-    peak, log_sum = partition or _log_partition(xp, x, axis)
-    picks = clipped_indices(xp, label, x.shape[axis] - 1, peak.shape)
+    picks, peak, log_sum = cache or _picks_and_partition(xp, x, label, axis)
     dy = dy if dy.shape == peak.shape else xp.broadcast_to(dy, peak.shape)
     return _picked_gradient(xp, dy, x, picks, peak, log_sum, axis, wrt[0].out), None
 
@@ -130,8 +142,8 @@ _picked.backward(saves=(0, 1, CACHE))(_backward_picked)
 @builtin("softmax_cross_entropy", lambda *_: (1,), dtypes="float", indices=(1,))
 def _summed(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
     refuse_unknown_classes(label, x.shape[1])
-    picked, partition = _log_probabilities(xp, x, label, axis)
-    return Kept((-picked).sum().astype(x.dtype), partition)
+    picked, cache = _log_probabilities(xp, x, label, axis)
+    return Kept((-picked).sum().astype(x.dtype), cache)
 
 
 @_summed.check

@@ -7,6 +7,7 @@ in as numbers, because they would lose digits in float32.
 
 from __future__ import annotations
 
+import math
 from typing import Any, TypeAlias
 
 from ndgrad.core.backend import Xp
@@ -17,6 +18,8 @@ New: TypeAlias = tuple[V, ...]
 
 
 def clipped(xp: Xp, x: V, bound: N) -> V:
+    if type(bound) is float and bound == math.inf:  # so NumPy runs it, and may skip two passes
+        return x
     return xp.minimum(xp.maximum(x, -bound), bound)
 
 

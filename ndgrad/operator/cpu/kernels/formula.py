@@ -47,9 +47,9 @@ def evaluate(xp: Xp, formula: Formula, operands: Operands) -> Buffer | Declined:
     if not split or not (kernel := _kernel(formula, split[0], dtype)):
         return DECLINED
     out = allocator.empty(shape, dtype) if out is None else out
-    arrays = tuple(
-        x.ravel() if x.flags.writeable else allocator.writable_alias(x).ravel() for x in split[1]
-    )
+    arrays: tuple[Buffer, ...] = ()
+    for x in split[1]:
+        arrays += ((x if x.flags.writeable else allocator.writable_alias(x)).ravel(),)
     parallel_for(
         kernel, -(-size // _RUN), size * (len(arrays) + 1), arrays, tuple(split[2]), out.ravel()
     )
