@@ -1,7 +1,7 @@
 """How CPU kernels are compiled, and what they share.
 
 Numba would optimise each function, make machine code of it, and do both again inside every caller.
-Here a function that kernels call is only translated. Just the outermost one, its *entry*, is
+Here a function that kernels call is only simplified. Just the outermost one, its *entry*, is
 optimised, given a wrapper for Python, and kept on disk.
 """
 
@@ -32,9 +32,14 @@ COMPILED_DTYPES = (FLOAT32, FLOAT64)  # Numba has no float16
 _PATIENCE = 4  # seconds of compiling after which a log, too, gets the notice
 
 
-class _Unoptimised(codegen.JITCodeLibrary):
+class _Simplified(codegen.JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
+        # Numba's loops need this first round, or the next would not find a `memset` in one.
         module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                manager, builder = self._codegen._function_pass_manager()
+                manager.run(function, builder)
 
     def _optimize_final_module(self) -> None:
         pass
@@ -44,7 +49,8 @@ class _Unoptimised(codegen.JITCodeLibrary):
 
 
 class _Optimised(codegen.JITCodeLibrary):
-    _optimize_functions = _Unoptimised._optimize_functions
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
 
     def add_ir_module(self, module: ir.Module) -> None:
         for function in module.functions:
@@ -60,7 +66,7 @@ class _Optimised(codegen.JITCodeLibrary):
 def _pipeline(library: type) -> type:
     class Pipeline(compiler.Compiler):
         def compile_extra(self, function: Callable[..., object]) -> object:
-            self.state.flags.no_compile = library is _Unoptimised
+            self.state.flags.no_compile = library is _Simplified
             self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
             self.state.library.enable_object_caching()
             return super().compile_extra(function)
@@ -122,7 +128,7 @@ class Fragment(registry.CPUDispatcher):
     def __init__(self, function: Callable[..., object], options: dict[str, object]) -> None:
         self.options = options
         inner = options | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-        super().__init__(function, targetoptions=inner, pipeline_class=_pipeline(_Unoptimised))
+        super().__init__(function, targetoptions=inner, pipeline_class=_pipeline(_Simplified))
 
     def get_call_template(self, kinds: Any, keywords: Any) -> object:
         # Or each literal argument would have a form of its own.
@@ -157,9 +163,9 @@ def _compiler(*flags: str, **more: object) -> Callable[[F], F]:
 
 
 # Sums may be reordered, which lets them vectorise.
-kernel = _compiler("reassoc", "contract")
+kernel = _compiler("reassoc", "contract", _nrt=True)
 # Arithmetic runs in the order written.
-ordered_kernel = _compiler("contract")
+ordered_kernel = _compiler("contract", _nrt=True)
 # An `ordered_kernel` that allocates nothing, and so need not count references to arrays. Counting
 # them is an atomic operation each time that one is sliced or passed to a helper.
 row_kernel = _compiler("contract", _nrt=False)

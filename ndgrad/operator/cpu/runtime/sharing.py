@@ -155,7 +155,8 @@ def _entry(kernel: Kernel) -> Entry:
         return bool(outcome)
 
     run.__qualname__ = f"{kernel.__module__.partition('.cpu.')[2]}.{kernel.__qualname__}"
-    return Entry(run, _serve.options | {"_nrt": True}, kernel.__module__)  # type: ignore[attr-defined]
+    # As a `row_kernel` it borrows its arrays, so that threads do not contend for their counts.
+    return Entry(run, _serve.options, kernel.__module__)  # type: ignore[attr-defined]
 
 
 def parallel_for(kernel: Kernel, count: int, work: int, *arguments: Any) -> bool:
