@@ -17,7 +17,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
-from numba import types
+from numba import types, version_info
 from numba.core import codegen, compiler, registry
 
 from ndgrad.core import allocator
@@ -25,6 +25,9 @@ from ndgrad.core.backend import Buffer
 from ndgrad.core.critical import critical_section
 from ndgrad.core.dtypes import FLOAT32, FLOAT64
 from ndgrad.operator.cpu.runtime.caching import KernelCache
+
+if version_info.short < (0, 62):  # which has other pass managers
+    raise ImportError("it must be version 0.62 or later")
 
 F = TypeVar("F", bound=Callable[..., Any])
 
