@@ -13,7 +13,7 @@ from numpy.typing import NDArray as HostArray
 from ndgrad.core.backend import CARDS, HOST, card, seed_all, seeds
 from ndgrad.core.context import Context, as_context, num_gpus
 from ndgrad.core.errors import naming
-from ndgrad.ndarray import NDArray, from_numpy
+from ndgrad.ndarray import NDArray
 from ndgrad.ndarray.random import (
     exponential,
     gamma,
@@ -53,23 +53,27 @@ def seed(seed_state: int, ctx: Context | Literal["all"] = "all") -> None:
             as_context(ctx)._backend.seed(state)
 
 
-class _Shuffler(Protocol):
-    """An iterator that, as in MXNet, shuffles the order of its last pass to get the next."""
+class _Resumable(Protocol):
+    """An iterator whose next pass depends on its last: by its order, or by rows that roll over."""
 
-    _order: HostArray[np.int64]
+    _kind: str  # what another must share to take its progress
 
-    def _resume(self, order: HostArray[np.int64]) -> None: ...
+    def _progress(self) -> list[NDArray]: ...
+
+    def _resumption(self, progress: list[HostArray[np.int64]]) -> Callable[[], None]:
+        """Check what `_progress` gave, and give the function that puts it in place."""
 
 
-_shufflers: weakref.WeakKeyDictionary[_Shuffler, None] = weakref.WeakKeyDictionary()
+_iterators: weakref.WeakKeyDictionary[_Resumable, None] = weakref.WeakKeyDictionary()
+_BIT_GENERATORS = "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"
 
 
 def get_state() -> dict[str, object]:
     """All that decides the coming random numbers, for `set_state`. It can be pickled.
 
     That is each device's stream, NumPy's and Python's global generators, from which samplers and
-    transforms draw, and the order of each shuffling `NDArrayIter`. CuPy does not give out a card's
-    state, so a card starts a new stream here, from a seed that it draws.
+    transforms draw, and what data iterators carry from one pass to the next. CuPy does not give out
+    a card's state, so a card starts a new stream here, from a seed that it draws.
 
     >>> state = mx.random.get_state()
     >>> first = mx.random.uniform().asscalar()
@@ -86,14 +90,15 @@ def get_state() -> dict[str, object]:
         "seed": seeds.shared,
         "numpy": np.random.get_state(legacy=False),
         "python": random.getstate(),
-        "orders": [from_numpy(each._order, zero_copy=False) for each in list(_shufflers)],
+        "iterators": [(each._kind, each._progress()) for each in list(_iterators)],
     }
 
 
 def set_state(state: Mapping[str, object]) -> None:
     """Go back to a state from `get_state`. One that is refused changes nothing.
 
-    A saved order goes to the newest `NDArrayIter` of its length, which starts its pass again.
+    A data iterator's state goes to the newest one of its kind and size. A pass that is under way
+    goes on to its end.
     """
     with naming("set_state"):
         _prepared(state)()
@@ -108,20 +113,25 @@ def _prepared(state: object) -> Callable[[], None]:
             "seed": int() | None as shared,
             "numpy": dict(legacy),
             "python": tuple(python),
-            "orders": list(saved),
-        } if all(isinstance(order, NDArray) for order in saved):
-            orders = [order.asnumpy().astype(np.int64) for order in saved]
+            "iterators": list(iterators),
+        }:
+            pass
         case _:
             raise ValueError("the random state is not from get_state")
     try:
         np.random.default_rng().bit_generator.state = host
-        spare = np.random.RandomState(type(np.random.get_bit_generator())())  # type: ignore[attr-defined]
-        spare.set_state(legacy)
+        current, name = type(np.random.get_bit_generator()), legacy["bit_generator"]  # type: ignore[attr-defined]
+        kind = getattr(np.random, name) if name in _BIT_GENERATORS else current
+        np.random.RandomState(kind()).set_state(legacy)
         random.Random().setstate(python)
         usable = {int(n): int(drawn) % 2**64 for n, drawn in cards.items() if n < num_gpus()}
-        if not all(np.array_equal(np.sort(order), np.arange(len(order))) for order in orders):
-            raise ValueError("an order is no permutation")
-    except (LookupError, TypeError, ValueError, OverflowError) as error:
+        live, resumptions = list(_iterators), []
+        for saved_kind, progress in reversed(iterators):
+            if alike := [each for each in live if each._kind == saved_kind]:
+                live.remove(alike[-1])
+                parts = [part.asnumpy().astype(np.int64).ravel() for part in progress]
+                resumptions.append(alike[-1]._resumption(parts))
+    except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"the random state is damaged ({error!r})") from None
 
     def restore() -> None:
@@ -130,12 +140,11 @@ def _prepared(state: object) -> Callable[[], None]:
         HOST.generator.bit_generator.state = host
         for number, drawn in usable.items():
             card(number).seed(drawn)
+        if kind is not current:
+            np.random.set_bit_generator(kind())  # type: ignore[attr-defined]
         np.random.set_state(legacy)
         random.setstate(python)
-        live = list(_shufflers)
-        for order in reversed(orders):
-            if alike := [each for each in live if len(each._order) == len(order)]:
-                live.remove(alike[-1])
-                alike[-1]._resume(order)
+        for resume in resumptions:
+            resume()
 
     return restore

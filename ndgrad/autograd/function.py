@@ -59,33 +59,30 @@ class Function:
         others = [None if isinstance(x, Array) else x for x in inputs]
         return _apply.call_multi(*arrays, params=(self, others))
 
-    def _apply(self, arrays: Sequence[Array | None], others: Sequence[object]) -> object:
-        name = type(self).__name__
-        inputs = [other if x is None else x for x, other in zip(arrays, others, strict=True)]
-        if self._recorded:
-            raise MXNetError(f"{name}: an instance keeps one call's state; make one for each call")
-        with pause(mode.training):
-            returned = self.forward(*inputs)
-        if not mode.recording:
-            return returned
-        is_list = isinstance(returned, (list, tuple))
-        results = list(returned) if is_list else [returned]
-        if not all(isinstance(result, Array) for result in results):
-            raise InvalidTypeError(f"{name}: forward must return NDArrays")
-        results = [result.detach() for result in results]  # a result may be an input itself
-        self._recorded = True
-        backward = Backward(f"_backward_{name}", _backward, once=True)
-        backward.route("any", ..., gives="default")(_backward)
-        kept = [x for x in self.saved_tensors if isinstance(x, Array)]
-        record_call(backward, arrays, (), (self, [result._ctx for result in results]), results)
-        if (part := results[0]._source) is not None:
-            part.parents[0].stamps = [(CHOICE, x._version, x._version[0]) for x in kept]
-        return tuple(results) if is_list else results[0]
-
 
 @composite("Function", None, nests=True, variadic=True)
 def _apply(arrays: Sequence[Array | None], function: Function, others: Sequence[object]) -> object:
-    return function._apply(arrays, others)
+    name = type(function).__name__
+    inputs = [other if x is None else x for x, other in zip(arrays, others, strict=True)]
+    if function._recorded:
+        raise MXNetError(f"{name}: an instance keeps one call's state; make one for each call")
+    with pause(mode.training):
+        returned = function.forward(*inputs)
+    if not mode.recording:
+        return returned
+    is_list = isinstance(returned, (list, tuple))
+    results = list(returned) if is_list else [returned]
+    if not all(isinstance(result, Array) for result in results):
+        raise InvalidTypeError(f"{name}: forward must return NDArrays")
+    results = [result.detach() for result in results]  # a result may be an input itfunction
+    function._recorded = True
+    backward = Backward(f"_backward_{name}", _backward, once=True)
+    backward.route("any", ..., gives="default")(_backward)
+    kept = [x for x in function.saved_tensors if isinstance(x, Array)]
+    record_call(backward, arrays, (), (function, [result._ctx for result in results]), results)
+    if (part := results[0]._source) is not None:
+        part.parents[0].stamps = [(CHOICE, x._version, x._version[0]) for x in kept]
+    return tuple(results) if is_list else results[0]
 
 
 def _backward(xp: Xp, wrt: Wrt, dys: list[Any], function: Function, ctxs: list[Context]) -> Any:

@@ -90,7 +90,8 @@ class Trainer:
         if compression_params:
             raise UnsupportedError("Trainer: ndgrad does not compress gradients")
         self._given, self._params = _listed(params)
-        self._by_name = isinstance(params, Mapping)
+        keyed = sorted(params.items(), reverse=True) if isinstance(params, Mapping) else ()
+        self._keys = {param: str(key) for key, param in keyed}
         self._optimizer = _optimizer(optimizer, optimizer_params)
         self._optimizer.param_dict = dict(enumerate(self._params))
         self._scale = self._optimizer.rescale_grad
@@ -239,7 +240,8 @@ class Trainer:
 
     def _roster(self) -> Roster:
         numbers = {param: number for number, param in enumerate(self._params)}
-        return Roster([Slot(numbers[p], p.name, p.shape or ()) for p in self._given], self._by_name)
+        slots = [Slot(numbers[p], self._keys.get(p, p.name), p.shape or ()) for p in self._given]
+        return Roster(slots, bool(self._keys))
 
     def save_states(self, fname: Path) -> None:
         """Save the optimizer's state, settings and schedule, with the parameters' names."""
@@ -269,13 +271,16 @@ class Trainer:
         checkpoint.save(self._world, folder, *self._contents(), self._roster())
 
     @autograd.pause()
-    def load_checkpoint(self, folder: Path) -> None:
+    def load_checkpoint(self, folder: Path, restore_random: bool = True) -> None:
         """Resume from `save_checkpoint`, on any number of ranks. All shapes must be known.
 
-        On the same number of ranks it also does `random.set_state`, so make data iterators first.
+        With `restore_random`, on the same number of ranks, it also does `random.set_state`, so
+        make data iterators first.
         """
         arrays, tables, updater = self._contents()
-        checkpoint.load(self._world, folder, arrays, tables, updater, self._roster())
+        checkpoint.load(
+            self._world, folder, arrays, tables, updater, restore_random, self._roster()
+        )
         self._scale = self._optimizer.rescale_grad
         for index, array in arrays.items():
             self._params[index].set_data(array)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ class NDArrayIter(BatchSource):
     [([0.0, 1.0], 0), ([2.0, 0.0], 1)]
     """
 
+    _in_pass = _reset_is_due = False
+
     def __init__(
         self,
         data: Any,
@@ -62,11 +64,31 @@ class NDArrayIter(BatchSource):
         self.num_data = len(self.data[0][1])
         self._order = np.arange(self.num_data)
         self.hard_reset()
-        if shuffle:
-            random._shufflers[self] = None
+        self._kind = f"NDArrayIter {self.num_data} {bool(shuffle)} {last_batch_handle}"
+        if shuffle or last_batch_handle == "roll_over":
+            random._iterators[self] = None
 
-    def _resume(self, order: HostArray[np.int64]) -> None:
-        self._order, self._waiting, self._carried = order, order.copy(), 0
+    def _progress(self) -> list[NDArray]:
+        """The order, and the rows that wait. A pass that is under way would start again."""
+        under_way = self._in_pass and not self._is_spent()
+        waiting = self._order if under_way else self._waiting
+        return [nd.from_numpy(rows, zero_copy=False) for rows in (self._order, waiting)]
+
+    def _resumption(self, progress: list[HostArray[np.int64]]) -> Callable[[], None]:
+        (order, waiting), rows = progress, np.arange(self.num_data)
+        if not np.array_equal(np.sort(order), rows) or not np.isin(waiting, rows).all():
+            raise ValueError("an iterator's rows are not those of its data")
+
+        def resume() -> None:
+            self._order = order
+            if not self._in_pass:
+                self._waiting, self._carried = waiting, max(0, len(waiting) - len(order))
+                self._reset_is_due = len(waiting) < len(order)
+
+        return resume
+
+    def _is_spent(self) -> bool:
+        return len(self._waiting) < (1 if self.last_batch_handle == "pad" else self.batch_size)
 
     @property
     def provide_data(self) -> list[DataDesc]:
@@ -94,12 +116,16 @@ class NDArrayIter(BatchSource):
         if self.shuffle:
             np.random.shuffle(self._order)
         self._waiting, self._carried = np.concatenate([carried, self._order]), len(carried)
+        self._in_pass = self._reset_is_due = False
 
     def _advance(self) -> DataBatch | None:
+        if self._reset_is_due:  # the state was saved between the end of a pass and its reset
+            self.reset()
+        self._in_pass = not self._is_spent()
+        if not self._in_pass:
+            return None
         rows = self._waiting[: self.batch_size]
         missing = self.batch_size - len(rows)
-        if not len(rows) or (missing and self.last_batch_handle != "pad"):
-            return None
         self._waiting = self._waiting[self.batch_size :]
         pad, self._carried = missing or self._carried, 0  # MXNet reports carried rows as `pad`
         rows = np.concatenate([rows, self._order[np.arange(missing) % self.num_data]])

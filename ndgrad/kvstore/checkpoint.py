@@ -149,6 +149,7 @@ def load(
     arrays: Mapping[Any, NDArray],
     tables: Mapping[Any, Table],
     updater: Updater | None,
+    restore_random: bool,
     roster: Roster | None = None,
 ) -> None:
     """Load what `save` wrote, on any number of ranks. A refusal changes nothing. Collective."""
@@ -187,10 +188,10 @@ def load(
             _load_columns(folder, entries[key][0], manifest["ranks"], entries[key][2], table)
             for key, table in tables.items()
         ]
-        restore_random = None
-        if manifest["version"] > 1 and manifest["ranks"] == world.size:
+        set_random_state = None
+        if restore_random and manifest["version"] > 1 and manifest["ranks"] == world.size:
             with open(_random_path(folder, world.rank), "rb") as stream:
-                restore_random = random._prepared(state_format.load(stream))
+                set_random_state = random._prepared(state_format.load(stream))
     if updater is not None:
         updater._load("load_checkpoint", os.path.join(folder, "optimizer.states"), numbers)
     for key, array in arrays.items():
@@ -199,8 +200,8 @@ def load(
         shard.copyto(table.shard)
         if updater is not None and key in updater.states:
             updater.states[key] = _mapped(updater.states[key], _refill(rest))
-    if restore_random is not None:
-        restore_random()
+    if set_random_state is not None:
+        set_random_state()
 
 
 def _refill(columns: list[NDArray]) -> Callable[[NDArray], NDArray]:

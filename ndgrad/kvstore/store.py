@@ -290,6 +290,9 @@ class KVStore:
         """Save all values, optimizer state and random state in a folder, whole or not at all."""
         checkpoint.save(self._world, folder, *self._contents())
 
-    def load_checkpoint(self, folder: Path) -> None:
-        """Load what `save_checkpoint` wrote on any number of ranks, into the same keys."""
-        checkpoint.load(self._world, folder, *self._contents())
+    def load_checkpoint(self, folder: Path, restore_random: bool = True) -> None:
+        """Load what `save_checkpoint` wrote on any number of ranks, into the same keys.
+
+        With `restore_random`, on the same number of ranks, it also does `random.set_state`.
+        """
+        checkpoint.load(self._world, folder, *self._contents(), restore_random)

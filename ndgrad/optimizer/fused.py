@@ -97,9 +97,12 @@ class FusedOptimizer(Optimizer):
     def _statistic(self, weight: NDArray, shape: Shape | None = None) -> NDArray:
         """Zeros for a state that holds squares, which underflow in float16.
 
-        A subclass with its own `update` gets the weight's dtype, which its arithmetic expects.
+        A subclass with its own update gets the weight's dtype, which its arithmetic expects.
         """
-        narrow = weight.dtype is np.float16 and type(self).update is FusedOptimizer.update
+        narrow = weight.dtype is np.float16 and all(
+            getattr(type(self), method) is getattr(FusedOptimizer, method)
+            for method in ("update", "update_multi_precision")
+        )
         return zeros_for(weight, shape, np.float32 if narrow else None)
 
     def _arrays(self, state: State) -> Sequence[NDArray]:

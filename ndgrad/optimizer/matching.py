@@ -6,10 +6,11 @@ has made, so a model that is built again has other names, and they may sort in a
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import warn
@@ -19,11 +20,14 @@ _COUNTED = re.compile(r"([^_]*?)(\d{1,18})(_.*)")  # a name that starts with an 
 
 
 class Slot(NamedTuple):
-    """A parameter's index in its trainer, its name, and its shape, with 0 for an unknown size."""
+    """A parameter's index in its trainer, its key or name, and its shape, with 0 if unknown."""
 
     number: int
     name: str
     shape: Shape
+
+
+Pairs: TypeAlias = list[tuple[Slot, Slot]]  # each saved parameter, with the one that it is now
 
 
 class Roster(NamedTuple):
@@ -60,7 +64,7 @@ def match(listed: object, shapes: Mapping[int, Shape], roster: Roster) -> dict[i
     if listed is None:
         return _match_unnamed(shapes, roster)
     saved = _parsed(listed)
-    pairs = _pairs(saved, roster.slots)
+    pairs = _pairs(saved, roster)
     for old, new in pairs:
         if not _agree(old.shape, new.shape):
             raise ValueError(
@@ -84,12 +88,43 @@ def _keyed(slots: Sequence[Slot]) -> dict[tuple[str, int], Slot]:
     return keyed
 
 
-def _pairs(saved: Sequence[Slot], current: Sequence[Slot]) -> list[tuple[Slot, Slot]]:
+def _may_be_renumbered(old: Slot, new: Slot) -> bool:
+    """Whether two automatic names differ only in their numbers."""
+    alike = _NUMBER.sub("#", old.name) == _NUMBER.sub("#", new.name)
+    return alike and bool(_COUNTED.fullmatch(old.name))
+
+
+def _is_sorted(slots: Sequence[Slot]) -> bool:
+    return all(a.name <= b.name for a, b in itertools.pairwise(slots))
+
+
+def _first_that_fits(first: Pairs, second: Pairs) -> Pairs:
+    """By the shapes. If those allow both, and they differ, the choice gets a warning."""
+    fitting = [way for way in (first, second) if all(_agree(a.shape, b.shape) for a, b in way)]
+    if len(fitting) == 2 and (differing := sorted(set(first) - set(second))):
+        old, new = differing[0]
+        warn(
+            f"the saved parameters' names and their order disagree. {old.name} was matched with "
+            f"{new.name}, which may be wrong; give the Trainer a dict with keys of your own"
+        )
+    return (*fitting, first)[0]
+
+
+def _pairs(saved: Sequence[Slot], roster: Roster) -> Pairs:
+    current = roster.slots
     old, new = _keyed(saved), _keyed(current)
     if old.keys() == new.keys():
-        return [(slot, new[key]) for key, slot in old.items()]
+        by_name = [(slot, new[key]) for key, slot in old.items()]
+        by_place = list(zip(saved, current, strict=True))
+        if not all(_may_be_renumbered(*pair) for pair in set(by_place) - set(by_name)):
+            return by_name
+        # An order that came from sorting the names says nothing more than they do.
+        if _is_sorted(saved) and _is_sorted(current):
+            return by_name
+        return _first_that_fits(*((by_name, by_place) if roster.by_name else (by_place, by_name)))
     if len(saved) == len(current):  # under other names altogether
-        return list(zip(saved, current, strict=True))
+        by_number = list(zip(sorted(saved), sorted(current), strict=True))
+        return _first_that_fits(list(zip(saved, current, strict=True)), by_number)
     named = {slot.name: slot for slot in current}
     pairs = [(slot, named[slot.name]) for slot in saved if slot.name in named]
     if len(pairs) < min(len(saved), len(current)):

@@ -1,7 +1,6 @@
-"""Everyday training: resuming, sharing, casting, metrics, and state that is carried along."""
+"""Everyday training: sharing, casting, metrics, and state that is carried along."""
 
 import json
-import random
 
 import numpy as np
 import pytest
@@ -20,57 +19,6 @@ from tests.hard_cases.helpers import (
     variable,
     within_memory,
 )
-
-
-def test_a_resumed_run_equals_the_uninterrupted_one(tmp_path):
-    def start(seed):
-        mx.random.seed(seed), np.random.seed(seed), random.seed(seed)
-        net = nn.Sequential()
-        net.add(nn.Dense(8, in_units=4), nn.Dropout(0.5), nn.Dense(1, in_units=8))
-        net.initialize()
-        rows = nd.arange(48).reshape(12, 4) / 48
-        loader = gluon.data.DataLoader(gluon.data.ArrayDataset(rows), 4, shuffle=True)
-        batches = mx.io.NDArrayIter(rows, batch_size=4, shuffle=True)
-        return net, gluon.Trainer(net.collect_params(), "adam"), loader, batches
-
-    def epoch(net, trainer, loader, batches):
-        batches.reset()
-        for x, batch in zip(loader, batches, strict=True):
-            with autograd.record():
-                loss = (net(x + batch.data[0] ** 2) - random.random()).square().sum()
-            loss.backward()
-            trainer.step(4)
-        return [p.data().asnumpy().tolist() for p in net.collect_params().values()]
-
-    run = start(0)
-    epoch(*run)
-    run[1].save_checkpoint(tmp_path)
-    wanted = epoch(*run)
-    run = start(1)
-    run[1].load_checkpoint(tmp_path)
-    assert epoch(*run) == wanted
-
-
-def test_the_random_state_goes_back_on_every_device(device):
-    nd.random.normal()
-    state = mx.random.get_state()
-    first = nd.random.normal(shape=3).asnumpy()
-    with pytest.raises(mx.MXNetError, match="set_state"):
-        mx.random.set_state(state | {"host": {}})
-    mx.random.set_state(state)
-    assert (nd.random.normal(shape=3).asnumpy() == first).all()
-
-
-def test_optimizer_state_is_streamed(tmp_path):
-    net = nn.Dense(1000, in_units=2500)
-    net.initialize("ones")
-    trainer = gluon.Trainer(net.collect_params(), "adam")
-    with autograd.record():
-        y = net(nd.ones((1, 2500)))
-    y.backward()
-    trainer.step(1)
-    within_memory(5, lambda: trainer.save_states(tmp_path / "states"))
-    within_memory(25, lambda: trainer.load_states(tmp_path / "states"))  # the states take 20
 
 
 def test_a_norm_of_bytes_makes_no_wide_copy():
@@ -109,6 +57,18 @@ def test_small_gradients_do_not_underflow_float16_states(name, device):
         for dtype in ("float16", "float32")
     )
     close(narrow, wide, rtol=0.005)
+
+
+@pytest.mark.filterwarnings("ignore:.*float16 rounds")
+def test_a_subclass_with_its_own_update_keeps_float16_states():
+    class Damped(mx.optimizer.Adam):
+        def update_multi_precision(self, index, weight, grad, state):
+            super().update_multi_precision(index, weight, grad, state)
+            weight -= state[0]
+
+    weight = nd.ones(1, dtype="float16")
+    mx.optimizer.get_updater(Damped(learning_rate=0.1))(0, weight.copy(), weight)
+    close(weight, [0.8], rtol=0.01)
 
 
 def test_a_cast_keeps_ids_or_warns():

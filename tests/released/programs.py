@@ -44,13 +44,24 @@ def train(net, trainer, steps):
     return net(nd.arange(9))
 
 
+def rows():
+    return mx.io.NDArrayIter(nd.arange(7), None, 3, shuffle=True, last_batch_handle="roll_over")
+
+
+def next_pass(batches):
+    batches.reset()
+    return nd.concat(*(batch.data[0] for batch in batches), dim=0)
+
+
 def write(folder):
     nd.save(folder / "arrays.params", arrays())
     net, trainer = start()
     train(net, trainer, range(3))
     net.save_parameters(folder / "net.params")
     trainer.save_states(folder / "trainer.states")
+    next_pass(batches := rows())
     trainer.save_checkpoint(folder / "checkpoint")
+    nd.save(folder / "random.params", [next_pass(batches), nd.random.uniform(shape=3)])
     nd.save(folder / "outputs.params", train(net, trainer, range(3, 6)))
 
 

@@ -123,3 +123,11 @@ def test_a_model_with_other_numbers_gets_its_own_layers(first):
     net.load_parameters(folder / "net.params")
     trainer.load_states(folder / "trainer.states")
     assert_resumes(folder, net, trainer)
+
+
+def test_the_random_state_resumes():
+    folder, batches = HERE / "version-2", programs.rows()
+    programs.start()[1].load_checkpoint(folder / "checkpoint")
+    found = programs.next_pass(batches), nd.random.uniform(shape=3)
+    for ours, saved in zip(found, nd.load(folder / "random.params"), strict=True):
+        np.testing.assert_array_equal(ours.asnumpy(), saved.asnumpy())

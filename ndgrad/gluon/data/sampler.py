@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray as HostArray
 
+from ndgrad import random
 from ndgrad.core.errors import naming
+from ndgrad.ndarray import NDArray, from_numpy
 from ndgrad.operator.arguments import as_int, one_of
 
 
@@ -60,6 +64,19 @@ class BatchSampler(Sampler):
             self._batch_size = as_int(batch_size, "batch_size", least=1)
         self._sampler, self._last_batch = sampler, last_batch
         self._carried: list[int] = []
+        if last_batch == "rollover":
+            self._kind = f"BatchSampler {self._batch_size}"
+            random._iterators[self] = None
+
+    def _progress(self) -> list[NDArray]:
+        indices = [index for index in self._carried if isinstance(index, Integral)]
+        return [from_numpy(np.array(indices, np.int64))]
+
+    def _resumption(self, progress: list[HostArray[np.int64]]) -> Callable[[], None]:
+        (carried,) = progress
+        if len(carried) >= self._batch_size:
+            raise ValueError("more than a batch rolls over")
+        return lambda: setattr(self, "_carried", carried.tolist())
 
     def __iter__(self) -> Iterator[list[int]]:
         batch, self._carried = self._carried, []
