@@ -64,7 +64,8 @@ class _Resumable(Protocol):
         """Check what `_progress` gave, and give the function that puts it in place."""
 
 
-_iterators: weakref.WeakKeyDictionary[_Resumable, None] = weakref.WeakKeyDictionary()
+# By id, oldest first: a user's subclass may have no hash, or an `==` of its own.
+_iterators: weakref.WeakValueDictionary[int, _Resumable] = weakref.WeakValueDictionary()
 _BIT_GENERATORS = "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"
 
 
@@ -90,7 +91,7 @@ def get_state() -> dict[str, object]:
         "seed": seeds.shared,
         "numpy": np.random.get_state(legacy=False),
         "python": random.getstate(),
-        "iterators": [(each._kind, each._progress()) for each in list(_iterators)],
+        "iterators": [(each._kind, each._progress()) for each in list(_iterators.values())],
     }
 
 
@@ -125,12 +126,11 @@ def _prepared(state: object) -> Callable[[], None]:
         np.random.RandomState(kind()).set_state(legacy)
         random.Random().setstate(python)
         usable = {int(n): int(drawn) % 2**64 for n, drawn in cards.items() if n < num_gpus()}
-        live, resumptions = list(_iterators), []
+        live, resumptions = list(_iterators.values()), []
         for saved_kind, progress in reversed(iterators):
-            if alike := [each for each in live if each._kind == saved_kind]:
-                live.remove(alike[-1])
+            if alike := [i for i, each in enumerate(live) if each._kind == saved_kind]:
                 parts = [part.asnumpy().astype(np.int64).ravel() for part in progress]
-                resumptions.append(alike[-1]._resumption(parts))
+                resumptions.append(live.pop(alike[-1])._resumption(parts))
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"the random state is damaged ({error!r})") from None
 

@@ -66,7 +66,7 @@ class NDArrayIter(BatchSource):
         self.hard_reset()
         self._kind = f"NDArrayIter {self.num_data} {bool(shuffle)} {last_batch_handle}"
         if shuffle or last_batch_handle == "roll_over":
-            random._iterators[self] = None
+            random._iterators[id(self)] = self
 
     def _progress(self) -> list[NDArray]:
         """The order, and the rows that wait. A pass that is under way would start again."""

@@ -104,6 +104,24 @@ def test_a_loader_resumes_with_the_rows_that_rolled_over():
     assert [batch.asnumpy().tolist() for batch in loader] == wanted
 
 
+def test_iterators_that_have_no_hash_resume_too():
+    class Sampler(gluon.data.BatchSampler):
+        __hash__ = None
+
+    class Rows(mx.io.NDArrayIter):
+        __hash__ = None
+
+    sampler, rows = Sampler(range(5), 2, "rollover"), Rows(nd.arange(9), None, 9, shuffle=True)
+
+    def next_pass():
+        rows.reset()
+        return list(sampler), [batch.data[0].asnumpy().tolist() for batch in rows]
+
+    state, wanted = mx.random.get_state(), next_pass()
+    mx.random.set_state(state)
+    assert next_pass() == wanted
+
+
 def test_going_back_within_a_pass_does_not_start_it_again(tmp_path):
     rows, trainer = mx.io.NDArrayIter(nd.arange(6), shuffle=True), idle_trainer()
     trainer.save_checkpoint(tmp_path)

@@ -66,7 +66,7 @@ class BatchSampler(Sampler):
         self._carried: list[int] = []
         if last_batch == "rollover":
             self._kind = f"BatchSampler {self._batch_size}"
-            random._iterators[self] = None
+            random._iterators[id(self)] = self
 
     def _progress(self) -> list[NDArray]:
         indices = [index for index in self._carried if isinstance(index, Integral)]
