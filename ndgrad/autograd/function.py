@@ -74,7 +74,7 @@ def _apply(arrays: Sequence[Array | None], function: Function, others: Sequence[
     results = list(returned) if is_list else [returned]
     if not all(isinstance(result, Array) for result in results):
         raise InvalidTypeError(f"{name}: forward must return NDArrays")
-    results = [result.detach() for result in results]  # a result may be an input itfunction
+    results = [result.detach() for result in results]  # a result may be an input itself
     function._recorded = True
     backward = Backward(f"_backward_{name}", _backward, once=True)
     backward.route("any", ..., gives="default")(_backward)

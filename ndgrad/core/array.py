@@ -161,9 +161,7 @@ def check_write(name: str, target: Array, *operands: object) -> None:
 
 def begin_write(name: str, target: Array, *operands: object) -> None:
     """Announce a write into `target`, made from `operands`. Every write starts here."""
-    data = target._data
-    if mode.recording or (type(data) is np.ndarray and not data.flags.writeable):
-        check_write(name, target, *operands)
+    check_write(name, target, *operands)
     target._version[0] += 1
     if type(target._source) is Node:
         target._source = None  # the recorded history no longer leads to these values

@@ -123,8 +123,7 @@ def tunable(
             tier = "cpu" if xp is np else backend_of(xp).tier
             usable = size and settings.kernels != "portable" and tier in modules
             if usable and (kernel := tuned_kernel(tier, modules[tier], name)):
-                array = xp.ndarray
-                result = kernel(*[_plain(xp, x) if isinstance(x, array) else x for x in args])
+                result = kernel(*[_plain(xp, x) if isinstance(x, xp.ndarray) else x for x in args])
                 if result is not DECLINED:
                     tally.tuned_calls += 1
                     return result

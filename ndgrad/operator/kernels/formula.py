@@ -69,6 +69,7 @@ class Formula:
         for x in arrays:
             if x.shape != shape:
                 shape = broadcast_shape(*arrays)
+                break
         if out is not None and (out.shape != shape or out.dtype != dtype):
             out = None
         given = Operands(operands, shape, dtype, math.prod(shape), out)
