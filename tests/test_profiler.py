@@ -30,6 +30,7 @@ def test_calls_and_bytes_are_listed_by_operator_and_route(tmp_path):
     assert len(str(profile).splitlines()) == len(rows) + 2
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert [event["name"] for event in events] == ["norm"] * 3 + ["exp", "norm", "_backward_norm"]
+    assert all(event["tid"] < 2**31 for event in events)  # or Chrome's viewer cannot show them
 
 
 def test_it_is_off_again_after_an_error():

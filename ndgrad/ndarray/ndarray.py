@@ -135,7 +135,7 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
         return conversion.identity(self)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
-        """The array with another dtype; itself if it has that dtype and `copy` is false."""
+        """The array with a dtype, or another array's; itself if it has that and `copy` is false."""
         if not copy and as_dtype(dtype) == self._data.dtype:
             return self
         return conversion.cast(self, dtype)

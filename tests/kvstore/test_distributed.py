@@ -76,6 +76,13 @@ def test_an_exception_on_one_rank_ends_the_job_with_its_traceback():
     assert "ZeroDivisionError: only this rank" in output
 
 
+def test_a_job_runs_without_threadpoolctl():
+    blocked = "import sys; sys.modules['threadpoolctl'] = None; import ndgrad as mx"
+    output = run(2, "-c", f"{blocked}; print('ranks:', mx.kv.create('dist_sync').num_workers)")
+    assert output.count("ranks:") == 2
+    assert "without threadpoolctl" in output
+
+
 def test_a_rank_that_leaves_early_fails_the_others():
     assert "rank 1 is at 'exit'" in run(2, JOB, "leaves", succeeds=False)
 
