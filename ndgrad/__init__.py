@@ -14,11 +14,22 @@ from ndgrad.migration import absent_part, alias_as_mxnet
 __version__ = "0.1.0"
 
 __all__ = [
-    "Context", "MXNetError", "StorageFallbackWarning", "alias_as_mxnet", "autograd", "base",
-    "context", "cpu", "cpu_pinned", "current_context", "get_num_threads", "gluon", "gpu", "init",
-    "initializer", "io", "kv", "kvstore", "lr_scheduler", "metric", "nd", "ndarray", "operator",
-    "optimizer", "profiler", "random", "set_num_threads", "sparse", "test_utils",
+    "AttrScope", "Context", "MXNetError", "StorageFallbackWarning", "alias_as_mxnet", "attribute",
+    "autograd", "base", "callback", "context", "contrib", "cpu", "cpu_pinned", "current_context",
+    "engine", "executor", "get_num_threads", "gluon", "gpu", "image", "img", "init", "initializer",
+    "io", "jit", "kv", "kvstore", "log", "lr_scheduler", "metric", "mod", "model", "module", "mon",
+    "monitor", "name", "nd", "ndarray", "np", "npx", "numpy", "numpy_extension", "onnx", "operator",
+    "optimizer", "profiler", "random", "recordio", "registry", "rnd", "rnn", "runtime",
+    "set_num_threads", "sparse", "sym", "symbol", "test_utils", "util", "visualization", "viz",
 ]  # fmt: skip
+
+# Where the names are that are not those of submodules.
+_HOMES = {
+    "AttrScope": "attribute:AttrScope", "executor": "symbol.executor", "img": "image",
+    "init": "initializer", "jit": "compiler:jit", "kv": "kvstore", "mod": "module",
+    "mon": "monitor", "np": "numpy", "npx": "numpy_extension", "rnd": "random", "sym": "symbol",
+    "viz": "visualization",
+}  # fmt: skip
 
 sys.modules[f"{__name__}.nd"] = nd
 
@@ -42,8 +53,9 @@ else:
         """The larger parts are imported on first use, which keeps `import ndgrad` quick."""
         if name not in __all__:
             raise absent_part(name)
-        module = {"init": "initializer", "kv": "kvstore"}.get(name, name)
-        globals()[name] = _import_late(f"{__name__}.{module}")
+        path, _, member = _HOMES.get(name, name).partition(":")
+        found = _import_late(f"{__name__}.{path}")
+        globals()[name] = getattr(found, member) if member else found
         return globals()[name]
 
     def __dir__() -> list[str]:
