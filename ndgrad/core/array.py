@@ -25,7 +25,7 @@ else:
 # So operators need not import the classes whose methods they are.
 A = TypeVar("A", bound="Array")
 
-CLASSES: dict[str, type[Array]] = {}
+CLASSES: dict[str, type[Array]] = {}  # by storage type, and "numpy" once `mx.np` is imported
 
 
 class Array(Generic[_Result]):
@@ -34,6 +34,7 @@ class Array(Generic[_Result]):
     __slots__ = ("__weakref__", "_ctx", "_data", "_source", "_spec", "_version")
     stype: ClassVar[str] = "default"
     _result_class: ClassVar[Any]  # of the dense results of calls on it
+    _scalar_shape: ClassVar[Shape] = (1,)  # that of a lone number; only in `mx.np` has it no axes
     _data: Storage
     _ctx: Context
     _spec: Spec
@@ -55,7 +56,7 @@ class Array(Generic[_Result]):
 
     @property
     def ndim(self) -> int:
-        """The number of axes, which is at least 1."""
+        """The number of axes. In `nd` it is at least 1."""
         return len(self.shape)
 
     @property
@@ -111,7 +112,10 @@ class Variable(Source):
 
 
 def wrap(
-    storage: Storage, ctx: Context, version: Version | None = None, like: Array[A] | None = None
+    storage: Storage,
+    ctx: Context,
+    version: Version | None = None,
+    like: Array[A] | type[Array[A]] | None = None,
 ) -> A:
     """A new array on `storage`, of the class that `like` gives its results.
 

@@ -41,6 +41,8 @@ _new = object.__new__
 class Operator(Routed):
     """A forward operator. Its kernel is `kernel(xp, *inputs, *params)`. See `register`."""
 
+    result_class: str | None = None  # its key in `CLASSES`, if the results do not follow the inputs
+
     def __init__(
         self,
         name: str,
@@ -170,12 +172,13 @@ class Operator(Routed):
             # The usual case of `_finish`: one dense array, of a spec that has been seen before.
             data, extra = returned if type(returned) is Kept else (returned, None)
             spec = plan.seen
-            if (
-                spec is None
-                or type(data) is not np.ndarray
-                or not data.ndim
-                or not data.flags.carray
-            ):
+            if spec is None:
+                return self._finish(plan, inputs, storages, params, returned, None)
+            if not spec.ndim:
+                data = np.asarray(data)  # NumPy gives a scalar in place of an array with no axes
+            elif type(data) is not np.ndarray or not data.ndim:
+                return self._finish(plan, inputs, storages, params, returned, None)
+            if not data.flags.carray:
                 return self._finish(plan, inputs, storages, params, returned, None)
             version, base = None, data.base
             for given in storages:
@@ -223,7 +226,8 @@ class Operator(Routed):
             params = given if self._check is None else self._check(*args, *given)
         route = self.select(stypes, [*args, *params])
         falls_back = route is None and stypes.count("default") < len(stypes)
-        leader = _leader(inputs)
+        array_class = CLASSES[self.result_class] if self.result_class else _leading_class(inputs)
+        inferred = specs, args, params, array_class._scalar_shape
         plan = Plan(
             ctx=ctx,
             specs=specs,
@@ -233,8 +237,8 @@ class Operator(Routed):
             falls_back=falls_back,
             writes=[i for i, x in enumerate(inputs) if x is not None and i in self.mutates],
             stype="default" if route is None else route.result_stype(stypes),
-            array_class=CLASSES["default"] if leader is None else leader._result_class,
-            infer=self._infer and functools.partial(self._inferred, specs, args, params),
+            array_class=array_class,
+            infer=self._infer and functools.partial(self._inferred, *inferred),
             is_plain=ctx._backend is HOST and not falls_back,
         )
         if key is not None and self._infer and not any(isinstance(x, Pending) for x in inputs):
@@ -244,16 +248,20 @@ class Operator(Routed):
         return plan, params
 
     def _inferred(
-        self, specs: Sequence[Shaped | None], args: Sequence[object], params: Params
+        self,
+        specs: Sequence[Shaped | None],
+        args: Sequence[object],
+        params: Params,
+        scalar_shape: Shape = (),
     ) -> list[Typed]:
         assert self._infer is not None
         found = self._infer(*args, *params)
         data = (x.dtype for i, x in enumerate(specs) if x is not None and i not in self.indices)
         dtype = next(data, None)
         return [
-            Typed(each or (1,), dtype)  # type: ignore[arg-type]
+            Typed(each or scalar_shape, dtype)  # type: ignore[arg-type]
             if type(each) is tuple
-            else Typed(each.shape or (1,), each.dtype)  # type: ignore[union-attr]
+            else Typed(each.shape or scalar_shape, each.dtype)  # type: ignore[union-attr]
             for each in (found if isinstance(found, list) else [found])
         ]
 
@@ -319,7 +327,7 @@ class Operator(Routed):
         if plan.route is not None and pieces and stype_of(pieces[0]) != plan.stype:
             warn(f"{self.name}: a route that gives {plan.stype!r} gave {stype_of(pieces[0])!r}")
         if out is None:
-            how = inputs, _leader(inputs), self.view
+            how = inputs, plan.array_class, self.view
             arrays = [ctx._backend.run(results.adopted, ctx, piece, *how) for piece in pieces]
             if not is_list and Effect.DATA_DEPENDENT_SIZE not in self.effects:
                 plan.seen = arrays[0]._spec
@@ -426,12 +434,12 @@ class ForwardCall(Call):
             mode.recording, mode.training = outer
 
 
-def _leader(inputs: Inputs) -> Array | None:
-    """The input whose class the results take: the first of a subclass, if there is one."""
+def _leading_class(inputs: Inputs) -> type[Array]:
+    """The class that the results take: that of the first input of a subclass, if there is one."""
     for x in inputs:
         if x is not None and x._result_class is not CLASSES["default"]:
-            return x
-    return None
+            return x._result_class  # type: ignore[no-any-return]
+    return CLASSES["default"]
 
 
 def _last_names(function: Kernel, count: int) -> list[str]:

@@ -23,6 +23,7 @@ from ndgrad.operator.hooks import hooks
 Ufunc = Callable[..., Buffer] | None
 
 _new: Callable[[type], Any] = object.__new__
+_boxed = np.asarray  # a ufunc gives a scalar in place of an array with no axes
 _BASIC, _NUMBERS = frozenset({int, slice}), frozenset({int, float})
 
 
@@ -34,7 +35,8 @@ def unary(operator: Operator, ufunc: Ufunc) -> Callable[..., Any]:
         if ufunc and out is None and not hooks and isinstance(data, Array) and data._spec.is_small:
             x, spec = data._data, data._spec
             result: A = _new(data._result_class)
-            result._data, result._ctx, result._spec = quiet_context().run(ufunc, x), spec.ctx, spec
+            y = quiet_context().run(ufunc, x)
+            result._data, result._ctx, result._spec = y if spec.ndim else _boxed(y), spec.ctx, spec
             result._version, result._source = [0, -1], None
             if data._source is not None and mode.recording:
                 record_call(operator.gradient, (data,), (x,), (), result)
@@ -62,7 +64,8 @@ def binary(arrays: Operator, with_number: Operator, ufunc: Ufunc) -> Callable[[A
         else:
             return on_number((self,), (other,), None)
         a, result = self._data, _new(self._result_class)
-        result._data, result._ctx, result._spec = quiet_context().run(ufunc, a, b), spec.ctx, spec
+        y = quiet_context().run(ufunc, a, b)
+        result._data, result._ctx, result._spec = y if spec.ndim else _boxed(y), spec.ctx, spec
         result._version, result._source = [0, -1], None
         if mode.recording:
             if isinstance(b, float):
@@ -88,7 +91,8 @@ def indexing(getitem: Callable[[Any, Any], A], basic: Operator) -> Callable[[Any
             return getitem(self, key)
         result: A
         if values.flags.c_contiguous:
-            result = wrap(values if values.ndim else values[None], self._ctx, self._version, self)
+            values = values if values.ndim or not self._scalar_shape else values[None]
+            result = wrap(values, self._ctx, self._version, self)
         else:
             result = wrap(values.copy(), self._ctx, None, self)
         if self._source is not None and mode.recording:

@@ -18,12 +18,12 @@ Inputs = Sequence[Array | None]
 
 
 def adopted(
-    xp: Xp, ctx: Context, data: Storage, inputs: Inputs, like: Array | None, view: bool
+    xp: Xp, ctx: Context, data: Storage, inputs: Inputs, like: type[Array], view: bool
 ) -> Array:
     """An array on a kernel's result: contiguous, and a copy unless a `view` is meant."""
     values = stored_values(data)
     if not isinstance(values, xp.ndarray) or not values.ndim:
-        values = xp.asarray(values).reshape(1)
+        values = xp.asarray(values).reshape(like._scalar_shape)
     owner = None
     if not values.flags.c_contiguous:
         values = xp.ascontiguousarray(values)
@@ -51,7 +51,10 @@ def check_targets(out: object, results: Sequence[Shaped], ctx: Context) -> list[
     for target, result in zip(targets, results, strict=True):
         if not isinstance(target, Array):
             raise TypeError(f"out must be an NDArray, not {type(target).__name__}")
-        if target.shape != (shape := result.shape or (1,)) or target._ctx is not ctx:
+        if (
+            target.shape != (shape := result.shape or target._scalar_shape)
+            or target._ctx is not ctx
+        ):
             raise ValueError(
                 f"out has shape {target.shape} on {target._ctx}, "
                 f"but the result has {shape} on {ctx}"
@@ -77,7 +80,10 @@ def written(
     """The arrays of `out`, holding these results."""
     targets, run = check_targets(out, pieces, ctx), ctx._backend.run
     if len(pieces) > 1:  # writing one result must not change another that views an input
-        pieces = [run(adopted, ctx, piece, inputs, None, False)._data for piece in pieces]
+        pieces = [
+            run(adopted, ctx, piece, inputs, target._result_class, False)._data
+            for target, piece in zip(targets, pieces, strict=True)
+        ]
     for target in targets:
         begin_write(name, target, *sharing(target, inputs))
     for target, piece in zip(targets, pieces, strict=True):

@@ -36,7 +36,7 @@ class Key(NamedTuple):
     parts: tuple[Any, ...]
     arrays: list[Array]
 
-    def basic(self, shape: Shape) -> tuple[Region, Shape]:
+    def basic(self, x: Array) -> tuple[Region, Shape]:
         """The region that a key with no arrays selects, and the shape of the result."""
         region: list[slice] = []
         sizes = []
@@ -44,11 +44,11 @@ class Key(NamedTuple):
             if part is None:
                 sizes.append(1)
             elif type(part) is slice:
-                sizes.append(len(range(shape[len(region)])[part]))
+                sizes.append(len(range(x.shape[len(region)])[part]))
                 region.append(part)
             else:
                 region.append(slice(part, part + 1))
-        return tuple(region), tuple(sizes) or (1,)
+        return tuple(region), tuple(sizes) or x._scalar_shape
 
 
 def _as_part(part: Any, ctx: Context) -> Any:

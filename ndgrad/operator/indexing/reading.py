@@ -50,7 +50,7 @@ def _is_whole(part: object) -> bool:
 
 def _read(x: Array[A], key: Key) -> A:
     if not key.arrays:
-        return basic_getitem(x, params=key.basic(x.shape))
+        return basic_getitem(x, params=key.basic(x))
     used = [axis for axis, part in enumerate(key.parts) if not _is_whole(part)]
     if len(used) == 1:
         return take(x, key.arrays[0], used[0], "python")
@@ -66,7 +66,7 @@ def _read_sparse(x: Array[A], key: Key) -> A:
     if None in parts or len(key.arrays) > 1:
         return _read(x, key)
     if not key.arrays:
-        region, shape = key.basic(x.shape)
+        region, shape = key.basic(x)
         keeps_axes = int not in kinds or (x.stype == "csr" and slice in kinds)
         return basic_getitem(x, params=(region, None if keeps_axes else shape))
     axis, (indices,) = kinds.index(Along), key.arrays
@@ -79,7 +79,7 @@ def _read_sparse(x: Array[A], key: Key) -> A:
 
 @builtin(
     "getitem",
-    lambda x, region, shape: shape or region_shape(x, region),
+    lambda x, region, shape: region_shape(x, region) if shape is None else shape,
     attributes=("region", "shape"),
     fusion=Fusion.INJECTIVE,
     view=True,
