@@ -40,3 +40,34 @@ def test_it_is_off_again_after_an_error():
     nd.ones(2).norm()
     assert profile.rows() == calls
     assert hooks == []
+
+
+def test_mxnets_calls_drive_one_profile(tmp_path):
+    profiler, x = mx.profiler, nd.ones(3)
+    profiler.dumps(reset=True)
+    profiler.set_config(profile_all=True, aggregate_stats=True, filename=tmp_path / "trace.json")
+    domain = profiler.Domain("mine")
+    task, counter = domain.new_task("step"), domain.new_counter("rows", 5)
+    profiler.set_state("run")
+    task.start()
+    x.exp(), x.sqrt(), x.sqrt()
+    counter += 2
+    domain.new_marker("here").mark()
+    task.stop()
+    profiler.pause()
+    x.log()
+    profiler.resume()
+    x.sqrt()
+    profiler.dump()
+    assert hooks == []
+    assert "Avg (ms)" in profiler.dumps()
+    times = json.loads(profiler.dumps(reset=True, format="json", sort_by="count"))["Time"]
+    assert [(k, row["Count"]) for k, row in times["operator"].items()] == [("sqrt", 3), ("exp", 1)]
+    assert times["mine"]["step"]["Total"] > times["operator"]["exp"]["Total"] > 0
+    assert profiler.dumps() == ""
+    events = {
+        e["name"]: e for e in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    }
+    assert events["rows"]["args"] == {"rows": 7} and events["here"]["ph"] == "i"
+    with pytest.raises(mx.MXNetError, match="profile_process"):
+        profiler.set_state("run", "server")

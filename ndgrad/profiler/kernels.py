@@ -18,8 +18,6 @@ from ndgrad.operator.hooks import Call, hooked
 from ndgrad.operator.routes import stypes_of
 from ndgrad.operator.tiers import tally
 
-__all__ = ["Profile", "Row", "profile"]
-
 
 class Row(NamedTuple):
     """The calls of one operator on one route: "tuned", "portable", "sparse" or "fallback".
@@ -57,6 +55,7 @@ class Profile:
 
     def __init__(self) -> None:
         self._calls: list[_Timing] = []
+        self._notes: list[dict[str, object]] = []  # a user's own events, in the trace's form
         self._counted: dict[int, float] = {}  # by thread, the time in kernels so far
         self._start = time.perf_counter()
         self.seconds = 0.0  # the whole block's time, once it has ended
@@ -115,23 +114,19 @@ class Profile:
 
     __str__ = table
 
+    def _event(self, name: str, category: str, phase: str, start: float) -> dict[str, object]:
+        when = (start - self._start) * 1e6
+        return {"name": name, "cat": category, "ph": phase, "ts": when, "pid": os.getpid()}
+
     def save_chrome_trace(self, path: Path) -> None:
         """Write the calls as JSON for `chrome://tracing` or Perfetto."""
         events = [
-            {
-                "name": call.operator,
-                "cat": call.route,
-                "ph": "X",
-                "ts": (call.start - self._start) * 1e6,
-                "dur": call.seconds * 1e6,
-                "pid": os.getpid(),
-                "tid": call.thread,
-                "args": {"bytes": call.bytes},
-            }
+            self._event(call.operator, call.route, "X", call.start)
+            | {"dur": call.seconds * 1e6, "tid": call.thread, "args": {"bytes": call.bytes}}
             for call in self._calls
         ]
         with replacing("save_chrome_trace", path) as stream:
-            stream.write(json.dumps({"traceEvents": events}).encode())
+            stream.write(json.dumps({"traceEvents": events + self._notes}).encode())
 
 
 @contextlib.contextmanager
