@@ -7,11 +7,12 @@ import logging
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from ndgrad import ndarray as nd
+from ndgrad import registry
 from ndgrad.core.backend import Buffer
 from ndgrad.core.disk import Path
 from ndgrad.core.dtypes import Shape
@@ -25,13 +26,11 @@ __all__ = [
 ]  # fmt: skip
 
 InitializerLike: TypeAlias = str | Mapping[str, object] | Callable[..., None] | None
-_Class = TypeVar("_Class", bound=type)
-_CLASSES: dict[str, type] = {}
 
 
-def register(klass: _Class) -> _Class:
+def register(klass: registry.Class) -> registry.Class:
     """Let `create`, and so every `init=` argument, find a class by its name, in any case."""
-    _CLASSES[klass.__name__.lower()] = klass
+    registry.TABLES[Initializer][klass.__name__.lower()] = klass
     return klass
 
 
@@ -39,16 +38,9 @@ def create(init: InitializerLike, **kwargs: Any) -> Any:
     """An initializer from its name, or from what `dumps` gave; or the initializer given."""
     if callable(init) and not isinstance(init, type) and not kwargs:
         return init
-    if isinstance(init, str) and init.startswith("["):
-        with naming("init.create"):
-            init, kwargs = json.loads(init)
-    elif isinstance(init, dict) or (isinstance(init, str) and init.startswith("{")):
-        with naming("init.create"):
-            kwargs = (init if isinstance(init, dict) else json.loads(init)) | kwargs
-        init = kwargs.pop("initializer", None)
-    if not isinstance(init, str) or init.lower() not in _CLASSES:
-        raise InvalidValueError(f"init.create: {init!r} is not one of {', '.join(_CLASSES)}")
-    return _CLASSES[init.lower()](**kwargs)
+    with naming("init.create"):
+        klass, settings = registry.look_up(Initializer, "initializer", init)
+    return klass(**settings | kwargs)
 
 
 class InitDesc(str):
@@ -180,7 +172,7 @@ class One(Constant):
         self.value, self._kwargs = 1, {}
 
 
-_CLASSES.update(zeros=Zero, ones=One)
+registry.TABLES[Initializer].update(zeros=Zero, ones=One)
 
 
 def _draw(kind: str, scale: float, arr: NDArray) -> None:
