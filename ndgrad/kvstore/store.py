@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,13 +17,11 @@ from ndgrad.core.dtypes import ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, UnsupportedError, naming
 from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore import checkpoint
+from ndgrad.kvstore.base import Key, Keys, KVStoreBase
 from ndgrad.kvstore.table import Table, check_shardable, selected_rows
 from ndgrad.kvstore.world import ALONE, World, job
 from ndgrad.ndarray import NDArray
 from ndgrad.optimizer import Optimizer, Updater
-
-Key: TypeAlias = int | str
-Keys: TypeAlias = Key | Sequence[Key]
 
 _LOCAL = (
     *("local", "device", "nccl"),
@@ -35,6 +33,8 @@ _DISTRIBUTED = ("dist_sync", "dist_sync_device", "dist_device_sync", "dist")
 def create(name: str = "local") -> KVStore:
     """A store: "local" or "device" in one process, or "dist_sync" across an MPI job.
 
+    A class that was given to `KVStoreBase.register` is made by its name.
+
     >>> store = mx.kv.create("local")
     >>> store.init("w", mx.nd.zeros(2))
     >>> total = mx.nd.zeros(2)
@@ -42,10 +42,12 @@ def create(name: str = "local") -> KVStore:
     >>> total.asnumpy()
     array([2., 2.], dtype=float32)
     """
-    if not isinstance(name, str) or name.lower() not in _LOCAL + _DISTRIBUTED:
-        raise InvalidValueError(
-            f"kv.create: {name!r} is not one of {', '.join(_LOCAL + _DISTRIBUTED)}"
-        )
+    registered = KVStoreBase.kv_registry
+    names = [*_LOCAL, *_DISTRIBUTED, *registered]
+    if not isinstance(name, str) or name.lower() not in names:
+        raise InvalidValueError(f"kv.create: {name!r} is not one of {', '.join(names)}")
+    if name.lower() in registered:
+        return registered[name.lower()]()  # type: ignore[no-any-return]
     return KVStore(name, ALONE if name.lower() in _LOCAL else job())
 
 
@@ -62,15 +64,13 @@ def describe(key: object, array: NDArray) -> str:
     return f"{key!r} {array.stype} {np.dtype(array.dtype)} {array.shape}"
 
 
-class KVStore:
+class KVStore(KVStoreBase):
     """Values under keys, to which arrays are pushed and from which they are pulled.
 
     A call takes one key or a list of them, each with one array or a list from several devices.
     Across MPI every rank makes the same calls, and a row-sparse value is sharded. `priority` is a
     hint, and changes nothing. Make a store with `kv.create`.
     """
-
-    OPTIMIZER = "optimizer"
 
     def __init__(self, name: str, world: World) -> None:
         self._name, self._world = name, world

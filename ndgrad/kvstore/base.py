@@ -1,0 +1,113 @@
+"""What a store must offer, and the table of users' own stores."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import ClassVar, TypeAlias
+
+from ndgrad import registry
+from ndgrad.core.disk import Path
+from ndgrad.core.errors import UnsupportedError
+from ndgrad.kvstore.world import World
+from ndgrad.ndarray import NDArray
+from ndgrad.optimizer import Optimizer
+
+Key: TypeAlias = int | str
+Keys: TypeAlias = Key | Sequence[Key]
+Values: TypeAlias = NDArray | Sequence[NDArray] | Sequence[Sequence[NDArray]]
+
+
+class KVStoreBase:
+    """The base of a store with its own means of communication, such as Horovod's.
+
+    For `Trainer` a subclass defines `broadcast`, `pushpull`, `rank` and `num_workers`.
+    """
+
+    OPTIMIZER = "optimizer"
+    kv_registry: ClassVar[dict[str, type]]
+
+    @staticmethod
+    def register(klass: registry.Class) -> registry.Class:
+        """Let `kv.create` and `Trainer` find a subclass by its name, in any case."""
+        return registry.get_register_func(KVStoreBase, "kvstore")(klass)
+
+    def _lacks(self, name: str) -> UnsupportedError:
+        return UnsupportedError(f"{type(self).__name__} has no {name}")
+
+    def broadcast(self, key: Keys, value: Values, out: Values, priority: int = 0) -> None:
+        """Copy rank 0's `value` into `out` on every rank."""
+        raise self._lacks("broadcast")
+
+    def pushpull(
+        self, key: Keys, value: Values, out: Values | None = None, priority: int = 0
+    ) -> None:
+        """Sum `value` over devices and ranks, into `out` or else into `value`."""
+        raise self._lacks("pushpull")
+
+    def set_optimizer(self, optimizer: Optimizer) -> None:
+        """Have the store update its values with the sums."""
+        raise self._lacks("set_optimizer")
+
+    def is_capable(self, capability: str) -> bool:
+        """Whether it has a capability; "optimizer" is the only one."""
+        raise self._lacks("is_capable")
+
+    def save_optimizer_states(self, fname: Path, dump_optimizer: bool = False) -> None:
+        """Write its optimizer's state to a file."""
+        raise self._lacks("save_optimizer_states")
+
+    def load_optimizer_states(self, fname: Path) -> None:
+        """Resume from a file that `save_optimizer_states` wrote."""
+        raise self._lacks("load_optimizer_states")
+
+    @property
+    def type(self) -> str:
+        """The name that `kv.create` takes."""
+        return type(self).__name__.lower()
+
+    @property
+    def rank(self) -> int:
+        """This process's number, from 0."""
+        raise self._lacks("rank")
+
+    @property
+    def num_workers(self) -> int:
+        """How many processes share the store."""
+        raise self._lacks("num_workers")
+
+    @functools.cached_property
+    def _world(self) -> World:
+        return _StoreWorld(self)
+
+
+KVStoreBase.kv_registry = registry.TABLES[KVStoreBase]
+
+
+class _StoreWorld(World):
+    """The ranks of a user's store. It carries dense arrays only, and cannot compare the ranks."""
+
+    def __init__(self, store: KVStoreBase) -> None:
+        self._store, self.rank, self.size = store, store.rank, store.num_workers
+        self._new_keys = itertools.count()
+        self._keys: dict[object, int] = {}
+
+    def broadcast(self, name: str, array: NDArray) -> None:
+        self._store.broadcast(next(self._new_keys), array, array)
+
+    def sum(self, arrays: Sequence[NDArray]) -> None:
+        for position, array in enumerate(arrays):
+            dense = array if array.stype == "default" else array.tostype("default")
+            slot = position, dense.shape, dense.dtype
+            if slot not in self._keys:  # a store may expect to have seen a key before it is pushed
+                self._keys[slot] = next(self._new_keys)
+                self._store.broadcast(self._keys[slot], dense, dense.copy())
+            self._store.pushpull(self._keys[slot], [dense], out=[dense], priority=-position)
+            if dense is not array:
+                dense.copyto(array)
+
+    def swap_counts(self, sent: Sequence[int]) -> list[int]:
+        if self.size > 1:
+            raise self._store._lacks("way to shard a row-sparse parameter; use 'dist_sync'")
+        return list(sent)
