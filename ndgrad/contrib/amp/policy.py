@@ -1,0 +1,129 @@
+"""Which operators run in float16, and which in float32."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ndgrad.core.errors import UnsupportedError
+from ndgrad.operator.registry import FUNCTIONS, OPERATORS
+
+# An operator, one of its attributes, and the values of it for which the operator runs in float32.
+Condition: TypeAlias = tuple[str, str, Sequence[str]]
+
+_HALF = "Convolution", "Deconvolution", "FullyConnected", "RNN"
+_LOSSES = (
+    "SoftmaxOutput", "LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput",
+)  # fmt: skip
+# Their results leave float16's range, or are long sums. All of `linalg` joins them.
+_SINGLE = (
+    *_LOSSES, "exp", "expm1", "log", "log2", "log10", "log1p", "sinh", "cosh", "tan", "arcsin",
+    "arccos", "arctanh", "erfinv", "gamma", "gammaln", "square", "reciprocal", "rsqrt", "rcbrt",
+    "_rdiv_scalar", "broadcast_power", "_power_scalar", "_rpower_scalar", "broadcast_hypot",
+    "_hypot_scalar", "sum", "nansum", "mean", "prod", "nanprod", "norm", "moments", "khatri_rao",
+    "argsort", "topk", "softmax", "softmin", "log_softmax", "softmax_with_length",
+    "picked_log_softmax", "SoftmaxActivation", "softmax_cross_entropy", "CTCLoss", "smooth_l1",
+    "MakeLoss", "make_loss", "InstanceNorm", "LayerNorm", "GroupNorm", "L2Normalization", "LRN",
+    "Custom",
+)  # fmt: skip
+_CONDITIONAL: tuple[Condition, ...] = (
+    ("Activation", "act_type", ["softrelu"]),
+    ("LeakyReLU", "act_type", ["elu", "selu"]),
+)
+
+
+def _check(target_dtype: DTypeLike) -> None:
+    if target_dtype not in ("float16", np.float16):
+        raise UnsupportedError(f"amp: target_dtype must be float16, not {target_dtype!r}")
+
+
+def list_lp16_ops(target_dtype: DTypeLike) -> list[str]:
+    """The operators whose inputs are cast to float16."""
+    _check(target_dtype)
+    return list(_HALF)
+
+
+def list_fp32_ops(target_dtype: DTypeLike) -> list[str]:
+    """The operators whose inputs are cast to float32."""
+    _check(target_dtype)
+    return [*_SINGLE, *(name for name in OPERATORS if name.startswith("linalg_"))]
+
+
+def list_conditional_fp32_ops(target_dtype: DTypeLike) -> list[Condition]:
+    """Each operator, attribute and list of its values for which inputs are cast to float32."""
+    _check(target_dtype)
+    return list(_CONDITIONAL)
+
+
+def list_loss_output_functions(target_dtype: DTypeLike) -> list[str]:
+    """The operators that make their own gradient, which `scale_loss` therefore does not reach."""
+    _check(target_dtype)
+    return list(_LOSSES)
+
+
+def list_lp16_fp32_ops(target_dtype: DTypeLike) -> list[str]:
+    """The operators that run in the dtype that they are given."""
+    cast = {*list_lp16_ops(target_dtype), *list_fp32_ops(target_dtype)}
+    return sorted({operator.name for operator in OPERATORS.values()} - cast)
+
+
+def list_widest_type_cast(target_dtype: DTypeLike) -> list[str]:
+    """Those of `list_lp16_fp32_ops` that are cast to float32 if they are given both dtypes."""
+    return [name for name in list_lp16_fp32_ops(target_dtype) if _needs_one_dtype(name)]
+
+
+def _operator_name(name: str) -> str:
+    return FUNCTIONS[name].operator if name in FUNCTIONS else name
+
+
+@functools.cache
+def _needs_one_dtype(name: str) -> bool:
+    operator = OPERATORS.get(name)
+    return operator is not None and operator.dtypes != "any" and not operator.mutates
+
+
+class Policy(NamedTuple):
+    """Operators by the dtype of their inputs. See `choose`."""
+
+    half: frozenset[str]
+    single: frozenset[str]
+    conditional: Sequence[Condition]
+
+    def dtype_for(
+        self, name: str, attributes: Mapping[str, object]
+    ) -> Literal["float16", "float32", "widest"] | None:
+        """What the inputs of a call are cast to."""
+        name = _operator_name(name)
+        if name in self.half:
+            return "float16"
+        if name in self.single or any(
+            name == operator and str(attributes.get(key)) in values
+            for operator, key, values in self.conditional
+        ):
+            return "float32"
+        return "widest" if _needs_one_dtype(name) else None
+
+
+def choose(
+    target_dtype: DTypeLike,
+    half: Sequence[str] | None,
+    single: Sequence[str] | None,
+    conditional: Sequence[Condition] | None,
+) -> Policy:
+    """The default policy, in which each list that is given takes the place of its own."""
+    _check(target_dtype)
+    named = [*(half or ()), *(single or ()), *(each[0] for each in conditional or ())]
+    if unknown := [name for name in named if name not in FUNCTIONS and name not in OPERATORS]:
+        raise ValueError(f"there is no operator {unknown[0]!r}")
+    low, high = (frozenset(map(_operator_name, names or ())) for names in (half, single))
+    if both := low & high:
+        raise ValueError(f"{min(both)} is listed for both float16 and float32")
+    return Policy(
+        frozenset(_HALF) - high if half is None else low,
+        frozenset(list_fp32_ops(target_dtype)) - low if single is None else high,
+        _CONDITIONAL if conditional is None else conditional,
+    )

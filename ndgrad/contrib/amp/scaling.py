@@ -1,0 +1,112 @@
+"""Loss scaling, which keeps small float16 gradients from becoming zero."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from ndgrad import autograd
+from ndgrad import ndarray as nd
+from ndgrad.core.errors import InvalidTypeError, MXNetError
+from ndgrad.gluon import Parameter, Trainer
+from ndgrad.ndarray import NDArray
+
+Loss = TypeVar("Loss", NDArray, list[NDArray])
+
+
+class LossScaler:
+    """A factor that starts at 2**16, halves on an overflow, and doubles after 2,000 good steps.
+
+    As in MXNet, a change takes effect one step after the step that caused it.
+    """
+
+    def __init__(self) -> None:
+        # Programs save, restore and set these under MXNet's names.
+        self._loss_scale = self._next_loss_scale = 2.0**16
+        self._max_loss_scale, self._scale_seq_len, self._unskipped = 2.0**24, 2000, 0
+        self._carried = 1.0  # the factor that is in the gradients now
+
+    @property
+    def loss_scale(self) -> float:
+        """What the next loss is multiplied by."""
+        return self._loss_scale
+
+    @autograd.pause()
+    def has_overflow(self, params: Iterable[Parameter]) -> bool:
+        """Whether any gradient holds inf or NaN. This counts as a step, and adjusts the scale."""
+        trained = [param for param in params if param.grad_req != "null"]
+        found = not _are_finite([gradient for param in trained for gradient in param.list_grad()])
+        if trained:  # a rank sees only its own rows of a sharded table
+            found = any(trained[0]._world.agree("has_overflow", found))
+        self._loss_scale = self._next_loss_scale
+        self._unskipped = 0 if found else self._unskipped + 1
+        if found:
+            self._schedule(self._loss_scale / 2)
+        elif self._unskipped >= self._scale_seq_len:
+            self._unskipped = 0
+            self._schedule(min(2 * self._loss_scale, self._max_loss_scale))
+        return found
+
+    def _schedule(self, scale: float) -> None:
+        self._next_loss_scale = scale
+        logging.getLogger(__name__).info("The loss scale becomes %g", scale)
+
+    def _end_step(self, params: Sequence[Parameter]) -> float | None:
+        carried, self._carried = self._carried, 1.0
+        return None if self.has_overflow(params) else carried
+
+
+def _are_finite(arrays: Sequence[NDArray]) -> bool:
+    """It waits once for each device."""
+    values: dict[object, list[NDArray]] = {}
+    for array in arrays:
+        values.setdefault(array.ctx, []).append(array)
+    return all(nd.multi_all_finite(*group) for group in values.values())
+
+
+def _checked(caller: str, trainer: Trainer) -> Trainer:
+    if not isinstance(trainer, Trainer):
+        raise InvalidTypeError(f"{caller}: needs a gluon.Trainer, not {type(trainer).__name__}")
+    return trainer
+
+
+def _scaler_of(caller: str, trainer: Trainer) -> LossScaler:
+    if not isinstance(scaler := _checked(caller, trainer)._amp_loss_scaler, LossScaler):
+        raise MXNetError(f"{caller}: call amp.init_trainer first")
+    return scaler
+
+
+def init_trainer(optimizer_or_trainer: Trainer) -> None:
+    """Give a `Trainer` a `LossScaler`. It then skips a step whose gradients are not finite."""
+    _checked("init_trainer", optimizer_or_trainer)._amp_loss_scaler = LossScaler()
+
+
+@contextlib.contextmanager
+def scale_loss(loss: Loss, optimizer_or_trainer: Trainer) -> Iterator[Loss]:
+    """Give the loss, or a list of losses, times the scale. The trainer's next step divides by it.
+
+    Use it while recording, and call `backward` on what it gives.
+    """
+    scaler = _scaler_of("scale_loss", optimizer_or_trainer)
+    scale = scaler._carried = scaler.loss_scale
+    if isinstance(loss, NDArray):
+        yield _times(loss, scale)
+    else:
+        yield [_times(each, scale) for each in loss]
+
+
+def _times(loss: NDArray, scale: float) -> NDArray:
+    # float16 cannot hold the first scale itself.
+    return (loss.astype("float32") if loss.dtype.__name__ == "float16" else loss) * scale
+
+
+@autograd.pause()
+def unscale(optimizer_or_trainer: Trainer) -> None:
+    """Divide the gradients by the scale now, so that they can be read or clipped."""
+    scaler = _scaler_of("unscale", optimizer_or_trainer)
+    for _, param in optimizer_or_trainer._trained():
+        for gradient in param.list_grad():
+            gradient *= 1 / scaler._carried
+    scaler._carried = 1.0
