@@ -1,31 +1,69 @@
-"""The command line: `python -m ndgrad run`, `inspect`, `info` and `warm`."""
+"""The command line: `python -m ndgrad run`, `check`, `inspect`, `info` and `warm`."""
 
 from __future__ import annotations
 
 import argparse
+import collections
+import importlib.util
 import os
 import platform
 import runpy
 import sys
 from importlib import metadata
+from pathlib import Path
 
 import ndgrad as mx
 from ndgrad.core.critical import import_late
 from ndgrad.operator import tiers
 
 
-def _run(script: str, arguments: list[str]) -> None:
+def _run(target: str, is_module: bool, arguments: list[str]) -> None:
     mx.alias_as_mxnet()
-    sys.argv = [script, *arguments]
-    sys.path[0] = os.path.dirname(os.path.realpath(script))  # as `python script` has it
-    runpy.run_path(script, run_name="__main__")
+    inherited = os.environ.get("PYTHONPATH")  # so that the programs which it starts have the alias
+    folders = import_late("ndgrad.compat.alias").PATH, inherited
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+    sys.argv = [target, *arguments]
+    if is_module:
+        if not _is_importable(target):
+            sys.exit(f"run: there is no module {target}")
+        runpy.run_module(target, run_name="__main__", alter_sys=True)
+    else:
+        sys.path[0] = os.path.dirname(os.path.realpath(target))  # as `python script` has it
+        runpy.run_path(target, run_name="__main__")
+
+
+def _is_importable(module: str) -> bool:
+    parent = module.rpartition(".")[0]
+    if module.startswith(".") or (parent and not _is_importable(parent)):
+        return False
+    return importlib.util.find_spec(module) is not None
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
+def _check(root: Path) -> None:
+    # The project's own files must not stand in for modules that are imported from here on.
+    sys.path[:] = [folder for folder in sys.path if folder not in ("", os.getcwd())]
+    files, counts = 0, collections.Counter[str]()
+    for path, findings in import_late("ndgrad.compat.check").check(root):
+        files += 1
+        for (*cell, line), kind, text in findings:
+            counts[kind] += 1
+            where = ":".join([str(path), *(f"cell {number}" for number in cell), str(line)])
+            print(f"{_printable(where)}: {kind}: {_printable(text)}")
+    kinds = ", ".join(f"{kind}: {counts[kind]}" for kind in ("absent", "differs", "unreadable"))
+    print(f"files: {files}, {kinds}", flush=True)
+    if counts["absent"] or counts["unreadable"]:
+        sys.exit(1)
 
 
 def _inspect(path: str) -> None:
     arrays = mx.nd.load(path)
     rows = [("name", "shape", "dtype", "storage", "norm")]
     for name, array in arrays.items() if isinstance(arrays, dict) else enumerate(arrays):
-        shown = str(name) if str(name).isprintable() else repr(name)
+        shown = _printable(str(name))
         norm = float(array.norm(out_dtype="float64"))
         rows.append((shown, str(array.shape), array.dtype.__name__, array.stype, f"{norm:.6g}"))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -51,16 +89,19 @@ def _command() -> None:
     parser = argparse.ArgumentParser(prog="python -m ndgrad")
     commands = parser.add_subparsers(dest="command", required=True)
     run = commands.add_parser("run", help="run a script whose `import mxnet` gives ndgrad")
+    run.add_argument("-m", action="store_true", help="run a module, as `python -m` does")
     run.add_argument("script")
     run.add_argument("arguments", nargs=argparse.REMAINDER)
+    check = commands.add_parser("check", help="list what a project uses that we lack or changed")
+    check.add_argument("path", type=Path, help="a folder, or one source or model file")
     commands.add_parser("inspect", help="list the arrays in a checkpoint").add_argument("file")
     commands.add_parser("info", help="show versions, threads, devices and kernel tiers")
     commands.add_parser("warm", help="compile the CPU kernels now, and not at their first use")
     args = parser.parse_args()
     if args.command == "run":
-        if not os.path.isfile(args.script):
+        if not args.m and not os.path.isfile(args.script):
             parser.error(f"there is no file {args.script}")
-        _run(args.script, sys.argv[sys.argv.index(args.script, 2) + 1 :])
+        _run(args.script, args.m, sys.argv[sys.argv.index(args.script, 2) + 1 :])
     elif args.command == "info":
         _info()
     elif args.command == "warm":
@@ -69,7 +110,10 @@ def _command() -> None:
         import_late("ndgrad.warming").warm()
     else:
         try:
-            _inspect(args.file)
+            if args.command == "check":
+                _check(args.path)
+            else:
+                _inspect(args.file)
         except mx.MXNetError as error:
             sys.exit(str(error))
 

@@ -1,4 +1,4 @@
-"""Parameters, blocks, layers, losses, data loading and the Trainer. Execution is always eager."""
+"""Parameters, blocks, layers, losses, data loading and the Trainer."""
 
 from ndgrad.gluon import block, contrib, data, loss, nn, parameter, rnn, utils
 from ndgrad.gluon.block import Block
@@ -16,6 +16,6 @@ __all__ = [
 
 explain_absent_parts(__name__)
 
-# Scripts also import these from the files in which MXNet defines them.
+# Programs also import these from the files in which MXNet defines them, without the alias.
 vars(block).update(HybridBlock=HybridBlock, SymbolBlock=SymbolBlock)
 vars(parameter).update(ParameterDict=ParameterDict)

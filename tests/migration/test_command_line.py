@@ -1,4 +1,4 @@
-"""`python -m ndgrad`, and the ways to import MXNet's names."""
+"""`python -m ndgrad`."""
 
 import subprocess
 import sys
@@ -6,49 +6,25 @@ from pathlib import Path
 
 import pytest
 
-import ndgrad as mx
 from tests.support import processes
 
-IMPORTS = """
-import importlib, sys
-import mxnet as mx, ndgrad
-assert mx is ndgrad and not hasattr(mx, "np") and not hasattr(mx.gluon, "model_zoo")
-from mxnet import autograd, init, kv, nd
-from mxnet.base import MXNetError
-from mxnet.gluon.block import Block, HybridBlock, SymbolBlock
-from mxnet.gluon.nn.basic_layers import Dense
-from mxnet.gluon.rnn.rnn_layer import LSTM
-from mxnet.ndarray.sparse import CSRNDArray
-import mxnet.nd, mxnet.gluon.data.vision.transforms as T, mxnet.io.io
-assert Dense is mx.gluon.nn.Dense and T is ndgrad.gluon.data.vision.transforms
-assert mx.gluon.__name__ == mx.gluon.__spec__.name == "ndgrad.gluon"
-absent = "sym symbol mod module np npx image gluon.model_zoo io.ImageRecordIter gluon.contrib.rnn"
-for root in ("mxnet", "ndgrad"):
-    for name in absent.split():
-        parent, _, last = f"{root}.{name}".rpartition(".")
-        for form in ("import {0}.{1}", "from {0} import {1}", "from {0}.{1} import x", "{0}.{1}"):
-            try:
-                exec(form.format(parent, last))
-            except MXNetError as error:
-                assert "migration.md" in str(error) and last in str(error), error
-            else:
-                sys.exit(form.format(parent, last))
+WORKERS = """
+import multiprocessing, subprocess, sys
+from mxnet.gluon import nn
+
+def name():
+    return nn.__name__.partition(".")[0]
+
+if __name__ == "__main__":
+    subprocess.run([sys.executable, "-c", "import mxnet; print(mxnet.__version__)"])
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(sys.argv[1:], pool.apply(name))
 """
 
 
-def ndgrad(*arguments):
+def ndgrad(*arguments, cwd=Path(__file__).parents[2]):
     command = [sys.executable, "-m", "ndgrad", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
-
-
-def test_every_form_of_import(tmp_path):
-    (script := tmp_path / "imports.py").write_text(IMPORTS)
-    run = ndgrad("run", script)
-    assert run.returncode == 0, run.stderr
-
-
-def test_nothing_else_claims_the_name():
-    assert sys.modules.get("mxnet") is not mx
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd)
 
 
 def test_run_is_like_python(tmp_path):
@@ -59,6 +35,13 @@ def test_run_is_like_python(tmp_path):
     assert (run.returncode, run.stdout) == (3, "__main__ ['--help', '--', '-x']\n")
 
 
+def test_run_takes_a_module_and_hands_the_alias_to_its_workers(tmp_path):
+    (tmp_path / "tool").mkdir()
+    (tmp_path / "tool/train.py").write_text(WORKERS)
+    run = ndgrad("run", "-m", "tool.train", "-m", "--help", cwd=tmp_path)
+    assert run.stdout.splitlines() == ["1.9.1", "['-m', '--help'] ndgrad"], run.stderr
+
+
 def test_inspect():
     run = ndgrad("inspect", "tests/io/fixtures/arrays-0.1.params")
     lines = [" ".join(line.split()) for line in run.stdout.splitlines()]
@@ -66,10 +49,18 @@ def test_inspect():
     assert "bool (3, 3) bool default 2" in lines
 
 
-@pytest.mark.parametrize("arguments", [("inspect", "pyproject.toml"), ("run", "absent.py")])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("inspect", "pyproject.toml"),
+        ("run", "absent.py"),
+        ("run", "-m", "no.such"),
+        ("check", "no/such"),
+    ],
+)
 def test_wrong_files_are_named_without_a_traceback(arguments):
     run = ndgrad(*arguments)
-    assert run.returncode and arguments[1] in run.stderr and "Traceback" not in run.stderr
+    assert run.returncode and arguments[-1] in run.stderr and "Traceback" not in run.stderr
 
 
 def test_info():

@@ -1,0 +1,106 @@
+"""MXNet's private attributes that libraries read, made from what ndgrad keeps in their place.
+
+Each class here lends its members to the class of ndgrad that it is named after.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ndgrad import autograd
+from ndgrad.core.array import variable_of
+from ndgrad.core.context import Context, current_context
+from ndgrad.gluon import Parameter, Trainer
+from ndgrad.gluon.loading import load_into
+from ndgrad.gluon.parameter import Contexts
+from ndgrad.ndarray import NDArray
+
+
+class _Parameter(Parameter):
+    _trainer = _var = None
+
+    @property
+    def _data(self) -> list[NDArray] | None:
+        return list(self._arrays.values()) or None
+
+    @_data.setter
+    def _data(self, arrays: Sequence[NDArray] | None) -> None:
+        self._arrays = {array.ctx: array for array in arrays or ()}
+
+    @property
+    def _grad(self) -> list[NDArray] | None:
+        return self.list_grad() if self._arrays and self.grad_req != "null" else None
+
+    @_grad.setter
+    def _grad(self, gradients: Sequence[NDArray] | None) -> None:
+        if gradients:
+            autograd.mark_variables(list(self._arrays.values()), gradients, self.grad_req)
+
+    @property
+    def _deferred_init(self) -> tuple[object, ...]:
+        """The initializer, the devices, the default initializer and the values; or nothing."""
+        return () if self._deferred is None else (*self._deferred, self._deferred[0], None)
+
+    @_deferred_init.setter
+    def _deferred_init(self, waiting: tuple[object, list[Context], object, None] | None) -> None:
+        self._deferred = (waiting[0] or waiting[2], waiting[1]) if waiting else None
+
+    @property
+    def _ctx_list(self) -> list[Context] | None:
+        return list(self._arrays) or None
+
+    @_ctx_list.setter
+    def _ctx_list(self, contexts: object) -> None:
+        """The devices are those of `_data`, which is set along with them."""
+
+    _ctx_map = _ctx_list
+
+    def _check_and_get(
+        self, arrays: Sequence[NDArray] | None, ctx: Context | type[list[object]] | None
+    ) -> NDArray | Sequence[NDArray]:
+        """The array on `ctx`, of `_data` or `_grad`; or all of them, if `ctx` is `list`."""
+        arrays = arrays or list(self._replicas().values())
+        if isinstance(ctx, type):
+            return arrays
+        return arrays[list(self._arrays).index(self._replica(ctx).ctx)]
+
+    def _load_init(
+        self, data: NDArray, ctx: Contexts, cast_dtype: bool = False, dtype_source: str = "current"
+    ) -> None:
+        load_into({self.name: self}, {self.name: data}, ctx, False, False, cast_dtype, dtype_source)
+
+
+class _Trainer(Trainer):
+    # The store is ready from the start, and never holds the optimizer.
+    _kv_initialized, _update_on_kvstore, _params_to_init = True, False, ()
+
+    @property
+    def _contexts(self) -> list[Context]:
+        return self._params[0].list_ctx() if self._params else [current_context()]
+
+    @property
+    def _param2idx(self) -> dict[str, int]:
+        return {param.name: index for index, param in enumerate(self._params)}
+
+    def _allreduce_grads(self) -> None:
+        self.allreduce_grads()
+
+
+class _NDArray(NDArray):
+    __slots__ = ()
+
+    @property
+    def _fresh_grad(self) -> bool:
+        return self.grad is not None and variable_of(self).fresh
+
+    @_fresh_grad.setter
+    def _fresh_grad(self, fresh: bool) -> None:
+        if self.grad is not None:
+            variable_of(self).fresh = bool(fresh)
+
+
+def install() -> None:
+    for lender in _Parameter, _Trainer, _NDArray:
+        for name, member in vars(lender).items():
+            if not name.startswith("__"):
+                setattr(lender.__bases__[0], name, member)
