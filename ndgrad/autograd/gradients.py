@@ -13,7 +13,7 @@ from ndgrad.core.array import A, Array, Variable, wrap
 from ndgrad.core.backend import Xp
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, MXNetError
 from ndgrad.core.storage import Sparse, Storage
-from ndgrad.core.tape import Source
+from ndgrad.core.tape import Source, count_write
 from ndgrad.operator.backward import Backward, record_call
 from ndgrad.operator.builtin import composite
 from ndgrad.operator.routes import announce_fallback
@@ -146,7 +146,7 @@ def _backward(inputs: Sequence[Array | None], retain_graph: bool, train_mode: bo
     being_read = [seed._version for _, seed in pairs if seed is not None]
     sweep.offer_buffers(being_read)
     for variable in sweep.variables:
-        variable.grad._version[0] += 1
+        count_write(variable.grad._version)
     for position, (source, seed) in enumerate(pairs):
         # A head gradient may itself be a buffer that this pass overwrites.
         if seed is not None and any(seed._version is v.grad._version for v in sweep.variables):

@@ -15,9 +15,21 @@ from ndgrad.core.context import Context
 from ndgrad.core.dtypes import DType, Shape
 from ndgrad.core.spec import Spec
 
+if TYPE_CHECKING:
+    from ndgrad.core.capture import Capture
+
 # Shared by all views of a buffer: a counter that every write raises, and its value when the buffer
-# was last saved for a backward pass that is still to come, or else -1.
-Version: TypeAlias = list[int]
+# was last saved for a backward pass that is still to come, or else -1. Any further items are weak
+# references to functions that want to be called before the next write.
+Version: TypeAlias = list[Any]
+
+
+def count_write(version: Version) -> None:
+    """Raise the version of a buffer that is about to be written."""
+    while len(version) > 2:
+        if (reader := version.pop()()) is not None:
+            reader()
+    version[0] += 1
 
 
 class Source:
@@ -69,6 +81,7 @@ class Node(Source):
 class _Mode(threading.local):
     recording = False
     training = False
+    capture: Capture | None = None
 
 
 mode = _Mode()
