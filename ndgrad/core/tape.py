@@ -10,13 +10,12 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from ndgrad.core.backend import Buffer
-from ndgrad.core.context import Context
-from ndgrad.core.dtypes import DType, Shape
-from ndgrad.core.spec import Spec
-
 if TYPE_CHECKING:
+    from ndgrad.core.backend import Buffer
     from ndgrad.core.capture import Capture
+    from ndgrad.core.context import Context
+    from ndgrad.core.dtypes import DType, Shape
+    from ndgrad.core.spec import Spec
 
 # Shared by all views of a buffer: a counter that every write raises, and its value when the buffer
 # was last saved for a backward pass that is still to come, or else -1. Any further items are weak
