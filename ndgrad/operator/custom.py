@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from ndgrad.ndarray.ndarray import NDArray
 
     Arrays = list[NDArray]
+    Idle = dict[object, "CustomOp"]  # by their inputs' layout: those that no backward pass awaits
 
 
 class CustomOp:
@@ -141,12 +143,18 @@ def Custom(
     arrays: list[Any] = [*data, *(named.pop(key) for key in expected[len(data) :] if key in named)]
     if named or len(arrays) != len(expected) or not all(isinstance(x, Array) for x in arrays):
         raise InvalidTypeError(f"Custom: {op_type} takes the arrays {', '.join(expected)}")
-    return _custom.call_multi(*arrays, params=(op_type, prop), out=out)
+    return _custom.call_multi(*arrays, params=(op_type, prop, {}), out=out)
 
 
-@composite("Custom", None, nests=True, variadic=True, attributes=("op_type", "prop"))
+def repeatable(op_type: str, prop: CustomOpProp) -> Callable[..., Results[NDArray]]:
+    """A function of the arrays that keeps its `CustomOp` between calls, as a bound graph does."""
+    idle: Idle = {}
+    return lambda *arrays: _custom.call_multi(*arrays, params=(op_type, prop, idle))
+
+
+@composite("Custom", None, nests=True, variadic=True, attributes=("op_type", "prop", "idle"))
 def _custom(
-    arrays: Arrays, op_type: str, prop: CustomOpProp, out: Out[NDArray] = None
+    arrays: Arrays, op_type: str, prop: CustomOpProp, idle: Idle, out: Out[NDArray] = None
 ) -> Results[NDArray]:
     ctx, count = arrays[0]._ctx if arrays else current_context(), len(prop.list_arguments())
     inputs, aux = list(arrays[:count]), [x.detach() for x in arrays[count:]]
@@ -161,7 +169,9 @@ def _custom(
         layouts = zip(inferred[1], prop.infer_type(dtypes)[1], stypes, strict=True)
         results = [_zeros(ctx, *layout) for layout in layouts]
         targets = [] if out is None else check_targets(out, [x._spec for x in results], ctx)
-    operator = prop.create_operator(ctx, shapes, dtypes)
+    key = ctx, repr((shapes, dtypes))
+    operator = idle.pop(key, None) or prop.create_operator(ctx, shapes, dtypes)
+    release = functools.partial(idle.__setitem__, key, operator)
     recording, mode.recording = mode.recording, False
     try:
         with ctx:
@@ -172,16 +182,17 @@ def _custom(
     if recording:
         backward = Backward(f"_backward_{op_type}", _backward, (INPUTS, OUTPUT), once=True)
         backward.route("any", ..., gives="default")(_backward)
-        record_call(
-            backward, inputs, [x._data for x in inputs], (prop, operator, ctx, aux), results
-        )
+        params = prop, operator, ctx, aux, release
+        record_call(backward, inputs, [x._data for x in inputs], params, results)
+    else:
+        release()
     if targets:
         results = [result.copyto(target) for result, target in zip(results, targets, strict=True)]  # type: ignore[arg-type]
     return results[0] if len(results) == 1 else results
 
 
 def _backward(xp: Xp, wrt: Wrt, dys: Any, inputs: Any, outputs: Any, *params: Any) -> Gradients:
-    prop, operator, ctx, aux = params
+    prop, operator, ctx, aux, release = params
     out_grad: list[NDArray] = [wrap(dy.copy(), ctx) for dy in dys]  # the user may write them
     in_data: list[NDArray] = [wrap(each, ctx) for each in inputs]
     out_data: list[NDArray] = [wrap(each, ctx) for each in outputs]
@@ -192,4 +203,5 @@ def _backward(xp: Xp, wrt: Wrt, dys: Any, inputs: Any, outputs: Any, *params: An
     requests = ["write" if source else "null" for source in wrt]
     with ctx:
         operator.backward(requests, out_grad, in_data, out_data, in_grad, aux)
+    release()
     return [gradient._data for gradient in in_grad]

@@ -1,0 +1,35 @@
+"""The operators that MXNet 1.9.1 has, with their attributes."""
+
+from __future__ import annotations
+
+import functools
+import re
+from importlib import resources
+from typing import NamedTuple
+
+QUANTIZED = re.compile(r"_contrib_((de|re)?quantize|calibrate_entropy|intgemm).*|_sg_mkldnn_.*")
+
+
+class Entry(NamedTuple):
+    names: tuple[str, ...]  # the first is the one that graph files use
+    attributes: frozenset[str]
+    required: frozenset[str]
+    counter: str | None  # the attribute that holds the number of inputs
+
+
+@functools.cache
+def catalogue() -> dict[str, Entry]:
+    """Each operator, under each of its names."""
+    text = resources.files(__package__).joinpath("mxnet_operators.txt").read_text("ascii")
+    found = {}
+    for line in text.splitlines():
+        if not line.startswith("#"):
+            names, keys = (part.split() for part in line.split(":"))
+            entry = Entry(
+                tuple(names),
+                frozenset(key.rstrip("!#") for key in keys),
+                frozenset(key[:-1] for key in keys if key.endswith("!")),
+                next((key[:-1] for key in keys if key.endswith("#")), None),
+            )
+            found.update(dict.fromkeys(names, entry))
+    return found
