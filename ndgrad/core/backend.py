@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
+import importlib.util
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Protocol, TypeAlias, TypeVar, cast
@@ -12,7 +13,7 @@ from typing import Protocol, TypeAlias, TypeVar, cast
 import numpy as np
 
 from ndgrad.core.critical import import_late
-from ndgrad.core.errors import MXNetError
+from ndgrad.core.errors import MXNetError, warn
 
 T = TypeVar("T")
 Buffer: TypeAlias = np.ndarray  # or what acts as one: CuPy's array, or a value being recorded
@@ -42,6 +43,8 @@ _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
 quiet_context = _QUIET.copy
 
+_LEAST_CAPABILITY = 60  # the first with atomic additions of float64
+_NO_DEVICE = 100  # cudaErrorNoDevice
 _SEED_STEP = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, which keeps the cards' seeds apart
 
 
@@ -136,6 +139,12 @@ class CudaBackend(Backend):
         self.xp, self._scipy, self._errstate = load_cupy()
         self._cuda = load_cupy()[0].cuda
         self.device_id = device_id
+        capability = self._cuda.Device(device_id).compute_capability
+        if int(capability) < _LEAST_CAPABILITY:
+            raise MXNetError(
+                f"gpu({device_id}) has compute capability {int(capability) / 10}, and ndgrad needs "
+                f"{_LEAST_CAPABILITY / 10} or later"
+            )
         self.follow(seeds.shared)
 
     @property
@@ -150,6 +159,8 @@ class CudaBackend(Backend):
         return self._errstate(linalg="raise")
 
     def run(self, kernel: Callable[..., T], *args: object, **options: object) -> T:
+        if self._cuda.runtime.getDevice() == self.device_id:
+            return quiet_context().run(kernel, self.xp, *args, **options)
         with self._cuda.Device(self.device_id):
             return quiet_context().run(kernel, self.xp, *args, **options)
 
@@ -183,20 +194,31 @@ def load_cupy() -> tuple[
 
 
 @functools.cache
-def count_cards() -> int:
+def find_cards() -> tuple[int, str]:
+    """How many cards can be used and, if none, why. It warns if CUDA is there and is broken."""
+    if importlib.util.find_spec("cupy") is None:
+        return 0, "CuPy is missing; install ndgrad with its extra [cuda12] or [cuda13]"
     try:
-        return int(load_cupy()[0].cuda.runtime.getDeviceCount())
-    except (ImportError, RuntimeError):  # no CuPy, or no driver
-        return 0
+        runtime = load_cupy()[0].cuda.runtime
+        if not runtime.driverGetVersion():
+            return 0, "there is no NVIDIA driver"
+        return int(runtime.getDeviceCount()), ""
+    except (ImportError, RuntimeError) as error:
+        if getattr(error, "status", None) != _NO_DEVICE:
+            warn(f"CUDA cannot be used, so ndgrad sees no GPU: {error}")
+        return 0, str(error)
+
+
+def count_cards() -> int:
+    return find_cards()[0]
 
 
 def card(device_id: int) -> CudaBackend:
     if device_id not in CARDS:
-        if device_id >= count_cards():
-            raise MXNetError(
-                f"gpu({device_id}) is not available: found {count_cards()} GPUs. A GPU needs an "
-                "NVIDIA driver and CuPy: install ndgrad with its extra [cuda12] or [cuda13]"
-            )
+        count, why = find_cards()
+        if device_id >= count:
+            found = f"found {count} GPUs" + (f": {why}" if why else "")
+            raise MXNetError(f"gpu({device_id}) is not available: {found}")
         CARDS.setdefault(device_id, CudaBackend(device_id))
     return CARDS[device_id]
 
@@ -205,5 +227,6 @@ def backend_of(xp: Xp) -> Backend:
     """The back end on which a kernel that was handed `xp` is running."""
     if xp is np:
         return HOST
-    own: Backend | None = getattr(xp, "ndgrad_backend", None)
+    # Asking CuPy's module for a name that it lacks is slow.
+    own: Backend | None = None if type(xp) is ModuleType else getattr(xp, "ndgrad_backend", None)
     return own or card(cast(ModuleType, xp).cuda.runtime.getDevice())

@@ -107,7 +107,7 @@ def as_context(ctx: Context | None) -> Context:
 
 
 def num_gpus() -> int:
-    """How many cards can be used: 0 without CuPy or a driver."""
+    """How many cards can be used: 0 without CuPy or a driver, and with a warning if CUDA fails."""
     return count_cards()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,8 @@ from ndgrad.ndarray.ndarray import NDArray
 
 __all__ = ["from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write"]
 
-_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+# DLPack's device types: the host's own and pinned memory; a card's own and managed memory.
+_ON_HOST, _ON_CARD = (1, 3), (2, 13)
 
 
 def _shared(buffer: Buffer, ctx: Context) -> NDArray:
@@ -42,35 +44,52 @@ def from_numpy(ndarray: HostArray[Any], zero_copy: bool = True) -> NDArray:
         return _shared(np.asarray(ndarray), CPU)
 
 
-class _HostCapsule:
-    """A bare DLPack capsule, in the form that NumPy accepts."""
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+# Where the device lies in the struct that each kind of capsule holds, by dlpack.h.
+_DEVICE_OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
 
-    def __init__(self, capsule: Any) -> None:
-        self.capsule = capsule
 
-    def __dlpack__(self, **options: object) -> Any:
+class _Capsule:
+    """A bare DLPack capsule, in the form that NumPy and CuPy accept."""
+
+    def __init__(self, capsule: object) -> None:
+        self.capsule, self.name = capsule, _capsule_name(capsule)
+        if self.name not in _DEVICE_OFFSETS:
+            raise ValueError("the capsule has been used already, or is not one of DLPack")
+
+    def __dlpack__(self, **options: object) -> object:
         return self.capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU, 0
+        address = _capsule_pointer(self.capsule, self.name) + _DEVICE_OFFSETS[self.name]
+        kind, number = (ctypes.c_int32 * 2).from_address(address)
+        return kind, number
 
 
 def from_dlpack(dlpack: Any) -> NDArray:
-    """An array on the memory of any object with `__dlpack__`, or of a capsule of host memory.
+    """An array on the memory of a DLPack capsule, or of any object with `__dlpack__`.
 
-    On NumPy 2.0 a host array that is made so is read-only.
+    An object on a card is told our stream, so that its queued work comes first. A capsule cannot
+    be, and is taken to be ready. On NumPy 2.0 a host array that is made so is read-only.
     """
     with naming("from_dlpack"):
         if isinstance(dlpack, NDArray):
             return dlpack.detach()
         if type(dlpack).__name__ == "PyCapsule":
-            dlpack = _HostCapsule(dlpack)
+            dlpack = _Capsule(dlpack)
         if not hasattr(dlpack, "__dlpack_device__"):
             raise TypeError(f"{type(dlpack).__name__} does not support DLPack")
         kind, number = dlpack.__dlpack_device__()
-        ctx = gpu(number) if kind == _DLPACK_CUDA else CPU
+        if kind not in _ON_HOST + _ON_CARD:
+            raise ValueError(f"DLPack's device type {int(kind)} is neither the host nor CUDA")
+        ctx = gpu(number) if kind in _ON_CARD else CPU
         # An unversioned capsule cannot say whether it is writable, and NumPy assumes not.
-        unversioned = isinstance(dlpack, _HostCapsule) and '"dltensor"' in repr(dlpack.capsule)
+        unversioned = ctx is CPU and isinstance(dlpack, _Capsule) and dlpack.name == b"dltensor"
         adopt = writable_alias if unversioned else lambda buffer: buffer
         try:
             return ctx._backend.run(lambda xp: _shared(adopt(xp.from_dlpack(dlpack)), ctx))

@@ -16,7 +16,7 @@ UPLOADS = {"array", "asarray", "asanyarray"}
 # These wait for the card, because the size of their result depends on its data.
 WAITING = {
     *("argwhere", "bincount", "compress", "extract", "flatnonzero", "nonzero", "unique"),
-    *("intersect1d", "setdiff1d", "union1d", "trim_zeros", "histogram", "tolist", "tobytes"),
+    *("intersect1d", "setdiff1d", "union1d", "trim_zeros", "tolist", "tobytes"),
     *("tril_indices", "triu_indices"),
 }
 # Other functions need an array first, where NumPy would also take a list or a number.
@@ -125,7 +125,12 @@ def _polygamma(n, x):
     require(_is_array(n), "CuPy's polygamma needs its order as an array")
 
 
+def _histogram(*args, **options):
+    require(False, "CuPy's histogram treats NaN and the last edge otherwise")
+
+
 _RULES = {
+    "histogram": _histogram,
     "polygamma": _polygamma,
     **dict.fromkeys(("sort", "argsort"), _sort),
     **dict.fromkeys(("power", "__pow__", "__ipow__"), _power),
@@ -154,6 +159,14 @@ def waits(name, args):
         return any(part.dtype == bool for part in index_arrays(args[1]))
     repeats_vary = name == "repeat" and len(args) > 1 and not np.isscalar(args[1])
     return name in WAITING or repeats_vary or (name == "where" and len(args) == 1)
+
+
+def is_work(name, args, result):
+    """Whether this call launches a kernel or a copy, rather than making a view or allocating."""
+    if name in ("empty", "empty_like") or not (name == "fill" or hasattr(result, "dtype")):
+        return False
+    writes = name == "fill" or name.startswith("__i") or isinstance(getattr(np, name, 0), np.ufunc)
+    return writes or not (args and _is_array(args[0]) and np.may_share_memory(args[0], result))
 
 
 def index_arrays(key):

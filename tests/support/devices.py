@@ -12,7 +12,7 @@ from unittest import mock
 import pytest
 
 import ndgrad as mx
-from ndgrad.core import backend, context
+from ndgrad.core import backend
 from ndgrad.operator import tiers
 
 DEVICES = {"cpu": ["portable", "tuned", "strict"], "gpu": ["gpu-portable", "gpu-tuned"]}
@@ -55,8 +55,7 @@ def strict_cards():
 
     with (
         mock.patch.object(backend, "load_cupy", strict_device.modules),
-        mock.patch.object(backend, "count_cards", lambda: 2),
-        mock.patch.object(context, "count_cards", lambda: 2),
+        mock.patch.object(backend, "find_cards", lambda: (2, "")),
         mock.patch.dict(backend.CARDS, clear=True),
     ):
         yield

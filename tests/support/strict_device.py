@@ -6,6 +6,7 @@ which the host would wait. It is not a GPU, and says nothing about one's speed o
 """
 
 import contextlib
+import ctypes
 import functools
 import inspect
 import operator
@@ -19,17 +20,21 @@ import scipy.linalg
 import scipy.sparse
 import scipy.special
 
+from ndgrad.core.allocator import writable_alias
 from tests.support import cupy_rules
+from tests.support.cublas import Cublas
 from tests.support.cupy_rules import StrictDeviceError, require
 
 MEMORY = 3 << 30, 4 << 30  # free and total bytes of card 0; card 1 has twice as many
-_DLPACK_CUDA = 2
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+_HOST_VALUES = np.ndarray, np.generic
 
 
 class _Current(threading.local):
     card = 0
     linalg = "ignore"
     waits = None
+    work = None
 
 
 _current = _Current()
@@ -50,12 +55,27 @@ def listing_waits():
     return _setting("waits", [])
 
 
+def listing_work():
+    """Gives a list of the launches, copies and library calls that a card would be given.
+
+    Each is a name, with the dtypes that it touches.
+    """
+    return _setting("work", [])
+
+
+def note_work(name, dtypes):
+    if _current.work is not None:
+        _current.work.append((name, set(map(str, dtypes))))
+
+
 def _wait(name):
     if _current.waits is not None:
         _current.waits.append(name)
 
 
 class Device:
+    compute_capability = "90"
+
     def __init__(self, id=None):
         self.id, self._outer = _current.card if id is None else id, []
 
@@ -119,6 +139,8 @@ def _call(name, function, real, args, options):
     if name == "argsort" and len(args) < 3:
         named["kind"] = "stable"
     result = _run(name, function, lowered, named)
+    if _current.work is not None and cupy_rules.is_work(name, lowered, result):
+        note_work(name, (x.dtype for x in (*lowered, result) if isinstance(x, _HOST_VALUES)))
     for given in (*args, options.get("out")):
         if isinstance(given, DeviceArray) and result is given._values:
             return given
@@ -139,13 +161,17 @@ class DeviceArray:
         self._values, self.device = values, device or Device()
 
     def __getattr__(self, name):
-        if name.startswith("_") or name == "data" or not hasattr(cupy.ndarray, name):
+        if name.startswith("_") or not hasattr(cupy.ndarray, name):
             raise AttributeError(f"the strict device's arrays have no {name!r}")
         found = getattr(self._values, name)
         if not callable(found):
             return DeviceArray(found, self.device) if name in ("T", "mT", "real") else found
         method, real = getattr(np.ndarray, name), getattr(cupy.ndarray, name)
         return lambda *args, **options: _call(name, method, real, (self, *args), options)
+
+    @property
+    def data(self):
+        return types.SimpleNamespace(ptr=host_values(self).ctypes.data)
 
     @property
     def base(self):
@@ -162,7 +188,8 @@ class DeviceArray:
         return self._values.__array_interface__ | {"stream": 1}
 
     def __dlpack__(self, *, stream=None, **options):
-        return self._values.__dlpack__(**options)
+        require(self.device.id == _current.card, "CuPy would order another card's stream")
+        return capsule_on_card(self._values.__dlpack__(**options), self.device.id)
 
     def __dlpack_device__(self):
         return _DLPACK_CUDA, self.device.id
@@ -176,6 +203,7 @@ class DeviceArray:
         return self._values.item()
 
     def copy(self, order="C"):
+        note_work("copy", [self.dtype])
         return DeviceArray(self._values.copy(order))  # onto the current card, as in CuPy
 
     def __len__(self):
@@ -190,10 +218,14 @@ class DeviceArray:
             key = (*key, ...)  # a single entry is a view, not a scalar
         key = (key, ...) if isinstance(key, (int, np.integer)) else key
         values = host_values(self) if cupy_rules.index_arrays(key) else self._values
+        if cupy_rules.index_arrays(key):
+            note_work("take", [self.dtype])
         found = _run("getitem", operator.getitem, (values, key), {})
         return DeviceArray(np.asarray(found), self.device)
 
     def __setitem__(self, key, value):
+        if not (value is self and key is ...):
+            note_work("setitem", [self.dtype])
         _run("setitem", cupy_rules.assign, host_values((self, key, value)), {})
 
     def __repr__(self):
@@ -252,6 +284,7 @@ class _Mirror:
 
     def _scatter(self, target, key, values):
         cupy_rules.check_scatter(self._name, target.dtype)
+        note_work("at", [target.dtype])
         _run("at", cupy_rules.scatterer(self._name), host_values((target, key, values)), {})
 
 
@@ -279,11 +312,26 @@ def _default_rng(seed=None):
     return _Mirror("Generator", np.random.default_rng(seed), cupy.random.Generator)
 
 
+def _device_of(capsule):
+    """The device fields of an unversioned capsule's tensor."""
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    return (ctypes.c_int32 * 2).from_address(address + 8)
+
+
+def capsule_on_card(capsule, card):
+    _device_of(capsule)[:] = _DLPACK_CUDA, card
+    return capsule
+
+
 def _from_dlpack(array):
-    if isinstance(array, DeviceArray) or hasattr(array, "__cuda_array_interface__"):
-        device = Device(array.__dlpack_device__()[1])
-        return DeviceArray(np.from_dlpack(array), device)
-    raise StrictDeviceError("CuPy imports only device memory")
+    kind, card = array.__dlpack_device__()
+    require(kind == _DLPACK_CUDA, "CuPy imports only device memory")
+    with Device(card):
+        capsule = array.__dlpack__(stream=1)
+    _device_of(capsule)[:] = _DLPACK_CPU, 0
+    host = types.SimpleNamespace(__dlpack__=lambda **options: capsule)
+    return DeviceArray(writable_alias(np.from_dlpack(host)), Device(card))
 
 
 def _raw_kernel(*args):
@@ -309,7 +357,9 @@ def modules():
         from_dlpack=_from_dlpack,
         RawKernel=_raw_kernel,
         get_default_memory_pool=lambda: pool,
-        cuda=types.SimpleNamespace(Device=Device, runtime=runtime),
+        cuda=types.SimpleNamespace(
+            Device=Device, runtime=runtime, cublas=Cublas(note_work), get_cublas_handle=lambda: 1
+        ),
         random=types.SimpleNamespace(default_rng=_default_rng),
     )
     device_scipy = types.SimpleNamespace(

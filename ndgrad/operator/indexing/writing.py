@@ -91,9 +91,6 @@ def _write_view(xp: Xp, x: Array, key: Key, values: Storage, value: Array | None
     view = stored_values(x._data)[(*key.parts, ...)]  # with the ellipsis, even one entry is a view
     if values.shape and values.shape != view.shape:
         values = _fitted(xp, values, view.shape)
-    # NumPy sees to an overlap by itself.
-    if xp is not np and isinstance(values, xp.ndarray) and xp.may_share_memory(values, view):
-        values = values.copy()
     begin_write(_NAME, x, value)
     storage.assign(xp, view, values)
 

@@ -63,9 +63,21 @@ def _count_bins(
     if edges is not None:
         if not (edges[1:] >= edges[:-1]).all().item():
             raise ValueError("the edges must rise")
-        return [xp.histogram(values, edges.astype(FLOAT64))[0].astype(np.int64), edges]
-    counts, edges = xp.histogram(values, bins, range)
+        return [_counts(xp, values, edges.astype(FLOAT64)), edges]
+    if xp is np:
+        counts, edges = np.histogram(values, bins, range)
+    else:
+        ends = [] if range or not values.size else [values.min().item(), values.max().item()]
+        edges = xp.asarray(np.histogram_bin_edges(np.array(ends, values.dtype), bins, range))
+        counts = _counts(xp, values, edges)
     return [counts.astype(np.int64), edges.astype(x.dtype if x.dtype.kind == "f" else FLOAT32)]
+
+
+def _counts(xp: Xp, values: Buffer, edges: Buffer) -> Buffer:
+    """NumPy's counts. CuPy's `histogram` puts NaN in the first bin, and may miss the last edge."""
+    ordered = xp.sort(values).astype(edges.dtype, copy=False)
+    before = xp.searchsorted(ordered, edges[:-1]), xp.searchsorted(ordered, edges[-1:], "right")
+    return xp.diff(xp.concatenate(before)).astype(np.int64)
 
 
 @_count_bins.check

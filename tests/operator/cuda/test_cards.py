@@ -1,14 +1,17 @@
 """Cards as devices: copies, the current card, sharing, and when the host has to wait."""
 
+import importlib.util
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, gluon, nd
+from ndgrad.core import backend
 from ndgrad.gluon import nn
-from tests.support.devices import on_device, strict_cards
+from tests.support.devices import need, on_device, strict_cards
 
 VALUES = np.array([[1, 0, 2], [0, 0, 0]], "float32")
 every_stype = pytest.mark.parametrize("stype", ["default", "csr", "row_sparse"])
@@ -106,6 +109,61 @@ def test_memory_is_shared_through_dlpack_and_the_array_interface(card):
     assert back.context == card
     np.testing.assert_array_equal(x.asnumpy(), VALUES + 1)
     assert not hasattr(x.as_in_context(mx.cpu()), "__cuda_array_interface__")
+
+
+def test_a_capsule_keeps_its_card(second):
+    x = nd.array(VALUES, second)
+    capsule = x.to_dlpack_for_write()
+    back = nd.from_dlpack(capsule)
+    back += 1
+    assert back.context == second
+    np.testing.assert_array_equal(x.asnumpy(), VALUES + 1)
+    with pytest.raises(mx.MXNetError, match="used already"):
+        nd.from_dlpack(capsule)
+
+
+def test_copies_between_overlapping_views(card):
+    values = np.arange(1 << 20, dtype="float32")
+    for copy in (lambda a, b: a.copyto(b), lambda a, b: b.__setitem__(slice(None), a)):
+        x = nd.array(values)
+        copy(x[:-1], x[1:])
+        np.testing.assert_array_equal(x.asnumpy()[1:], values[:-1])
+
+
+@pytest.mark.parametrize("options", [{"bins": 3, "range": (0, 0.9)}, {"bins": [0, 0.3, 0.9]}, {}])
+def test_histograms_count_as_numpy_does(options, card):
+    values = np.array([0, 0.3, 0.6, 0.9, 0.9, 2, np.nan if options else 1])
+    bins = options.get("bins", 10)
+    given = options | {"bins": bins if np.isscalar(bins) else nd.array(bins, dtype="float64")}
+    found = nd.histogram(nd.array(values, dtype="float64"), **given)
+    for ours, theirs in zip(found, np.histogram(values, **options), strict=True):
+        np.testing.assert_array_equal(ours.asnumpy(), theirs)
+
+
+def test_an_old_card_is_refused(double):
+    with (
+        mock.patch.object(double.Device, "compute_capability", "52"),
+        pytest.raises(mx.MXNetError, match=r"gpu\(0\) has compute capability 5.2.* 6.0"),
+    ):
+        nd.ones(1, mx.gpu())
+
+
+@pytest.mark.parametrize(("status", "warns"), [(35, True), (100, False)])
+def test_a_failure_of_cuda_is_told_from_having_no_card(status, warns, recwarn):
+    need(importlib.util.find_spec("cupy"), "CuPy")
+    from cupy.cuda import runtime
+
+    error = runtime.CUDARuntimeError(status)
+    with (
+        mock.patch.object(runtime, "driverGetVersion", lambda: 11_000),
+        mock.patch.object(runtime, "getDeviceCount", mock.Mock(side_effect=error)),
+        mock.patch.object(backend, "find_cards", backend.find_cards.__wrapped__),
+        mock.patch.dict(backend.CARDS, clear=True),
+    ):
+        assert mx.context.num_gpus() == 0
+        assert any(str(error) in str(each.message) for each in recwarn) == warns
+        with pytest.raises(mx.MXNetError, match=str(error)):
+            nd.ones(1, mx.gpu())
 
 
 def waits_of_a_step(double, loss, weights, optimizer):
