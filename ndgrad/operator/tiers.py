@@ -17,7 +17,7 @@ import numpy as np
 from ndgrad.core.allocator import LARGE, writable_alias
 from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.critical import import_late
-from ndgrad.core.dtypes import FLOAT16, FLOAT32, DType
+from ndgrad.core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 from ndgrad.core.errors import InvalidValueError, warn
 from ndgrad.operator.backward import Kept
 from ndgrad.operator.routes import K, Kernel
@@ -100,7 +100,7 @@ def _plain(xp: Xp, buffer: Buffer) -> Buffer:
 
 
 def tunable(
-    *, cpu: str, cuda: str | None = None, by: str = "x", least: int = LARGE
+    *, cpu: str | None = None, cuda: str | None = None, by: str = "x", least: int = LARGE
 ) -> Callable[[K], K]:
     """Let the `@tuned` function of the same name, in these modules of the tiers, do the work.
 
@@ -112,7 +112,7 @@ def tunable(
     def decorate(portable: K) -> K:
         name = portable.__name__.lstrip("_")
         position = list(inspect.signature(portable).parameters).index(by)
-        modules = {"cpu": cpu} | ({"cuda": cuda} if cuda else {})
+        modules = {tier: module for tier, module in (("cpu", cpu), ("cuda", cuda)) if module}
         TUNABLE.extend((tier, module, name) for tier, module in modules.items())
 
         @functools.wraps(portable)
@@ -132,6 +132,11 @@ def tunable(
         return cast(K, choose)
 
     return decorate
+
+
+def statistics_dtype(xp: Xp, dtype: DType) -> DType:
+    """That of a layer's sums: float64, except on a card for narrower data. Most run it slowly."""
+    return FLOAT32 if dtype != FLOAT64 and backend_of(xp).tier == "cuda" else FLOAT64
 
 
 def widened(kernel: K) -> K:

@@ -47,6 +47,11 @@ template <class Entry> struct alignas(16) Pack {
     Entry entries[PACK];
 };
 
+// An entry of an array that may have gaps or repeats. Its kernel is given the steps too.
+struct Strided {
+    T entry;
+};
+
 template <class... Pointers> DEVICE bool aligned(Pointers... pointers) {
     return (((unsigned long long)pointers | ...) & 15) == 0;
 }
@@ -73,6 +78,12 @@ template <class Value> DEVICE Value exchange(Value value, int bit) {
     return posted[threadIdx.x ^ bit];
 }
 
+struct Total {
+    Real value;
+};
+
+DEVICE Total merge(Total a, Total b) { return {a.value + b.value}; }
+
 // The `merge` of the states of `lanes` threads that are `apart`, both powers of two.
 // Each of them merges in the same order, and so gets the same bits.
 template <class State> DEVICE State merge_lanes(State state, int apart, int lanes) {
@@ -84,11 +95,17 @@ template <class State> DEVICE State merge_lanes(State state, int apart, int lane
     return state;
 }
 
-// Squares of narrower types always fit in a double. Doubles are first divided by a power of two
-// near the largest of them. Its exponent is kept where its inverse is a normal number too.
+// Values are divided by a power of two near the largest of them before they are squared, so that
+// float needs no help from double, which most cards run slowly. Its exponent is kept where its
+// inverse is a normal number too.
 DEVICE int exponent_near(double largest) {
     return lesser(greater((int)(__double_as_longlong(largest) >> 52 & 0x7ff), 1), 2045) - 1023;
 }
-DEVICE double two_to(int exponent) {
-    return exponent < -1022 ? 0.0 : __longlong_as_double((Index)(exponent + 1023) << 52);
+DEVICE int exponent_near(float largest) {
+    return lesser(greater(__float_as_int(largest) >> 23 & 0xff, 1), 253) - 127;
+}
+template <class N = Real> DEVICE N two_to(int exponent) {
+    if constexpr (sizeof(N) == 8)
+        return exponent < -1022 ? 0 : __longlong_as_double((Index)(exponent + 1023) << 52);
+    else return exponent < -126 ? 0 : __int_as_float((exponent + 127) << 23);
 }

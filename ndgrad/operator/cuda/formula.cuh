@@ -6,5 +6,5 @@
 constexpr int NUMBERS = 16;
 
 struct Numbers {
-    double values[NUMBERS];
+    Real values[NUMBERS];
 };

@@ -6,7 +6,7 @@ import math
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.arguments import Axes
-from ndgrad.operator.cuda.launch import destination
+from ndgrad.operator.cuda.launch import destination, floor_of
 from ndgrad.operator.cuda.slices import for_slices, layout_of
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
@@ -18,7 +18,7 @@ def unit(xp: Xp, x: Buffer, axes: Axes, eps: float, clamp: bool) -> Buffer | Dec
     if (layout := layout_of(x, axes)) is None:
         return DECLINED
     out = xp.empty_like(x)
-    for_slices(xp, _FILE, "unit", layout, x, math.sqrt(eps), clamp, out)
+    for_slices(xp, _FILE, "unit", layout, x, floor_of(math.sqrt(eps), x.dtype), clamp, out)
     return out
 
 
@@ -28,6 +28,6 @@ def unit_gradient(
 ) -> Buffer | Declined:
     if (layout := layout_of(x, axes)) is None:
         return DECLINED
-    out = destination(xp, out, x)
-    for_slices(xp, _FILE, "unit_gradient", layout, dy, x, math.sqrt(eps), clamp, out)
+    out, floor = destination(xp, out, x), floor_of(math.sqrt(eps), x.dtype)
+    for_slices(xp, _FILE, "unit_gradient", layout, dy, x, floor, clamp, out)
     return out

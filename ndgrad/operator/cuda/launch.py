@@ -12,13 +12,14 @@ from typing import Any, cast
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, Shape
+from ndgrad.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType, Shape
 
 ELEMENTS = {FLOAT16: "Half", FLOAT32: "float", FLOAT64: "double"}
 OPTIONS = ("--std=c++17",)
 THREADS = 256  # in a block, unless a kernel needs more
 MOST_THREADS = 512
-_INTEGERS: dict[str, DType] = {"Index": np.dtype(np.int64), "int": np.dtype(np.int32)}
+FULL_CARD = 1 << 18  # threads that keep the largest cards busy
+_FIXED_TYPES: dict[str, DType] = {"Index": INT64, "Partial": INT64, "int": np.dtype(np.int32)}
 
 
 @functools.cache
@@ -59,10 +60,25 @@ def real_type(dtype: DType) -> DType:
     return FLOAT32 if dtype == FLOAT16 else dtype
 
 
+def floor_of(root: float, dtype: DType) -> float:
+    """The root of an eps within the range of `Real`, so that a positive one stays positive."""
+    limits = np.finfo(real_type(dtype))
+    return root and min(max(root, float(limits.tiny)), float(limits.max))
+
+
+@functools.lru_cache(4096)
+def _indices(fields: Shape) -> Buffer:
+    return _struct(np.array(fields, np.int64))
+
+
 def _struct(fields: Buffer | Shape) -> Buffer:
     """A struct of a host array's entries, or of `Index` fields. CuPy passes it by value."""
-    values = fields if isinstance(fields, np.ndarray) else np.array(fields, np.int64)
-    return values.view(f"V{values.nbytes}")
+    return _indices(fields) if isinstance(fields, tuple) else fields.view(_bytes(fields.nbytes))
+
+
+@functools.cache
+def _bytes(count: int) -> DType:
+    return np.dtype((np.void, count))
 
 
 def _array(dtype: DType, is_read_only: bool, array: Buffer | None) -> Buffer | None:
@@ -73,14 +89,16 @@ def _array(dtype: DType, is_read_only: bool, array: Buffer | None) -> Buffer | N
     return array.astype(dtype, order="C")
 
 
-def _converter(parameter: str, element: DType) -> Callable[[Any], Any]:
+def _converter(parameter: str, element: DType, sums: DType) -> Callable[[Any], Any]:
     """CuPy passes bytes and addresses unchecked, so each argument is given its declared type."""
     name = parameter.replace("const ", "").split()[0]
-    known = {"T": element, "Real": real_type(element), **_INTEGERS}
-    dtype = known.get(name.rstrip("*"), FLOAT64)  # other structs are made of doubles
+    known = {"T": element, "Real": real_type(element), "Sum": sums, **_FIXED_TYPES}
+    dtype = known.get(name.rstrip("*"), FLOAT64)
+    if name == "Strided*":
+        return lambda view: view
     if name.endswith("*"):
         return functools.partial(_array, dtype, "const " in parameter)
-    return dtype.type if name in ("Index", "double") else _struct
+    return dtype.type if name in ("Index", "Real", "double") else _struct
 
 
 class Kernel:
@@ -88,13 +106,22 @@ class Kernel:
 
     def __init__(self, xp: Xp, file: str, name: str, dtype: DType, **macros: object) -> None:
         cupy = cast(ModuleType, xp)
-        self._function = cupy.RawKernel(program(file, dtype, **macros), name, OPTIONS)
-        self._converters = [_converter(each, dtype) for each in declarations(source(file))[name]]
+        code = program(file, dtype, **macros)
+        self._function = cupy.RawKernel(code, name, OPTIONS)
+        sums = FLOAT64 if macros.get("WIDE_SUMS") else real_type(dtype)
+        self._converters = [_converter(each, dtype, sums) for each in declarations(code)[name]]
 
     def __call__(self, threads: int, *args: Any, block: int = THREADS, parts: int = 1) -> None:
         """Queue at least `threads` threads, `parts` times over. None is a null pointer."""
-        passed = tuple(convert(arg) for convert, arg in zip(self._converters, args, strict=True))
-        self._function((ceil_div(threads, block), parts), (block,), passed)
+        self._function((ceil_div(threads, block), parts), (block,), self._converted(args))
+
+    def for_each(self, threads: int, *args: Any) -> Callable[[int], None]:
+        """A launch that is made many times, with only its first argument, an `Index`, changing."""
+        grid, others = (ceil_div(threads, THREADS), 1), self._converted((0, *args))[1:]
+        return lambda first: self._function(grid, (THREADS,), (np.int64(first), *others))
+
+    def _converted(self, args: tuple[object, ...]) -> tuple[object, ...]:
+        return tuple([convert(arg) for convert, arg in zip(self._converters, args, strict=True)])
 
 
 kernel = functools.cache(Kernel)

@@ -56,8 +56,8 @@ struct Scaled {
         if (w.weight == 0) return;
         int exponent = exponent_near(sqrt(w.knorm) / sqrt(w.weight));
         for (int j = -REACH; j <= REACH; ++j)
-            exponent = greater(exponent, exponent_near(column.read(x, channel + j)));
-        scale = two_to(exponent);
+            exponent = greater(exponent, exponent_near((double)column.read(x, channel + j)));
+        scale = two_to<double>(exponent);
         double total = 0;
         for (int j = -REACH; j <= REACH; ++j) {
             const double entry = column.read(x, channel + j) / scale;
@@ -107,11 +107,11 @@ struct Plain {
     DEVICE Real factor(Real base) const { return exp2(-beta * log2(base)); }
 };
 
-KERNEL lrn(const T* x, Index threads, Index channels, Index inner, double weight, double beta,
-           double knorm, double bound, T* out) {
+KERNEL lrn(const T* x, Index threads, Index channels, Index inner, Window window, Real weight,
+           Real beta, Real knorm, Real bound, T* out) {
     if (thread_number() >= threads) return;
     const Column column(thread_number(), channels, inner);
-    const Plain plain{(Real)weight, (Real)beta, (Real)knorm, (Real)bound};
+    const Plain plain{weight, beta, knorm, bound};
     Real xs[RUN + 2 * REACH], ys[RUN];
     column.load<REACH>(x, xs);
     bool accurate = true;
@@ -122,14 +122,14 @@ KERNEL lrn(const T* x, Index threads, Index channels, Index inner, double weight
         ys[j] = xs[j + REACH] * plain.factor(base);
     }
     if (accurate) column.store(out, ys);
-    else forward_scaled(column, x, {weight, beta, knorm}, out);
+    else forward_scaled(column, x, window, out);
 }
 
 KERNEL lrn_gradient(const T* dy, const T* x, Index threads, Index channels, Index inner,
-                    double weight, double beta, double knorm, double bound, T* out) {
+                    Window window, Real weight, Real beta, Real knorm, Real bound, T* out) {
     if (thread_number() >= threads) return;
     const Column column(thread_number(), channels, inner);
-    const Plain plain{(Real)weight, (Real)beta, (Real)knorm, (Real)bound};
+    const Plain plain{weight, beta, knorm, bound};
     const Real strength = 2 * beta * weight;
     Real xs[RUN + 4 * REACH], direct[RUN + 2 * REACH], pulls[RUN + 2 * REACH], dxs[RUN];
     column.load<2 * REACH>(x, xs);
@@ -151,5 +151,5 @@ KERNEL lrn_gradient(const T* dy, const T* x, Index threads, Index channels, Inde
         accurate &= fabs(dxs[j]) < infinity();
     }
     if (accurate) column.store(out, dxs);
-    else backward_scaled(column, dy, x, {weight, beta, knorm}, out);
+    else backward_scaled(column, dy, x, window, out);
 }

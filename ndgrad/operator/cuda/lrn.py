@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.arguments import around
 from ndgrad.operator.cuda.launch import ceil_div, destination, kernel
@@ -32,7 +34,8 @@ def _launch(
     bound = 2 ** (24 / max(abs(beta), 1)) if 1e-20 < weight < 1e20 else 0
     out = destination(xp, out, x)
     run = kernel(xp, "lrn.cu", name, x.dtype, REACH=nsize // 2)
-    run(threads, *inputs, threads, channels, inner, weight, beta, knorm, bound, out)
+    window = np.array([weight, beta, knorm], np.float64)
+    run(threads, *inputs, threads, channels, inner, window, *window, bound, out)
     return out
 
 

@@ -1,46 +1,48 @@
-// Sums of powers, and what the norm family makes of them. See `norms/sums.py` for their form.
-// An `ord` of 0 asks for the plain sum.
+// Sums of powers, and what the norm family makes of them. See `kernels/power_sums.py` for their
+// form. An `ord` of 0 asks for the plain sum, which `WIDE_SUMS` takes in doubles.
 
 #include "slices.cuh"
 
+#if WIDE_SUMS
+typedef double Sum;
+#else
+typedef Real Sum;
+#endif
+
 // Sums over x / 2 ** exponent: of its powers, and of its products with dy.
 struct Sums {
-    double total, dot;
+    Sum total, dot;
     int exponent;
 };
 
 DEVICE Sums merge(Sums a, Sums b) {
-    if (!IS_DOUBLE) return {a.total + b.total, a.dot + b.dot, 0};
     const int exponent = greater(a.exponent, b.exponent);
-    const double p = two_to(a.exponent - exponent), q = two_to(b.exponent - exponent);
+    const Sum p = two_to<Sum>(a.exponent - exponent), q = two_to<Sum>(b.exponent - exponent);
     return {a.total * p * p + b.total * q * q, a.dot * p + b.dot * q, exponent};
 }
 
-DEVICE Sums no_sums(int ord, double floor) {
-    return {0, 0, IS_DOUBLE && ord == 2 ? exponent_near(floor) : 0};
-}
+DEVICE Sums no_sums(int ord, Real floor) { return {0, 0, ord == 2 ? exponent_near(floor) : 0}; }
 
-DEVICE double shrunk(Real x, int exponent) { return IS_DOUBLE ? x * two_to(-exponent) : x; }
-
-template <int N> DEVICE Sums sums_of(const Real (&x)[N], int ord, double floor) {
-    Sums sums = no_sums(ord, floor);
-    if (ord == 2) {
+template <int N> DEVICE Sums sums_of(const Real (&x)[N], int ord, Real floor) {
+    if (ord != 2) {
+        Sum total = 0;
 #pragma unroll
-        for (int j = 0; j < N; ++j)
-            if (IS_DOUBLE) sums.exponent = greater(sums.exponent, exponent_near(x[j]));
-#pragma unroll
-        for (int j = 0; j < N; ++j) {
-            const double entry = shrunk(x[j], sums.exponent);
-            sums.total += entry * entry;
-        }
-    } else {
-#pragma unroll
-        for (int j = 0; j < N; ++j) sums.total += ord ? fabs(x[j]) : x[j];
+        for (int j = 0; j < N; ++j) total += ord ? fabs(x[j]) : x[j];
+        return {total, 0, 0};
     }
-    return sums;
+    Real largest = floor, total = 0;
+#pragma unroll
+    for (int j = 0; j < N; ++j) largest = fmax(largest, fabs(x[j]));
+    const int exponent = exponent_near(largest);
+#pragma unroll
+    for (int j = 0; j < N; ++j) {
+        const Real entry = x[j] * two_to(-exponent);
+        total += entry * entry;
+    }
+    return {total, 0, exponent};
 }
 
-DEVICE void report(Sums sums, Index slice, double* scale, double* total) {
+DEVICE void report(Sums sums, Index slice, Sum* scale, Sum* total) {
     total[slice] = sums.total;
     if (scale) scale[slice] = two_to(sums.exponent);
 }
@@ -50,7 +52,8 @@ struct PowerSums {
     typedef Sums State;
     const T* x;
     Index ord;
-    double floor, *scale, *total;
+    Real floor;
+    Sum *scale, *total;
     Held xs;
 
     DEVICE void load(const Share& share) { share.load(x, xs); }
@@ -61,8 +64,8 @@ struct PowerSums {
     }
 };
 
-SLICE_KERNEL power_sums(Slices slices, Partial* partials, const T* x, Index ord, double floor,
-                        double* scale, double* total) {
+SLICE_KERNEL power_sums(Slices slices, Partial* partials, const T* x, Index ord, Real floor,
+                        Sum* scale, Sum* total) {
     for_slices(PowerSums{x, ord, floor, scale, total}, slices, partials, aligned(x));
 }
 
@@ -70,9 +73,9 @@ struct SpreadSlopes {
     static constexpr bool MEASURES = false, WRITES = true;
     const T* x;
     bool squares;
-    const double *scale, *slopes;
+    const Real *scale, *slopes;
     T* out;
-    double inverse_scale, slope;
+    Real inverse_scale, slope;
     Held xs;
 
     DEVICE void load(const Share& share) { share.load(x, xs); }
@@ -89,7 +92,7 @@ struct SpreadSlopes {
 };
 
 SLICE_KERNEL spread_slopes(Slices slices, Partial* partials, const T* x, Index ord,
-                           const double* scale, const double* slopes, T* out) {
+                           const Real* scale, const Real* slopes, T* out) {
     for_slices(SpreadSlopes{x, ord == 2, scale, slopes, out}, slices, partials, aligned(x, out));
 }
 
@@ -98,11 +101,10 @@ template <bool GRADIENT> struct Unit {
     static constexpr bool MEASURES = true, WRITES = true;
     typedef Sums State;
     const T *dy, *x;
-    double floor;  // the root of eps
+    Real floor;  // the root of eps
     bool clamp;
     T* out;
-    int exponent;
-    double inverse_length, along;
+    Real shrink, inverse_length, along;
     Held dys, xs;
 
     DEVICE void load(const Share& share) {
@@ -114,37 +116,35 @@ template <bool GRADIENT> struct Unit {
         Sums sums = sums_of(xs, 2, floor);
 #pragma unroll
         for (int j = 0; j < HELD; ++j)
-            if (GRADIENT) sums.dot += dys[j] * shrunk(xs[j], sums.exponent);
+            if (GRADIENT) sums.dot += dys[j] * (xs[j] * two_to(-sums.exponent));
         return sums;
     }
     DEVICE void settle(Sums sums, Index, bool) {
-        exponent = sums.exponent;
-        const double root = floor * two_to(-exponent), least = root * root;
+        shrink = two_to(-sums.exponent);
+        const Real root = floor * shrink, least = root * root;
         const bool clamped = clamp && sums.total < least;
         inverse_length = rsqrt(clamped ? least : clamp ? sums.total : sums.total + least);
         along = clamped ? 0 : sums.dot * inverse_length;
     }
     DEVICE void write(const Share& share) {
         share.store(out, [&](int j) {
-            const double y = shrunk(xs[j], exponent) * inverse_length;
-            if (!GRADIENT) return y;
-            const double dx = (dys[j] - y * along) * inverse_length;
-            return IS_DOUBLE ? dx * two_to(-exponent) : dx;
+            const Real y = xs[j] * shrink * inverse_length;
+            return GRADIENT ? (dys[j] - y * along) * inverse_length * shrink : y;
         });
     }
 };
 
-SLICE_KERNEL unit(Slices slices, Partial* partials, const T* x, double floor, Index clamp, T* out) {
+SLICE_KERNEL unit(Slices slices, Partial* partials, const T* x, Real floor, Index clamp, T* out) {
     for_slices(Unit<false>{nullptr, x, floor, clamp != 0, out}, slices, partials, aligned(x, out));
 }
 
-SLICE_KERNEL unit_gradient(Slices slices, Partial* partials, const T* dy, const T* x, double floor,
+SLICE_KERNEL unit_gradient(Slices slices, Partial* partials, const T* dy, const T* x, Real floor,
                            Index clamp, T* out) {
     for_slices(Unit<true>{dy, x, floor, clamp != 0, out}, slices, partials, aligned(dy, x, out));
 }
 
 SLICE_KERNEL csr_row_sums(const T* data, const Index* indptr, Index rows, Index lane_bits,
-                          Index ord, double floor, double* scale, double* total) {
+                          Index ord, Real floor, Sum* scale, Sum* total) {
     constexpr int AT_ONCE = 4;
     const int lanes = 1 << lane_bits, lane = threadIdx.x & (lanes - 1);
     const Index row = thread_number() >> lane_bits;
@@ -161,12 +161,13 @@ SLICE_KERNEL csr_row_sums(const T* data, const Index* indptr, Index rows, Index 
     if (row < rows && lane == 0) report(sums, row, scale, total);
 }
 
+// Columns are added up atomically, in any order, which only doubles make accurate.
 // Raise each column's `scale` to the power of two near its entries.
 KERNEL csr_column_scales(const T* data, const Index* columns, Index size, double* scale) {
     const Index at = thread_number();
     if (at >= size) return;
     // Positive doubles are in the order of their bits.
-    const Index bits = __double_as_longlong(two_to(exponent_near(widen(data[at]))));
+    const Index bits = __double_as_longlong(two_to<double>(exponent_near(widen(data[at]))));
     atomicMax((unsigned long long*)scale + columns[at], (unsigned long long)bits);
 }
 

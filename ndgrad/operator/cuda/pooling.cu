@@ -1,12 +1,7 @@
 // Pooling of volumes, (outer, depth, height, width, inner). See `spatial/pools.py`.
 // A thread makes one entry of the result, so no sum depends on the order of threads.
 
-#include "common.cuh"
-
-// Positions within a volume fit in an int.
-struct Windows {
-    int extent[3], size[3], stride[3], before[3], count[3], inner;
-};
+#include "windows.cuh"
 
 // A box of positions: from `low` up to `high` on each axis.
 struct Box {
@@ -20,8 +15,6 @@ struct Box {
     }
 };
 
-DEVICE int volume(const int (&sizes)[3]) { return sizes[0] * sizes[1] * sizes[2]; }
-
 // Where this thread's entry is, in volumes of the given sizes.
 struct Entry {
     Index outer;
@@ -32,8 +25,7 @@ struct Entry {
         channel = thread_number() - position * inner;
         outer = position / volume(sizes);
         place = position - outer * volume(sizes);
-        const unsigned row = (unsigned)place / sizes[2];
-        at[2] = place - row * sizes[2], at[1] = row % sizes[1], at[0] = row / sizes[1];
+        locate(place, sizes, at);
     }
     // The offset of another place with the same outer and channel, in volumes of `sizes`.
     DEVICE Index offset(const int (&sizes)[3], int other) const {
@@ -95,20 +87,20 @@ KERNEL max_pool_scatter(Index size, Windows w, const T* dy, const int* places, T
     if (place >= 0) out[Entry(w.count, w.inner).offset(w.extent, place)] = dy[thread_number()];
 }
 
-KERNEL sum_pool(Index size, Windows w, const T* x, const double* divisors, T* out) {
+KERNEL sum_pool(Index size, Windows w, const T* x, const Real* divisors, T* out) {
     if (thread_number() >= size) return;
     const Entry window(w.count, w.inner);
-    double sum = 0;
+    Real sum = 0;
     window.held(w).each(w.extent, [&](int at) { sum += widen(x[window.offset(w.extent, at)]); });
     put(out[thread_number()], sum / divisors[window.place]);
 }
 
-KERNEL sum_pool_gradient(Index size, Windows w, const T* dy, const double* divisors, T* out) {
+KERNEL sum_pool_gradient(Index size, Windows w, const T* dy, const Real* divisors, T* out) {
     if (thread_number() >= size) return;
     const Entry entry(w.extent, w.inner);
     Real sum = 0;
     entry.holders(w).each(w.count, [&](int window) {
-        sum += widen(dy[entry.offset(w.count, window)]) / (Real)divisors[window];
+        sum += widen(dy[entry.offset(w.count, window)]) / divisors[window];
     });
     put(out[thread_number()], sum);
 }

@@ -2,33 +2,22 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from typing import Any
 
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.cuda.launch import ELEMENTS, kernel
+from ndgrad.operator.cuda.totals import real_totals
+from ndgrad.operator.cuda.windows import geometry
 from ndgrad.operator.spatial.windows import Windows
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _MOST_ALONE = 256  # entries of a lone window that one thread takes; CuPy's reductions share more
 
 
-@functools.lru_cache(256)
-def _geometry(windows: Windows, inner: int) -> Any:
-    """The kernels' `Windows`; None if positions may not fit in its ints."""
-    extent, size, stride, _, before, count = windows
-    reach = max(count) * max(stride) + max(size) + max(extent) + max(before)
-    if max(math.prod(extent), math.prod(count), reach, inner) >= 1 << 31:
-        return None
-    return np.array([*extent, *size, *stride, *before, *count, inner], np.int32)
-
-
 def _suits(source: Buffer, windows: Windows) -> bool:
-    fits = _geometry(windows, source.shape[4]) is not None
-    return fits and source.dtype in ELEMENTS and 0 not in (*windows.extent, *windows.count)
+    return source.dtype in ELEMENTS and geometry(windows, source.shape[4]) is not None
 
 
 def _is_global(windows: Windows) -> bool:
@@ -42,8 +31,8 @@ def _volumes(xp: Xp, like: Buffer, sizes: tuple[int, ...], out: Buffer | None = 
 def _launch(
     xp: Xp, name: str, size: int, windows: Windows, source: Buffer, *args: Buffer | None
 ) -> None:
-    geometry = _geometry(windows, source.shape[4])
-    kernel(xp, "pooling.cu", name, source.dtype)(size, size, geometry, source, *args)
+    run = kernel(xp, "pooling.cu", name, source.dtype)
+    run(size, size, geometry(windows, source.shape[4]), source, *args)
 
 
 @tuned
@@ -76,7 +65,11 @@ def max_pool_gradient(
 
 @tuned
 def sum_pool(xp: Xp, x: Buffer, windows: Windows, divisors: Buffer) -> Buffer | Declined:
-    if not _suits(x, windows) or _is_global(windows):
+    if not _suits(x, windows):
+        return DECLINED
+    if windows.is_global() and (sums := real_totals(xp, x, (1, 2, 3))) is not DECLINED:
+        return (sums / divisors[..., None]).astype(x.dtype, copy=False)  # type: ignore[no-any-return]
+    if _is_global(windows):
         return DECLINED
     out = _volumes(xp, x, windows.count)
     _launch(xp, "sum_pool", out.size, windows, x, divisors, out)

@@ -9,25 +9,49 @@
 constexpr int RUN = 64;
 
 // Term `i` is the row `order[i]`, times `weights[i]` if there are weights.
+// A thread adds up one pack of columns, of the segment or run that is its `item`.
 struct Terms {
     const T *rows, *weights;
     const Index* order;
-    Index width;
+    Index width, item, column;
+    int count;
+    Real sums[PACK] = {};
 
-    DEVICE double sum(Index begin, Index end, Index column) const {
-        double total = 0;
+    DEVICE Terms(const T* rows, const T* weights, const Index* order, Index width)
+        : rows(rows), weights(weights), order(order), width(width) {
+        const Index packs = (width + PACK - 1) / PACK;
+        item = thread_number() / packs, column = (thread_number() - item * packs) * PACK;
+        count = lesser<Index>(width - column, PACK);
+    }
+    template <bool PACKED> DEVICE void add(Index begin, Index end) {
 #pragma unroll 4
         for (Index i = begin; i < end; ++i) {
-            const double entry = widen(rows[order[i] * width + column]);
-            total += weights ? entry * widen(weights[i]) : entry;
+            const T* at = rows + order[i] * width + column;
+            const Real weight = weights ? widen(weights[i]) : 1;
+            Pack<T> pack = {};
+            if (PACKED) pack = *(const Pack<T>*)at;
+#pragma unroll
+            for (int j = 0; j < PACK; ++j) {
+                if (!PACKED && j < count) pack.entries[j] = at[j];
+                sums[j] += widen(pack.entries[j]) * weight;
+            }
         }
-        return total;
+    }
+    DEVICE void add(Index begin, Index end) {
+        if (width % PACK == 0 && aligned(rows)) add<true>(begin, end);
+        else add<false>(begin, end);
+    }
+    template <class Entry> DEVICE void store(Entry* out) const {
+#pragma unroll
+        for (int j = 0; j < PACK; ++j)
+            if (j < count) put(out[item * width + column + j], sums[j]);
     }
 };
 
 KERNEL sum_runs(const T* rows, const T* weights, const Index* order, Index width,
-                const Index* starts, Index segments, Index runs, double* run_sums) {
-    const Index run = thread_number() / width, column = thread_number() - run * width;
+                const Index* starts, Index segments, Index runs, Real* run_sums) {
+    Terms terms(rows, weights, order, width);
+    const Index run = terms.item;
     if (run >= runs) return;
     Index low = 0, high = segments;  // to find the first start after the run's first term
     while (low < high) {
@@ -36,19 +60,25 @@ KERNEL sum_runs(const T* rows, const T* weights, const Index* order, Index width
         else low = middle + 1;
     }
     if (starts[low] < (run + 1) * RUN) return;
-    const Terms terms{rows, weights, order, width};
-    run_sums[thread_number()] = terms.sum(run * RUN, (run + 1) * RUN, column);
+    terms.add(run * RUN, (run + 1) * RUN);
+    terms.store(run_sums);
 }
 
 KERNEL sum_segments(const T* rows, const T* weights, const Index* order, Index width,
-                    const Index* starts, Index segments, const double* run_sums, T* out) {
-    const Index segment = thread_number() / width, column = thread_number() - segment * width;
-    if (segment >= segments) return;
-    const Terms terms{rows, weights, order, width};
-    const Index begin = starts[segment], end = starts[segment + 1];
-    const Index first_run = (begin + RUN - 1) / RUN, end_run = greater(end / RUN, first_run);
-    double total = terms.sum(begin, lesser(first_run * RUN, end), column);
-#pragma unroll 8
-    for (Index run = first_run; run < end_run; ++run) total += run_sums[run * width + column];
-    put(out[thread_number()], total + terms.sum(end_run * RUN, end, column));
+                    const Index* starts, Index segments, const Real* run_sums, T* out) {
+    Terms terms(rows, weights, order, width);
+    if (terms.item >= segments) return;
+    const Index begin = starts[terms.item], end = starts[terms.item + 1];
+    const Index first_run = (begin + RUN - 1) / RUN, end_run = end / RUN;
+    if (first_run < end_run) {
+#pragma unroll 4
+        for (Index run = first_run; run < end_run; ++run) {
+#pragma unroll
+            for (int j = 0; j < PACK; ++j)
+                if (j < terms.count) terms.sums[j] += run_sums[run * width + terms.column + j];
+        }
+        terms.add(end_run * RUN, end);
+    }
+    terms.add(begin, first_run < end_run ? first_run * RUN : end);
+    terms.store(out);
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.operator.cuda.launch import ELEMENTS, kernel
+from ndgrad.operator.cuda.launch import ELEMENTS, ceil_div, kernel, real_type
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _RUN = 64
@@ -19,11 +19,15 @@ def sum_segments(
 ) -> Buffer:
     """Row `s` is the sum of `weights[i] * rows[order[i]]` over `range(*starts[s : s + 2])`."""
     segments, width, runs = len(starts) - 1, rows.shape[1], len(order) // _RUN
-    args, run_sums = (rows, weights, order, width, starts, segments), xp.empty((runs, width))
+    args, packs = (
+        (rows, weights, order, width, starts, segments),
+        ceil_div(width * rows.itemsize, 16),
+    )
+    run_sums = xp.empty((runs, width), real_type(rows.dtype))
     out = xp.empty((segments, width), rows.dtype) if out is None else out
     if runs:
-        kernel(xp, "rows.cu", "sum_runs", rows.dtype)(run_sums.size, *args, runs, run_sums)
-    kernel(xp, "rows.cu", "sum_segments", rows.dtype)(out.size, *args, run_sums, out)
+        kernel(xp, "rows.cu", "sum_runs", rows.dtype)(runs * packs, *args, runs, run_sums)
+    kernel(xp, "rows.cu", "sum_segments", rows.dtype)(segments * packs, *args, run_sums, out)
     return out
 
 

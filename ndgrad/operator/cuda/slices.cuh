@@ -5,8 +5,15 @@
 // fits in one chunk is read once, and a longer one is read again from its end, which is still in
 // the cache. If there are too few slices to fill the card, they are cut into parts: one launch
 // measures the parts, and a second merges those measures and writes. `slices.py` chooses.
+//
+// With `RUNS`, a slice is instead made of equal runs of entries, with a gap after each: a channel
+// of (batch, channels, positions).
 
 #include "common.cuh"
+
+#ifndef RUNS
+#define RUNS 0
+#endif
 
 // Two of the largest blocks fit on a multiprocessor, so that one can load while the other writes.
 #define SLICE_KERNEL KERNEL __launch_bounds__(MOST_THREADS, 2)
@@ -19,7 +26,7 @@ typedef Real Held[HELD];
 enum Phase { WHOLE, MEASURE, WRITE };
 
 struct Slices {
-    Index count, length, inner;
+    Index count, length, inner, run, gap;
     Index column_bits;  // 2 ** this many neighbouring threads take neighbouring slices
     Index lane_bits;    // 2 ** this many lanes share a slice
     Index parts, chunks_in_part, phase;
@@ -30,13 +37,14 @@ struct Slices {
         return team << column_bits | (threadIdx.x & ((1 << column_bits) - 1));
     }
     DEVICE Index start_of(Index slice) const {
+        if (RUNS) return slice * run;
         return slice + (inner == 1 ? slice : slice / inner) * (length - 1) * inner;
     }
 };
 
 // Room for the measure of one part of one slice.
 struct Partial {
-    double words[5];
+    Index words[6];
 };
 
 // The entries of a chunk that one lane holds: the first `count` of a `Held`.
@@ -45,13 +53,16 @@ struct Share {
     Index first;                // the position in the slice of the first entry held
     int lanes, count;
     bool packed;
+    Index run, gap;
 
     DEVICE Index position(int j) const {
         return first + (packed ? j / PACK * PACK * lanes + j % PACK : j * lanes);
     }
 
+    DEVICE Index gaps_before(int j) const { return RUNS ? position(j) / run * gap : 0; }
+
     // The same positions in a vector that all slices share.
-    DEVICE Share along() const { return {0, 0, 1, first, lanes, count, packed}; }
+    DEVICE Share along() const { return {0, 0, 1, first, lanes, count, packed, 1, 0}; }
 
     // Entries beyond `count` become zero.
     template <class Entry> DEVICE void load(const Entry* array, Held& held) const {
@@ -60,11 +71,12 @@ struct Share {
         if (packed) {
 #pragma unroll
             for (int p = 0; p < HELD / PACK; ++p)
-                if (p * PACK < count) packs[p] = ((const Pack<Entry>*)at)[p * lanes];
+                if (p * PACK < count)
+                    packs[p] = ((const Pack<Entry>*)(at + gaps_before(p * PACK)))[p * lanes];
         } else {
 #pragma unroll
             for (int j = 0; j < HELD; ++j, at += lanes * inner)
-                if (j < count) packs[j / PACK].entries[j % PACK] = *at;
+                if (j < count) packs[j / PACK].entries[j % PACK] = at[gaps_before(j)];
         }
 #pragma unroll
         for (int j = 0; j < HELD; ++j) held[j] = widen(packs[j / PACK].entries[j % PACK]);
@@ -79,11 +91,11 @@ struct Share {
         if (packed) {
 #pragma unroll
             for (int p = 0; p < HELD / PACK; ++p)
-                if (p * PACK < count) ((Pack<T>*)at)[p * lanes] = packs[p];
+                if (p * PACK < count) ((Pack<T>*)(at + gaps_before(p * PACK)))[p * lanes] = packs[p];
         } else {
 #pragma unroll
             for (int j = 0; j < HELD; ++j, at += lanes * inner)
-                if (j < count) *at = packs[j / PACK].entries[j % PACK];
+                if (j < count) at[gaps_before(j)] = packs[j / PACK].entries[j % PACK];
         }
     }
 };
@@ -100,14 +112,14 @@ DEVICE void for_slices(Task task, const Slices& s, Partial* partials, bool is_al
     const int lane = threadIdx.x >> column_bits & (lanes - 1);
     const Index slice = s.mine(), start = s.start_of(slice);
     const bool live = slice < s.count;  // the others still take part in the merge
-    const bool packed = is_aligned && s.inner == 1 && s.length % PACK == 0;
+    const bool packed = is_aligned && s.inner == 1 && (RUNS ? s.run : s.length) % PACK == 0;
 
     auto share_of = [&](Index chunk) {
         const Index first = (chunk * HELD << lane_bits) + (packed ? lane * PACK : lane);
         const int left = lesser<Index>(live ? greater(s.length - first, 0LL) : 0, HELD * lanes);
         const int packs = ((left + PACK * lanes - 1) >> lane_bits) / PACK;
         const int count = packed ? packs * PACK : (left + lanes - 1) >> lane_bits;
-        return Share{slice, start, s.inner, first, lanes, count, packed};
+        return Share{slice, start, s.inner, first, lanes, count, packed, s.run, s.gap};
     };
     const Index chunks = ((s.length + HELD * lanes - 1) >> lane_bits) / HELD;
     const Index begin = blockIdx.y * s.chunks_in_part;

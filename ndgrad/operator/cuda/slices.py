@@ -7,13 +7,20 @@ import math
 from typing import NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import Shape
+from ndgrad.core.dtypes import INT64, Shape
 from ndgrad.operator.arguments import Axes, around
-from ndgrad.operator.cuda.launch import ELEMENTS, MOST_THREADS, THREADS, bits_for, ceil_div, kernel
+from ndgrad.operator.cuda.launch import (
+    ELEMENTS,
+    FULL_CARD,
+    MOST_THREADS,
+    THREADS,
+    bits_for,
+    ceil_div,
+    kernel,
+)
 
-FULL_CARD = 1 << 18  # threads that keep the largest cards busy
 _WHOLE, _MEASURE, _WRITE = range(3)
-_PARTIAL_WORDS = 5
+_PARTIAL_WORDS = 6
 
 
 class Layout(NamedTuple):
@@ -22,6 +29,8 @@ class Layout(NamedTuple):
     slices: int
     length: int
     inner: int
+    run: int
+    gap: int
     column_bits: int
     lane_bits: int
     parts: int
@@ -29,7 +38,10 @@ class Layout(NamedTuple):
 
 
 def layout_of(x: Buffer, axes: Axes) -> Layout | None:
-    """How to run over the slices along `axes`. None unless they are adjacent and `x` is float."""
+    """How to run over the slices along `axes`.
+
+    None unless `x` is float, and either they or all the other axes are adjacent.
+    """
     return _layout(x.shape, tuple(axes), x.itemsize) if x.dtype in ELEMENTS else None
 
 
@@ -37,8 +49,13 @@ def layout_of(x: Buffer, axes: Axes) -> Layout | None:
 def _layout(shape: Shape, axes: Axes, itemsize: int) -> Layout | None:
     long = [axis for axis in axes if shape[axis] > 1]
     outer, length, inner = around(shape, long[0], long[-1]) if long else (math.prod(shape), 1, 1)
+    run = gap = 0
     if length != math.prod(shape[axis] for axis in axes):
-        return None
+        kept = [axis for axis, size in enumerate(shape) if size > 1 and axis not in axes]
+        runs, outer, run = around(shape, kept[0], kept[-1])
+        if outer != math.prod(shape[axis] for axis in kept):
+            return None
+        length, inner, gap = runs * run, 1, (outer - 1) * run
     held = 8 if itemsize == 8 else 16
     column_bits = bits_for(min(inner, 32))
     # Even a short row gets a few lanes, so that neighbouring threads touch neighbouring memory.
@@ -49,7 +66,8 @@ def _layout(shape: Shape, axes: Axes, itemsize: int) -> Layout | None:
     parts = min(FULL_CARD // (outer * inner << lane_bits), chunks // 2, math.isqrt(length // 4))
     chunks_in_part = ceil_div(chunks, max(parts, 1))
     parts = ceil_div(chunks, chunks_in_part)
-    return Layout(outer * inner, length, inner, column_bits, lane_bits, parts, chunks_in_part)
+    sharing = column_bits, lane_bits, parts, chunks_in_part
+    return Layout(outer * inner, length, inner, run, gap, *sharing)
 
 
 def for_slices(
@@ -61,14 +79,15 @@ def for_slices(
     *args: Buffer | float | None,
     measures: bool = True,
     writes: bool = True,
+    **macros: object,
 ) -> None:
     """Launch `name(slices, partials, x, *args)`, whose task `measures`, `writes` or does both."""
-    run = kernel(xp, file, name, x.dtype)
+    run = kernel(xp, file, name, x.dtype, RUNS=int(layout.run > 0), **macros)
     team = 1 << (layout.column_bits + layout.lane_bits)
     threads, block = ceil_div(layout.slices, 1 << layout.column_bits) * team, max(team, THREADS)
     phase, partials = _WHOLE if measures else _WRITE, None
     if measures and layout.parts > 1:
-        phase, partials = _WRITE, xp.empty(layout.parts * layout.slices * _PARTIAL_WORDS)
+        phase, partials = _WRITE, xp.empty(layout.parts * layout.slices * _PARTIAL_WORDS, INT64)
         run(threads, (*layout, _MEASURE), partials, x, *args, block=block, parts=layout.parts)
     parts = layout.parts if writes else 1
     run(threads, (*layout, phase), partials, x, *args, block=block, parts=parts)

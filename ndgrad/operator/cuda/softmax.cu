@@ -4,8 +4,7 @@
 
 // The sum of exp(sharpness * (x - peak)), where `peak` is the largest x.
 struct Partition {
-    double sum;
-    Real peak, sharpness;
+    Real sum, peak, sharpness;
 };
 
 DEVICE Partition merge(Partition a, Partition b) {
@@ -70,8 +69,8 @@ struct NormalizedExp : Partitioning {
 };
 
 SLICE_KERNEL normalized_exp(Slices slices, Partial* partials, const T* x, const Index* lengths,
-                            double scale, Index logarithm, T* out) {
-    const NormalizedExp task{{x, lengths, (Real)scale}, logarithm != 0, out};
+                            Real scale, Index logarithm, T* out) {
+    const NormalizedExp task{{x, lengths, scale}, logarithm != 0, out};
     for_slices(task, slices, partials, aligned(x, out));
 }
 
@@ -88,12 +87,6 @@ SLICE_KERNEL log_partition(Slices slices, Partial* partials, const T* x, Real* p
                            Real* log_sums) {
     for_slices(LogPartition{{x, nullptr, 1}, peaks, log_sums}, slices, partials, aligned(x));
 }
-
-struct Total {
-    double value;
-};
-
-DEVICE Total merge(Total a, Total b) { return {a.value + b.value}; }
 
 struct NormalizedExpGradient {
     static constexpr bool MEASURES = true, WRITES = true;
@@ -129,8 +122,8 @@ struct NormalizedExpGradient {
 };
 
 SLICE_KERNEL normalized_exp_gradient(Slices slices, Partial* partials, const T* dy, const T* y,
-                                     const Index* lengths, double scale, Index logarithm, T* out) {
-    const NormalizedExpGradient task{dy, y, lengths, (Real)scale, logarithm != 0, out};
+                                     const Index* lengths, Real scale, Index logarithm, T* out) {
+    const NormalizedExpGradient task{dy, y, lengths, scale, logarithm != 0, out};
     for_slices(task, slices, partials, aligned(dy, y, out));
 }
 

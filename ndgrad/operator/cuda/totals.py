@@ -15,11 +15,16 @@ def _total(sums: Any) -> Buffer | Declined:
     return sums if sums is DECLINED else sums[1]
 
 
-@tuned
-def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Buffer | Declined:
+def real_totals(xp: Xp, x: Buffer, axes: Axes) -> Buffer | Declined:
+    """`dense_totals` in `Real`, for the inside of a layer."""
     return _total(power_sums(xp, x, axes, 0, 0.0))
 
 
 @tuned
+def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Buffer | Declined:
+    return _total(power_sums(xp, x, axes, 0, 0.0, wide=True))
+
+
+@tuned
 def csr_totals(xp: Xp, x: Csr, axis: int) -> Buffer | Declined:
-    return _total(csr_power_sums(xp, x, axis, 0, 0.0))
+    return _total(csr_power_sums(xp, x, axis, 0, 0.0, wide=True))

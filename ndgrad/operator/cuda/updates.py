@@ -58,7 +58,7 @@ def update_rows(
         size,
         slots,
         width,
-        padded(values),
+        padded(values, weight.dtype),
         rate,
     )
     return None

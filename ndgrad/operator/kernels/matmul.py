@@ -30,7 +30,7 @@ class Factors(NamedTuple):
         return int(self.a.size * self.b.shape[-1])
 
 
-@tunable(cpu="kernels.matmul", by="factors", least=1 << 21)
+@tunable(cpu="kernels.matmul", cuda="matmul", by="factors", least=1 << 21)
 def _product(xp: Xp, factors: Factors, bias: Buffer | None) -> Buffer:
     a, b, out = factors
     if a.dtype == FLOAT16 and backend_of(xp).tier != "cuda":  # the host has no float16 BLAS

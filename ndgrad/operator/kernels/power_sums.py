@@ -2,7 +2,8 @@
 
 A sum is the pair `(scale, total)` in float64, and stands for `total * scale ** ord`. Squares of
 narrower types always fit in float64, so their scale is the number 1. For float64 it is a power of
-two near the largest entry of each slice, so dividing by it is exact.
+two near the largest entry of each slice, so dividing by it is exact. Most cards are slow in
+float64, so their tuned kernels treat float32 in that second way, and give both parts in float32.
 """
 
 from __future__ import annotations
@@ -12,9 +13,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT64
+from ndgrad.core.dtypes import FLOAT64, DType
 from ndgrad.core.storage import Csr
 from ndgrad.operator.arguments import Axes
+from ndgrad.operator.kernels.formula import Formula
 from ndgrad.operator.tiers import tunable
 
 _WIDENED_AT_ONCE = 1 << 20  # entries; a whole copy in float64 may be eight times the array
@@ -63,7 +65,12 @@ def csr_power_sums(xp: Xp, x: Csr, axis: int, ord: int, floor: float) -> Sums:
     return scale, total
 
 
-def root(xp: Xp, sums: Sums, ord: int = 2) -> Buffer:
-    """The norms that `sums` stand for, in float64."""
+_root = Formula(lambda xp, total, scale: scale * xp.sqrt(total))
+
+
+def root(xp: Xp, sums: Sums, ord: int = 2, dtype: DType = FLOAT64) -> Buffer:
+    """The norms that `sums` stand for, in a float dtype that can hold `dtype`."""
     scale, total = sums
-    return scale * xp.sqrt(total) if ord == 2 else total
+    if total.dtype != FLOAT64:
+        total = total.astype(np.promote_types(total.dtype, dtype), copy=False)
+    return _root(xp, total, scale) if ord == 2 else total

@@ -120,7 +120,7 @@ def _parts(gates: Buffer, count: int) -> list[Buffer]:
     return [gates[:, i * size : (i + 1) * size] for i in range(count)]
 
 
-@tunable(cpu="nn.cells", by="gates", least=_LEAST)
+@tunable(cpu="nn.cells", cuda="cells", by="gates", least=_LEAST)
 def step(
     xp: Xp,
     mode: str,
@@ -138,7 +138,7 @@ def step(
         target[...] = values
 
 
-@tunable(cpu="nn.cells", by="gates", least=_LEAST)
+@tunable(cpu="nn.cells", cuda="cells", by="gates", least=_LEAST)
 def step_gradient(
     xp: Xp,
     mode: str,

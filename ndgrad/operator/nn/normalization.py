@@ -19,6 +19,7 @@ from ndgrad.operator.arguments import Axes, around, as_axis, as_float, as_int, r
 from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import Builtin, builtin, composite, like_input
 from ndgrad.operator.dispatch import ForwardCall, Out, Results
+from ndgrad.operator.kernels.formula import Formula
 from ndgrad.operator.nn.standardization import (
     per_channel,
     rescale,
@@ -30,6 +31,7 @@ from ndgrad.operator.plan import Effect, Inferred
 from ndgrad.operator.registry import public
 from ndgrad.operator.results import check_targets, sharing
 from ndgrad.operator.schema import Auxiliary
+from ndgrad.operator.tiers import statistics_dtype
 
 __all__ = ["BatchNorm", "GroupNorm", "InstanceNorm", "LayerNorm"]
 
@@ -315,9 +317,10 @@ def _batch(
     output_mean_var: bool,
 ) -> Kept:
     # The gradient gets these copies, so a training pass in between does not disturb it.
-    mean, inverse = moving_mean.astype(np.float64), (moving_var.astype(np.float64) + eps) ** -0.5
+    dtype = statistics_dtype(xp, x.dtype)
+    mean, inverse = moving_mean.astype(dtype), (moving_var.astype(dtype, copy=False) + eps) ** -0.5
     scale = inverse if fix_gamma else inverse * gamma
-    y = rescale(xp, x, mean, scale, beta.astype(np.float64), shape)
+    y = rescale(xp, x, mean, scale, beta.astype(dtype, copy=False), shape)
     if output_mean_var:
         return Kept([y, mean.astype(gamma.dtype), inverse.astype(gamma.dtype)], (mean, inverse))
     return Kept(y, (mean, inverse))
@@ -340,7 +343,11 @@ def _backward_batch(
     dy, dgamma = dy.reshape(shape), zero
     if wrt[1] and not fix_gamma:
         dgamma = (dy * (x.reshape(shape) - per_channel(mean))).sum(axis=(0, 2)) * inverse
-    return dx, dgamma, wrt[2] and dy.sum(axis=(0, 2), dtype=np.float64), None, None
+    return dx, dgamma, wrt[2] and dy.sum(axis=(0, 2), dtype=mean.dtype), None, None
+
+
+_moved_mean = Formula(lambda xp, new, old, kept, taken: kept * old + taken * new)
+_moved_var = Formula(lambda xp, root, old, kept, taken: kept * old + taken * root * root)
 
 
 @builtin(
@@ -363,8 +370,9 @@ def _batch_training(
     y, mean, deviation = standardize(xp, x, gamma, beta, shape, (0, 2), eps)
     mean, deviation = mean.ravel(), deviation.ravel()
     if x.size:
-        moving_mean[...] = momentum * moving_mean + (1 - momentum) * mean
-        moving_var[...] = momentum * moving_var + (1 - momentum) * deviation * deviation
+        weights = momentum, 1 - momentum
+        moving_mean[...] = _moved_mean(xp, mean, moving_mean, *weights, out=moving_mean)
+        moving_var[...] = _moved_var(xp, deviation, moving_var, *weights, out=moving_var)
     if not output_mean_var:
         return y
     inverse = 1 / xp.hypot(deviation, math.sqrt(eps))

@@ -2,8 +2,8 @@
 
 An array is seen in the `shape` (outer, channels, inner), and `gamma` and `beta` have an entry for
 each channel. Statistics are taken over `axes`: (1,) for LayerNorm, (0, 2) for BatchNorm, and (2,)
-for the others. They are computed in float64 from the differences to one entry of each slice, so a
-large mean costs no accuracy. The gradient takes them again, in the pass that it needs anyway.
+for the others. They are computed from the differences to one entry of each slice, so a large mean
+costs no accuracy. The gradient takes them again, in the pass that it needs anyway.
 """
 
 from __future__ import annotations
@@ -65,8 +65,8 @@ def per_channel(values: Buffer) -> Buffer:
 def standardize(
     xp: Xp, x: Buffer, gamma: Buffer, beta: Buffer, shape: Shape, axes: Axes, eps: float
 ) -> tuple[Buffer, Buffer, Buffer]:
-    """The result, like `x`; and the mean and the standard deviation without eps, as float64 with
-    size 1 on `axes`. `gamma` and `beta` may have any float dtype."""
+    """The result, like `x`; and the mean and the standard deviation without eps, with size 1 on
+    `axes`, in `statistics_dtype` or wider. `gamma` and `beta` may have any float dtype."""
     found = scores(xp, x, shape, axes, eps)
     y = found.values * per_channel(gamma) + per_channel(beta)
     return y.reshape(x.shape).astype(x.dtype, copy=False), found.mean, found.deviation
@@ -103,8 +103,8 @@ def standardize_gradient(
     return dx, dgamma, dbeta
 
 
-@tunable(cpu="nn.standardization", least=_LEAST)
+@tunable(cpu="nn.standardization", cuda="standardization", least=_LEAST)
 def rescale(xp: Xp, x: Buffer, mean: Buffer, scale: Buffer, beta: Buffer, shape: Shape) -> Buffer:
-    """`(x - mean) * scale + beta`, like `x`. The others are float64, with an entry a channel."""
+    """`(x - mean) * scale + beta`, like `x`. The others have an entry for each channel."""
     y = (x.reshape(shape) - per_channel(mean)) * per_channel(scale) + per_channel(beta)
     return y.reshape(x.shape).astype(x.dtype, copy=False)  # type: ignore[no-any-return]

@@ -40,7 +40,7 @@ def rows(x: Buffer) -> Buffer:
     return x.reshape(x.shape[0] * x.shape[1], x.shape[2])
 
 
-@tunable(cpu="nn.unrolling", by="gates")
+@tunable(cpu="nn.unrolling", cuda="cells", by="gates")
 def _recur(
     xp: Xp,
     gates: Buffer,
@@ -66,7 +66,7 @@ def _recur(
             c[t + 1] = xp.where(live[t], c[t + 1], c[t])
 
 
-@tunable(cpu="nn.unrolling", by="dy", least=1 << 13)
+@tunable(cpu="nn.unrolling", cuda="cells", by="dy", least=1 << 13)
 def _recur_gradient(
     xp: Xp,
     dy: Buffer,

@@ -7,13 +7,14 @@ from numpy.typing import DTypeLike
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import DType, Shape, as_dtype
+from ndgrad.core.dtypes import FLOAT64, DType, Shape, as_dtype
 from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Csr, RowSparse, to_dense
 from ndgrad.core.tape import Wanted, Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, one_of, reduced_shape
 from ndgrad.operator.backward import CACHE, Kept
 from ndgrad.operator.builtin import builtin
+from ndgrad.operator.kernels.formula import Formula
 from ndgrad.operator.kernels.power_sums import Sums, csr_power_sums, power_sums, root
 from ndgrad.operator.plan import Fusion, Typed
 from ndgrad.operator.registry import public
@@ -48,9 +49,18 @@ def norm(
     fusion=Fusion.REDUCTION,
 )
 def _norm(xp: Xp, x: Buffer, ord: int, axis: Axes, out_dtype: DType, keepdims: bool) -> Kept:
-    sums = power_sums(xp, x, axis, ord, 0.0)
-    norms = root(xp, sums, ord).reshape(reduced_shape(x.shape, axis, keepdims))
-    return Kept(norms.astype(out_dtype), sums)
+    sums = power_sums(xp, x.astype(FLOAT64) if _widens(xp, x, out_dtype) else x, axis, ord, 0.0)
+    return _norms(xp, sums, ord, reduced_shape(x.shape, axis, keepdims), out_dtype)
+
+
+def _widens(xp: Xp, x: Shaped, out_dtype: DType) -> bool:
+    """A card sums in float32, unless it is handed float64."""
+    return xp is not np and out_dtype == FLOAT64 != x.dtype
+
+
+def _norms(xp: Xp, sums: Sums, ord: int, shape: Shape, dtype: DType) -> Kept:
+    # An L1 norm is its total, which the gradient keeps.
+    return Kept(root(xp, sums, ord, dtype).reshape(shape).astype(dtype, copy=ord == 1), sums)
 
 
 @_norm.check
@@ -63,12 +73,12 @@ def _check(
 
 @_norm.route("csr", gives="default")
 def _norm_csr(xp: Xp, x: Csr, ord: int, axis: Axes, out_dtype: DType, keepdims: bool) -> Kept:
+    x = x.astype(FLOAT64) if _widens(xp, x, out_dtype) else x
     if len(axis) == 2:
         sums = power_sums(xp, x.data, (0,), ord, 0.0)
     else:
         sums = csr_power_sums(xp, x, axis[0], ord, 0.0)
-    norms = root(xp, sums, ord).reshape(reduced_shape(x.shape, axis, keepdims))
-    return Kept(norms.astype(out_dtype), sums)
+    return _norms(xp, sums, ord, reduced_shape(x.shape, axis, keepdims), out_dtype)
 
 
 @_norm.route("row_sparse", gives="default")
@@ -112,11 +122,12 @@ def _backward_norm_row_sparse(
     return x.with_data(_spread_slopes(xp, x.data, scale, slopes, ord, None))
 
 
+_over_root = Formula(lambda xp, total, dy: dy * (total != 0) / xp.sqrt(total + (total == 0)))
+
+
 def _slopes(xp: Xp, dy: Buffer, total: Buffer, ord: int) -> Buffer:
     """What each slice's gradient is, as a multiple of its scaled entries or of their signs."""
-    if ord == 1:
-        return dy.astype(np.float64)
-    return dy * (total != 0) / xp.sqrt(total + (total == 0))  # type: ignore[no-any-return]
+    return dy.astype(total.dtype) if ord == 1 else _over_root(xp, total, dy)
 
 
 @tunable(cpu="kernels.power_sums", cuda="norms")

@@ -117,7 +117,7 @@ def _in_layout(xp: Xp, x: Buffer, channels_last: bool) -> Buffer:
     )
 
 
-@tunable(cpu="spatial.convolution", by="dy")
+@tunable(cpu="spatial.convolution", cuda="convolution", by="dy")
 def _channel_sums(xp: Xp, dy: Buffer) -> Buffer:
     rows = dy.reshape(*dy.shape[:2], math.prod(dy.shape[2:]))
     return rows.sum(axis=(0, 2), dtype=np.float64).astype(dy.dtype)  # type: ignore[no-any-return]

@@ -21,7 +21,7 @@ _HOST_WORKSPACE = 1 << 20  # entries unfolded at a time, or one row of windows i
 _CARD_WORKSPACE = 1 << 26
 
 
-def _pieces(
+def pieces(
     xp: Xp, batch: int, channels: int, windows: Windows
 ) -> Iterator[tuple[Any, Any, Windows]]:
     """Which images and responses to take at a time, and the windows of those responses."""
@@ -43,24 +43,27 @@ def _matrices(x: Buffer, groups: int, windows: Windows) -> Buffer:
     return x.reshape(len(x), groups, rows, math.prod(windows.count))
 
 
-def _filters(weight: Buffer, groups: int) -> Buffer:
+def grouped_filters(weight: Buffer, groups: int) -> Buffer:
     return weight.reshape(groups, len(weight) // groups, math.prod(weight.shape[1:]))
 
 
+# A card takes float16 as it is, for its tensor cores.
+@tunable(cuda="convolution")
 @widened
 @tunable(cpu="spatial.convolution", least=1 << 13)
 def _responses(
     xp: Xp, x: Buffer, weight: Buffer, windows: Windows, groups: int, bias: Buffer | None = None
 ) -> Buffer:
     y = xp.empty((len(x), len(weight), *windows.count), x.dtype)
-    for batch, held, part in _pieces(xp, len(x), x.shape[1], windows):
+    for batch, held, part in pieces(xp, len(x), x.shape[1], windows):
         patches = _matrices(unfold(xp, x[batch], part), groups, part)
-        y[held] = (_filters(weight, groups) @ patches).reshape(y[held].shape)
+        y[held] = (grouped_filters(weight, groups) @ patches).reshape(y[held].shape)
     if bias is not None:
         y += bias.reshape(len(bias), *[1] * len(windows.size))
     return y
 
 
+@tunable(cuda="convolution", by="y")
 @widened
 @tunable(cpu="spatial.convolution", by="y", least=1 << 13)
 def _images(
@@ -68,20 +71,21 @@ def _images(
 ) -> Buffer:
     channels = weight.shape[1] * groups
     x = xp.zeros((len(y), channels, *windows.extent), y.dtype)
-    for batch, held, part in _pieces(xp, len(y), channels, windows):
-        taps = _filters(weight, groups).swapaxes(1, 2) @ _matrices(y[held], groups, part)
+    for batch, held, part in pieces(xp, len(y), channels, windows):
+        taps = grouped_filters(weight, groups).swapaxes(1, 2) @ _matrices(y[held], groups, part)
         fold(taps.reshape(len(taps), channels, *part.size, *part.count), part, x[batch])
     if bias is not None:
         x += bias.reshape(channels, *[1] * len(windows.size))
     return x
 
 
+@tunable(cuda="convolution")
 @widened
 @tunable(cpu="spatial.convolution", least=1 << 13)
 def _weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Buffer:
     weight = xp.zeros((y.shape[1], x.shape[1] // groups, *windows.size), x.dtype)
-    total = _filters(weight, groups)
-    for batch, held, part in _pieces(xp, len(x), x.shape[1], windows):
+    total = grouped_filters(weight, groups)
+    for batch, held, part in pieces(xp, len(x), x.shape[1], windows):
         patches = _matrices(unfold(xp, x[batch], part), groups, part)
         heads = _matrices(y[held], groups, part)
         # The batch joins the summed axis, so that no weight-sized product is made for each image.

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.array import A, Array
-from ndgrad.core.backend import Buffer, Xp, backend_of
-from ndgrad.core.dtypes import Shape
+from ndgrad.core.backend import Backend, Buffer, Xp, backend_of
+from ndgrad.core.dtypes import DType, Shape
 from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wanted, mode
 from ndgrad.operator.arguments import one_of
@@ -21,6 +21,7 @@ from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.registry import public
 from ndgrad.operator.spatial import pools
 from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, is_channels_last, slide
+from ndgrad.operator.tiers import statistics_dtype
 
 __all__ = ["Pooling", "Pooling_v1", "avg_pool3d", "max_pool3d"]
 
@@ -107,18 +108,29 @@ def _volumes(x: Buffer, channels_last: bool) -> Buffer:
 def _divisors(windows: Windows, margins: tuple[Shape, Shape] | None) -> Any:
     """How many taps of each window lie within these margins of the data; ones without margins."""
     if margins is None:
-        return np.ones(windows.count)
+        return np.ones(windows.in_3d().count)
     lengths = []
     for axis, (low, high) in enumerate(zip(*margins, strict=True)):
         starts = np.arange(windows.count[axis]) * windows.stride[axis] - windows.before[axis]
         stops = np.minimum(starts + windows.size[axis], windows.extent[axis] + high)
         lengths.append(np.maximum(stops - np.maximum(starts, -low), 1.0))
-    return math.prod(np.ix_(*lengths))
+    return np.reshape(math.prod(np.ix_(*lengths)), windows.in_3d().count)
 
 
-def _device_divisors(xp: Xp, windows: Windows, margins: tuple[Shape, Shape] | None) -> Buffer:
-    divisors = _divisors(windows, margins).reshape(windows.in_3d().count)
-    return divisors if xp is np else backend_of(xp).upload(divisors)
+@functools.lru_cache(maxsize=32)
+def _uploaded_divisors(
+    card: Backend, dtype: DType, windows: Windows, margins: tuple[Shape, Shape] | None
+) -> Buffer:
+    return card.upload(_divisors(windows, margins).astype(dtype))
+
+
+def _device_divisors(
+    xp: Xp, x: Buffer, windows: Windows, margins: tuple[Shape, Shape] | None
+) -> Buffer:
+    backend = backend_of(xp)
+    if backend.tier == "cuda":
+        return _uploaded_divisors(backend, statistics_dtype(xp, x.dtype), windows, margins)
+    return backend.upload(_divisors(windows, margins))
 
 
 def _pooled_shape(
@@ -139,7 +151,7 @@ def _pool(
         return Kept(y.reshape(shape), places)
     if pool_type == "lp":
         return pools.lp_pool(xp, volumes, windows.in_3d(), detail).reshape(shape)
-    divisors = _device_divisors(xp, windows, detail)
+    divisors = _device_divisors(xp, x, windows, detail)
     return pools.sum_pool(xp, volumes, windows.in_3d(), divisors).reshape(shape)
 
 
@@ -161,7 +173,7 @@ def _pool_gradient(
     elif pool_type == "lp":
         dx = pools.lp_pool_gradient(xp, dy, _volumes(x, channels_last), windows.in_3d(), detail)
     else:
-        divisors = _device_divisors(xp, windows, detail)
+        divisors = _device_divisors(xp, dy, windows, detail)
         dx = pools.sum_pool_gradient(xp, dy, windows.in_3d(), divisors, out)
     return target if target is not None and dx is out else dx.reshape(x.shape)
 

@@ -115,7 +115,7 @@ def max_pool_gradient(
 @tunable(cpu="spatial.pooling", cuda="pooling")
 @widened
 def sum_pool(xp: Xp, x: Buffer, windows: Windows, divisors: Buffer) -> Buffer:
-    """Each window's sum over its divisor. `divisors` is float64, of shape `windows.count`."""
+    """Each window's sum over its divisor. `divisors` has the shape `windows.count`."""
     dtype = x.dtype
     for axis in _axes(windows):
         if _is_whole(windows, axis):

@@ -151,6 +151,8 @@ UNCHECKED static int __shfl_xor_sync(unsigned mask, int value, int bit) {
 template <class N> void atomicAdd(N* at, N value) { *at += value; }
 template <class N> void atomicMax(N* at, N value) { *at = value > *at ? value : *at; }
 static long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
+static int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
+static float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
 static double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 
 // These are far quicker to compile than <cmath>.
@@ -164,5 +166,5 @@ MATH(exp) MATH(exp2) MATH(expm1) MATH(log) MATH(log2) MATH(log10) MATH(log1p) MA
 MATH(fabs) MATH(sqrt) MATH(cbrt) MATH(floor) MATH(ceil) MATH(trunc) MATH(rint)
 MATH(sin) MATH(cos) MATH(tan) MATH(sinh) MATH(cosh) MATH(tanh)
 MATH(asin) MATH(acos) MATH(atan) MATH(asinh) MATH(acosh) MATH(atanh)
-MATH2(pow) MATH2(copysign) MATH2(fmod) MATH2(hypot)
+MATH2(pow) MATH2(copysign) MATH2(fmax) MATH2(fmod) MATH2(hypot)
 template <class N> N rsqrt(N x) { return 1 / sqrt(x); }

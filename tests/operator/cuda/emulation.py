@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from ndgrad.operator.cuda.launch import declarations
-from tests.support.strict_device import DeviceArray, StrictDeviceError, host_values
+from tests.support.strict_device import DeviceArray, StrictDeviceError, host_values, note_work
 
 HEADER = Path(__file__).with_suffix(".h")
 CACHE = Path(__file__).parent / "__pycache__"
@@ -30,8 +30,7 @@ C_TYPES = {
     "double": "float64",
     "long long int": "int64",
     "int": "int32",
-    "Partial": "float64",
-    "Scoring": "float64",
+    "Partial": "int64",
 }
 
 
@@ -56,6 +55,8 @@ def _passed(argument, c_type, size):
     if c_type.endswith("*"):
         if argument is None:
             return np.zeros(1, np.uintp)
+        if isinstance(argument, DeviceArray) and c_type == "const Strided*":
+            return np.array([argument.data.ptr], np.uintp)
         if isinstance(argument, DeviceArray) and argument.dtype == wanted:
             if not argument.flags.c_contiguous:
                 raise StrictDeviceError("a kernel sees only an array's address, not its strides")
@@ -69,7 +70,7 @@ def _passed(argument, c_type, size):
 
 class RawKernel:
     def __init__(self, code, name, options=()):
-        self._library = _library(code, options)
+        self._name, self._library = name, _library(code, options)
         self._call = getattr(self._library, f"call_{name}")
         names, sizes = (ctypes.c_char_p * 64)(), (ctypes.c_long * 64)()
         count = getattr(self._library, f"describe_{name}")(names, sizes)
@@ -82,7 +83,8 @@ class RawKernel:
             raise StrictDeviceError(f"cannot launch {grid} blocks of {threads} threads")
         passed = [_passed(arg, *kind) for arg, kind in zip(args, self._parameters, strict=True)]
         arrays = [host_values(arg) for arg in args if isinstance(arg, DeviceArray)]
-        bounds = [x.ctypes.data + end for x in arrays for end in (0, x.nbytes)]
+        bounds = [end for x in arrays for end in np.lib.array_utils.byte_bounds(x)]
+        note_work(self._name, (x.dtype for x in arrays))
         values = _pointers([value.ctypes.data for value in passed])
         fault = self._library.launch(self._call, columns, rows, threads, values, _pointers(bounds))
         if fault:

@@ -1,11 +1,17 @@
 """The CUDA kernels against the portable ones, at sizes that cross packs, warps and blocks."""
 
+import functools
+import itertools
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, nd
 from ndgrad.operator import tiers
+from ndgrad.operator.nn import recurrent
+from ndgrad.operator.spatial import correlation
 from tests.support.devices import on_device
 
 TOLERANCES = {"float16": 4e-3, "float32": 1e-5, "float64": 1e-11}
@@ -127,7 +133,9 @@ def test_squares_neither_overflow_nor_underflow(function, dtype, size, card):
 
 @pytest.mark.parametrize("axis", [None, 0, (0, 1), (1, 2), (1, 3), 2])
 def test_norms_over_other_axes(axis, card):
-    check(lambda x: nd.l2_normalize(x, axis) * nd.norm(x), normal((40, 9, 1, 70), "float32"))
+    x = normal((40, 9, 1, 70), "float32")
+    x += np.sign(x)  # the gradient of a lone entry is 0, to within a rounding of dy / x
+    check(lambda x: nd.l2_normalize(x, axis) * nd.norm(x), x)
 
 
 @every_dtype
@@ -229,6 +237,126 @@ def test_updates(update, states, dtype, card):
     for shape, offset in (((70, 64), 0), ((70, 64), 1), ((101, 13), 0)):
         for stype in ("default", "row_sparse"):
             compare(lambda: compute(shape, stype, offset), 1)  # noqa: B023
+
+
+@every_dtype
+@pytest.mark.parametrize(
+    "shape", [(40, 3), (5, 4, 3), (3, 2, 32), (2, 3, 7, 7), (9, 2, 2000), (3, 1, 50), (1, 5, 9)]
+)
+def test_normalisation_by_channel(shape, dtype, card):
+    x = normal(shape, dtype) + {"float16": 30, "float32": 1e4, "float64": 1e12}[dtype]
+    inputs = x, normal(shape[1], dtype, 2), normal(shape[1], dtype, 3)
+    known = x.mean(axis=(0, *range(2, x.ndim)), dtype="float64"), abs(inputs[1]) + 1
+
+    def batch_norm(**options):
+        moving = [placed(each.astype(dtype)) for each in known]
+        layer = lambda *given: nd.BatchNorm(*given, *moving, fix_gamma=False, **options)  # noqa: E731
+        return [*both_ways(layer, inputs), *(each.asnumpy() for each in moving)]
+
+    compare(batch_norm, 2)
+    compare(lambda: batch_norm(use_global_stats=True), 2)
+    if len(shape) > 2:
+        check(nd.InstanceNorm, *inputs)
+        check(nd.GroupNorm, x, inputs[1][:1], inputs[2][:1])
+
+
+def test_an_outlier_in_first_place_costs_no_accuracy(card):
+    x = normal((2, 60_000), "float32")
+    x[:, 0] = 1e6
+    check(layer_norm, x)
+
+
+def test_a_norm_in_float64_holds_what_float32_cannot(card):
+    x = placed(np.full((2, 4), 3e38, "float32"))
+    for given in (x, x.tostype("csr")):
+        for ord, factor in ((1, 4), (2, 2)):
+            found = nd.norm(given, ord, 1, out_dtype="float64").asnumpy()
+            np.testing.assert_allclose(found, float(np.float32(3e38)) * factor, 1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ((70, 33), (70, 33)),
+        ((70, 33), (33,)),
+        ((5, 1, 300), (5, 7, 1)),
+        ((2, 1, 3, 1), (1, 4, 1, 5)),
+        ((1, 1), (1,)),
+    ],
+)
+def test_formulas_that_broadcast(shapes, dtype, card):
+    inputs = [normal(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+    for offset in (0, 1):
+        compare(lambda: both_ways(nd.broadcast_hypot, inputs, offset), 2)  # noqa: B023
+
+
+@every_dtype
+@pytest.mark.parametrize("transpose_a", [False, True])
+@pytest.mark.parametrize("transpose_b", [False, True])
+def test_products(transpose_a, transpose_b, dtype, card):
+    options = {"transpose_a": transpose_a, "transpose_b": transpose_b}
+    for lead, (m, k, n) in itertools.product(((), (3,), (2, 2)), ((5, 7, 3), (1, 4, 1), (6, 1, 2))):
+        a = normal(lead + ((k, m) if transpose_a else (m, k)), dtype)
+        b = normal(lead + ((n, k) if transpose_b else (k, n)), dtype, 2)
+        check(functools.partial(nd.batch_dot if lead else nd.dot, **options), a, b)
+
+
+def test_float16_products_are_summed_in_float32(card):
+    ones = nd.ones((2, 60_000), dtype="float16")
+    assert (nd.dot(ones, ones, transpose_b=True).asnumpy() == 60_000).all()
+
+
+@every_dtype
+@pytest.mark.parametrize("workspace", [1 << 26, 2000])
+@pytest.mark.parametrize(
+    ("shape", "filters", "options"),
+    [
+        ((3, 2, 17, 18), 4, {"kernel": (3, 3), "pad": 1}),
+        ((3, 4, 9, 8), 6, {"kernel": (2, 3), "stride": (3, 2), "dilate": (2, 1), "num_group": 2}),
+        ((2, 3, 20, 20), 5, {"kernel": (1, 1)}),
+        ((2, 4, 5, 5), 6, {"kernel": (1, 1), "num_group": 2}),
+        ((2, 3, 7, 7), 2, {"kernel": (1, 1), "stride": 2}),
+        ((2, 3, 9, 11), 6, {"kernel": (3, 3), "pad": 1, "stride": 2, "num_group": 3}),
+        ((9, 2, 700), 2, {"kernel": (3,), "dilate": 2, "num_group": 2}),
+        ((1, 2, 4, 5, 6), 3, {"kernel": (2, 3, 3), "pad": (1, 0, 2)}),
+    ],
+)
+def test_convolutions(shape, filters, options, workspace, dtype, card):
+    split = shape[1] // options.get("num_group", 1)
+    x, weight = normal(shape, dtype), normal((filters, split, *options["kernel"]), dtype, 2)
+    forward = functools.partial(nd.Convolution, num_filter=filters, **options)
+    reverse = functools.partial(nd.Deconvolution, num_filter=shape[1], no_bias=False, **options)
+    with mock.patch.object(correlation, "_CARD_WORKSPACE", workspace):
+        check(forward, x, weight, normal(filters, dtype, 3))
+        y = normal(forward(placed(x), placed(weight), no_bias=True).shape, dtype)
+        check(reverse, y, weight, normal(shape[1], dtype, 3))
+
+
+@pytest.mark.parametrize(
+    ("mode", "dtype", "options"),
+    [
+        ("lstm", "float32", {}),
+        ("lstm", "float64", {"projection_size": 3}),
+        ("lstm", "float16", {"lstm_state_clip_min": -0.3, "lstm_state_clip_max": 0.4}),
+        ("gru", "float32", {}),
+        ("gru", "float32", {"use_sequence_length": True}),
+        ("rnn_tanh", "float32", {}),
+    ],
+)
+def test_recurrent_layers(mode, dtype, options, card):
+    emitted = options.get("projection_size", 70)
+    shapes = recurrent._Network(mode, 70, 2, 2, emitted % 70, 6).shapes(5)
+    inputs = [normal((4, 5, 6), dtype), *(normal(s, dtype, k) / 8 for k, s in shapes.items())]
+
+    def network(*given):
+        if "use_sequence_length" in options:
+            given = *given, nd.array([4, 1, 3, 4, 2])
+        design = {"state_size": 70, "num_layers": 2, "bidirectional": True, "mode": mode}
+        results = nd.RNN(*given, state_outputs=True, **design, **options)
+        return nd.concat(*(each.reshape(-1) for each in results), dim=0)
+
+    check(network, *inputs[: 4 if mode == "lstm" else 3])
 
 
 def test_offsets_beyond_32_bits(request):
