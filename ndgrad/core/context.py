@@ -20,7 +20,18 @@ class _Defaults(threading.local):
 _defaults = _Defaults()
 
 
-class Context:
+class _WithDefault(type):
+    @property
+    def default_ctx(cls) -> Context:
+        """`current_context()`. Setting it changes this thread's default."""
+        return current_context()
+
+    @default_ctx.setter
+    def default_ctx(cls, ctx: Context) -> None:
+        _defaults.stack[-1:] = [as_context(ctx)]
+
+
+class Context(metaclass=_WithDefault):
     """A device on which arrays live. `with ctx:` makes it this thread's default.
 
     >>> with mx.cpu(1):
@@ -30,6 +41,8 @@ class Context:
 
     device_type: str
     device_id: int
+    devstr2type: ClassVar = dict(_TYPE_IDS)
+    devtype2str: ClassVar = {number: name for name, number in _TYPE_IDS.items()}
     # One object to a device, so that the dispatcher can compare by identity.
     _instances: ClassVar[dict[tuple[str, int], Context]] = {}
 
