@@ -12,6 +12,7 @@ from typing import Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from ndgrad.core.capture import announce_read
 from ndgrad.core.critical import import_late
 from ndgrad.core.errors import MXNetError, warn
 
@@ -123,6 +124,7 @@ class Backend:
 
     def download(self, buffer: Buffer) -> Buffer:
         """A buffer's values on the host. On the host it is `buffer` itself."""
+        announce_read()
         return np.asarray(buffer)
 
     def synchronize(self) -> None:
@@ -168,6 +170,7 @@ class CudaBackend(Backend):
         return self.run(lambda xp: xp.asarray(values))  # type: ignore[no-any-return]
 
     def download(self, buffer: Buffer) -> Buffer:
+        announce_read()
         return np.asarray(self.run(lambda xp: xp.asnumpy(buffer)))
 
     def synchronize(self) -> None:
