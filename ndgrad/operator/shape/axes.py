@@ -35,7 +35,7 @@ Order = tuple[int, ...]  # for each axis of the result, the input's axis
 
 
 @tunable(cpu="shape.rearranging", least=1 << 17)
-def _permuted(xp: Xp, x: Buffer, order: Order) -> Buffer:
+def permuted(xp: Xp, x: Buffer, order: Order) -> Buffer:
     return x.transpose(order)
 
 
@@ -61,7 +61,7 @@ def _transposed_sparse(xp: Xp, x: Sparse, order: Order) -> Csr:
 def _permuting(check: Callable[..., tuple[Order]]) -> Operator:
     """Make an operator of a check that works out the order of the axes."""
     operator = Builtin(
-        check.__name__.lstrip("_"), _permuted, _permuted_shape, fusion=Fusion.INJECTIVE
+        check.__name__.lstrip("_"), permuted, _permuted_shape, fusion=Fusion.INJECTIVE
     )
     operator.check(check)
     operator.route("sparse", gives="csr", when=_it_transposes_a_matrix)(_transposed_sparse)
