@@ -93,7 +93,8 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
         return np.asarray(self.asnumpy(), dtype)
 
     def __dlpack__(self, **options: object) -> Any:
-        return self._dense("DLPack").__dlpack__(**options)
+        # On its own card, whose stream is the one that the consumer must wait for.
+        return self._ctx._backend.run(lambda xp: self._dense("DLPack").__dlpack__(**options))
 
     def __dlpack_device__(self) -> Any:
         return self._dense("DLPack").__dlpack_device__()
@@ -109,7 +110,8 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
 
     @property
     def __cuda_array_interface__(self) -> Any:
-        return self._data.__cuda_array_interface__  # type: ignore[union-attr]  # an AttributeError unless dense and on a card
+        # An AttributeError unless dense and on a card.
+        return self._ctx._backend.run(lambda xp: self._data.__cuda_array_interface__)  # type: ignore[union-attr]
 
     def _dense(self, purpose: str) -> Any:
         if self.stype != "default":
