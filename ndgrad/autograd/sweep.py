@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ndgrad.autograd.higher_order.tracing import Traced, TracingNamespace, traced_saves
+from ndgrad.autograd.sparse_terms import SparseTerms, needed_part
 from ndgrad.core import canonical, storage
 from ndgrad.core.array import Variable
 from ndgrad.core.backend import Buffer, Xp, quiet_context
@@ -24,6 +25,7 @@ from ndgrad.operator.dispatch import failure
 from ndgrad.operator.hooks import Call, hooks, through_hooks
 from ndgrad.operator.kernels.totals import dense_totals
 from ndgrad.operator.routes import announce_fallback, densified, stypes_of
+from ndgrad.operator.sparse_sources import RowsDestination
 
 
 class _Destination(Source):
@@ -119,10 +121,11 @@ class Sweep:
         busy.update(map(id, being_read))
         for variable, node in self.variables.items():
             version = id(variable.grad._version)
-            plain = variable.grad_req == "write" and variable.spec.stype == "default"
+            plain = variable.grad_req == "write" and variable.spec.stype != "csr"
             if node and plain and version not in busy:
                 self._wrt[node] = wrt = [*self._wrt.get(node, node.parents or ())]
-                wrt[wrt.index(variable)] = _Destination(variable)
+                kind = _Destination if variable.spec.stype == "default" else RowsDestination
+                wrt[wrt.index(variable)] = kind(variable)
                 busy.add(version)
 
     def run(self, retain_graph: bool, create_graph: bool = False) -> None:
@@ -136,6 +139,8 @@ class Sweep:
         for node in self.nodes:
             dy, backward = gradients.pop(node, None), node.backward
             parents: Any = node.parents
+            if type(dy) is SparseTerms:
+                dy = node.ctx._backend.run(dy.total)
             if dy is None or backward is FLAT:
                 pass
             elif backward is PART:
@@ -162,7 +167,11 @@ class Sweep:
                         if term is not None and wrt[position] is not None:
                             parent = parents[position]
                             spec = parent.spec
-                            if term.shape != spec.shape or term.dtype is not spec.dtype:
+                            if (
+                                term.shape != spec.shape
+                                or term.dtype is not spec.dtype
+                                or spec.stype != "default"
+                            ):
                                 self.add(parent, term)
                             elif parent not in gradients:
                                 gradients[parent] = term
@@ -178,6 +187,9 @@ class Sweep:
                     version[1] = -1
                 node.parents, node.order = None, moment
                 node.saved = node.stamps = node.params = ()
+        for source, terms in gradients.items():
+            if type(terms) is SparseTerms:
+                gradients[source] = source.ctx._backend.run(terms.total)
 
     def _gather(self, node: Node, position: int, dy: Storage) -> None:
         """Put the gradient of one result among those of its siblings."""
@@ -199,6 +211,7 @@ class Sweep:
         if type(term) is Patch:
             if source not in self._owned:
                 earlier = self.gradients.get(source)
+                earlier = earlier.total(xp) if type(earlier) is SparseTerms else earlier
                 self.gradients[source] = xp.zeros(source.shape, source.dtype)
                 self._owned.add(source)
                 if earlier is not None:
@@ -207,6 +220,8 @@ class Sweep:
             return
         if term.shape != source.shape:
             term = _unbroadcast(xp, term, source.shape)
+        if source.stype != "default" and not isinstance(term, Traced):
+            term = needed_part(xp, source, term)
         if term.dtype != source.dtype:
             term = term.astype(source.dtype)
         total = self.gradients.get(source)
@@ -214,7 +229,12 @@ class Sweep:
             self.gradients[source] = term
         elif source in self._owned:
             canonical.add_into(xp, total, term)
+        elif isinstance(term, Sparse) and type(total) is SparseTerms:
+            total.append(term)
+        elif isinstance(term, Sparse) and isinstance(total, Sparse):
+            self.gradients[source] = SparseTerms([total, term])
         else:
+            total = total.total(xp) if type(total) is SparseTerms else total
             total = self.gradients[source] = canonical.add(xp, total, term)
             if isinstance(total, xp.ndarray):
                 self._owned.add(source)

@@ -55,6 +55,12 @@ class Sparse:
         """The same pattern holding other values."""
         return type(self)(data, *self.parts[1:], self.shape)  # type: ignore[call-arg]
 
+    def shares_pattern(self, other: object) -> bool:
+        """Whether they have the same index buffers, as an array and a function of it do."""
+        if not isinstance(other, type(self)):
+            return False
+        return all(a is b for a, b in zip(self.parts[1:], other.parts[1:], strict=True))
+
     def map_parts(self, function: Callable[[Buffer], Buffer]) -> Self:
         return type(self)(*map(function, self.parts), self.shape)  # type: ignore[call-arg]
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ndgrad.core.array import Array
 from ndgrad.core.backend import Buffer
-from ndgrad.core.storage import Storage
+from ndgrad.core.storage import Sparse, Storage
 from ndgrad.core.tape import Node, Source, Version
 from ndgrad.operator.routes import Kernel, Routed
+from ndgrad.operator.sparse_sources import SparseSpec, fixed_pattern
 
 # What `saves` may name, beside the position of an input.
 OUTPUT = -1  # the result; a list if there are several
@@ -47,8 +48,13 @@ Gradients: TypeAlias = Gradient | Sequence[Gradient]  # what a backward kernel g
 class Backward(Routed):
     """A backward operator. Its kernel is `kernel(xp, wrt, dy, *saved, *params)`.
 
-    Its routes match the storage types of `dy` and then of each saved value.
+    Its routes match the storage types of `dy` and then of each saved value. The attributes say
+    when a sparse result has a fixed pattern (see `sparse_sources`).
     """
+
+    fixes_pattern = False  # it always has
+    is_builtin = False  # it has if the inputs have, unless:
+    drops_zeros: Callable[[Sequence[Storage | None]], bool] | None = None  # true for these inputs
 
     def __init__(
         self, name: str, kernel: Kernel, saves: Sequence[int] = (), once: bool = False
@@ -95,6 +101,8 @@ def record_call(
             attach_part(node, position, array)
     else:
         node.spec, node.outputs, result._source = result._spec, None, node
+        if node.spec.stype != "default" and _is_fixed(backward, parents, storages, result._data):
+            node.spec = SparseSpec(node.spec, result._data)
     if not backward.saves:
         node.saved = node.stamps = ()
         return
@@ -123,6 +131,21 @@ def record_call(
             version = array._version
             version[1] = count = version[0]
             stamps.append((slot, version, count))
+
+
+def _is_fixed(
+    backward: Backward,
+    parents: Sequence[Source | None],
+    storages: Sequence[Storage | None],
+    result: Sparse,
+) -> bool:
+    if backward.fixes_pattern:
+        return True
+    free = [i for i, parent in enumerate(parents) if parent and fixed_pattern(parent) is None]
+    if any(map(result.shares_pattern, storages)):  # so dense inputs only change its values
+        return not any(isinstance(storages[i], Sparse) for i in free)
+    drops_zeros = backward.drops_zeros is not None and backward.drops_zeros(storages)
+    return backward.is_builtin and not free and not drops_zeros
 
 
 def _stamp(slot: int, array: Array) -> tuple[int, Version, int]:

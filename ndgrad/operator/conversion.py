@@ -10,7 +10,7 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import INT64, DType, as_dtype
 from ndgrad.core.spec import Shaped, Spec
-from ndgrad.core.storage import Sparse, Storage, check_stype, convert
+from ndgrad.core.storage import Sparse, Storage, check_stype, convert, stype_of
 from ndgrad.core.tape import Wanted, mode
 from ndgrad.operator.backward import record_call
 from ndgrad.operator.builtin import builtin, composite, like_input, route_by_stype
@@ -88,6 +88,7 @@ def _check_cast_storage(x: Shaped, stype: str) -> tuple[str]:
 
 route_by_stype(_cast_storage)
 _passes_gradient(_cast_storage)
+_cast_storage.gradient.drops_zeros = lambda inputs: stype_of(inputs[0]) != "csr"
 
 
 def moved(storage: Storage, source: Context, target: Context) -> Storage:
@@ -153,7 +154,7 @@ def alias_variable(data: Array, variable: Array) -> Array:
     "sparse_component", lambda x, name: _component_type(x, name), effects=Effect.DATA_DEPENDENT_SIZE
 )
 def component(xp: Xp, x: Sparse, name: str) -> Buffer:
-    """A copy of the "data", "indices" or "indptr" of a sparse array."""
+    """A copy of the "indices" or "indptr" of a sparse array."""
     part: Buffer = getattr(x, name)
     return part.copy()
 
@@ -162,6 +163,4 @@ component.route("sparse", gives="default")(component.kernel)
 
 
 def _component_type(x: Spec, name: str) -> Typed:
-    if name == "data":
-        return Typed((UNKNOWN, *(() if x.stype == "csr" else x.shape[1:])), x.dtype)
     return Typed((x.shape[0] + 1 if name == "indptr" else UNKNOWN,), INT64)

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from ndgrad.core.backend import Xp
 from ndgrad.core.errors import InvalidValueError, MXNetError, StorageFallbackWarning, warn
+from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import STYPES, Storage, is_sparse, stype_of, to_dense
 
 Kernel: TypeAlias = Callable[..., Any]
@@ -114,7 +115,7 @@ def set_fallback_limit(nbytes: int) -> int:
     return previous
 
 
-def fallback_refusal(storages: Sequence[Storage]) -> str | None:
+def fallback_refusal(storages: Sequence[Shaped]) -> str | None:
     """Why these inputs may not be made dense, if they may not."""
     sparse = [storage for storage in storages if is_sparse(storage)]
     needed = sum(math.prod(storage.shape) * storage.dtype.itemsize for storage in sparse)

@@ -57,7 +57,6 @@ from ndgrad.operator.elementwise.maths import (
 from ndgrad.operator.elementwise.passthrough import ElementWiseSum, add_n, make_loss, stop_gradient
 from ndgrad.operator.elementwise.selection import clip, where
 from ndgrad.operator.indexing.taking import Embedding, retain, take
-from ndgrad.operator.linalg.dot import dot
 from ndgrad.operator.linalg.fully_connected import FullyConnected
 from ndgrad.operator.nn.outputs import (
     LinearRegressionOutput,
@@ -67,6 +66,9 @@ from ndgrad.operator.nn.outputs import (
 from ndgrad.operator.norms.l2_normalization import L2Normalization, l2_normalize
 from ndgrad.operator.norms.norm import norm
 from ndgrad.operator.reduction.sums import mean, sum
+from ndgrad.operator.segments.edges import sddmm
+from ndgrad.operator.segments.edges import sparse_dot as dot
+from ndgrad.operator.segments.edges import sparse_softmax as softmax
 from ndgrad.operator.shape.axes import transpose
 from ndgrad.operator.shape.joining import concat
 from ndgrad.operator.shape.like import zeros_like
@@ -86,7 +88,7 @@ __all__ = [
     "elemwise_add", "elemwise_div", "elemwise_mul", "elemwise_sub", "empty", "exp", "expm1", "fix",
     "floor", "ftrl_update", "gamma", "gammaln", "l2_normalize", "log", "log1p", "log2", "log10",
     "make_loss", "mean", "multiply", "negative", "norm", "radians", "relu", "retain", "rint",
-    "round", "row_sparse_array", "rsqrt", "sgd_mom_update", "sgd_update", "sigmoid", "sign", "sin",
-    "sinh", "slice", "sqrt", "square", "stop_gradient", "subtract", "sum", "take", "tan", "tanh",
-    "transpose", "trunc", "where", "zeros", "zeros_like",
+    "round", "row_sparse_array", "rsqrt", "sddmm", "sgd_mom_update", "sgd_update", "sigmoid",
+    "sign", "sin", "sinh", "slice", "softmax", "sqrt", "square", "stop_gradient", "subtract", "sum",
+    "take", "tan", "tanh", "transpose", "trunc", "where", "zeros", "zeros_like",
 ]  # fmt: skip

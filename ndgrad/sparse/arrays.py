@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ndgrad.core.storage import Sparse
 from ndgrad.ndarray.ndarray import NDArray
 from ndgrad.operator.conversion import component
 from ndgrad.operator.indexing.taking import retain
+from ndgrad.operator.segments.entries import stored_entries, with_entries
 
 
 class BaseSparseNDArray(NDArray):
@@ -24,10 +25,29 @@ class BaseSparseNDArray(NDArray):
     def _component(self, name: str) -> NDArray:
         return component(self.detach(), params=(name,))
 
+    def values(self) -> NDArray:
+        """A copy of the stored values, or rows, in order. Gradients flow back through it."""
+        return stored_entries(self)
+
+    def with_values(self, values: NDArray) -> Self:
+        """An array with the same pattern that holds `values`, whose gradient is computed alone.
+
+        >>> x = mx.nd.eye(2).tostype("csr")
+        >>> x.with_values(mx.nd.array([3, 4])).asnumpy()
+        array([[3., 0.],
+               [0., 4.]], dtype=float32)
+        """
+        return cast(Self, with_entries(self.detach(), values))
+
     @property
     def data(self) -> NDArray:
-        """A copy of the stored values."""
-        return self._component("data")
+        """MXNet's name for `values()`."""
+        return self.values()
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored entries, zeros among them included."""
+        return self._data.size
 
     @property
     def indices(self) -> NDArray:

@@ -8,14 +8,13 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ndgrad.core import canonical
-from ndgrad.core.array import wrap
 from ndgrad.core.backend import Buffer
 from ndgrad.core.context import Context, as_context
 from ndgrad.core.dtypes import FLOAT32, DType, Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidTypeError, naming
 from ndgrad.ndarray import creation
 from ndgrad.ndarray.ndarray import NDArray
+from ndgrad.operator.segments.entries import csr_from_parts, rows_from_parts
 from ndgrad.sparse.arrays import CSRNDArray, RowSparseNDArray
 
 
@@ -38,19 +37,17 @@ def csr_matrix(
         ctx = as_context(ctx)
         if not isinstance(arg1, tuple) or _is_shape(arg1):
             return cast(CSRNDArray, _from_whole("csr", arg1, shape, ctx, dtype))
-        if len(arg1) == 3:
-            gate, parts = canonical.csr, arg1[1:]
-        elif len(arg1) == 2 and isinstance(arg1[1], tuple) and len(arg1[1]) == 2:
-            gate, parts = canonical.coordinates, arg1[1]  # type: ignore[assignment]
-        else:
+        by_rows = len(arg1) == 3
+        if not (by_rows or (len(arg1) == 2 and isinstance(arg1[1], tuple) and len(arg1[1]) == 2)):
             raise ValueError("a tuple must be (data, indices, indptr) or (data, (rows, columns))")
-        data, (first, second) = _values(arg1[0], ctx, dtype), (_indices(x, ctx) for x in parts)
-        if shape is None and gate is canonical.csr:
-            shape = len(second) - 1, _extent(first, ctx)
+        data = _values(arg1[0], ctx, dtype)
+        first, second = (_indices(x, ctx) for x in (arg1[1:] if by_rows else arg1[1]))
+        if shape is None and by_rows:
+            shape = len(second) - 1, _extent(first)
         elif shape is None:
-            shape = _extent(first, ctx), _extent(second, ctx)
-        stored = ctx._backend.run(gate, data, first, second, as_shape(shape))
-        return cast(CSRNDArray, wrap(stored, ctx))
+            shape = _extent(first), _extent(second)
+        params = as_shape(shape), by_rows
+        return cast(CSRNDArray, csr_from_parts(data, first, second, params=params))
 
 
 def row_sparse_array(
@@ -75,11 +72,10 @@ def row_sparse_array(
         if len(arg1) != 2:
             raise ValueError("a tuple must be (data, indices) or a shape")
         data, indices = _values(arg1[0], ctx, dtype), _indices(arg1[1], ctx)
-        full = (_extent(indices, ctx), *data.shape[1:]) if shape is None else as_shape(shape)
+        full = (_extent(indices), *data.shape[1:]) if shape is None else as_shape(shape)
         if data.shape == (0,):  # an empty list does not say how wide its rows are
-            data = data.reshape(0, *full[1:])
-        stored = ctx._backend.run(canonical.row_sparse, data, indices, full)
-        return cast(RowSparseNDArray, wrap(stored, ctx))
+            data = creation.zeros((0, *full[1:]), ctx, data.dtype)
+        return cast(RowSparseNDArray, rows_from_parts(data, indices, params=(full,)))
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
@@ -134,21 +130,24 @@ def _from_whole(
     return result if result.stype == stype else result.tostype(stype)
 
 
-def _values(source: Any, ctx: Context, dtype: DTypeLike | None) -> Buffer:
-    return creation.array(source, ctx, _dtype_of(source, dtype))._dense("a component")  # type: ignore[no-any-return]
+def _values(source: Any, ctx: Context, dtype: DTypeLike | None) -> NDArray:
+    if not isinstance(source, NDArray):
+        source = creation.array(source, ctx, _dtype_of(source, dtype))
+    source._dense("a component")
+    return source.as_in_context(ctx).astype(_dtype_of(source, dtype), copy=False)  # type: ignore[no-any-return]
 
 
-def _indices(source: Buffer | NDArray | Sequence[float | Sequence[int]], ctx: Context) -> Buffer:
-    """A copy of indices on `ctx`. Floats stay floats, for the gate to check."""
+def _indices(source: Buffer | NDArray | Sequence[float | Sequence[int]], ctx: Context) -> NDArray:
+    """Indices on `ctx`. Floats stay floats, for the gate to check."""
     if isinstance(source, NDArray):
-        return _values(source, ctx, None)
+        return _values(source.detach(), ctx, None)
     given = np.asarray(source)
     if given.dtype.kind not in "iuf":
         raise TypeError(f"indices must be integers, not {given.dtype}")
     return _values(given, ctx, np.float64 if given.dtype.kind == "f" else np.int64)
 
 
-def _extent(indices: Buffer, ctx: Context) -> int:
+def _extent(indices: NDArray) -> int:
     if not indices.size:
         raise ValueError("with no entries, the shape must be given")
-    return max(0, int(ctx._backend.run(lambda xp: indices.max().item())) + 1)
+    return max(0, int(indices.max()) + 1)

@@ -9,8 +9,9 @@ import numpy as np
 from ndgrad.core import canonical
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.storage import RowSparse, Storage
+from ndgrad.core.storage import RowSparse, Storage, zeros
 from ndgrad.core.tape import Source
+from ndgrad.operator.sparse_sources import handed_over
 from ndgrad.operator.tiers import tunable
 
 _BEYOND_ANY_AXIS = float(2**62)
@@ -80,11 +81,28 @@ def summed(xp: Xp, rows: Buffer, ids: Buffer, shape: Shape, out: Buffer | None =
     return out if out is not None and sums is matrix else sums.reshape(shape)
 
 
+def merged_rows(xp: Xp, rows: Buffer, ids: Buffer, shape: Shape) -> RowSparse:
+    """`summed` as row-sparse storage, in new buffers."""
+    matrix = rows.reshape(ids.size, math.prod(shape[1:]))
+    sums, distinct = sum_distinct_rows(xp, matrix, ids.reshape(-1), shape[0])
+    return RowSparse(sums.reshape(len(distinct), *shape[1:]), distinct, shape)
+
+
 def table_gradient(xp: Xp, table: Source, dy: Buffer, ids: Buffer, sparse: bool = False) -> Storage:
     """The gradient of `gathered`: row-sparse if `sparse` is true or the table asks for that."""
-    shape = table.shape
     if (sparse and table.may_be_sparse) or table.stype != "default":
-        rows = dy.reshape(ids.size, math.prod(shape[1:]))
-        sums, distinct = sum_distinct_rows(xp, rows, ids.reshape(-1), shape[0])
-        return RowSparse(sums.reshape(len(distinct), *shape[1:]), distinct, shape)
-    return summed(xp, dy, ids, shape, table.out)
+        return handed_over(table, merged_rows(xp, dy, ids, table.shape))
+    return summed(xp, dy, ids, table.shape, table.out)
+
+
+def cell_gradient(xp: Xp, table: Source, dy: Buffer, ids: Buffer, axes: int) -> Storage:
+    """`table_gradient`, for ids that are row-major positions on the table's first `axes`."""
+    shape = table.shape
+    rows, per_row = None, math.prod(shape[1:axes])
+    if table.stype != "default" and ids.size:
+        rows, slots = xp.unique(ids.reshape(-1) // per_row, return_inverse=True)
+        ids, shape = slots * per_row + ids.reshape(-1) % per_row, (len(rows), *shape[1:])
+    elif table.stype != "default":
+        return zeros(xp, shape, dy.dtype, table.stype)
+    sums = summed(xp, dy, ids, (shape[0] * per_row, *shape[axes:])).reshape(shape)
+    return sums if rows is None else RowSparse(sums, rows, table.shape)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,14 @@ from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import (
     STYPES,
+    Csr,
     Sparse,
     Storage,
     check_stype,
     convert,
     stype_of,
 )
-from ndgrad.core.tape import Wrt
+from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import Operator
@@ -31,6 +32,7 @@ from ndgrad.operator.kernels.matmul import (
     reshaped,
     transposed,
 )
+from ndgrad.operator.kernels.patterns import values_at
 from ndgrad.operator.linalg import blocks
 from ndgrad.operator.linalg.folding import folded, folds, unfolded
 from ndgrad.operator.plan import Fusion
@@ -114,11 +116,21 @@ def _check_dot(
     return bool(transpose_a or a.ndim == 1), bool(transpose_b and b.ndim > 1), forward_stype
 
 
+def _both_are_csr(operands: Sequence[Storage | None]) -> bool:
+    return all(isinstance(x, Csr) for x in operands)
+
+
 def _dot_sparse(
     xp: Xp, a: Storage, b: Storage, transpose_a: bool, transpose_b: bool, forward_stype: str
 ) -> Storage:
     left, right = _matrices(a, b, transpose_a, transpose_b)
     y = blocks.product(xp, left, right, transpose_a, transpose_b, forward_stype)
+    if mode.recording and isinstance(y, Csr) and _both_are_csr([a, b]):
+        # An entry that came to zero has been dropped, but it has a gradient.
+        ones = [x.with_data(xp.ones(x.size, np.float32)) for x in (left, right)]
+        pattern = blocks.product(xp, ones[0], ones[1], transpose_a, transpose_b, "csr")
+        assert isinstance(pattern, Csr)
+        y = y if pattern.size == y.size else pattern.with_data(values_at(xp, y, pattern))
     return convert(xp, unfolded(xp, y, _shape(a, b, transpose_a, transpose_b)), forward_stype)
 
 
@@ -202,6 +214,7 @@ def _route_products(operator: Operator, is_dot: Callable[[Shaped], bool]) -> Non
 
     for stype in STYPES:
         route(stype)
+    operator.gradient.drops_zeros = lambda operands: not _both_are_csr(operands)
     operator.gradient.route(
         "any", "any", "any", gives="row_sparse", when=sparse_operands_are_matrices
     )(_backward_dot.kernel)

@@ -18,6 +18,8 @@ from ndgrad.operator.cpu.runtime.compiling import (
     row_kernel,
 )
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
+from ndgrad.operator.cpu.segments.grouping import sorted_by_bits
+from ndgrad.operator.cpu.segments.sums import runs_starting_in
 from ndgrad.operator.cpu.vector.simd import (
     LANES,
     is_double,
@@ -33,7 +35,6 @@ from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _ENTRIES_AHEAD: Any = np.uint64(128)  # how early a gathered row is asked for
 _GATHER_COST = 4  # of fetching a row, in streamed elements
-_DIGIT_BITS = 11  # the counts of one radix pass stay in the first-level cache
 
 
 @tuned
@@ -42,7 +43,6 @@ def csr_times_dense(xp: Xp, a: Csr, b: Buffer) -> Buffer | Declined:
         return DECLINED
     width = b.shape[1]
     y = allocator.empty((a.shape[0], width), b.dtype)
-    # Threads share out entries and not rows, since a few rows may hold most of them.
     work = a.size * (width + _GATHER_COST)
     if width == 1:
         parallel_for(_times_vector, a.size, work, *a.parts, b.reshape(-1), y.reshape(-1))
@@ -51,18 +51,11 @@ def csr_times_dense(xp: Xp, a: Csr, b: Buffer) -> Buffer | Declined:
     return y
 
 
-@helper
-def _rows_starting_in(start: int, stop: int, indptr: Buffer) -> tuple[int, int]:
-    """The rows whose first entry lies in a range. The last range has the empty rows at the end."""
-    last = len(indptr) - 1 if stop == indptr[-1] else np.searchsorted(indptr, stop)
-    return np.searchsorted(indptr, start), last  # type: ignore[return-value]
-
-
 @ordered_kernel
 def _times_vector(
     start: int, stop: int, data: Buffer, indices: Buffer, indptr: Buffer, b: Buffer, y: Buffer
 ) -> None:
-    first, last = _rows_starting_in(start, stop, indptr)
+    first, last = runs_starting_in(start, stop, indptr)
     final: Any = np.uint64(len(indices) - 1)
     for row in range(first, last):
         total = 0.0
@@ -84,7 +77,7 @@ def _times_matrix(
     start: int, stop: int, data: Buffer, indices: Buffer, indptr: Buffer, b: Buffer, y: Buffer
 ) -> None:
     """A row's sums stay in registers: five vectors of them at a time, and then one."""
-    first, last = _rows_starting_in(start, stop, indptr)
+    first, last = runs_starting_in(start, stop, indptr)
     width, zero = b.shape[1], b.dtype.type(0)
     final: Any = np.uint64(len(indices) - 1)
     straddles = (np.int64(b.ctypes.data) | b.strides[0]) % LINE_BYTES != 0
@@ -142,29 +135,6 @@ def transposed_columns(xp: Xp, a: Csr) -> Declined | tuple[Csr, Buffer]:
     return Csr(data, rows, indptr, (len(columns), a.shape[0])), columns
 
 
-@helper
-def _sorted_by_bits(keys: Buffer, lowest: Any, bits: int) -> Buffer:
-    """A stable radix sort by `bits` bits from the `lowest`. It overwrites `keys`."""
-    passes = -(-bits // _DIGIT_BITS)
-    digit_bits = -(-bits // passes)
-    mask = np.uint64((1 << digit_bits) - 1)
-    spare = np.empty_like(keys)
-    for number in range(passes):
-        shift = np.uint64(lowest + number * digit_bits)
-        places = np.zeros(1 << digit_bits, np.uint64)
-        for key in keys:
-            places[key >> shift & mask] += np.uint64(1)
-        place = np.uint64(0)
-        for digit in range(len(places)):
-            places[digit], place = place, place + places[digit]
-        for key in keys:
-            digit = key >> shift & mask
-            spare[places[digit]] = key
-            places[digit] += np.uint64(1)
-        keys, spare = spare, keys
-    return keys
-
-
 @kernel
 def _transpose(
     data: Buffer, indices: Buffer, indptr: Buffer, entry_bits: Any, column_bits: int
@@ -176,7 +146,7 @@ def _transpose(
         keys[entry] = np.uint64(indices[entry]) << entry_bits | np.uint64(entry)
     for row in range(len(indptr) - 1):
         owners[indptr[row] : indptr[row + 1]] = row
-    keys = _sorted_by_bits(keys, np.int64(entry_bits), column_bits)
+    keys = sorted_by_bits(keys, np.int64(entry_bits), column_bits)  # type: ignore[arg-type]
 
     values, rows = np.empty_like(data), np.empty(count, np.int64)
     starts, columns = np.empty(count + 1, np.int64), np.empty(count + 1, np.int64)

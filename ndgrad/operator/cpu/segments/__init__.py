@@ -1,0 +1,1 @@
+"""Kernels on runs of rows: sums, products, maxima and softmax."""

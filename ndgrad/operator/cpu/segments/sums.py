@@ -1,0 +1,160 @@
+"""Weighted sums of picked rows, and products with them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ndgrad.core import allocator
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import DType
+from ndgrad.operator.cpu.runtime.compiling import helper, row_kernel
+from ndgrad.operator.cpu.runtime.sharing import parallel_for
+from ndgrad.operator.cpu.vector.halves import READABLE_DTYPES, bits, read, write, zeros_for
+from ndgrad.operator.cpu.vector.simd import LANES, keep_rolled, prefetch, sum_lanes
+from ndgrad.operator.kernels.runs import arithmetic_dtype
+from ndgrad.operator.tiers import DECLINED, Declined, tuned
+
+GATHER_COST = 16  # of fetching a row, in streamed elements
+_AHEAD = 24  # entries whose rows are on their way from memory
+_BLOCK = 256  # entries that are added up apart, so that a long run loses few digits
+
+
+@helper
+def _first_run_from(starts: Buffer, entry: int) -> int:
+    low, high = 0, len(starts) - 1
+    while low < high:
+        middle = (low + high) // 2
+        if starts[middle] < entry:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@helper
+def runs_starting_in(start: int, stop: int, starts: Buffer) -> tuple[int, int]:
+    """The runs whose first entry lies in a range. The last range has the empty runs at the end.
+
+    Threads share out entries and not runs, since a few runs may hold most of them.
+    """
+    last = len(starts) - 1 if stop == starts[-1] else _first_run_from(starts, stop)
+    return _first_run_from(starts, start), last
+
+
+@helper
+def sum_run(
+    rows: Buffer,
+    stride: int,
+    left: int,
+    width: int,
+    picks: Buffer,
+    entries: tuple[int, int, int],
+    weights: Buffer,
+    head: int,
+    out: Buffer,
+    to: int,
+) -> None:
+    """Sum `width` columns from `left` of the rows that one run picks, and write them at `to`.
+
+    `entries` has where the run begins and ends, and the last entry that picks from these rows.
+    """
+    begin, end, final = entries
+    for column in range(0, width, 2 * LANES):
+        count = width - column
+        first = second = zeros_for(out)
+        for block in range(begin, end, _BLOCK):
+            p = q = zeros_for(out)
+            for entry in range(np.uint64(block), np.uint64(min(block + _BLOCK, end))):
+                keep_rolled()
+                coming = picks[np.uint64(min(np.int64(entry) + _AHEAD, final))] * stride  # type: ignore[arg-type]
+                prefetch(rows, coming + left + column)
+                prefetch(rows, coming + left + column + min(count, 2 * LANES) - 1)
+                at = picks[entry] * stride + left + column
+                weight = weights[entry, np.uint64(head)] if len(weights) else weights.dtype.type(1)
+                p += weight * read(rows, at, count)
+                if count > LANES:
+                    q += weight * read(rows, at + LANES, count - LANES)
+            first, second = first + p, second + q
+        write(out, to + column, count, first)
+        if count > LANES:
+            write(out, to + column + LANES, count - LANES, second)
+
+
+@row_kernel
+def _sum_runs(
+    start: int,
+    stop: int,
+    rows: Buffer,
+    left: int,
+    picks: Buffer,
+    starts: Buffer,
+    weights: Buffer,
+    out: Buffer,
+) -> None:
+    first, last = runs_starting_in(start, stop, starts)
+    _, heads, width = out.shape
+    for run in range(first, last):
+        entries = starts[run], starts[run + 1], len(picks) - 1
+        for head in range(heads):
+            at, to = left + head * width, (run * heads + head) * width
+            sum_run(rows, rows.shape[1], at, width, picks, entries, weights, head, out, to)
+
+
+def as_weights(weights: Buffer | None, dtype: DType) -> Buffer:
+    """A matrix for `sum_run`, which has no rows if all the weights are 1."""
+    if weights is None:
+        return np.empty((0, 1), arithmetic_dtype(dtype))
+    return weights.astype(arithmetic_dtype(dtype), copy=False).reshape(len(weights), -1)
+
+
+def sum_runs(
+    rows: Buffer, left: int, picks: Buffer, starts: Buffer, weights: Buffer | None, out: Buffer
+) -> None:
+    """`run_sums` of the columns of a matrix from `left` on."""
+    work = len(picks) * (out[0].size + GATHER_COST)
+    factors = as_weights(weights, rows.dtype)
+    parallel_for(_sum_runs, len(picks), work, bits(rows), left, picks, starts, factors, bits(out))
+
+
+@tuned
+def run_sums(
+    xp: Xp, rows: Buffer, picks: Buffer, starts: Buffer, weights: Buffer | None
+) -> Buffer | Declined:
+    if rows.dtype not in READABLE_DTYPES:
+        return DECLINED
+    out = allocator.empty((len(starts) - 1, *rows.shape[1:]), rows.dtype)
+    sum_runs(rows.reshape(len(rows), out[0].size), 0, picks, starts, weights, out)
+    return out
+
+
+@row_kernel
+def _multiply_runs(
+    start: int, stop: int, x: Buffer, rows: Buffer, picks: Buffer, starts: Buffer, out: Buffer
+) -> None:
+    first, last = runs_starting_in(start, stop, starts)
+    _, heads, width = x.shape
+    stride, ahead = heads * width, max(2, _AHEAD * 2 * LANES // max(heads * width, 2 * LANES))
+    for run in range(first, last):
+        for entry in range(starts[run], starts[run + 1]):
+            own, picked = run * stride, picks[entry] * stride
+            coming = picks[min(entry + ahead, len(picks) - 1)] * stride
+            for head in range(heads):
+                total = zeros_for(x)
+                for column in range(0, width, LANES):
+                    keep_rolled()
+                    at, count = head * width + column, width - column
+                    prefetch(rows, coming + at)
+                    total += read(x, own + at, count) * read(rows, picked + at, count)
+                out[np.uint64(entry), np.uint64(head)] = sum_lanes(total)
+
+
+@tuned
+def run_products(
+    xp: Xp, x: Buffer, rows: Buffer, picks: Buffer, starts: Buffer
+) -> Buffer | Declined:
+    if x.dtype not in READABLE_DTYPES:
+        return DECLINED
+    out = allocator.empty((len(picks), x.shape[1]), arithmetic_dtype(x.dtype))
+    work = len(picks) * (x[0].size + GATHER_COST)
+    parallel_for(_multiply_runs, len(picks), work, bits(x), bits(rows), picks, starts, out)
+    return out.astype(x.dtype, copy=False)

@@ -1,0 +1,260 @@
+"""Products and softmax on the stored entries of a CSR matrix, which are the edges of a graph.
+
+A CSR matrix holds one value for each entry. With several heads, the values are a dense array of
+shape `(nnz, heads)` in the matrix's order, and the matrix gives only its pattern.
+"""
+
+from __future__ import annotations
+
+from ndgrad.core.array import A, Array
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.errors import InvalidValueError
+from ndgrad.core.spec import Shaped
+from ndgrad.core.storage import Csr, Sparse, Storage, stype_of
+from ndgrad.core.tape import Wanted, Wrt
+from ndgrad.operator.backward import CHOICE, OUTPUT, Gradients, Kept
+from ndgrad.operator.builtin import builtin, like_input
+from ndgrad.operator.kernels import runs
+from ndgrad.operator.kernels.rows import gathered
+from ndgrad.operator.linalg.dot import dot
+from ndgrad.operator.plan import UNKNOWN, Effect, Typed
+from ndgrad.operator.registry import public
+from ndgrad.operator.segments.entries import (
+    Layout,
+    as_gradient,
+    stored_part,
+    takes_sparse_gradients,
+)
+from ndgrad.operator.segments.reducing import as_matrix
+
+
+def _check_pattern(pattern: Shaped) -> tuple[()]:
+    if stype_of(pattern) != "csr":
+        raise TypeError("the first array must be CSR; convert it with tostype('csr')")
+    return ()
+
+
+def _check_count(pattern: Csr, values: Buffer) -> None:
+    if len(values) != pattern.size:
+        raise ValueError(f"values needs a row for each of the {pattern.size} stored entries")
+
+
+def _by_head(x: Buffer, has_heads: bool) -> Buffer:
+    return x if has_heads else x[:, None]
+
+
+def _transposed_sums(xp: Xp, rows: Buffer, layout: Layout, weights: Buffer, count: int) -> Buffer:
+    """`run_sums` for the transpose of a pattern with `count` columns."""
+    indices, indptr = layout
+    groups = runs.grouped(xp, indices, count)
+    picks, starts = (
+        runs.owners(xp, indices, indptr)[groups.picks],
+        groups.with_empty_runs(xp, count),
+    )
+    return runs.run_sums(xp, rows, picks, starts, gathered(xp, weights, groups.picks))
+
+
+@public("sddmm")
+def sddmm(
+    pattern: Array[A], lhs: Array[A], rhs: Array[A], out: A | None = None, name: str | None = None
+) -> A:
+    """`lhs @ rhs.T` at the entries that the CSR matrix `pattern` stores, whatever its values.
+
+    For a pattern of shape `(n, m)`, `lhs` is `(n, width)` and `rhs` is `(m, width)`, and the result
+    is CSR. If they are `(n, heads, width)` and `(m, heads, width)`, it is dense, `(nnz, heads)`.
+
+    >>> x = mx.nd.array([[1, 2], [3, 4]])
+    >>> mx.nd.sparse.sddmm(mx.nd.eye(2).tostype("csr"), x, x).asnumpy()
+    array([[ 5.,  0.],
+           [ 0., 25.]], dtype=float32)
+    """
+    operator = _sddmm_by_head if getattr(lhs, "ndim", 2) == 3 else _sddmm
+    return operator(pattern, lhs, rhs, out=out)
+
+
+def _check_sddmm(pattern: Shaped, a: Shaped, b: Shaped) -> tuple[()]:
+    _check_pattern(pattern)
+    if stype_of(a) != "default" or stype_of(b) != "default":
+        raise TypeError("lhs and rhs must be dense")
+    if a.ndim not in (2, 3) or a.shape[1:] != b.shape[1:]:
+        raise ValueError("lhs and rhs must both be (rows, width), or both (rows, heads, width)")
+    if (a.shape[0], b.shape[0]) != pattern.shape:
+        raise ValueError("lhs needs a row for each row of the pattern, and rhs for each column")
+    return ()
+
+
+@builtin("sddmm", lambda pattern, a, b: pattern.shape, dtypes="float", indices=(0,))
+def _sddmm(xp: Xp, pattern: Csr, a: Buffer, b: Buffer) -> Kept:
+    values = runs.run_products(xp, a[:, None], b[:, None], pattern.indices, pattern.indptr)
+    return Kept(pattern.with_data(values.reshape(-1)), pattern.parts[1:])
+
+
+@builtin(
+    "sddmm",
+    lambda pattern, a, b: (UNKNOWN, a.shape[1]),
+    dtypes="float",
+    indices=(0,),
+    effects=Effect.DATA_DEPENDENT_SIZE,
+    variant="heads",
+)
+def _sddmm_by_head(xp: Xp, pattern: Csr, a: Buffer, b: Buffer) -> Kept:
+    return Kept(runs.run_products(xp, a, b, pattern.indices, pattern.indptr), pattern.parts[1:])
+
+
+def _backward_sddmm(
+    xp: Xp, wrt: Wrt, dy: Storage, a: Buffer, b: Buffer, layout: Layout
+) -> Gradients:
+    has_heads = a.ndim == 3
+    weights = (
+        dy if has_heads and not isinstance(dy, Sparse) else stored_part(xp, dy, layout)[:, None]
+    )
+    left, right = _by_head(a, has_heads), _by_head(b, has_heads)
+    return (
+        None,
+        wrt[1] and runs.run_sums(xp, right, layout[0], layout[1], weights).reshape(a.shape),
+        wrt[2] and _transposed_sums(xp, left, layout, weights, len(b)).reshape(b.shape),
+    )
+
+
+for _operator, _stype in (_sddmm, "csr"), (_sddmm_by_head, "default"):
+    _operator.check(_check_sddmm)
+    _operator.route("csr", "default", "default", gives=_stype)(_operator.kernel)
+    _operator.backward(saves=(1, 2, CHOICE))(_backward_sddmm)
+takes_sparse_gradients(_sddmm.gradient)
+
+
+@public("sparse_softmax")
+def sparse_softmax(
+    data: Array[A], values: Array[A] | None = None, out: A | None = None, name: str | None = None
+) -> A:
+    """The softmax over the stored entries of each row of a CSR matrix. The others stay zero.
+
+    With `values`, of shape `(nnz,)` or `(nnz, heads)`, it normalises those in place of the matrix's
+    own, each head apart, and the result has their shape.
+
+    >>> x = mx.nd.sparse.csr_matrix(([7, 7, 0], [0, 2, 1], [0, 2, 3]))
+    >>> mx.nd.sparse.softmax(x).asnumpy()
+    array([[0.5, 0. , 0.5],
+           [0. , 1. , 0. ]], dtype=float32)
+    """
+    return _softmax(data, out=out) if values is None else _softmax_by_head(data, values, out=out)
+
+
+def _row_softmax(xp: Xp, values: Buffer, indptr: Buffer) -> Buffer:
+    y = runs.run_softmax(xp, as_matrix(values), xp.arange(len(values)), indptr)
+    return y.reshape(values.shape)
+
+
+def _row_softmax_gradient(xp: Xp, dy: Buffer, y: Buffer, indptr: Buffer) -> Buffer:
+    dx = runs.run_softmax_gradient(xp, as_matrix(dy), as_matrix(y), xp.arange(len(y)), indptr)
+    return dx.reshape(y.shape)
+
+
+@builtin("sparse_softmax", like_input, dtypes="float")
+def _softmax(xp: Xp, x: Csr) -> Kept:
+    return Kept(x.with_data(_row_softmax(xp, x.data, x.indptr)), x.parts[1:])
+
+
+_softmax.check(_check_pattern)
+_softmax.route("csr", gives="csr")(_softmax.kernel)
+
+
+@_softmax.backward(saves=(OUTPUT, CHOICE))
+def _backward_softmax(xp: Xp, wrt: Wanted, dy: Storage, y: Storage, layout: Layout) -> Storage:
+    slopes, values = stored_part(xp, dy, layout), stored_part(xp, y, layout)
+    dx = _row_softmax_gradient(xp, slopes, values, layout[1])
+    return as_gradient(xp, wrt[0], Csr(dx, layout[0], layout[1], y.shape))
+
+
+_backward_softmax.route("any", "csr", "default", gives="csr")(_backward_softmax.kernel)
+_backward_softmax.fixes_pattern = True
+
+
+@builtin(
+    "sparse_softmax", lambda pattern, values: values, dtypes="float", indices=(0,), variant="heads"
+)
+def _softmax_by_head(xp: Xp, pattern: Csr, values: Buffer) -> Kept:
+    _check_count(pattern, values)
+    return Kept(_row_softmax(xp, values, pattern.indptr), pattern.indptr)
+
+
+@_softmax_by_head.check
+def _check_values(pattern: Shaped, values: Shaped) -> tuple[()]:
+    _check_pattern(pattern)
+    if stype_of(values) != "default" or values.ndim > 2:
+        raise ValueError("values must be dense, of shape (nnz,) or (nnz, heads)")
+    return ()
+
+
+_softmax_by_head.route("csr", "default", gives="default")(_softmax_by_head.kernel)
+
+
+@_softmax_by_head.backward(saves=(OUTPUT, CHOICE))
+def _backward_softmax_by_head(xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer, indptr: Buffer) -> Gradients:
+    return None, wrt[1] and _row_softmax_gradient(xp, dy, y, indptr)
+
+
+@public("dot")
+def sparse_dot(
+    lhs: Array[A],
+    rhs: Array[A],
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    forward_stype: str | None = None,
+    out: A | None = None,
+    name: str | None = None,
+    values: Array[A] | None = None,
+) -> A:
+    """`nd.dot`; or with `values`, the product in which they replace those of the CSR `lhs`.
+
+    For `lhs` of shape `(n, m)`, values `(nnz,)` take `rhs` as `(m, width)`. Values `(nnz, heads)`
+    take `(m, heads, width)` and give `(n, heads, width)`, each head apart.
+
+    >>> pattern, values = mx.nd.ones((1, 2)).tostype("csr"), mx.nd.array([[1, 10], [2, 20]])
+    >>> mx.nd.sparse.dot(pattern, mx.nd.ones((2, 2, 1)), values=values).asnumpy()
+    array([[[ 3.],
+            [30.]]], dtype=float32)
+    """
+    if values is None:
+        return dot(lhs, rhs, transpose_a, transpose_b, forward_stype, out)
+    if transpose_a or transpose_b or forward_stype not in (None, "default"):
+        raise InvalidValueError("dot: with values, nothing is transposed and the result is dense")
+    return _dot_by_head(lhs, rhs, values, out=out)
+
+
+def _product_type(pattern: Shaped, b: Shaped, values: Shaped) -> Typed:
+    return Typed((pattern.shape[0], *b.shape[1:]), b.dtype)
+
+
+@builtin("dot", _product_type, dtypes="float", indices=(0,), variant="heads")
+def _dot_by_head(xp: Xp, pattern: Csr, b: Buffer, values: Buffer) -> Kept:
+    _check_count(pattern, values)
+    rows, weights = (_by_head(x, values.ndim == 2) for x in (b, values))
+    y = runs.run_sums(xp, rows, pattern.indices, pattern.indptr, weights)
+    return Kept(y.reshape(len(y), *b.shape[1:]), pattern.parts[1:])
+
+
+@_dot_by_head.check
+def _check_dot(pattern: Shaped, b: Shaped, values: Shaped) -> tuple[()]:
+    _check_values(pattern, values)
+    leading: Shape = (pattern.shape[1], *values.shape[1:])
+    if stype_of(b) != "default" or b.shape[:-1] != leading:
+        raise ValueError(f"rhs must be dense, with the shape {leading} and then a width")
+    return ()
+
+
+_dot_by_head.route("csr", "default", "default", gives="default")(_dot_by_head.kernel)
+
+
+@_dot_by_head.backward(saves=(1, 2, CHOICE))
+def _backward_dot_by_head(
+    xp: Xp, wrt: Wrt, dy: Buffer, b: Buffer, values: Buffer, layout: Layout
+) -> Gradients:
+    slopes, rows, weights = (_by_head(x, values.ndim == 2) for x in (dy, b, values))
+    slopes = xp.ascontiguousarray(slopes)
+    return (
+        None,
+        wrt[1] and _transposed_sums(xp, slopes, layout, weights, len(b)).reshape(b.shape),
+        wrt[2] and runs.run_products(xp, slopes, rows, *layout).reshape(values.shape),
+    )
