@@ -216,5 +216,8 @@ def assign(xp: Xp, target: Storage, source: Storage) -> None:
     elif isinstance(source, Sparse):
         target.fill(0)
         target[source.positions(xp)] = source.data
-    else:
+    elif source is not target:
+        # NumPy sees to an overlap by itself, but CuPy may use a plain memcpy.
+        if xp is not np and isinstance(source, xp.ndarray) and xp.may_share_memory(source, target):
+            source = source.copy()
         target[...] = source
