@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
 
 from ndgrad import autograd, kvstore, optimizer
 from ndgrad.core.array import variable_of
@@ -21,7 +21,7 @@ from ndgrad.core.errors import (
 )
 from ndgrad.gluon.parameter import Parameter
 from ndgrad.gluon.table_parameter import TableParameter
-from ndgrad.kvstore import KVStore, checkpoint
+from ndgrad.kvstore import KVStoreBase, checkpoint
 from ndgrad.kvstore.store import describe, summed
 from ndgrad.kvstore.table import Table, check_shardable
 from ndgrad.kvstore.world import ALONE
@@ -34,6 +34,11 @@ from ndgrad.optimizer.matching import Roster, Slot
 
 class StaleGradientError(MXNetError, UserWarning):
     """A gradient is left from an earlier step. For this, MXNet raises a UserWarning."""
+
+
+class _LossScaler(Protocol):
+    def _end_step(self, params: Sequence[Parameter]) -> float | None:
+        """The factor that the gradients carry, or None if they overflowed."""
 
 
 def _listed(params: Any) -> tuple[list[Parameter], list[Parameter]]:
@@ -56,8 +61,8 @@ def _optimizer(given: Any, options: Mapping[str, Any] | None) -> Optimizer:
     return given
 
 
-def _store(given: Any) -> KVStore | None:
-    return given if given is None or isinstance(given, KVStore) else kvstore.create(given)
+def _store(given: Any) -> KVStoreBase | None:
+    return given if given is None or isinstance(given, KVStoreBase) else kvstore.create(given)
 
 
 class Trainer:
@@ -78,12 +83,14 @@ class Trainer:
     0.5
     """
 
+    _amp_loss_scaler: _LossScaler | None = None  # set by `contrib.amp.init_trainer`
+
     def __init__(
         self,
         params: Mapping[str, Parameter] | Iterable[Parameter],
         optimizer: str | Optimizer,
         optimizer_params: Mapping[str, Any] | None = None,
-        kvstore: str | KVStore | None = "device",
+        kvstore: str | KVStoreBase | None = "device",
         compression_params: Any = None,
         update_on_kvstore: bool | None = None,
     ) -> None:
@@ -180,11 +187,14 @@ class Trainer:
                     f"Trainer: no backward pass has reached {param.name} since its last update. "
                     "If the model uses only some parameters at a time, pass ignore_stale_grad=True"
                 )
-        self._optimizer.rescale_grad = self._scale / batch_size
+        scaler = self._amp_loss_scaler
+        loss_scale = 1.0 if scaler is None else scaler._end_step([param for _, param in ready])
+        self._optimizer.rescale_grad = self._scale / batch_size / (loss_scale or 1.0)
         recording = autograd.set_recording(False)
         try:
             for index, param in ready:
-                self._update(index, param)
+                if loss_scale is not None:
+                    self._update(index, param)
                 self._reduced.discard(index)
                 _mark_used(param)
         finally:
