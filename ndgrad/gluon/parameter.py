@@ -13,6 +13,7 @@ from ndgrad import autograd, initializer
 from ndgrad import ndarray as nd
 from ndgrad.autograd.gradients import GRAD_REQS
 from ndgrad.core.array import forget_history, unshare_from_tape
+from ndgrad.core.capture import traces, uncaptured
 from ndgrad.core.context import Context, as_context, current_context
 from ndgrad.core.dtypes import Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, call_site, naming, warn
@@ -106,6 +107,7 @@ class Parameter:
         request = request if self._differentiable else "null"
         if request != self._grad_req:
             self._grad_req = request
+            traces.outdate()
             self._attach_gradients()
             if request == "add":  # an earlier step's gradient must not be counted again
                 self.zero_grad()
@@ -174,7 +176,7 @@ class Parameter:
                 f"Parameter {self.name} has the incomplete shape {self.shape}. Run a batch through "
                 "the model first, or give the layer its input size (in_units, in_channels)"
             )
-        with autograd.pause():
+        with autograd.pause(), uncaptured():
             self._materialize(*self._deferred)
         self._deferred = None
 
@@ -187,6 +189,8 @@ class Parameter:
 
     def _install(self, values: NDArray, contexts: list[Context]) -> None:
         """Keep `values`, which nobody else holds, with a copy on each other device."""
+        if self._arrays:
+            traces.outdate()
         self._arrays = {ctx: values.as_in_context(ctx) for ctx in contexts}
         self._attach_gradients()
 
@@ -308,6 +312,7 @@ class Parameter:
     def cast(self, dtype: DTypeLike) -> None:
         """Change the dtype of the values and of the gradient."""
         self._dtype = as_dtype(dtype)
+        traces.outdate()
         for ctx, array in self._arrays.items():
             self._arrays[ctx] = array.astype(self._dtype)
             if array.grad is not None:

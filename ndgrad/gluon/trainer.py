@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from ndgrad import autograd, kvstore, optimizer
 from ndgrad.core.array import variable_of
+from ndgrad.core.capture import replayed
 from ndgrad.core.context import Context
 from ndgrad.core.disk import Path
 from ndgrad.core.errors import (
@@ -127,6 +128,7 @@ class Trainer:
         """The rate now, after any schedule."""
         return self._optimizer.learning_rate
 
+    @replayed
     def set_learning_rate(self, lr: float) -> None:
         """Set the rate, unless a scheduler does."""
         self._optimizer.set_learning_rate(lr)
@@ -137,11 +139,13 @@ class Trainer:
     def _trained(self) -> list[tuple[int, Parameter]]:
         return [(i, p) for i, p in enumerate(self._params) if p._grad_req != "null"]
 
+    @replayed
     def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """`allreduce_grads`, then `update`. Across ranks, `batch_size` counts all their rows."""
         self.allreduce_grads()
         self.update(batch_size, ignore_stale_grad)
 
+    @replayed
     def allreduce_grads(self) -> None:
         """Replace each fresh gradient by its sum over devices and ranks.
 
@@ -170,6 +174,7 @@ class Trainer:
                 _mark_used(param)
         self._reduced.update(i for i, _ in used)
 
+    @replayed
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """Update by the gradients over `batch_size`.
 
@@ -211,6 +216,7 @@ class Trainer:
                 self._updaters.append(Updater(self._optimizer))
             self._updaters[position](index, array.grad, array)
 
+    @replayed
     def clip_global_norm(self, max_norm: float) -> float:
         """Scale the gradients so that their joint norm is at most `max_norm`; return it as it was.
 

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 from numpy import asarray
 from numpy.typing import NDArray as HostArray
 
+from ndgrad.core.capture import replayed
 from ndgrad.core.errors import InvalidValueError, UnsupportedError, naming
 from ndgrad.ndarray import NDArray
 
@@ -92,10 +93,12 @@ class EvalMetric:
         self._kwargs = kwargs
         self.reset()
 
+    @replayed
     def update(self, labels: Any, preds: Any) -> None:
         """Take in a batch: an array of labels and one of predictions, or a list of each."""
         raise UnsupportedError(f"{type(self).__name__} has no update method")
 
+    @replayed
     def update_dict(self, label: Mapping[str, object], pred: Mapping[str, object]) -> None:
         """`update` with the arrays named by `label_names` and `output_names`, or with all."""
         self.update(
@@ -103,6 +106,7 @@ class EvalMetric:
             [pred[name] for name in self.output_names or pred],
         )
 
+    @replayed
     def reset(self) -> None:
         """Forget everything."""
         self.sum_metric: Any = 0.0
@@ -110,6 +114,7 @@ class EvalMetric:
         self.num_inst: Any = 0
         self.global_num_inst: Any = 0
 
+    @replayed
     def reset_local(self) -> None:
         """Forget what `get` reports, but not what `get_global` does."""
         self.sum_metric, self.num_inst = 0.0, 0
@@ -162,6 +167,7 @@ class PairMetric(EvalMetric):
     def _merged(self, total: Any, count: int, more: Any) -> Any:
         return total + more
 
+    @replayed
     def update(self, labels: Any, preds: Any) -> None:
         with naming(type(self).__name__):
             pairs = zip(*check_label_shapes(listed(labels), listed(preds)), strict=True)
@@ -199,20 +205,24 @@ class CompositeEvalMetric(EvalMetric):
         """One of the metrics."""
         return self.metrics[index]
 
+    @replayed
     def update(self, labels: Any, preds: Any) -> None:
         for metric in self.metrics:
             metric.update(labels, preds)
 
+    @replayed
     def update_dict(self, label: Mapping[str, object], pred: Mapping[str, object]) -> None:
         label = {name: label[name] for name in self.label_names or label}
         pred = {name: pred[name] for name in self.output_names or pred}
         for metric in self.metrics:
             metric.update_dict(label, pred)
 
+    @replayed
     def reset(self) -> None:
         for metric in self.metrics:
             metric.reset()
 
+    @replayed
     def reset_local(self) -> None:
         for metric in self.metrics:
             metric.reset_local()
@@ -248,6 +258,7 @@ class CustomMetric(PairMetric):
         config = {"feval": feval, "allow_extra_outputs": allow_extra_outputs}
         super().__init__(name, output_names, label_names, **config)
 
+    @replayed
     def update(self, labels: Any, preds: Any) -> None:
         count = len(listed(labels)) if self._allow_extra_outputs else None
         super().update(labels, listed(preds)[:count])

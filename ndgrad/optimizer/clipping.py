@@ -10,6 +10,7 @@ import numpy as np
 
 from ndgrad.core.array import check_write
 from ndgrad.core.backend import quiet_context
+from ndgrad.core.capture import replayed
 from ndgrad.core.context import CPU, Context
 from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.errors import call_site, naming
@@ -18,6 +19,7 @@ from ndgrad.operator.arguments import as_float
 from ndgrad.operator.updates.clipping import clip_by_norm, joint_norm
 
 
+@replayed
 def clip_global_norm(
     arrays: Iterable[NDArray], max_norm: float, check_isfinite: bool = True
 ) -> NDArray | float:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ndgrad.core.capture import replayed
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
 from ndgrad.ndarray import NDArray, zeros
@@ -35,6 +36,7 @@ class FusedOptimizer(Optimizer):
             )
         self.lazy_update = lazy_update
 
+    @replayed
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
         """Take one step: change `weight` and `state` in place. A refused step changes nothing."""
         if isinstance(index, (list, tuple)):
@@ -43,6 +45,7 @@ class FusedOptimizer(Optimizer):
         else:
             self._step(index, weight, grad, state)
 
+    @replayed
     def update_multi_precision(
         self, index: Index, weight: NDArray, grad: NDArray, state: State
     ) -> None:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 import numpy as np
 
 from ndgrad.core.array import check_write
+from ndgrad.core.capture import replayed
 from ndgrad.core.errors import (
     InvalidTypeError,
     InvalidValueError,
@@ -123,6 +124,7 @@ class Optimizer:
         """Another name for `idx2name`."""
         return self.idx2name
 
+    @replayed
     def set_learning_rate(self, lr: float) -> None:
         """Change the rate. An optimizer with a schedule refuses."""
         if self.lr_scheduler is not None:

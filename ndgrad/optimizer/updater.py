@@ -6,6 +6,7 @@ import io
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
+from ndgrad.core.capture import replayed
 from ndgrad.core.context import Context
 from ndgrad.core.disk import Path, accessing, replacing
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
@@ -28,6 +29,7 @@ class Updater:
         self.states: dict[Index, Any] = {}
         self.states_synced: dict[Index, bool] = {}  # whether a state is on its weight's device
 
+    @replayed
     def __call__(self, index: Index | Sequence[Index], grad: Any, weight: Any) -> None:
         if isinstance(index, (list, tuple)):
             lists = isinstance(grad, (list, tuple)) and isinstance(weight, (list, tuple))
