@@ -12,7 +12,7 @@ from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import MXNetError
 from ndgrad.core.spec import Spec, spec_of
 from ndgrad.core.storage import Storage
-from ndgrad.core.tape import Node, Source, Version, mode
+from ndgrad.core.tape import Node, Source, Version, count_write, mode
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -126,6 +126,8 @@ def wrap(
     array: A = object.__new__(kind)  # type: ignore[assignment]
     array._data, array._ctx, array._version, array._source = storage, ctx, version or [0, -1], None
     array._spec = spec_of(storage.shape, storage.dtype, stype, ctx)
+    if mode.capture is not None:
+        mode.capture.created(array)
     return array
 
 
@@ -166,7 +168,7 @@ def check_write(name: str, target: Array, *operands: object) -> None:
 def begin_write(name: str, target: Array, *operands: object) -> None:
     """Announce a write into `target`, made from `operands`. Every write starts here."""
     check_write(name, target, *operands)
-    target._version[0] += 1
+    count_write(target._version)
     if type(target._source) is Node:
         target._source = None  # the recorded history no longer leads to these values
 

@@ -12,6 +12,7 @@ from ndgrad.autograd import gradients, modes
 from ndgrad.core import storage
 from ndgrad.core.array import Variable, begin_write
 from ndgrad.core.backend import Buffer
+from ndgrad.core.capture import announce_read
 from ndgrad.core.context import Context, as_context
 from ndgrad.core.dtypes import as_dtype
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedError, naming
@@ -93,6 +94,7 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
         return np.asarray(self.asnumpy(), dtype)
 
     def __dlpack__(self, **options: object) -> Any:
+        announce_read()
         # On its own card, whose stream is the one that the consumer must wait for.
         return self._ctx._backend.run(lambda xp: self._dense("DLPack").__dlpack__(**options))
 
