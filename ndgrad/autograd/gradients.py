@@ -17,6 +17,7 @@ from ndgrad.core.tape import Source, count_write
 from ndgrad.operator.backward import Backward, record_call
 from ndgrad.operator.builtin import composite
 from ndgrad.operator.routes import announce_fallback
+from ndgrad.operator.sparse_sources import variable_spec
 
 GRAD_REQS = ("write", "add", "null")
 
@@ -73,6 +74,7 @@ def mark_variables(
 @composite("mark_variable", lambda *_: [], nests=True)
 def _mark(array: Array, buffer: Array, grad_req: str) -> None:
     array._source = Variable(buffer, grad_req)
+    array._source.spec = variable_spec(array, buffer)
     if grad_req == "null":
         array._source.parents = None  # so it is recorded as a constant
 
