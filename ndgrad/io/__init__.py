@@ -1,13 +1,16 @@
-"""Iterators over batches, from arrays and from text files."""
+"""Iterators over batches, from arrays, text files and image records."""
 
 from ndgrad.io.arrays import NDArrayIter
-from ndgrad.io.batches import DataBatch, DataDesc, DataIter, ResizeIter
+from ndgrad.io.batches import DataBatch, DataDesc, DataIter, MXDataIter
 from ndgrad.io.delimited import CSVIter
+from ndgrad.io.idx import MNISTIter
 from ndgrad.io.libsvm import LibSVMIter
+from ndgrad.io.wrappers import PrefetchingIter, ResizeIter
 from ndgrad.migration import explain_absent_parts
 
 __all__ = [
-    "CSVIter", "DataBatch", "DataDesc", "DataIter", "LibSVMIter", "NDArrayIter", "ResizeIter",
+    "CSVIter", "DataBatch", "DataDesc", "DataIter", "LibSVMIter", "MNISTIter", "MXDataIter",
+    "NDArrayIter", "PrefetchingIter", "ResizeIter",
 ]  # fmt: skip
 
 explain_absent_parts(__name__)

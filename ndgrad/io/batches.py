@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +11,8 @@ from numpy.typing import DTypeLike
 
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import InvalidTypeError, UnsupportedError
+from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import as_int
 
 
 class _NameAndShape(NamedTuple):
@@ -34,6 +37,16 @@ class DataDesc(_NameAndShape):
     def get_batch_axis(layout: str | None) -> int:
         """The position of "N" in a layout, or -1 if it has none."""
         return 0 if layout is None else layout.find("N")
+
+    @staticmethod
+    def get_list(
+        shapes: Iterable[tuple[str, Shape]], types: Iterable[tuple[str, DTypeLike]] | None
+    ) -> list[DataDesc]:
+        """Descriptions from pairs `(name, shape)` and, if given, pairs `(name, dtype)`."""
+        if types is None:
+            return [DataDesc(name, shape) for name, shape in shapes]
+        dtypes = dict(types)
+        return [DataDesc(name, shape, dtypes[name]) for name, shape in shapes]
 
 
 @dataclass(eq=False)
@@ -110,6 +123,12 @@ class BatchSource(DataIter):
         self._batch = batch or BatchSource._batch
         return batch is not None
 
+    def next(self) -> DataBatch:
+        batch, made = super().next(), self._batch
+        batch.bucket_key = made.bucket_key
+        batch.provide_data, batch.provide_label = made.provide_data, made.provide_label
+        return batch
+
     def getdata(self) -> Any:
         return self._batch.data
 
@@ -123,25 +142,33 @@ class BatchSource(DataIter):
         return self._batch.index
 
 
-class ResizeIter(BatchSource):
-    """Another iterator, cut short or repeated so that each pass has `size` batches."""
+class _OneArray(list[NDArray]):
+    """A list of one array, as released, with that array's attributes, since MXNet gives it bare."""
 
-    def __init__(self, data_iter: Any, size: int, reset_internal: bool = True) -> None:
-        super().__init__(data_iter.batch_size)
-        self.data_iter, self.size, self.reset_internal = data_iter, size, reset_internal
-        self.provide_data, self.provide_label = data_iter.provide_data, data_iter.provide_label
-        self._given = 0
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self[0], name)
 
-    def reset(self) -> None:
-        self._given = 0
-        if self.reset_internal:
-            self.data_iter.reset()
 
-    def _advance(self) -> DataBatch | None:
-        if self._given >= self.size:
-            return None
-        self._given += 1
-        if (batch := next(self.data_iter, None)) is None:
-            self.data_iter.reset()
-            batch = next(self.data_iter, None)
-        return batch
+class MXDataIter(BatchSource):
+    """The base of the iterators that read files. A batch has one data and one label array."""
+
+    provide_data: list[DataDesc]
+    provide_label: list[DataDesc]
+
+    def getdata(self) -> Any:
+        return self._batch.data and _OneArray(self._batch.data)
+
+    def getlabel(self) -> Any:
+        return self._batch.label and _OneArray(self._batch.label)
+
+    def next(self) -> DataBatch:
+        if not self.iter_next():
+            raise StopIteration
+        return self._batch
+
+
+def check_part(num_parts: int, part_index: int) -> None:
+    if as_int(part_index, "part_index", least=0) >= as_int(num_parts, "num_parts", least=1):
+        raise ValueError(f"part_index {part_index} is not below num_parts, {num_parts}")

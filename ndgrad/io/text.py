@@ -15,8 +15,7 @@ from ndgrad.core.backend import Buffer, quiet_context
 from ndgrad.core.disk import Path, accessing, as_path
 from ndgrad.core.dtypes import DType
 from ndgrad.core.errors import InvalidValueError, naming
-from ndgrad.io.batches import BatchSource, DataBatch
-from ndgrad.ndarray import NDArray
+from ndgrad.io.batches import DataBatch, MXDataIter, check_part
 from ndgrad.operator.arguments import as_int
 
 Row = TypeVar("Row")
@@ -128,16 +127,7 @@ class TextFile(Generic[Row]):
                 raise self.refusal(number, error) from None
 
 
-class _OneArray(list[NDArray]):
-    """A list of one array, as released, with that array's attributes, since MXNet gives it bare."""
-
-    def __getattr__(self, name: str) -> object:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return getattr(self[0], name)
-
-
-class TextIter(BatchSource):
+class TextIter(MXDataIter):
     """Streams batches from a data file and an optional label file."""
 
     def __init__(
@@ -151,8 +141,7 @@ class TextIter(BatchSource):
     ) -> None:
         with naming(data.reader):
             super().__init__(as_int(batch_size, "batch_size", least=1))
-            if as_int(part_index, "part_index", least=0) >= as_int(num_parts, "num_parts", least=1):
-                raise ValueError(f"part_index {part_index} is not below num_parts, {num_parts}")
+            check_part(num_parts, part_index)
         self._data, self._labels, self._round_batch = data, labels, round_batch
         self._span: tuple[int, int | None] = 0, None
         if num_parts > 1 or labels is not None:
@@ -183,17 +172,6 @@ class TextIter(BatchSource):
             rows += itertools.islice(itertools.cycle(self._pass()), pad)
         data, label = self._collate(*zip(*rows, strict=True))
         return DataBatch([data], [label], pad)
-
-    def getdata(self) -> Any:
-        return self._batch.data and _OneArray(self._batch.data)
-
-    def getlabel(self) -> Any:
-        return self._batch.label and _OneArray(self._batch.label)
-
-    def next(self) -> DataBatch:
-        if not self.iter_next():
-            raise StopIteration
-        return self._batch
 
     def _collate(self, rows: Sequence[Any], labels: Sequence[Any]) -> tuple[Any, Any]:
         """The arrays of a batch, with zeros after the given rows."""
