@@ -1,8 +1,8 @@
-"""Splitting batches between devices, clipping, and hooks."""
+"""Splitting batches between devices, clipping, downloads and hooks."""
 
 from __future__ import annotations
 
-import hashlib
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -10,11 +10,16 @@ from ndgrad import ndarray as nd
 from ndgrad.core.context import Context
 from ndgrad.core.disk import Path, accessing
 from ndgrad.core.errors import InvalidValueError
+from ndgrad.core.numpy_mode import is_np_shape
+from ndgrad.gluon.downloading import check_sha1, download
 from ndgrad.migration import explain_absent_parts
 from ndgrad.ndarray import NDArray
 from ndgrad.optimizer import clip_global_norm
 
-__all__ = ["HookHandle", "check_sha1", "clip_global_norm", "split_and_load", "split_data"]
+__all__ = [
+    "HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known",
+    "split_and_load", "split_data",
+]  # fmt: skip
 
 explain_absent_parts(__name__)
 
@@ -45,10 +50,17 @@ def split_and_load(
     return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list, strict=True)]
 
 
-def check_sha1(filename: Path, sha1_hash: str) -> bool:
-    """Whether a file has this SHA-1 digest."""
-    with accessing("check_sha1", filename) as path, open(path, "rb") as stream:
-        return hashlib.file_digest(stream, "sha1").hexdigest() == sha1_hash
+def replace_file(src: Path, dst: Path) -> None:
+    """Move `src` over `dst`, in one step."""
+    with accessing("replace_file", src):
+        os.replace(src, dst)
+
+
+def shape_is_known(shape: Sequence[int] | None) -> bool:
+    """Whether no size is unknown. That is marked by 0, or by -1 under NumPy's shapes."""
+    if is_np_shape():
+        return shape is not None and -1 not in shape
+    return bool(shape and min(shape) > 0)
 
 
 class HookHandle:
