@@ -1,0 +1,251 @@
+"""Word vectors: GloVe's, fastText's, or those in any text file."""
+
+from __future__ import annotations
+
+import array
+import codecs
+import json
+import os
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from importlib import resources
+from typing import ClassVar, TypedDict, TypeVar, Unpack
+
+import numpy as np
+
+from ndgrad import ndarray as nd
+from ndgrad.core.disk import Path, accessing
+from ndgrad.core.errors import InvalidValueError, naming, warn
+from ndgrad.gluon.contrib.data.vocabulary import UNKNOWN_INDEX, Vocabulary
+from ndgrad.gluon.downloading import cache_folder, fetch_published
+from ndgrad.ndarray import NDArray
+from ndgrad.recordio.files import MissingKeyError
+
+__all__ = [
+    "CompositeEmbedding", "CustomEmbedding", "FastText", "GloVe", "create",
+    "get_pretrained_file_names", "register",
+]  # fmt: skip
+
+# The checksums of the archives and files that Apache MXNet published.
+_PUBLISHED = json.loads((resources.files(__package__) / "published.json").read_bytes())
+
+Kind = TypeVar("Kind", bound="type[_TokenEmbedding]")
+Filler = Callable[..., NDArray]
+
+_kinds: dict[str, type[_TokenEmbedding]] = {}
+
+
+class _Tokens(TypedDict, total=False):
+    """The arguments of `Vocabulary`."""
+
+    counter: Mapping[str, int] | None
+    most_freq_count: int | None
+    min_freq: int
+    unknown_token: Hashable
+    reserved_tokens: Sequence[Hashable] | None
+
+
+def register(embedding_cls: Kind) -> Kind:
+    """Let `create` find a class of embedding by its name, in any case."""
+    _kinds[embedding_cls.__name__.lower()] = embedding_cls
+    return embedding_cls
+
+
+def _kind(name: str) -> type[_TokenEmbedding]:
+    if name.lower() not in _kinds:
+        raise MissingKeyError(f"there is no embedding {name!r}; there are {', '.join(_kinds)}")
+    return _kinds[name.lower()]
+
+
+def create(embedding_name: str, **kwargs: object) -> _TokenEmbedding:
+    """An embedding of the class "glove", "fasttext" or another that is registered."""
+    make: Callable[..., _TokenEmbedding] = _kind(embedding_name)
+    return make(**kwargs)
+
+
+def get_pretrained_file_names(
+    embedding_name: str | None = None,
+) -> list[str] | dict[str, list[str]]:
+    """The published files of one class of embedding, or of each by its name."""
+    if embedding_name is not None:
+        return list(_kind(embedding_name).pretrained_file_name_sha1)
+    return {name: list(kind.pretrained_file_name_sha1) for name, kind in _kinds.items()}
+
+
+def _vectors(path: str, delimiter: str, encoding: str) -> Iterator[tuple[str, list[float]]]:
+    """Each line's token and numbers."""
+    width = 0
+    if codecs.lookup(encoding).name == "utf-8":
+        encoding = "utf-8-sig"
+    with open(path, encoding=encoding) as lines:
+        for number, line in enumerate(lines, 1):
+            token, *cells = line.rstrip().split(delimiter)
+            is_count = number == 1 and len(cells) == 1 and (token + cells[0]).isdecimal()
+            if is_count or not line.strip():  # word2vec and fastText start with their two sizes
+                continue
+            try:
+                if not cells:
+                    raise ValueError(f"it has no elem_delim {delimiter!r}")
+                if len(cells) != (width := width or len(cells)):
+                    raise ValueError(f"it has {len(cells)} numbers, and earlier lines {width}")
+                yield token, list(map(float, cells))
+            except ValueError as error:
+                raise ValueError(f"line {number}: {error}") from None
+
+
+class _TokenEmbedding(Vocabulary):
+    """A vocabulary with a vector for each token."""
+
+    pretrained_file_name_sha1: ClassVar[dict[str, str]] = {}
+
+    _idx_to_vec: NDArray
+
+    @property
+    def idx_to_vec(self) -> NDArray:
+        """The vectors, as (tokens, `vec_len`)."""
+        return self._idx_to_vec
+
+    @property
+    def vec_len(self) -> int:
+        """The length of each vector."""
+        return self._idx_to_vec.shape[1]
+
+    def _load_embedding(
+        self, path: Path, elem_delim: str, init_unknown_vec: Filler, encoding: str = "utf8"
+    ) -> None:
+        values, rows, name = array.array("f"), dict[Hashable, int](), type(self).__name__
+        with accessing(name, path) as path, naming(f"{name}: {path}"):
+            for token, vector in _vectors(os.path.expanduser(path), elem_delim, encoding):
+                if token in rows:
+                    warn(f"{name}: {path} lists {token!r} twice; the first counts", topic=path)
+                    continue
+                rows[token] = len(rows)
+                values.extend(vector)
+            if not rows:
+                raise ValueError("it has no vectors")
+        width, unknown = len(values) // len(rows), rows.get(self.unknown_token, len(rows))
+        values.extend(init_unknown_vec(shape=width).asnumpy().tolist())
+        for known in rows:
+            if self._token_to_idx.setdefault(known, len(self)) == len(self):
+                self._idx_to_token.append(known)
+        order = [rows.get(each, unknown) for each in self._idx_to_token]
+        self._idx_to_vec = nd.array(np.asarray(values).reshape(-1, width)[order])
+
+    def _restrict(self, vocabulary: Vocabulary, sources: Sequence[_TokenEmbedding]) -> None:
+        """Take a vocabulary's tokens, with the sources' vectors side by side."""
+        if not isinstance(vocabulary, Vocabulary):
+            raise InvalidValueError(f"{type(self).__name__}: vocabulary must be a Vocabulary")
+        tokens = vocabulary.idx_to_token[UNKNOWN_INDEX + 1 :]
+        parts = [each.get_vecs_by_tokens([each.unknown_token, *tokens]) for each in sources]
+        self._idx_to_vec = nd.concat(*parts, dim=1)
+        self._idx_to_token = list(vocabulary.idx_to_token)
+        self._token_to_idx = dict(vocabulary.token_to_idx)
+        self._unknown_token = vocabulary.unknown_token
+        self._reserved_tokens = vocabulary.reserved_tokens
+
+    def get_vecs_by_tokens(
+        self, tokens: Hashable | list[Hashable], lower_case_backup: bool = False
+    ) -> NDArray:
+        """A token's vector, or a list's as rows. An unknown one may be tried in lower case."""
+        if not isinstance(tokens, list):
+            return self.get_vecs_by_tokens([tokens], lower_case_backup).reshape(-1)
+        known = self._token_to_idx
+        if lower_case_backup:
+            tokens = [token if token in known else str(token).lower() for token in tokens]
+        rows = [known.get(token, UNKNOWN_INDEX) for token in tokens]
+        return nd.take(self._idx_to_vec, nd.array(rows, self._idx_to_vec.ctx, np.int64))
+
+    def update_token_vectors(self, tokens: Hashable | list[Hashable], new_vectors: NDArray) -> None:
+        """Replace the vector of a token, or those of a list. Each must have an index already."""
+        listed = tokens if isinstance(tokens, list) else [tokens]
+        shape = len(listed), self.vec_len
+        with naming("update_token_vectors"):
+            if unknown := [token for token in listed if token not in self._token_to_idx]:
+                raise ValueError(f"the token {unknown[0]!r} is unknown")
+            if (1, *new_vectors.shape)[-2:] != shape or new_vectors.ndim > 2:
+                raise ValueError(f"needs vectors of shape {shape}, not {new_vectors.shape}")
+        rows = np.array([self._token_to_idx[token] for token in listed], np.int64)
+        self._idx_to_vec[rows] = new_vectors.reshape(shape)
+
+
+class CustomEmbedding(_TokenEmbedding):
+    """The vectors in a text file, each of whose lines has a token and numbers.
+
+    Args:
+        pretrained_file_path: The file.
+        elem_delim: What separates a line's token and numbers.
+        encoding: The file's.
+        init_unknown_vec: Given `shape`, makes the unknown token's vector, unless the file has one.
+        vocabulary: The tokens to keep, with their indices; by default, all in the file.
+    """
+
+    def __init__(
+        self,
+        pretrained_file_path: Path,
+        elem_delim: str = " ",
+        encoding: str = "utf8",
+        init_unknown_vec: Filler = nd.zeros,
+        vocabulary: Vocabulary | None = None,
+        **kwargs: Unpack[_Tokens],
+    ) -> None:
+        super().__init__(**kwargs)
+        self._load_embedding(pretrained_file_path, elem_delim, init_unknown_vec, encoding)
+        if vocabulary is not None:
+            self._restrict(vocabulary, [self])
+
+
+class _Published(CustomEmbedding):
+    pretrained_archive_name_sha1: ClassVar[dict[str, str]]
+    _folder: ClassVar[str]
+    _default: ClassVar[str]
+
+    def __init__(
+        self,
+        pretrained_file_name: str | None = None,
+        embedding_root: Path | None = None,
+        init_unknown_vec: Filler = nd.zeros,
+        vocabulary: Vocabulary | None = None,
+        **kwargs: Unpack[_Tokens],
+    ) -> None:
+        name, files = pretrained_file_name or self._default, self.pretrained_file_name_sha1
+        if name not in files:
+            raise MissingKeyError(
+                f"{type(self).__name__}: {name!r} is not among get_pretrained_file_names()"
+            )
+        path = os.path.join(cache_folder(embedding_root, "embeddings"), self._folder, name)
+        if not os.path.exists(path):
+            archives = self.pretrained_archive_name_sha1
+            archive = next(each for each in archives if name.startswith(each.removesuffix("zip")))
+            address = f"gluon/embeddings/{self._folder}/{archive}"
+            fetch_published(type(self).__name__, path, address, files | archives)
+        super().__init__(path, " ", "utf8", init_unknown_vec, vocabulary, **kwargs)
+
+
+@register
+class GloVe(_Published):
+    """GloVe's vectors (Pennington, Socher and Manning, 2014), by default "glove.840B.300d.txt".
+
+    The file is fetched into `embedding_root` if it is not there. See also `CustomEmbedding`.
+    """
+
+    _folder, _default = "glove", "glove.840B.300d.txt"
+    pretrained_archive_name_sha1 = _PUBLISHED["glove"]["archives"]
+    pretrained_file_name_sha1 = _PUBLISHED["glove"]["files"]
+
+
+@register
+class FastText(_Published):
+    """fastText's vectors (Bojanowski and others, 2016), by default "wiki.simple.vec"."""
+
+    _folder, _default = "fasttext", "wiki.simple.vec"
+    pretrained_archive_name_sha1 = _PUBLISHED["fasttext"]["archives"]
+    pretrained_file_name_sha1 = _PUBLISHED["fasttext"]["files"]
+
+
+class CompositeEmbedding(_TokenEmbedding):
+    """For each token of `vocabulary`, the vectors of one or more embeddings, end to end."""
+
+    def __init__(
+        self, vocabulary: Vocabulary, token_embeddings: _TokenEmbedding | list[_TokenEmbedding]
+    ) -> None:
+        sources = token_embeddings if isinstance(token_embeddings, list) else [token_embeddings]
+        self._restrict(vocabulary, sources)
