@@ -1,8 +1,10 @@
 """Arrays and the operators on them; also `ndgrad.nd`."""
 
 from ndgrad.core.context import waitall as waitall
+from ndgrad.ndarray import _internal as _internal
 from ndgrad.ndarray import contrib as contrib
 from ndgrad.ndarray import linalg as linalg
+from ndgrad.ndarray import op as op
 from ndgrad.ndarray import random as random
 from ndgrad.ndarray.creation import *
 from ndgrad.ndarray.files import *
@@ -10,12 +12,14 @@ from ndgrad.ndarray.interop import *
 from ndgrad.ndarray.ndarray import NDArray as NDArray
 from ndgrad.operator.conversion import *
 from ndgrad.operator.custom import Custom as Custom
+from ndgrad.operator.detection.regions import ROIPooling as ROIPooling
 from ndgrad.operator.elementwise.activations import *
 from ndgrad.operator.elementwise.arithmetic import *
 from ndgrad.operator.elementwise.comparison import *
 from ndgrad.operator.elementwise.maths import *
 from ndgrad.operator.elementwise.passthrough import *
 from ndgrad.operator.elementwise.selection import *
+from ndgrad.operator.extras.assigning import *
 from ndgrad.operator.indexing.coordinates import *
 from ndgrad.operator.indexing.sequences import *
 from ndgrad.operator.indexing.taking import *
@@ -42,6 +46,7 @@ from ndgrad.operator.reduction.picking import *
 from ndgrad.operator.reduction.product import *
 from ndgrad.operator.reduction.summaries import *
 from ndgrad.operator.reduction.sums import *
+from ndgrad.operator.sampling.densities import *
 from ndgrad.operator.sampling.discrete import *
 from ndgrad.operator.sampling.functions import *
 from ndgrad.operator.shape.axes import *
@@ -53,9 +58,12 @@ from ndgrad.operator.shape.reshaping import *
 from ndgrad.operator.shape.slices import *
 from ndgrad.operator.spatial.bitpacked import *
 from ndgrad.operator.spatial.convolution import *
+from ndgrad.operator.spatial.cropping import *
+from ndgrad.operator.spatial.patches import *
 from ndgrad.operator.spatial.pooling import *
 from ndgrad.operator.spatial.resampling import *
 from ndgrad.operator.spatial.spacing import *
+from ndgrad.operator.spatial.warping import *
 from ndgrad.operator.updates.adaptive import *
 from ndgrad.operator.updates.decoupled import *
 from ndgrad.operator.updates.descent import *

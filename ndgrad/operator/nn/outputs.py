@@ -24,7 +24,7 @@ from ndgrad.operator.tiers import widened
 
 __all__ = [
     "LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput", "MakeLoss",
-    "Softmax", "SoftmaxOutput",
+    "SVMOutput", "Softmax", "SoftmaxOutput",
 ]  # fmt: skip
 
 _NORMALIZATIONS = ("null", "batch", "valid")
@@ -103,6 +103,24 @@ def MAERegressionOutput(
 ) -> A:
     """The data, with the gradient of each example's mean absolute error."""
     return _absolute(data, label, params=(grad_scale,), out=out)
+
+
+@public("SVMOutput")
+def SVMOutput(
+    data: Array[A],
+    label: Array[A] | None = None,
+    margin: float = 1.0,
+    regularization_coefficient: float = 1.0,
+    use_linear: bool = False,
+    out: A | None = None,
+    name: str | None = None,
+) -> A:
+    """The data, with the gradient of a one-against-all hinge loss for the class numbers `label`.
+
+    A score's loss is `max(0, margin - score)` for the true class and `max(0, margin + score)` for
+    the others, squared unless `use_linear`, times `regularization_coefficient`.
+    """
+    return _svm(data, label, params=(margin, regularization_coefficient, use_linear), out=out)
 
 
 @public("MakeLoss")
@@ -213,6 +231,46 @@ _absolute = _regression("MAERegressionOutput", lambda xp, x: x, lambda xp, error
 _logistic = _regression(
     "LogisticRegressionOutput", widened(lambda xp, x: 1 / (1 + xp.exp(-x))), lambda xp, error: error
 )
+
+
+@builtin("SVMOutput", like_input, dtypes="float", indices=(1,), optional=(1,))
+def _svm(xp: Xp, x: Buffer, label: Buffer | None, *params: float) -> Buffer:
+    if label is not None:
+        refuse_unknown_classes(label, math.prod(x.shape[1:]), True)
+    return x
+
+
+@_svm.check
+def _check_svm(
+    x: Shaped,
+    label: Shaped | None,
+    margin: float,
+    regularization_coefficient: float,
+    use_linear: bool,
+) -> tuple[float, float, bool]:
+    if label is not None and math.prod(label.shape) != x.shape[0]:
+        raise ValueError(f"label must have {x.shape[0]} entries")
+    scale = as_float(regularization_coefficient, "regularization_coefficient")
+    return as_float(margin, "margin"), scale, bool(use_linear)
+
+
+@_svm.backward(saves=(OUTPUT, 1), once=True)
+def _backward_svm(
+    xp: Xp,
+    wrt: Wrt,
+    dy: Buffer,
+    y: Buffer,
+    label: Buffer,
+    margin: float,
+    scale: float,
+    linear: bool,
+) -> Gradients:
+    _require(label)
+    scores = y.reshape(len(y), math.prod(y.shape[1:]))
+    signs = xp.where(along(xp, scores, 1) == label.reshape(-1, 1) // 1, -1, 1).astype(y.dtype)
+    shortfalls = xp.maximum(margin + signs * scores, 0)
+    slopes = xp.sign(shortfalls) if linear else 2 * shortfalls
+    return (scale * signs * slopes).reshape(y.shape), None
 
 
 @builtin("MakeLoss", like_input, dtypes="float")

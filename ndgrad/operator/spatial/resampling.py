@@ -54,7 +54,7 @@ def UpSampling(
     return _nearest(*data, params=(scale, sample_type, multi_input_mode, num_args), out=out)
 
 
-def _image_size(x: Shaped | Shape) -> tuple[int, int]:
+def image_size(x: Shaped | Shape) -> tuple[int, int]:
     shape = x if isinstance(x, tuple) else x.shape
     if len(shape) != 4 or 0 in shape[2:]:
         raise ValueError(f"needs images as (batch, channels, height, width), not {shape}")
@@ -99,10 +99,10 @@ def _check_nearest(
         raise ValueError("sample_type 'bilinear' takes two inputs: the data and a weight")
     if num_args not in (None, len(images)):
         raise ValueError(f"num_args is {num_args}, but there are {len(images)} inputs")
-    size = tuple(n * as_int(scale, "scale", least=1) for n in _image_size(images[0]))
+    size = tuple(n * as_int(scale, "scale", least=1) for n in image_size(images[0]))
     shared = 1 if mode == "concat" else 2
     for x in images:
-        height, width = _image_size(x)
+        height, width = image_size(x)
         if size[0] % height or size[1] % width or x.shape[:shared] != images[0].shape[:shared]:
             raise ValueError(
                 f"{x.shape} cannot be enlarged to {images[0].shape[:shared]} by {size}"
@@ -124,7 +124,7 @@ _bilinear = convolution.define("BilinearUpSampling", correlation.images)
 
 @_bilinear.parameter_shapes
 def _bilinear_shapes(shape: Shape, scale: int, num_filter: int) -> dict[int, Shape]:
-    _image_size(shape)
+    image_size(shape)
     size = 2 * as_int(scale, "scale", least=1) - scale % 2
     return {1: (shape[1], 1, size, size)}
 
@@ -246,7 +246,7 @@ def _adaptive(xp: Xp, x: Buffer, size: Shape) -> Buffer:
 
 @_adaptive.check
 def _check_adaptive(x: Shaped, size: int | str | Shape) -> tuple[Shape]:
-    _image_size(x)
+    image_size(x)
     size = size[0] if isinstance(size, (tuple, list)) and len(size) == 1 else size
     return (as_sizes(size, 2, "output_size", 1, default=1),)
 
@@ -299,9 +299,9 @@ def _check_resize(
     one_of(mode, ("size", "odd_scale", "like", *_PARITIES), "mode")
     if (mode == "like") == (like is None):
         raise ValueError("the mode 'like' and a second input go together")
-    old = _image_size(x)
+    old = image_size(x)
     size = (
-        tuple(map(_new_size, old, given, scales, [mode] * 2)) if like is None else _image_size(like)
+        tuple(map(_new_size, old, given, scales, [mode] * 2)) if like is None else image_size(like)
     )
     if min(size) < 1:
         raise ValueError(f"the new size would be {size}")

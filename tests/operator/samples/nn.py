@@ -96,6 +96,18 @@ SAMPLES = [
             nd.MAERegressionOutput,
         )
     ),
+    *(
+        Sample(
+            with_gradient(nd.SVMOutput), normal(3, 4), fixed([3, 0, 1]), order=0, use_linear=each
+        )
+        for each in (False, True)
+    ),
+    Sample(nd.contrib.interleaved_matmul_selfatt_qk, normal(3, 2, 12), heads=2),
+    Sample(
+        nd.contrib.interleaved_matmul_selfatt_valatt, normal(3, 2, 12), normal(4, 3, 3), heads=2
+    ),
+    Sample(nd.contrib.interleaved_matmul_encdec_qk, normal(5, 2, 6), normal(3, 2, 12), heads=2),
+    Sample(nd.contrib.interleaved_matmul_encdec_valatt, normal(3, 2, 12), normal(4, 5, 3), heads=2),
     Sample(with_gradient(nd.MakeLoss), normal(3, 2), order=0, normalization="valid"),
     Sample(nd.ctc_loss, normal(5, 2, 4), fixed([[1, 1, 3], [2, 0, 0]]), order=1),
     Sample(

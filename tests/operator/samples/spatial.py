@@ -1,5 +1,5 @@
 from ndgrad import nd
-from tests.operator.sample import Sample, fixed, normal, positive
+from tests.operator.sample import Sample, fixed, normal, positive, uniform
 
 SAMPLES = [
     Sample(
@@ -93,6 +93,50 @@ SAMPLES = [
         normal(1, 1, 2, 5),
         mode="like",
         align_corners=False,
+    ),
+    Sample(nd.Crop, normal(2, 2, 4, 5), h_w=(2, 3), offset=(1, 2)),
+    Sample(nd.Crop, normal(2, 2, 4, 5), normal(1, 1, 3, 2), center_crop=True),
+    Sample(nd.im2col, normal(2, 2, 5, 4), kernel=(3, 2), stride=(2, 1), dilate=(1, 2), pad=(1, 0)),
+    Sample(nd.col2im, normal(2, 6, 4), output_size=(7,), kernel=(3,), stride=(2,), pad=(1,)),
+    Sample(nd.Correlation, normal(2, 2, 3, 4), normal(2, 2, 3, 4), pad_size=1),
+    Sample(
+        nd.Correlation,
+        normal(1, 2, 7, 5),
+        normal(1, 2, 7, 5),
+        kernel_size=3,
+        max_displacement=3,
+        stride1=2,
+        stride2=2,
+        pad_size=2,
+        is_multiply=False,
+    ),
+    Sample(nd.BilinearSampler, normal(2, 3, 4, 5), uniform(-1.5, 1.5, 2, 2, 3, 2)),
+    Sample(nd.GridGenerator, normal(2, 6), transform_type="affine", target_shape=(3, 4)),
+    Sample(nd.GridGenerator, normal(2, 2, 3, 4), transform_type="warp"),
+    Sample(nd.SpatialTransformer, normal(2, 2, 4, 5), uniform(-1, 1, 2, 6), target_shape=(2, 3)),
+    Sample(
+        nd.contrib.DeformableConvolution,
+        normal(2, 4, 4, 5),
+        uniform(-1.5, 1.5, 2, 8, 3, 3),
+        normal(6, 2, 2, 1),
+        normal(6),
+        kernel=(2, 1),
+        stride=(1, 2),
+        num_filter=6,
+        num_group=2,
+        num_deformable_group=2,
+    ),
+    Sample(
+        nd.contrib.ModulatedDeformableConvolution,
+        normal(2, 2, 3, 4),
+        uniform(-1.5, 1.5, 2, 8, 3, 3),
+        normal(2, 4, 3, 3),
+        normal(3, 2, 2, 2),
+        kernel=(2, 2),
+        dilate=(2, 1),
+        pad=(1, 0),
+        num_filter=3,
+        no_bias=True,
     ),
     Sample(nd.dilate, normal(2, 3, 2), strides=(1, 3, 2)),
     Sample(nd.scale_shift, normal(2, 3, 4), normal(3), normal(3)),

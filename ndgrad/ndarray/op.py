@@ -1,0 +1,14 @@
+"""`nd.op`: the registry's functions under the names that do not begin with an underscore."""
+
+from ndgrad.operator.registry import FUNCTIONS
+from ndgrad.operator.routes import Kernel
+
+
+def __getattr__(name: str) -> Kernel:
+    if name.startswith("_") or name not in FUNCTIONS:
+        raise AttributeError(f"ndgrad has no operator nd.op.{name}")
+    return FUNCTIONS[name].call
+
+
+def __dir__() -> list[str]:
+    return [name for name in FUNCTIONS if not name.startswith("_")]

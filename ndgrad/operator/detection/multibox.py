@@ -1,0 +1,318 @@
+"""The anchors, training targets and detections of a single-shot detector (SSD)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ndgrad.core.array import A, Array
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
+from ndgrad.core.spec import Shaped
+from ndgrad.operator.arguments import as_float, as_int
+from ndgrad.operator.builtin import builtin
+from ndgrad.operator.detection.geometry import (
+    Floats,
+    as_floats,
+    converted,
+    decoded,
+    encoded,
+    overlaps,
+)
+from ndgrad.operator.detection.matching import greedy_pairs
+from ndgrad.operator.detection.suppression import picked, ranked, survivors
+from ndgrad.operator.dispatch import Out
+from ndgrad.operator.nn.probabilities import normalized_exp
+from ndgrad.operator.plan import Inferred
+from ndgrad.operator.registry import public
+from ndgrad.operator.tiers import widened
+
+__all__ = ["MultiBoxDetection", "MultiBoxPrior", "MultiBoxTarget"]
+
+_LEAST_OVERLAP = 1e-6  # at which a true box claims its best anchor
+
+
+@public("MultiBoxPrior", "_contrib_MultiBoxPrior")
+def MultiBoxPrior(
+    data: Array[A],
+    sizes: float | Sequence[float] = (1.0,),
+    ratios: float | Sequence[float] = (1.0,),
+    clip: bool = False,
+    steps: Sequence[float] = (-1.0, -1.0),
+    offsets: Sequence[float] = (0.5, 0.5),
+    out: A | None = None,
+    name: str | None = None,
+) -> A:
+    """Anchors around each cell of an NCHW feature map, as (1, anchors, 4) corners from 0 to 1.
+
+    A cell has one for each of `sizes` at the first of `ratios` (width over height), and then one
+    for each other ratio at the first size. Cell (i, j) is centred at `(i + offsets[0]) * steps[0]`
+    down and `(j + offsets[1]) * steps[1]` across. Negative steps spread the cells over the image.
+
+    >>> mx.nd.contrib.MultiBoxPrior(mx.nd.zeros((1, 1, 1, 1)), sizes=[0.5]).asnumpy()
+    array([[[0.25, 0.25, 0.75, 0.75]]], dtype=float32)
+    """
+    return _prior(data, params=(sizes, ratios, clip, steps, offsets), out=out)
+
+
+def anchor_shapes(sizes: Floats, ratios: Floats) -> list[tuple[float, float]]:
+    """The width and height of each of a cell's anchors, in a square image."""
+    pairs = [(size, ratios[0]) for size in sizes] + [(sizes[0], ratio) for ratio in ratios[1:]]
+    return [(size * math.sqrt(ratio), size / math.sqrt(ratio)) for size, ratio in pairs]
+
+
+def _prior_shape(x: Shaped, corners: list[Floats], *params: object) -> Shape:
+    return 1, x.shape[2] * x.shape[3] * len(corners), 4
+
+
+@builtin("MultiBoxPrior", _prior_shape, dtypes="float", flat=True)
+def _prior(
+    xp: Xp, x: Buffer, corners: list[Floats], clip: bool, steps: Floats, offsets: Floats
+) -> Buffer:
+    down, across = ((xp.arange(x.shape[2 + i]) + offsets[i]) * steps[i] for i in (0, 1))
+    anchors = xp.asarray(corners) + across[:, None, None] * xp.asarray([1, 0, 1, 0])
+    anchors = anchors + down[:, None, None, None] * xp.asarray([0, 1, 0, 1])
+    return (xp.clip(anchors, 0, 1) if clip else anchors).astype(x.dtype).reshape(1, -1, 4)
+
+
+@_prior.check
+def _check_prior(
+    x: Shaped, sizes: object, ratios: object, clip: bool, steps: object, offsets: object
+) -> tuple[list[Floats], bool, Floats, Floats]:
+    if x.ndim != 4 or 0 in x.shape[2:]:
+        raise ValueError("data must be (batch, channels, height, width)")
+    height, width = x.shape[2:]
+    shapes = anchor_shapes(
+        as_floats(sizes, "sizes", positive=True), as_floats(ratios, "ratios", positive=True)
+    )
+    halves = [(w * height / width / 2, h / 2) for w, h in shapes]
+    steps = as_floats(steps, "steps", 2)
+    if min(steps) <= 0 < max(steps):
+        raise ValueError(f"steps must both be positive, or neither, not {steps}")
+    steps = steps if min(steps) > 0 else (1 / height, 1 / width)
+    return [(-w, -h, w, h) for w, h in halves], bool(clip), steps, as_floats(offsets, "offsets", 2)
+
+
+@public("MultiBoxTarget", "_contrib_MultiBoxTarget")
+def MultiBoxTarget(
+    anchor: Array[A],
+    label: Array[A],
+    cls_pred: Array[A],
+    overlap_threshold: float = 0.5,
+    ignore_label: float = -1.0,
+    negative_mining_ratio: float = -1.0,
+    negative_mining_thresh: float = 0.5,
+    minimum_negative_samples: int = 0,
+    variances: Sequence[float] = (0.1, 0.1, 0.2, 0.2),
+    out: Out[A] = None,
+    name: str | None = None,
+) -> list[A]:
+    """What each anchor should predict: offsets and their mask, (batch, 4 * n), and classes.
+
+    Each true box claims its best anchor, and any other anchor takes the box that it overlaps by
+    more than a positive `overlap_threshold`. The classes are (batch, n): the box's class plus 1, 0
+    for the background, or `ignore_label`, which an image without boxes has throughout.
+
+    Args:
+        anchor: (1, n, 4) corners.
+        label: (batch, m, 5 or more): a class and corners. The first class of -1 ends an image's.
+        cls_pred: (batch, classes, n) scores before the softmax, with the background first.
+        negative_mining_ratio: If positive, only this many background anchors count for each
+            matched one, and at least `minimum_negative_samples`. They are those least predicted as
+            background, among those whose overlaps are below `negative_mining_thresh`.
+        variances: The four offsets are divided by these.
+    """
+    mining = negative_mining_ratio, negative_mining_thresh, minimum_negative_samples
+    params = overlap_threshold, ignore_label, *mining, variances
+    return _target.call_list(anchor, label, cls_pred, params=params, out=out)
+
+
+class _Assignment(NamedTuple):
+    overlap_threshold: float
+    ignore_label: float
+    negative_mining_ratio: float
+    negative_mining_thresh: float
+    minimum_negative_samples: int
+    variances: Floats
+
+
+def _hardest(xp: Xp, scores: Buffer, candidates: Buffer, counts: Buffer) -> Buffer:
+    """In each image, the `counts` candidates to which `scores` give the background least."""
+    doubts = -normalized_exp(xp, scores, None, 1, 1.0, True)[:, 0]
+    order, found = ranked(xp, doubts, candidates, max(1, counts.max().item()))
+    images, ranks = xp.nonzero(xp.arange(order.shape[1]) < xp.minimum(found, counts)[:, None])
+    chosen = xp.zeros_like(candidates)
+    chosen[images, order[images, ranks]] = True
+    return chosen
+
+
+def _target_shapes(anchors: Shaped, label: Shaped, *others: object) -> list[Inferred]:
+    batch, count = label.shape[0], anchors.shape[1]
+    return [(batch, 4 * count), (batch, 4 * count), (batch, count)]
+
+
+@builtin(
+    "MultiBoxTarget", _target_shapes, dtypes="float", flat=True, attributes=_Assignment._fields
+)
+@widened
+def _target(
+    xp: Xp, anchors: Buffer, label: Buffer, scores: Buffer, rules: _Assignment
+) -> list[Buffer]:
+    batch, count = len(label), anchors.shape[1]
+    offsets, mask = (xp.zeros((batch, count, 4), anchors.dtype) for _ in range(2))
+    classes = xp.full((batch, count), rules.ignore_label, anchors.dtype)
+    real = xp.cumsum(label[..., 0] == -1, 1) == 0
+    if longest := real.any(axis=0).sum().item():
+        boxes = label[:, :longest, 1:5].reshape(1, batch * longest, 4)
+        ious = overlaps(xp, boxes, anchors).reshape(batch, longest, count)
+        ious[~real[:, :longest]] = -1
+        best, matches = ious.max(axis=1), ious.argmax(axis=1)
+        positive = best > (rules.overlap_threshold if rules.overlap_threshold > 0 else np.inf)
+        images, claimants, claimed = greedy_pairs(xp, ious, _LEAST_OVERLAP)
+        positive[images, claimed], matches[images, claimed] = True, claimants
+        negative = ~positive & real[:, :1]
+        if rules.negative_mining_ratio > 0:
+            wanted = xp.minimum(positive.sum(axis=1) * rules.negative_mining_ratio, count)
+            wanted = xp.maximum(wanted.astype(np.int64), rules.minimum_negative_samples)
+            negative &= best < rules.negative_mining_thresh
+            negative = _hardest(xp, scores, negative, wanted)
+        classes[negative] = 0
+        images, places = xp.nonzero(positive)
+        truths = label[images, matches[images, places]]
+        pair = (converted(xp, x, "corner", "center") for x in (truths[:, 1:5], anchors[0][places]))
+        offsets[images, places] = encoded(xp, *pair) / xp.asarray(rules.variances, anchors.dtype)
+        mask[images, places], classes[images, places] = 1, truths[:, 0] + 1
+    return [offsets.reshape(batch, 4 * count), mask.reshape(batch, 4 * count), classes]
+
+
+def _anchor_count(anchors: Shaped) -> int:
+    if anchors.ndim != 3 or anchors.shape[::2] != (1, 4) or not anchors.shape[1]:
+        raise ValueError("anchor must be (1, n, 4), with at least one anchor")
+    return anchors.shape[1]
+
+
+@_target.check
+def _check_target(
+    anchors: Shaped, label: Shaped, scores: Shaped, *params: object
+) -> tuple[_Assignment]:
+    given, count = _Assignment._make(params), _anchor_count(anchors)
+    if label.ndim != 3 or label.shape[2] < 5:
+        raise ValueError("label must be (batch, boxes, 5 or more)")
+    if scores.ndim != 3 or scores.shape[::2] != (label.shape[0], count) or not scores.shape[1]:
+        raise ValueError(f"cls_pred must be ({label.shape[0]}, classes, {count})")
+    checked = _Assignment(
+        as_float(given.overlap_threshold, "overlap_threshold"),
+        as_float(given.ignore_label, "ignore_label"),
+        as_float(given.negative_mining_ratio, "negative_mining_ratio"),
+        as_float(given.negative_mining_thresh, "negative_mining_thresh"),
+        as_int(given.minimum_negative_samples, "minimum_negative_samples", least=0),
+        as_floats(given.variances, "variances", 4, positive=True),
+    )
+    return (checked,)
+
+
+@public("MultiBoxDetection", "_contrib_MultiBoxDetection")
+def MultiBoxDetection(
+    cls_prob: Array[A],
+    loc_pred: Array[A],
+    anchor: Array[A],
+    clip: bool = True,
+    threshold: float = 0.01,
+    background_id: int = 0,
+    nms_threshold: float = 0.5,
+    force_suppress: bool = False,
+    variances: Sequence[float] = (0.1, 0.1, 0.2, 0.2),
+    nms_topk: int = -1,
+    out: A | None = None,
+    name: str | None = None,
+) -> A:
+    """Predictions as (batch, n, 6) rows of class, score and corners, the best first.
+
+    Each anchor proposes its likeliest class, numbered without the background. A row whose class is
+    -1 is no detection.
+
+    Args:
+        cls_prob: (batch, classes, n) probabilities.
+        loc_pred: (batch, 4 * n) offsets, which are multiplied by `variances`.
+        anchor: (1, n, 4) corners.
+        clip: Keep the corners from 0 to 1.
+        threshold: The least score that counts.
+        background_id: The background's place among the classes.
+        nms_threshold: A box goes if its intersection over union with a better one of its class, or
+            of any with `force_suppress`, reaches this. If it is not above 0 and at most 1, rows are
+            neither suppressed nor sorted.
+        nms_topk: If positive, only this many of the best rows count.
+    """
+    params = clip, threshold, background_id, nms_threshold, force_suppress, variances, nms_topk
+    return _detection(cls_prob, loc_pred, anchor, params=params, out=out)
+
+
+class _Selection(NamedTuple):
+    clip: bool
+    threshold: float
+    background_id: int
+    nms_threshold: float
+    force_suppress: bool
+    variances: Floats
+    nms_topk: int
+
+
+@builtin(
+    "MultiBoxDetection",
+    lambda scores, *_: (*scores.shape[::2], 6),
+    dtypes="float",
+    flat=True,
+    attributes=_Selection._fields,
+)
+@widened
+def _detection(
+    xp: Xp, probabilities: Buffer, offsets: Buffer, anchors: Buffer, rules: _Selection
+) -> Buffer:
+    (batch, _, count), dtype, at = probabilities.shape, anchors.dtype, rules.background_id
+    objects = probabilities[:, 1:]
+    if at:
+        objects = xp.concatenate([probabilities[:, :at], probabilities[:, at + 1 :]], 1)
+    scores = objects.max(axis=1)
+    valid = scores >= rules.threshold
+    images, sources = xp.nonzero(valid)
+    shifts = offsets.reshape(batch, count, 4)[images, sources] * xp.asarray(rules.variances, dtype)
+    boxes = decoded(xp, shifts, converted(xp, anchors[0][sources], "corner", "center"))
+    labels = objects[images, :, sources].argmax(axis=1).astype(dtype)
+    columns = labels[:, None], scores[images, sources][:, None]
+    rows = xp.concatenate([*columns, xp.clip(boxes, 0, 1) if rules.clip else boxes], 1)
+    y = xp.full((batch, count, 6), -1, dtype)
+    y[images, xp.cumsum(valid, 1)[images, sources] - 1] = rows
+    if not 0 < rules.nms_threshold <= 1:
+        return y
+    order, counts = ranked(xp, y[..., 1], y[..., 0] >= 0, rules.nms_topk)
+    best, size = picked(xp, y, order), order.shape[1]
+    classes = xp.zeros(order.shape, dtype) if rules.force_suppress else best[..., 0]
+    just_below = float(np.nextafter(dtype.type(rules.nms_threshold), dtype.type(0)))
+    kept = survivors(xp, best[..., 2:], classes, counts, just_below, count)
+    y[:, :size] = xp.where((xp.arange(size) < counts[:, None])[..., None], best, -1)
+    y[:, :size, 0], y[:, size:, 0] = xp.where(kept, best[..., 0], -1), -1
+    return y
+
+
+@_detection.check
+def _check_detection(
+    probabilities: Shaped, offsets: Shaped, anchors: Shaped, *params: object
+) -> tuple[_Selection]:
+    given, count = _Selection._make(params), _anchor_count(anchors)
+    if probabilities.shape[2:] != (count,) or probabilities.shape[1] < 2:
+        raise ValueError(f"cls_prob must be (batch, 2 or more classes, {count})")
+    batch, classes, _ = probabilities.shape
+    if offsets.shape != (batch, 4 * count):
+        raise ValueError(f"loc_pred must have shape {(batch, 4 * count)}")
+    if as_int(given.background_id, "background_id", least=0) >= classes:
+        raise ValueError(f"background_id is {given.background_id}, but there are {classes} classes")
+    checked = given._replace(
+        threshold=as_float(given.threshold, "threshold"),
+        nms_threshold=as_float(given.nms_threshold, "nms_threshold"),
+        variances=as_floats(given.variances, "variances", 4, positive=True),
+        nms_topk=as_int(given.nms_topk, "nms_topk"),
+    )
+    return (checked,)

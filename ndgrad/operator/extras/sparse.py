@@ -1,0 +1,111 @@
+"""Operators that MXNet's sparse models call."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ndgrad.core.array import A, Array
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import INT64, Shape
+from ndgrad.core.spec import Shaped
+from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, stored_values, stype_of, to_dense
+from ndgrad.core.tape import Wrt
+from ndgrad.operator.arguments import Axes, as_axis, reduced_shape
+from ndgrad.operator.builtin import builtin, last_shape
+from ndgrad.operator.indexing.taking import Embedding
+from ndgrad.operator.kernels.patterns import values_at
+from ndgrad.operator.kernels.totals import totals
+from ndgrad.operator.plan import Fusion, Typed
+from ndgrad.operator.reduction.family import reduction
+from ndgrad.operator.registry import public
+
+__all__ = ["SparseEmbedding", "getnnz"]
+
+
+@public("Embedding", "_contrib_SparseEmbedding")
+def SparseEmbedding(
+    data: Array[A],
+    weight: Array[A],
+    input_dim: int | None = None,
+    output_dim: int | None = None,
+    dtype: DTypeLike | None = None,
+    sparse_grad: bool = True,
+    out: A | None = None,
+    name: str | None = None,
+) -> A:
+    """The older name of `Embedding` with a row-sparse gradient."""
+    return Embedding(data, weight, input_dim, output_dim, dtype, sparse_grad, out)
+
+
+def _squares(xp: Xp, x: Storage, axis: Axes) -> Storage:
+    values = xp.square(stored_values(x), dtype=np.promote_types(x.dtype, np.float32))
+    return totals(xp, x.with_data(values) if isinstance(x, Sparse) else values, axis)
+
+
+@builtin("_square_sum", last_shape, dtypes="float", fusion=Fusion.REDUCTION)
+def _sum_of_squares(xp: Xp, x: Storage, axis: Axes, shape: Shape) -> Buffer:
+    return to_dense(xp, _squares(xp, x, axis)).reshape(shape).astype(x.dtype)
+
+
+def each_row_gives_a_row(x: Shaped, axis: Axes, shape: Shape) -> bool:
+    return 0 not in axis and len(shape) == x.ndim
+
+
+@_sum_of_squares.route("row_sparse", gives="row_sparse", when=each_row_gives_a_row)
+def _sum_of_squares_by_row(xp: Xp, x: RowSparse, axis: Axes, shape: Shape) -> Storage:
+    return _squares(xp, x, axis).astype(x.dtype)
+
+
+_sum_of_squares.route("sparse", gives="default")(_sum_of_squares.kernel)
+
+
+@_sum_of_squares.backward(saves=(0,))
+def _backward_squares(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
+    return x * (2 * dy.reshape(reduced_shape(x.shape, axis)))  # type: ignore[no-any-return]
+
+
+@_backward_squares.route("any", "sparse", gives="same")
+def _backward_sparse(xp: Xp, wrt: Wrt, dy: Storage, x: Sparse, axis: Axes, shape: Shape) -> Sparse:
+    if (
+        isinstance(dy, RowSparse)
+        and isinstance(x, RowSparse)
+        and each_row_gives_a_row(x, axis, shape)
+    ):
+        heads = dy.take(xp, x.indices)
+    else:
+        heads = values_at(xp, to_dense(xp, dy).reshape(reduced_shape(x.shape, axis)), x)
+    return x.with_data(x.data * (2 * heads))
+
+
+_square_sum = reduction(
+    _sum_of_squares,
+    "The sum of the squares. With `keepdims`, a row-sparse array that keeps its rows stays so.",
+)
+
+
+@public("getnnz", "_contrib_getnnz")
+def getnnz(
+    data: Array[A], axis: int | None = None, out: A | None = None, name: str | None = None
+) -> A:
+    """How many entries a CSR array stores, zeros included: in all, or along `axis`. It is int64."""
+    return _getnnz(data, params=(axis,), out=out)
+
+
+@builtin(
+    "getnnz", lambda x, axis: Typed((1 if axis is None else x.shape[1 - axis],), INT64), flat=True
+)
+def _getnnz(xp: Xp, x: Csr, axis: int | None) -> Buffer:
+    if axis is None:
+        return xp.full(1, x.size, np.int64)
+    return to_dense(xp, totals(xp, x.with_data(xp.ones(x.size, np.int64)), (axis,))).reshape(-1)
+
+
+@_getnnz.check
+def _check_getnnz(x: Csr, axis: int | None) -> tuple[int | None]:
+    if stype_of(x) != "csr":
+        raise TypeError("needs a CSR array")
+    return (None if axis is None else as_axis(axis, 2),)
+
+
+_getnnz.route("csr", gives="default")(_getnnz.kernel)
