@@ -29,8 +29,11 @@ class Cublas:
     def __init__(self, note_work):
         self._mode, self._note_work = 0, note_work
 
-    def getMathMode(self, handle):
-        return self._mode
+    def create(self):
+        return 1
+
+    def destroy(self, handle):
+        """There is nothing to free."""
 
     def setMathMode(self, handle, mode):
         self._mode = mode

@@ -14,6 +14,7 @@ import pytest
 import ndgrad as mx
 from ndgrad.core import backend
 from ndgrad.operator import tiers
+from ndgrad.operator.cuda import matmul
 
 DEVICES = {"cpu": ["portable", "tuned", "strict"], "gpu": ["gpu-portable", "gpu-tuned"]}
 
@@ -57,5 +58,6 @@ def strict_cards():
         mock.patch.object(backend, "load_cupy", strict_device.modules),
         mock.patch.object(backend, "find_cards", lambda: (2, "")),
         mock.patch.dict(backend.CARDS, clear=True),
+        mock.patch.object(matmul, "_handles", matmul._Handles()),  # apart from a real card's
     ):
         yield

@@ -357,9 +357,7 @@ def modules():
         from_dlpack=_from_dlpack,
         RawKernel=_raw_kernel,
         get_default_memory_pool=lambda: pool,
-        cuda=types.SimpleNamespace(
-            Device=Device, runtime=runtime, cublas=Cublas(note_work), get_cublas_handle=lambda: 1
-        ),
+        cuda=types.SimpleNamespace(Device=Device, runtime=runtime, cublas=Cublas(note_work)),
         random=types.SimpleNamespace(default_rng=_default_rng),
     )
     device_scipy = types.SimpleNamespace(

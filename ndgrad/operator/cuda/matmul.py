@@ -7,6 +7,8 @@ cuBLAS can read them all where they lie.
 from __future__ import annotations
 
 import functools
+import threading
+import weakref
 from types import ModuleType
 from typing import NamedTuple, cast
 
@@ -28,6 +30,25 @@ _ADDRESSES = {
     dtype: (pair.ctypes.data, pair[1:].ctypes.data) for dtype, pair in _ZERO_AND_ONE.items()
 }
 MOST_ENTRIES = 2**31 - 1  # along one axis
+
+
+class _Handles(threading.local):
+    """Our own, one for each thread and card, because CuPy resets the math mode of its handles."""
+
+    def __init__(self) -> None:
+        self._made: dict[int, int] = {}
+
+    def current(self, cuda: ModuleType) -> int:
+        card = cuda.runtime.getDevice()
+        if card not in self._made:
+            self._made[card] = handle = cuda.cublas.create()
+            weakref.finalize(threading.current_thread(), cuda.cublas.destroy, handle).atexit = False
+            # Otherwise the parts of a split sum may be added up in float16.
+            cuda.cublas.setMathMode(handle, _NO_REDUCED_PRECISION_REDUCTION)
+        return self._made[card]
+
+
+_handles = _Handles()
 
 
 class _Matrices(NamedTuple):
@@ -63,34 +84,33 @@ class Gemm:
     """
 
     def __init__(self, xp: Xp, a: Buffer, b: Buffer, out: Buffer, add: bool = False) -> None:
-        self._cuda = cast(ModuleType, xp).cuda
+        cuda, real = cast(ModuleType, xp).cuda, real_type(a.dtype)
         (a, left), (b, right) = _readable(xp, a), _readable(xp, b)
         result = _matrices(out.shape, out.strides, out.itemsize)
         assert result is not None and not result.transposed
         # cuBLAS counts columns first, so it is asked for the transpose: b.T @ a.T.
-        self._operands = (b, right), (a, left), (out, result)
-        self._sizes = right.transposed, left.transposed, b.shape[-1], *a.shape[-2:]
-        self._add, self._count = add, len(out) if out.ndim == 3 else 1
+        sizes = right.transposed, left.transposed, b.shape[-1], *a.shape[-2:]
+        self._run, self._head = cuda.cublas.gemmStridedBatchedEx, (_handles.current(cuda), *sizes)
+        self._factors, self._count = _ADDRESSES[real], len(out) if out.ndim == 3 else 1
+        self._arrays, self._add, self._compute = (a, b, out), add, _COMPUTE_TYPES[real]
+        self._operands = _operand(b, right), _operand(a, left), _operand(out, result)
 
     def __call__(self, item: int | None = None) -> None:
         """Queue the products of all the items, or of one."""
+        (b, b_step, b_form), (a, a_step, a_form), (c, c_step, c_form) = self._operands
         first, count = (0, self._count) if item is None else (item, 1)
-        b, a, out = [
-            (x.data.ptr + first * m.step * x.itemsize, _DATA_TYPES[x.dtype], m.leading, m.step)  # type: ignore[attr-defined]
-            for x, m in self._operands
-        ]
-        dtype, cublas = self._operands[0][0].dtype, self._cuda.cublas
-        real, handle = real_type(dtype), self._cuda.get_cublas_handle()
-        factors = _ADDRESSES[real]
-        args = *self._sizes, factors[1], *b, *a, factors[self._add], *out, count
-        if dtype == FLOAT16:  # or the parts of a split sum would be added up in float16
-            mode = cublas.getMathMode(handle)
-            cublas.setMathMode(handle, mode | _NO_REDUCED_PRECISION_REDUCTION)
-        try:
-            cublas.gemmStridedBatchedEx(handle, *args, _COMPUTE_TYPES[real], _DEFAULT_ALGORITHM)
-        finally:
-            if dtype == FLOAT16:
-                cublas.setMathMode(handle, mode)
+        self._run(
+            *self._head,
+            *(self._factors[1], b + first * b_step, *b_form, a + first * a_step, *a_form),
+            *(self._factors[self._add], c + first * c_step, *c_form),
+            *(count, self._compute, _DEFAULT_ALGORITHM),
+        )
+
+
+def _operand(x: Buffer, stack: _Matrices) -> tuple[int, int, Shape]:
+    """Its address, the bytes between its items, and what else cuBLAS is told of it."""
+    address = x.data.ptr  # type: ignore[attr-defined]
+    return address, stack.step * x.itemsize, (_DATA_TYPES[x.dtype], stack.leading, stack.step)
 
 
 def _stack(xp: Xp, x: Buffer, lead: Shape) -> Buffer:

@@ -12,8 +12,9 @@ import pytest
 
 from ndgrad.core.dtypes import FLOAT32, FLOAT64
 from ndgrad.operator import tiers
-from ndgrad.operator.cuda import formula, launch, updates
+from ndgrad.operator.cuda import cells, formula, launch, updates
 from ndgrad.operator.kernels import formula as entrywise
+from ndgrad.operator.nn.cells import CELLS, Clip
 from ndgrad.operator.updates import formulas
 from tests.operator.cuda.test_samples import run, samples_of
 from tests.support.devices import need
@@ -37,21 +38,26 @@ def has_nvrtc():
         return False
 
 
-def assert_compiles(code):
+def compiled(code, ptx=False):
     """For an H100, with the options that CuPy adds, and without a warning."""
     need(has_nvrtc(), "CuPy and NVRTC")
     from cupy.cuda import nvrtc
 
-    added = "-arch=sm_90", "-ftz=true", "--device-as-default-execution-space"
+    arch = "-arch=compute_90" if ptx else "-arch=sm_90"
+    added = arch, "-ftz=true", "--device-as-default-execution-space"
     program = nvrtc.createProgram(code, "kernels.cu", (), ())
     try:
         nvrtc.compileProgram(program, (*launch.OPTIONS, *added))
     finally:
         log = nvrtc.getProgramLog(program).strip("\0")
         assert not log, log
-    binary = nvrtc.getCUBIN(program)
+    found = nvrtc.getPTX(program).decode() if ptx else nvrtc.getCUBIN(program)
     nvrtc.destroyProgram(program)
-    names = launch.declarations(code)
+    return found
+
+
+def assert_compiles(code):
+    binary, names = compiled(code), launch.declarations(code)
     assert names
     assert [name for name in names if f".text.{name}\0".encode() not in binary] == []
 
@@ -65,6 +71,21 @@ def test_nvrtc_compiles_each_file(file, dtype):
 @pytest.mark.parametrize(("reach", "dtype"), list(zip((0, 1, 4), launch.ELEMENTS, strict=True)))
 def test_nvrtc_compiles_other_lrn_windows(reach, dtype):
     assert_compiles(launch.program("lrn.cu", dtype, REACH=reach))
+
+
+@pytest.mark.parametrize(
+    ("file", "macros"),
+    [
+        ("norms.cu", {"WIDE_SUMS": 1}),
+        ("standardization.cu", {"RUNS": 1, "IN_CHANNEL": 1}),
+        ("convolution.cu", {"WIDTH": 1}),
+        ("convolution.cu", {"WIDTH": 40}),
+        *(("cells.cu", cells.macros(mode, None)) for mode in CELLS),
+        ("cells.cu", cells.macros("lstm", Clip(-1.0, 1.0, True))),
+    ],
+)
+def test_nvrtc_compiles_other_variants(file, macros):
+    assert_compiles(launch.program(file, FLOAT32, **macros))
 
 
 @pytest.mark.parametrize("name", FORMULAS)

@@ -134,7 +134,8 @@ def test_squares_neither_overflow_nor_underflow(function, dtype, size, card):
 @pytest.mark.parametrize("axis", [None, 0, (0, 1), (1, 2), (1, 3), 2])
 def test_norms_over_other_axes(axis, card):
     x = normal((40, 9, 1, 70), "float32")
-    x += np.sign(x)  # the gradient of a lone entry is 0, to within a rounding of dy / x
+    if axis == 2:  # a lone entry's gradient cancels to 0, but for a rounding of dy / x
+        x = x.astype("float64") + np.sign(x)
     check(lambda x: nd.l2_normalize(x, axis) * nd.norm(x), x)
 
 
