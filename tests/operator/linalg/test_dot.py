@@ -36,6 +36,7 @@ def skewed(rng, rows, columns, entries, dtype="float32"):
 
 
 @pytest.mark.parametrize("stypes", list(itertools.product(STYPES, repeat=2)), ids="-".join)
+@pytest.mark.filterwarnings("ignore:.*every entry of a sparse variable")
 def test_every_combination_agrees_with_numpy_both_ways(stypes, device):
     rng = np.random.default_rng(0)
     for flip_a, flip_b, wanted in itertools.product((0, 1), (0, 1), (None, *STYPES)):
@@ -65,6 +66,7 @@ def test_every_combination_agrees_with_numpy_both_ways(stypes, device):
         (((2, 3, 6), "default"), ((6, 4), "csr")),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*every entry of a sparse variable")
 def test_sparse_operands_meet_other_ranks(left, right, device):
     rng = np.random.default_rng(1)
     values = [patchy(rng, *shape) for shape, _ in (left, right)]
