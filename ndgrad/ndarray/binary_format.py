@@ -23,11 +23,20 @@ MAX_RANK = 32
 MAX_EMPTY_CSR_ROWS = 1 << 28
 
 
-def write(stream: BinaryIO, count: int, storages: Iterable[Storage], names: Sequence[str]) -> None:
-    """Write `count` host storages, and their names if they have any."""
+def write(
+    stream: BinaryIO,
+    count: int,
+    storages: Iterable[Storage],
+    names: Sequence[str],
+    for_numpy: bool = False,
+) -> None:
+    """Write `count` host storages, and their names if they have any.
+
+    MXNet reads a file `for_numpy` only under `set_np`, and its `npx.load` reads no other.
+    """
     stream.write(struct.pack("<QQQ", _FILE_MAGIC, 0, count))
     for each in storages:
-        _write_array(stream, each)
+        _write_array(stream, each, _WITH_SCALARS if for_numpy or not each.shape else _WITH_STYPE)
     stream.write(struct.pack("<Q", len(names)))
     for name in names:
         encoded = name.encode()
@@ -40,8 +49,8 @@ def _packed(shape: Shape) -> bytes:
     return struct.pack(f"<I{len(shape)}q", len(shape), *shape)
 
 
-def _write_array(stream: BinaryIO, array: Storage) -> None:
-    header = struct.pack("<Ii", _WITH_STYPE, STYPES.index(storage.stype_of(array)))
+def _write_array(stream: BinaryIO, array: Storage, magic: int) -> None:
+    header = struct.pack("<Ii", magic, STYPES.index(storage.stype_of(array)))
     data, indices = storage.stored_values(array), []
     if isinstance(array, Sparse):
         indices = [array.indptr, array.indices] if isinstance(array, Csr) else [array.indices]
@@ -117,7 +126,7 @@ class _Reader:
         self.numbers("ii", "a device")
         dtype = self.dtype()
         if stype <= 0:
-            return self.values(shape or (1,), dtype, f"an array of shape {shape}")
+            return self.values(shape, dtype, f"an array of shape {shape}")
         return self.sparse(STYPES[stype], stored or (0,), shape or (1,), dtype)
 
     def sparse(self, stype: str, stored: Shape, shape: Shape, dtype: DType) -> Storage:
@@ -146,7 +155,10 @@ class _Reader:
 
 
 def read(stream: BinaryIO) -> tuple[list[Storage], list[str]]:
-    """The host storages in the rest of a stream, and their names: one each, or none."""
+    """The host storages in the rest of a stream, and their names: one each, or none.
+
+    A dense one may have no axes.
+    """
     reader = _Reader(stream)
     if reader.numbers("Q", "the header")[0] != _FILE_MAGIC:
         stream.seek(reader.start)

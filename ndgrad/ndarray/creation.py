@@ -32,8 +32,8 @@ def is_scipy_sparse(source: Any) -> bool:
     return scipy_sparse is not None and scipy_sparse.issparse(source)
 
 
-def host_values(source: Any, dtype: DType) -> Buffer:
-    """A fresh contiguous NumPy array of `source`, of rank 1 or more."""
+def host_values(source: Any, dtype: DType, least_rank: int = 1) -> Buffer:
+    """A fresh contiguous NumPy array of `source`."""
     if isinstance(source, (np.ndarray, np.generic)) and source.dtype.kind == "c":
         raise TypeError("complex values are not supported")
     if source is None or isinstance(source, (str, bytes)):
@@ -42,7 +42,7 @@ def host_values(source: Any, dtype: DType) -> Buffer:
         values: HostArray[Any] = allocator.empty(source.shape, dtype)
         quiet_context().run(np.copyto, values, source, "unsafe")
         return values
-    return quiet_context().run(np.array, source, dtype, order="C", ndmin=1)
+    return quiet_context().run(np.array, source, dtype, order="C", ndmin=least_rank)
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
@@ -57,7 +57,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None
         ctx = as_context(ctx)
         if isinstance(source_array, NDArray):
             copy = source_array.copyto(ctx)
-            return copy.astype(as_dtype(dtype, copy._data.dtype), copy=False)
+            return copy.astype(as_dtype(dtype, copy._spec.dtype), copy=False).as_nd_ndarray()
         if is_scipy_sparse(source_array):
             return _from_scipy(source_array, ctx, dtype)
         values = host_values(source_array, as_dtype(dtype))

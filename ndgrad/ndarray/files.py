@@ -13,7 +13,7 @@ from ndgrad.core.context import CPU, Context, as_context
 from ndgrad.core.disk import Path, accessing, as_path, replacing
 from ndgrad.core.dtypes import as_dtype
 from ndgrad.core.errors import MXNetError, naming
-from ndgrad.core.storage import Sparse, Storage
+from ndgrad.core.storage import Sparse, Storage, stored_values
 from ndgrad.ndarray import binary_format
 from ndgrad.ndarray.ndarray import NDArray
 
@@ -45,15 +45,22 @@ def save(fname: Path, data: Saveable) -> None:
 def write(stream: BinaryIO, data: Saveable) -> None:
     """Write what `save` would."""
     arrays, names = _unpacked(data)
-    binary_format.write(stream, len(arrays), _on_host(arrays), names)
+    dense = all(array.stype == "default" for array in arrays)
+    for_numpy = dense and any(not array._scalar_shape for array in arrays)
+    binary_format.write(stream, len(arrays), _on_host(arrays), names, for_numpy)
 
 
 def load(fname: Path, ctx: Context | None = None) -> Any:
     """The list or dict of arrays in a file from `save` or from any MXNet, on `ctx` or the host."""
+    return load_as(NDArray, fname, ctx)
+
+
+def load_as(kind: type[NDArray], fname: Path, ctx: Context | None) -> Any:
+    """`load`, with dense arrays of this class."""
     with accessing("load", fname) as path, naming(f"load: {path}"), open(path, "rb") as stream:
         if path.endswith(_SAFETENSORS):
-            return _packed(*_from_safetensors(path), ctx)
-        return read(stream, ctx)
+            return _packed(*_from_safetensors(path), ctx, kind)
+        return _packed(*binary_format.read(stream), ctx, kind)
 
 
 def load_frombuffer(buf: bytes | bytearray | memoryview, ctx: Context | None = None) -> Any:
@@ -68,9 +75,10 @@ def read(stream: BinaryIO, ctx: Context | None = None) -> Any:
 
 
 def _packed(
-    storages: list[Storage], names: list[str], ctx: Context | None
+    storages: list[Storage], names: list[str], ctx: Context | None, kind: type[NDArray] = NDArray
 ) -> dict[str, NDArray] | list[NDArray]:
-    on_host: list[NDArray] = [wrap(each, CPU) for each in storages]
+    shaped = (x if x.shape else stored_values(x).reshape(kind._scalar_shape) for x in storages)
+    on_host: list[NDArray] = [wrap(each, CPU, like=kind) for each in shaped]
     arrays = [each.as_in_context(as_context(ctx or CPU)) for each in on_host]
     return dict(zip(names, arrays, strict=True)) if names else arrays
 
@@ -124,4 +132,4 @@ def _from_safetensors(path: str) -> tuple[list[Storage], list[str]]:
             tensors = [file.get_tensor(key) for key in keys]
     except library.SafetensorError as error:
         raise ValueError(f"it is not a whole safetensors file: {error}") from error
-    return [np.array(x, as_dtype(x.dtype), ndmin=1) for x in tensors], [] if listed else names
+    return [np.array(x, as_dtype(x.dtype)) for x in tensors], [] if listed else names

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ndgrad.autograd import gradients, modes
 from ndgrad.core import storage
-from ndgrad.core.array import Variable, begin_write
+from ndgrad.core.array import CLASSES, Variable, begin_write
 from ndgrad.core.backend import Buffer
 from ndgrad.core.capture import announce_read
 from ndgrad.core.context import Context, as_context
+from ndgrad.core.critical import import_late
 from ndgrad.core.dtypes import as_dtype
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedError, naming
 from ndgrad.core.storage import check_stype
@@ -24,6 +25,10 @@ from ndgrad.operator.nn import probabilities
 from ndgrad.operator.norms.norm import norm
 from ndgrad.operator.routes import announce_fallback
 from ndgrad.operator.shape.like import zeros_as
+from ndgrad.operator.shape.views import view_as
+
+if TYPE_CHECKING:
+    from ndgrad.numpy.multiarray import ndarray
 
 
 class NDArray(MathMethods, ShapeMethods, stype="default"):
@@ -140,7 +145,7 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
         """The array with a dtype, or another array's; itself if it has that and `copy` is false."""
-        if not copy and as_dtype(dtype) == self._data.dtype:
+        if not copy and as_dtype(dtype) == self._spec.dtype:
             return self
         return conversion.cast(self, dtype)
 
@@ -166,8 +171,17 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
     as_in_ctx = as_in_context
 
     def as_nd_ndarray(self) -> NDArray:
-        """The array itself."""
-        return self
+        """The array itself; or of an `mx.np` array, a view that keeps its gradient.
+
+        A view of an array with no axes has the shape `(1,)`, and no `.grad` of its own.
+        """
+        return self if self._scalar_shape else view_as(self, "default")
+
+    def as_np_ndarray(self) -> ndarray:
+        """The array as one of `mx.np`: a view that keeps its gradient."""
+        if "numpy" not in CLASSES:
+            import_late("ndgrad.numpy")
+        return view_as(self, "numpy") if self._scalar_shape else self  # type: ignore[return-value]
 
     # Gradients
 
@@ -184,11 +198,18 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
     @property
     def grad(self) -> NDArray | None:
         """The lasting array that `backward` writes into; None before `attach_grad`."""
-        return self._source.grad if type(self._source) is Variable else None  # type: ignore[return-value]
+        if type(self._source) is not Variable:
+            return None
+        grad: Any = self._source.grad
+        if grad._scalar_shape != self._scalar_shape and grad.stype == "default":
+            grad = grad.as_nd_ndarray() if self._scalar_shape else grad.as_np_ndarray()
+        return grad  # type: ignore[no-any-return]
 
     @grad.setter
     def grad(self, value: NDArray) -> None:
-        if value is not self.grad:  # `x.grad *= 2` assigns the same array back
+        if (
+            self.grad is None or getattr(value, "_data", None) is not self.grad._data
+        ):  # `x.grad *= 2` assigns the same array back
             raise AttributeError("grad cannot be replaced; write x.grad[:] = value")
 
     def backward(

@@ -46,9 +46,14 @@ def unary(operator: Operator, ufunc: Ufunc) -> Callable[..., Any]:
     return function
 
 
-def binary(arrays: Operator, with_number: Operator, ufunc: Ufunc) -> Callable[[Any, Any], Any]:
-    """The method for an operator such as `+`, whose right operand is an array or a number."""
-    on_arrays, on_number = arrays._call, with_number._call
+def binary(
+    arrays: Operator, with_number: Operator, ufunc: Ufunc, *instead: Callable[..., Any]
+) -> Callable[[Any, Any], Any]:
+    """The method for an operator such as `+`, whose right operand is an array or a number.
+
+    The other cases go to the two operators, or to the two functions that are given `instead`.
+    """
+    on_arrays, on_number = instead or (arrays._call, with_number._call)
 
     def method(self: Array, other: Any) -> Any:
         spec = self._spec

@@ -1,4 +1,4 @@
-"""The operators that only higher derivatives need. No public function calls them."""
+"""The operators that higher derivatives need, and `nd` has no function for."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from ndgrad.core.tape import Wrt
 from ndgrad.operator.backward import INPUTS, OUTPUT
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.kernels.matmul import transposed
+from ndgrad.operator.linalg.decompositions import refusing
+from ndgrad.operator.tiers import widened
 
 
 @builtin("_sum_at", lambda x, positions, shape: shape)
@@ -66,11 +68,14 @@ def _backward_einsum(
 
 
 @builtin("_solve", lambda a, b: b, dtypes="float")
+@widened
 def solve(xp: Xp, a: Buffer, b: Buffer) -> Buffer:
-    return xp.linalg.solve(a, b)  # type: ignore[no-any-return]
+    with refusing(xp, "the matrix is singular"):
+        return xp.linalg.solve(a, b)  # type: ignore[no-any-return]
 
 
 @solve.backward(saves=(0, OUTPUT))
+@widened
 def _backward_solve(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, x: Buffer) -> tuple[Buffer, Buffer]:
     db = xp.linalg.solve(transposed(a), dy)
     return -(db @ transposed(x)), db

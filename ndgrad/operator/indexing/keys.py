@@ -74,7 +74,7 @@ def _as_part(part: Any, ctx: Context) -> Any:
 
 
 def _is_mask(part: Array | int | slice | None) -> bool:
-    return isinstance(part, Array) and part._data.dtype.kind == "b"
+    return isinstance(part, Array) and part._spec.dtype.kind == "b"
 
 
 def _axes_used(part: Any) -> int:
@@ -87,7 +87,7 @@ def _axes_used(part: Any) -> int:
     flat=True,
     effects=Effect.DATA_DEPENDENT_SIZE,
 )
-def _true_places(xp: Xp, mask: Buffer) -> list[Buffer]:
+def true_places(xp: Xp, mask: Buffer) -> list[Buffer]:
     return list(xp.nonzero(mask))
 
 
@@ -115,7 +115,7 @@ def parse(key: Any, shape: Shape, ctx: Context) -> Key:
             if part.shape != shape[axis : axis + used]:
                 raise IndexError(f"a mask of shape {part.shape} does not fit at axis {axis}")
             parts += map(Along, part.shape)
-            arrays += _true_places.call_list(part)
+            arrays += true_places.call_list(part)
         elif isinstance(part, Array):
             parts.append(Along(shape[axis]))
             arrays.append(part)

@@ -29,7 +29,7 @@ __all__ = [
 
 
 @contextlib.contextmanager
-def _refusing(xp: Xp, cause: str) -> Iterator[None]:
+def refusing(xp: Xp, cause: str) -> Iterator[None]:
     """Report a solver's failure as `cause`."""
     try:
         with backend_of(xp).checked_linalg():
@@ -62,7 +62,7 @@ def linalg_inverse(A: Array[A], out: A | None = None, name: str | None = None) -
 @builtin("linalg_inverse", like_input, dtypes="float")
 @widened
 def _inverse(xp: Xp, a: Buffer) -> Buffer:
-    with _refusing(xp, "the matrix is singular"):
+    with refusing(xp, "the matrix is singular"):
         return xp.linalg.inv(a)  # type: ignore[no-any-return]
 
 
@@ -94,7 +94,7 @@ def _backward_det(xp: Xp, wrt: Wrt, dy: Buffer, a: Buffer, y: Buffer) -> Buffer:
 
 def _cofactors(xp: Xp, a: Buffer) -> Buffer:
     """`det(a) * inverse(a).T`, in a form that needs no inverse."""
-    with _refusing(xp, "the singular values did not converge; is every entry finite?"):
+    with refusing(xp, "the singular values did not converge; is every entry finite?"):
         u, values, vt = xp.linalg.svd(a)
     others = xp.where(xp.eye(a.shape[-1], dtype=bool), a.dtype.type(1), values[..., None, :])
     signs = _per_matrix(xp.sign(xp.linalg.det(u @ vt)), a)
@@ -137,7 +137,7 @@ def linalg_potrf(
 @builtin("linalg_potrf", like_input, dtypes="float")
 @widened
 def _potrf(xp: Xp, a: Buffer, lower: bool) -> Buffer:
-    with _refusing(xp, "the matrix is not positive definite"):
+    with refusing(xp, "the matrix is not positive definite"):
         return transposed(xp.linalg.cholesky(_mirrored(xp, transposed(a, not lower))), not lower)
 
 
@@ -167,7 +167,7 @@ def linalg_syevd(A: Array[A], out: Out[A] = None, name: str | None = None) -> li
 def _syevd(xp: Xp, a: Buffer) -> list[Buffer]:
     if not a.size:
         return [a, xp.zeros(a.shape[:-1], a.dtype)]
-    with _refusing(xp, "the eigenvalues did not converge; is every entry finite?"):
+    with refusing(xp, "the eigenvalues did not converge; is every entry finite?"):
         values, columns = xp.linalg.eigh(a)
     rows = transposed(columns)
     largest = xp.take_along_axis(rows, abs(rows).argmax(axis=-1)[..., None], -1)

@@ -59,13 +59,13 @@ def _decoded(old: Shape, codes: Shape) -> list[int]:
         elif code == _MERGE:
             sizes.append(math.prod(read))
         elif code == _SPLIT:
-            sizes += _completed([next(remaining, _SPLIT), next(remaining, _SPLIT)], read[0])
+            sizes += completed([next(remaining, _SPLIT), next(remaining, _SPLIT)], read[0])
         else:
             sizes += read
     return sizes
 
 
-def _completed(sizes: list[int], total: int) -> Shape:
+def completed(sizes: list[int], total: int) -> Shape:
     """`sizes` with any `_INFER` worked out, so that they multiply to `total`."""
     known = math.prod(size for size in sizes if size != _INFER)
     shape = tuple(total // known if size == _INFER and known else size for size in sizes)
@@ -109,7 +109,7 @@ def _reshape(
     elif shape is None:
         raise TypeError("needs a shape")
     step = -1 if reverse else 1
-    return _completed(_decoded(x.shape[::step], codes[::step])[::step], math.prod(x.shape))
+    return completed(_decoded(x.shape[::step], codes[::step])[::step], math.prod(x.shape))
 
 
 @public("reshape_like")
@@ -149,7 +149,7 @@ def _check_reshape_like(
     sizes = list(x.shape)
     run = like.shape[_run_of_axes(like.ndim, rhs_begin, rhs_end)]
     sizes[_run_of_axes(x.ndim, lhs_begin, lhs_end)] = run
-    return (_completed(sizes, math.prod(x.shape)),)
+    return (completed(sizes, math.prod(x.shape)),)
 
 
 @_reshape_like.backward()

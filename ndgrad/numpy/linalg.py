@@ -1,0 +1,215 @@
+"""`mx.np.linalg`. Functions of matrices also take stacks of them, along leading axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ndgrad import ndarray as nd
+from ndgrad.autograd.higher_order import operators
+from ndgrad.core.dtypes import Shape
+from ndgrad.numpy import factorizations, reductions
+from ndgrad.numpy.creation import asarray
+from ndgrad.numpy.editing import tril
+from ndgrad.numpy.fallback import on_numpy, through_numpy
+from ndgrad.numpy.operands import ArrayLike, as_floats, named, promoted
+from ndgrad.numpy.shapes import broadcast_to, moveaxis, swapaxes
+from ndgrad.numpy.variants import lone_number
+from ndgrad.operator.arguments import Axis, as_int, one_of
+from ndgrad.operator.kernels.matmul import check_inner, check_square
+from ndgrad.operator.shape.arguments import ordered_axes
+
+if TYPE_CHECKING:
+    from ndgrad.numpy.multiarray import ndarray
+
+__all__ = [
+    "cholesky", "cond", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq", "matrix_power",
+    "matrix_rank", "multi_dot", "norm", "pinv", "qr", "slogdet", "solve", "svd", "tensorinv",
+    "tensorsolve",
+]  # fmt: skip
+
+cond, lstsq, qr = on_numpy(np.linalg.cond), on_numpy(np.linalg.lstsq), on_numpy(np.linalg.qr)
+matrix_power, matrix_rank = on_numpy(np.linalg.matrix_power), on_numpy(np.linalg.matrix_rank)
+multi_dot = on_numpy(np.linalg.multi_dot)
+
+_whole_norm = lone_number("norm")
+
+
+def inv(a: ArrayLike) -> ndarray:
+    """The inverse. A singular matrix is refused."""
+    return nd.linalg_inverse(as_floats(a))
+
+
+def det(a: ArrayLike) -> ndarray:
+    """The determinant."""
+    return nd.linalg_det(as_floats(a))
+
+
+def slogdet(a: ArrayLike) -> tuple[ndarray, ndarray]:
+    """The sign of the determinant, and the logarithm of its size."""
+    sign, logarithm = nd.linalg_slogdet(as_floats(a))
+    return sign, logarithm
+
+
+def cholesky(a: ArrayLike) -> ndarray:
+    """The `l` of `a = l @ l.T`. The lower triangle is read, and the gradient is symmetric."""
+    return nd.linalg_potrf(as_floats(a))
+
+
+@named
+def solve(a: ArrayLike, b: ArrayLike) -> ndarray:
+    """The `x` of `a @ x = b`. `b` holds vectors if it has one axis, or one fewer than `a`.
+
+    >>> mx.np.linalg.solve(mx.np.array([[2, 0], [0, 4]]), mx.np.ones(2))
+    array([0.5 , 0.25])
+    """
+    a, b = promoted((a, b), "f")
+    check_square(a._spec)
+    if not b.ndim:
+        raise ValueError("b needs an axis")
+    if b.ndim == 1 or b.shape == a.shape[:-1]:
+        return _solved(a, b[..., None])[..., 0]
+    return _solved(a, b)
+
+
+def _solved(a: ndarray, b: ndarray) -> ndarray:
+    check_inner(a.shape[-1], b.shape[-2])
+    shape = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:]
+    return operators.solve(a, b if b.shape == shape else broadcast_to(b, shape))
+
+
+@named
+def eigh(a: ArrayLike, UPLO: str = "L") -> tuple[ndarray, ndarray]:
+    """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns.
+
+    The lower ("L") or upper ("U") triangle is read, and the gradient is symmetric.
+    """
+    one_of(UPLO, ("L", "U"), "UPLO")
+    a = as_floats(a)
+    check_square(a._spec)
+    rows, values = nd.linalg_syevd(a if UPLO == "L" else swapaxes(a, -1, -2))
+    return values, swapaxes(rows, -1, -2)
+
+
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> ndarray:
+    """The eigenvalues of `eigh`."""
+    return eigh(a, UPLO)[0]
+
+
+def eig(a: ArrayLike) -> tuple[ndarray, ndarray]:
+    """The eigenvalues, which must be real, and eigenvectors of length 1 as columns."""
+    values, columns = factorizations.eig.call_list(as_floats(a))
+    return values, columns
+
+
+def eigvals(a: ArrayLike) -> ndarray:
+    """The eigenvalues of `eig`."""
+    return eig(a)[0]
+
+
+def svd(
+    a: ArrayLike, full_matrices: bool = False, compute_uv: bool = True
+) -> tuple[ndarray, ndarray, ndarray] | ndarray:
+    """`u`, the falling singular values `s`, and `vt`, such that `a = (u * s) @ vt`.
+
+    Without `compute_uv` it is `s` alone. Unlike NumPy's, `full_matrices` is false by default; with
+    it, a matrix that is not square has no gradient.
+    """
+    a = as_floats(a)
+    if full_matrices and compute_uv and len(set(a.shape[-2:])) > 1:
+        return tuple(through_numpy(np.linalg.svd, (a,), {}))
+    u, values, vt = factorizations.svd.call_list(a)
+    return (u, values, vt) if compute_uv else values
+
+
+@named
+def pinv(a: ArrayLike, rcond: ArrayLike = 1e-15, hermitian: bool = False) -> ndarray:
+    """The pseudo-inverse. Singular values up to `rcond` times the largest count as zero.
+
+    If `hermitian`, only the lower triangle is read.
+    """
+    a = as_floats(a)
+    if hermitian:
+        check_square(a._spec)
+        a = tril(a) + swapaxes(tril(a, -1), -1, -2)
+    return factorizations.pinv(a, asarray(rcond, a.dtype, a._ctx))
+
+
+def _as_square(a: ndarray, split: int) -> tuple[ndarray, Shape]:
+    """The matrix whose rows are the axes before `split`, and the shape of a row."""
+    rows, columns = math.prod(a.shape[:split]), math.prod(a.shape[split:])
+    if rows != columns:
+        raise ValueError(f"the shape {a.shape} does not fold into a square at axis {split}")
+    return a.reshape(rows, columns), a.shape[split:]
+
+
+@named
+def tensorinv(a: ArrayLike, ind: int = 2) -> ndarray:
+    """The inverse of `a` under `tensordot` along `ind` axes."""
+    a = as_floats(a)
+    matrix, shape = _as_square(a, as_int(ind, "ind", least=1))
+    return inv(matrix).reshape(shape + a.shape[:ind])
+
+
+@named
+def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> ndarray:
+    """The `x` of `tensordot(a, x, x.ndim) = b`, once the `axes` of `a` are moved to its end."""
+    a, b = promoted((a, b), "f")
+    if axes is not None:
+        a = moveaxis(a, axes, tuple(range(-len(axes), 0)))
+    matrix, shape = _as_square(a, b.ndim)
+    return solve(matrix, b.reshape(-1)).reshape(shape)
+
+
+@named
+def norm(
+    x: ArrayLike, ord: float | str | None = None, axis: Axis = None, keepdims: bool = False
+) -> ndarray:
+    """The norm of vectors along one axis, or of matrices along two.
+
+    By default it is the root of the sum of squares. For vectors `ord` is any power, 0 or ±inf; for
+    matrices it is "fro", "nuc", ±1, ±2 or ±inf.
+    """
+    x = as_floats(x)
+    if ord is None and axis is None and not keepdims and x._spec.ndim:
+        return _whole_norm._call((x,), (2, None, None, False), None)  # type: ignore[no-any-return]
+    axes = tuple(range(x.ndim)) if axis is None else ordered_axes(axis, x.ndim)
+    if len(axes) not in (1, 2) and (ord is not None or axis is not None):
+        raise ValueError("needs one axis for vectors, or two for matrices")
+    if not axes:
+        return abs(x)
+    if ord is None or ord == (2 if len(axes) == 1 else "fro"):
+        norms = nd.norm(x, 2, axes)
+    else:
+        norms = _of_vectors(x, ord, *axes) if len(axes) == 1 else _of_matrices(x, ord, *axes)
+    shape = reductions.reduced(x._spec, axes, keepdims)[1]
+    return norms if norms.shape == shape else norms.reshape(shape)
+
+
+def _extreme(sizes: ndarray, ord: float, axis: int) -> ndarray:
+    """The largest of sizes if `ord` is positive, and else the smallest."""
+    if ord < 0:
+        return sizes.min(axis, keepdims=True)
+    return (sizes.max if sizes.shape[axis] else sizes.sum)(axis, keepdims=True)
+
+
+def _of_vectors(x: ndarray, ord: float | str, axis: int) -> ndarray:
+    if isinstance(ord, str):
+        raise ValueError(f"vectors have no norm {ord!r}")
+    if ord in (0, 1):
+        return nd.norm(x, 1, axis) if ord else (x != 0).sum(axis, x.dtype)
+    if math.isinf(ord):
+        return _extreme(abs(x), ord, axis)
+    return (abs(x) ** ord).sum(axis) ** (1 / ord)
+
+
+def _of_matrices(x: ndarray, ord: float | str, rows: int, columns: int) -> ndarray:
+    one_of(ord, ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf), "ord")
+    if isinstance(ord, str) or abs(ord) == 2:
+        values = factorizations.svd.call_list(moveaxis(x, (rows, columns), (-2, -1)))[1]
+        return values.sum(-1) if isinstance(ord, str) else _extreme(values, ord, -1)
+    summed, compared = (rows, columns) if abs(ord) == 1 else (columns, rows)
+    return _extreme(abs(x).sum(summed, keepdims=True), ord, compared)

@@ -1,0 +1,182 @@
+"""Factories for the functions that work entry by entry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ndgrad.core.array import CLASSES, Array
+from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.errors import naming
+from ndgrad.core.spec import Shaped
+from ndgrad.numpy.operands import (
+    BOOL,
+    ArrayLike,
+    Kind,
+    as_array,
+    common_dtype,
+    device_of,
+    into,
+    on_numbers,
+    promoted,
+    retyped,
+)
+from ndgrad.operator import fast_paths
+from ndgrad.operator.arguments import SCALAR_TYPES, Scalar
+from ndgrad.operator.builtin import Builtin
+from ndgrad.operator.elementwise.binary import Binary
+from ndgrad.operator.kernels.formula import broadcast_shape
+from ndgrad.operator.plan import Typed
+from ndgrad.operator.routes import K
+
+if TYPE_CHECKING:
+    from ndgrad.numpy.multiarray import ndarray
+
+
+class UnaryUfunc(Protocol):
+    def __call__(self, x: ArrayLike, out: ndarray | None = None) -> ndarray: ...
+
+
+class BinaryUfunc(Protocol):
+    def __call__(self, x1: ArrayLike, x2: ArrayLike, out: ndarray | None = None) -> ndarray: ...
+
+
+_NUMBERS = frozenset({int, float})
+
+
+def described(function: K, name: str, doc: str | None) -> K:
+    """Give a function that a factory made its name and docstring."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__, function.__module__ = doc, "ndgrad.numpy"
+    return function
+
+
+def unary(name: str, base: Callable[..., Any], least: Kind = "f") -> UnaryUfunc:
+    """`base`, a function of `nd`, on an operand that is made of kind `least` if it is below."""
+
+    def function(x: Any, out: ndarray | None = None) -> ndarray:
+        if out is None and type(x) is CLASSES["numpy"] and x._spec.dtype.kind == "f":
+            return base(x)  # type: ignore[no-any-return]
+        if out is None and isinstance(x, SCALAR_TYPES):
+            return on_numbers(name, x)
+        with naming(name):
+            (x,) = promoted((x,), least)
+            return into(out, base(x, _if_it_fits(out, x)))
+
+    return described(function, name, base.__doc__)
+
+
+def _if_it_fits(out: ndarray | None, like: ndarray) -> ndarray | None:
+    return out if isinstance(out, Array) and out._spec.dtype == like._spec.dtype else None
+
+
+class Arithmetic:
+    """A family of `nd` with type promotion: as a function, and as Python's operators.
+
+    Operands are made of kind `least` if they are below. `on_bools` replaces the family for bools.
+    """
+
+    def __init__(
+        self, name: str, doc: str, family: Binary, least: Kind = "b", on_bools: Binary | None = None
+    ) -> None:
+        self.name, self.family, self.least, self.on_bools = name, family, least, on_bools or family
+        arrays, with_number, reflected = family.arrays._call, family.scalar._call, family.reflected
+
+        def on_arrays(inputs: Sequence[Any], params: tuple[()], out: ndarray | None) -> Any:
+            a, b = inputs
+            if a._spec.dtype is b._spec.dtype and a._spec.dtype.kind == "f":
+                return arrays(inputs, params, out)
+            return self.apply(a, b, out)
+
+        def on_other(inputs: Sequence[Any], params: Sequence[Any], out: ndarray | None) -> Any:
+            if type(params[0]) in _NUMBERS and inputs[0]._spec.dtype.kind == "f":
+                return with_number(inputs, params, out)
+            return self.apply(inputs[0], params[0], out)
+
+        def backward(x2: Any, x1: Any) -> Any:
+            if type(x1) in _NUMBERS and x2._spec.dtype.kind == "f":
+                return reflected._call((x2,), (x1,), None)
+            return self.apply(x1, x2, None)
+
+        def in_place(x1: Any, x2: Any) -> Any:
+            if isinstance(x2, Array):
+                return on_arrays((x1, x2), (), x1)
+            return on_other((x1,), (x2,), x1)
+
+        def function(x1: ArrayLike, x2: ArrayLike, out: ndarray | None = None) -> ndarray:
+            if out is None and type(x1) is CLASSES["numpy"]:
+                return forward(x1, x2)  # type: ignore[no-any-return]
+            return self.apply(x1, x2, out)
+
+        forward = fast_paths.binary(
+            family.arrays, family.scalar, family.formula.ufunc, on_arrays, on_other
+        )
+        self.methods: tuple[Callable[[Any, ArrayLike], ndarray], ...] = forward, backward, in_place
+        self.function: BinaryUfunc = described(function, name, f"{doc}, with broadcasting.")
+
+    def apply(self, x1: ArrayLike, x2: ArrayLike, out: ndarray | None) -> ndarray:
+        numbers = isinstance(x1, SCALAR_TYPES), isinstance(x2, SCALAR_TYPES)
+        if all(numbers) and out is None:
+            return on_numbers(self.name, x1, x2)
+        with naming(self.name):
+            dtype, ctx = common_dtype((x1, x2), self.least), device_of((x1, x2, out))
+            a, b = (
+                x if is_number and not all(numbers) else retyped(as_array(x, ctx, dtype), dtype)
+                for x, is_number in zip((x1, x2), numbers, strict=True)
+            )
+            family = self.on_bools if dtype == BOOL else self.family
+            fits = isinstance(out, Array) and out._spec.dtype == dtype
+            return into(out, family.apply(a, b, out if fits else None))
+
+
+class Predicate(Builtin):
+    """The operator for a ufunc of NumPy that gives bools. Its second operand may be a number."""
+
+    result_class = "numpy"
+
+    def __init__(self, name: str, operands: int) -> None:
+        def kernel(xp: Xp, x1: Buffer, x2: Buffer | None, scalar: Scalar | None) -> Buffer:
+            given = (x1, scalar if x2 is None else x2)[:operands]
+            return getattr(xp, name)(*given)  # type: ignore[no-any-return]
+
+        def infer(x1: Shaped, x2: Shaped | None, scalar: object = None) -> Typed:
+            return Typed(broadcast_shape(x1, x2 or x1), BOOL)
+
+        super().__init__(
+            name, kernel, infer, variant="numpy", dtypes="any", optional=(1,), flat=True
+        )
+        self.check(infer)
+        # As Python's, a number takes the array's precision.
+        self.check_numbers(
+            lambda x, scalar: (scalar.item() if hasattr(scalar, "item") else scalar,)
+        )
+
+
+def property_test(name: str, doc: str) -> UnaryUfunc:
+    """A ufunc of one operand that gives bools."""
+    call = Predicate(name, 1)._call
+
+    def function(x: ArrayLike, out: ndarray | None = None) -> ndarray:
+        if out is None and isinstance(x, SCALAR_TYPES):
+            return on_numbers(name, x)
+        return into(out, call((as_array(x), None), (None,), None))
+
+    return described(function, name, f"True where {doc}.")
+
+
+def comparison(name: str, doc: str) -> BinaryUfunc:
+    """A ufunc of two operands that gives bools."""
+    call = Predicate(name, 2)._call
+
+    def function(x1: Any, x2: Any, out: ndarray | None = None) -> ndarray:
+        if type(x1) is CLASSES["numpy"] and out is None:
+            if type(x2) is type(x1):
+                return call((x1, x2), (None,), None)  # type: ignore[no-any-return]
+            if type(x2) in _NUMBERS:
+                return call((x1, None), (x2,), None)  # type: ignore[no-any-return]
+        if out is None and isinstance(x1, SCALAR_TYPES) and isinstance(x2, SCALAR_TYPES):
+            return on_numbers(name, x1, x2)
+        with naming(name):
+            return into(out, call(promoted((x1, x2)), (None,), None))
+
+    return described(function, name, f"True where {doc}, with broadcasting.")
