@@ -35,7 +35,9 @@ def mapped(function, value):
 
 def leaves(value):
     value = list(value.values()) if isinstance(value, dict) else value
-    return [x for item in value for x in leaves(item)] if isinstance(value, (list, tuple)) else [value]
+    return (
+        [x for item in value for x in leaves(item)] if isinstance(value, (list, tuple)) else [value]
+    )
 
 
 def call(function, arguments):
@@ -66,7 +68,10 @@ def assert_same(name, got, wanted, arguments):
     for a, b in zip(leaves(got), leaves(wanted), strict=True):
         assert isinstance(a, mx.np.ndarray) or not isinstance(b, np.ndarray) or b.dtype.kind == "c"
         a, b = np.asarray(a), np.asarray(b)
-        assert (a.shape, a.dtype.kind.replace("u", "i")) == (b.shape, b.dtype.kind.replace("u", "i"))
+        assert (a.shape, a.dtype.kind.replace("u", "i")) == (
+            b.shape,
+            b.dtype.kind.replace("u", "i"),
+        )
         if a.dtype != b.dtype and b.dtype.name not in ("int16", "uint64"):
             # Floats are float32 by default, and are never widened for the sake of integers.
             assert a.dtype == max(floats, default=np.float32) and b.dtype.kind == "f"
@@ -136,7 +141,10 @@ def check_gradient(name, arguments):
         exact = all(y.dtype == np.float64 or y.dtype.kind != "f" for y in results)
         if create_graph:
             slope.backward()
-            total, slope = slope, sum((x.grad * d).sum() for x, d in zip(marked, directions, strict=True))
+            total, slope = (
+                slope,
+                sum((x.grad * d).sum() for x, d in zip(marked, directions, strict=True)),
+            )
             return float(total), float(slope), exact
         return float(total) ** 2, float(slope), exact
 

@@ -32,7 +32,15 @@ def family(binary, *inputs, number=2, **options):
 def predicates(x, y):
     names = "equal not_equal less less_equal greater greater_equal logical_and logical_or"
     found = [getattr(np, name)(x, y) for name in (*names.split(), "logical_xor")]
-    return (*found, np.logical_not(x), np.isnan(x), np.isinf(x), np.isfinite(x), np.all(x), np.any(x))
+    return (
+        *found,
+        np.logical_not(x),
+        np.isnan(x),
+        np.isinf(x),
+        np.isfinite(x),
+        np.all(x),
+        np.any(x),
+    )
 
 
 def reshapings(x):
@@ -63,7 +71,12 @@ SAMPLES = [
     family(formulas.LOGADDEXP, normal(2, 3), normal(3)),
     *(
         family(binary, *INTEGERS, order=0)
-        for binary in (formulas.BITWISE_AND, formulas.BITWISE_OR, formulas.BITWISE_XOR, formulas.LCM)
+        for binary in (
+            formulas.BITWISE_AND,
+            formulas.BITWISE_OR,
+            formulas.BITWISE_XOR,
+            formulas.LCM,
+        )
     ),
     sample(np.invert, INTEGERS[0], order=0),
     sample(np.rint, distinct(2, 3)),
