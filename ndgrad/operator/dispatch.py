@@ -97,6 +97,7 @@ class Operator(Routed):
 
         def define(kernel: Kernel) -> Backward:
             self.gradient = Backward(name or f"_backward_{self.name}", kernel, saves, once)
+            self.gradient.is_builtin = self._infer is not None
             self.differentiable = True
             return self.gradient
 

@@ -14,7 +14,7 @@ from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Scalar, as_int, as_scalar
 from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import builtin, last_shape, like_input
-from ndgrad.operator.kernels.rows import as_integers, gathered, summed, valid_indices
+from ndgrad.operator.kernels.rows import as_integers, cell_gradient, gathered, summed, valid_indices
 from ndgrad.operator.plan import Typed
 from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import Ints, as_ints
@@ -72,8 +72,7 @@ _gather_nd.check(lambda x, indices: (indices.shape[0], _addressed_shape(indices,
 def _backward_gather_nd(
     xp: Xp, wrt: Wrt, dy: Buffer, ids: Buffer, count: int, shape: Shape
 ) -> Gradients:
-    x = wrt[0]
-    return x and summed(xp, dy, ids, _merged(x.shape, count)).reshape(x.shape), None
+    return wrt[0] and cell_gradient(xp, wrt[0], dy, ids, count), None
 
 
 @public("scatter_nd")

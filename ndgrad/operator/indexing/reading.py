@@ -27,6 +27,7 @@ from ndgrad.operator.kernels.regions import (
 )
 from ndgrad.operator.kernels.rows import summed
 from ndgrad.operator.plan import Fusion
+from ndgrad.operator.segments.entries import entries_at
 
 
 def getitem(x: Array[A], key: Any) -> A:
@@ -63,6 +64,8 @@ def _read_sparse(x: Array[A], key: Key) -> A:
     kinds = list(map(type, parts))
     if all(map(_is_whole, parts)):
         return x  # type: ignore[return-value]
+    if x.ndim == 2 and kinds == [Along, Along]:
+        return entries_at(x, *key.arrays)
     if None in parts or len(key.arrays) > 1:
         return _read(x, key)
     if not key.arrays:

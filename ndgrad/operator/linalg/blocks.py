@@ -10,10 +10,13 @@ from typing import NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, convert
+from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, convert, to_dense
 from ndgrad.core.tape import Source, Wrt
 from ndgrad.operator.kernels.matmul import multiply
+from ndgrad.operator.kernels.runs import run_products
 from ndgrad.operator.linalg import csr
+from ndgrad.operator.routes import fallback_refusal
+from ndgrad.operator.sparse_sources import announce_full_gradient, fixed_pattern
 
 
 class _Block(NamedTuple):
@@ -46,6 +49,12 @@ def product_gradients(
     ) -> Storage | None:
         if source is None:
             return None
+        pattern = fixed_pattern(source)
+        if isinstance(pattern, Csr) and not isinstance(x, Csr) and not isinstance(y, Csr):
+            return _sampled(xp, pattern, _block(xp, x, flip_x), _block(xp, y, flip_y))
+        is_full = not isinstance(x, Sparse) and not isinstance(y, Sparse)
+        if is_full and source.stype == "csr" and fallback_refusal([source.spec]):
+            announce_full_gradient(xp, source)  # which refuses, before the product is made
         block = _product(xp, x, y, flip_x, flip_y, source.stype)
         if block.rows is None and block.columns is None and not isinstance(block.core, Csr):
             return block.core
@@ -84,11 +93,38 @@ def _product(
         return _Block(csr.times_dense(xp, left, right), rows, columns)
     assert not isinstance(right, Csr)
 
+    return _Block(multiply(xp, *_meeting(xp, left, left_inner, right, right_inner)), rows, columns)
+
+
+def _meeting(
+    xp: Xp, left: Buffer, left_inner: Buffer | None, right: Buffer, right_inner: Buffer | None
+) -> tuple[Buffer, Buffer]:
+    """Two dense cores, with only the inner positions that both have."""
     if left_inner is not None and right_inner is not None:
         right_inner, left_inner = csr.locate(xp, left_inner, right_inner)
-    left = left if right_inner is None else left[:, right_inner]
-    right = right if left_inner is None else right[left_inner]
-    return _Block(multiply(xp, left, right), rows, columns)
+    return (
+        left if right_inner is None else left[:, right_inner],
+        right if left_inner is None else right[left_inner],
+    )
+
+
+def _sampled(xp: Xp, pattern: Csr, a: _Block, b: _Block) -> Csr:
+    """The product of two blocks with dense cores, at the entries of `pattern` alone."""
+    left, right = a.core, b.core
+    assert not isinstance(left, Csr) and not isinstance(right, Csr)
+    left, right = _meeting(xp, left, a.columns, right, b.rows)
+    if a.rows is not None:
+        left = to_dense(xp, RowSparse(left, a.rows, (pattern.shape[0], left.shape[1])))
+    right, picks = right.T, pattern.indices
+    if b.columns is not None:  # a row of zeros stands for all that are missing
+        found, slots = csr.locate(xp, picks, b.columns)
+        picks = xp.full(len(picks), len(right), picks.dtype)
+        picks[found], right = (
+            slots,
+            xp.concatenate([right, xp.zeros((1, left.shape[1]), left.dtype)]),
+        )
+    values = run_products(xp, left[:, None], right[:, None], picks, pattern.indptr)
+    return pattern.with_data(values.reshape(-1))
 
 
 def _placed(xp: Xp, block: _Block, shape: Shape, stype: str, out: Buffer | None) -> Storage:
