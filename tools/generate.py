@@ -58,8 +58,11 @@ FAMILIES = {
     "linalg": "Products and linear algebra",
     "nn": "Neural networks",
     "spatial": "Convolution and pooling",
+    "detection": "Detection",
+    "segments": "Segments, bags and edges",
     "sampling": "Random",
     "updates": "Optimizer updates",
+    "extras": "Others",
 }
 
 INTRODUCTION = """\

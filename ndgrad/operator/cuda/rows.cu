@@ -8,26 +8,30 @@
 
 constexpr int RUN = 64;
 
-// Term `i` is the row `order[i]`, times `weights[i]` if there are weights.
-// A thread adds up one pack of columns, of the segment or run that is its `item`.
+// Term `i` is the row `order[i]`, which has `width` columns for each of its heads. If there are
+// weights, each head of each term has one. A thread adds up one pack of one head's columns, for the
+// segment or run that is its `item`.
 struct Terms {
-    const T *rows, *weights;
+    const T* rows;
+    const Real* weights;
     const Index* order;
-    Index width, item, column;
+    Index heads, width, item, head, column;
     int count;
     Real sums[PACK] = {};
 
-    DEVICE Terms(const T* rows, const T* weights, const Index* order, Index width)
-        : rows(rows), weights(weights), order(order), width(width) {
-        const Index packs = (width + PACK - 1) / PACK;
-        item = thread_number() / packs, column = (thread_number() - item * packs) * PACK;
-        count = lesser<Index>(width - column, PACK);
+    DEVICE Terms(const T* rows, const Real* weights, const Index* order, Index heads, Index width)
+        : rows(rows), weights(weights), order(order), heads(heads), width(width) {
+        const Index packs = (width + PACK - 1) / PACK, place = thread_number() / packs;
+        const Index first = (thread_number() - place * packs) * PACK;
+        item = place / heads, head = place - item * heads, column = head * width + first;
+        count = lesser<Index>(width - first, PACK);
     }
+    DEVICE Index offset(Index row) const { return row * heads * width + column; }
     template <bool PACKED> DEVICE void add(Index begin, Index end) {
 #pragma unroll 4
         for (Index i = begin; i < end; ++i) {
-            const T* at = rows + order[i] * width + column;
-            const Real weight = weights ? widen(weights[i]) : 1;
+            const T* at = rows + offset(order[i]);
+            const Real weight = weights ? weights[i * heads + head] : 1;
             Pack<T> pack = {};
             if (PACKED) pack = *(const Pack<T>*)at;
 #pragma unroll
@@ -44,13 +48,13 @@ struct Terms {
     template <class Entry> DEVICE void store(Entry* out) const {
 #pragma unroll
         for (int j = 0; j < PACK; ++j)
-            if (j < count) put(out[item * width + column + j], sums[j]);
+            if (j < count) put(out[offset(item) + j], sums[j]);
     }
 };
 
-KERNEL sum_runs(const T* rows, const T* weights, const Index* order, Index width,
+KERNEL sum_runs(const T* rows, const Real* weights, const Index* order, Index heads, Index width,
                 const Index* starts, Index segments, Index runs, Real* run_sums) {
-    Terms terms(rows, weights, order, width);
+    Terms terms(rows, weights, order, heads, width);
     const Index run = terms.item;
     if (run >= runs) return;
     Index low = 0, high = segments;  // to find the first start after the run's first term
@@ -64,9 +68,10 @@ KERNEL sum_runs(const T* rows, const T* weights, const Index* order, Index width
     terms.store(run_sums);
 }
 
-KERNEL sum_segments(const T* rows, const T* weights, const Index* order, Index width,
-                    const Index* starts, Index segments, const Real* run_sums, T* out) {
-    Terms terms(rows, weights, order, width);
+KERNEL sum_segments(const T* rows, const Real* weights, const Index* order, Index heads,
+                    Index width, const Index* starts, Index segments, const Real* run_sums,
+                    T* out) {
+    Terms terms(rows, weights, order, heads, width);
     if (terms.item >= segments) return;
     const Index begin = starts[terms.item], end = starts[terms.item + 1];
     const Index first_run = (begin + RUN - 1) / RUN, end_run = end / RUN;
@@ -75,7 +80,7 @@ KERNEL sum_segments(const T* rows, const T* weights, const Index* order, Index w
         for (Index run = first_run; run < end_run; ++run) {
 #pragma unroll
             for (int j = 0; j < PACK; ++j)
-                if (j < terms.count) terms.sums[j] += run_sums[run * width + terms.column + j];
+                if (j < terms.count) terms.sums[j] += run_sums[terms.offset(run) + j];
         }
         terms.add(end_run * RUN, end);
     }

@@ -74,18 +74,26 @@ SLICE_KERNEL normalized_exp(Slices slices, Partial* partials, const T* x, const 
     for_slices(task, slices, partials, aligned(x, out));
 }
 
-struct LogPartition : Partitioning {
+struct LogProbability : Partitioning {
     static constexpr bool WRITES = false;
-    Real *peaks, *log_sums;
+    const Slices& slices;
+    const Real* labels;
+    Index* picks;
+    Real *peaks, *log_sums, *out;
 
     DEVICE void settle(Partition whole, Index slice, bool leader) {
-        if (leader) peaks[slice] = whole.peak, log_sums[slice] = log(whole.sum);
+        if (!leader) return;
+        const Index pick = labels[slice] > 0 ? lesser<Real>(labels[slice], slices.length - 1) : 0;
+        const Real log_sum = log(whole.sum);
+        picks[slice] = pick, peaks[slice] = whole.peak, log_sums[slice] = log_sum;
+        out[slice] = widen(x[slices.start_of(slice) + pick * slices.inner]) - whole.peak - log_sum;
     }
 };
 
-SLICE_KERNEL log_partition(Slices slices, Partial* partials, const T* x, Real* peaks,
-                           Real* log_sums) {
-    for_slices(LogPartition{{x, nullptr, 1}, peaks, log_sums}, slices, partials, aligned(x));
+SLICE_KERNEL log_probabilities(Slices slices, Partial* partials, const T* x, const Real* labels,
+                               Index* picks, Real* peaks, Real* log_sums, Real* out) {
+    const LogProbability task{{x, nullptr, 1}, slices, labels, picks, peaks, log_sums, out};
+    for_slices(task, slices, partials, aligned(x));
 }
 
 struct NormalizedExpGradient {

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import FLOAT64, INT64
 from ndgrad.operator.arguments import reduced_shape
+from ndgrad.operator.backward import Kept
 from ndgrad.operator.cuda.launch import destination, real_type
 from ndgrad.operator.cuda.slices import for_slices, layout_of
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _FILE = "softmax.cu"
+_MOST_CLASSES = 1 << 24  # that float32 can number
 
 
 @tuned
@@ -41,13 +44,16 @@ def normalized_exp_gradient(
 
 
 @tuned
-def log_partition(xp: Xp, x: Buffer, axis: int) -> tuple[Buffer, Buffer] | Declined:
-    if (layout := layout_of(x, (axis,))) is None:
+def log_probabilities(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept | Declined:
+    if (layout := layout_of(x, (axis,))) is None or x.shape[axis] > _MOST_CLASSES:
         return DECLINED
-    peak = xp.empty(reduced_shape(x.shape, (axis,)), real_type(x.dtype))
-    log_sum = xp.empty_like(peak)
-    for_slices(xp, _FILE, "log_partition", layout, x, peak, log_sum, writes=False)
-    return peak, log_sum
+    shape, real = reduced_shape(x.shape, (axis,)), real_type(x.dtype)
+    if label.dtype == FLOAT64 != real:  # rounding could carry it to the next class
+        label = xp.floor(label)
+    cache = xp.empty(shape, INT64), xp.empty(shape, real), xp.empty(shape, real)
+    out = xp.empty(shape, real)
+    for_slices(xp, _FILE, "log_probabilities", layout, x, label, *cache, out, writes=False)
+    return Kept(out, cache)
 
 
 @tuned

@@ -48,11 +48,11 @@ def standardize_gradient(
 ) -> tuple[Buffer | None, Buffer | None, Buffer | None]:
     real, layout, in_channel = real_type(x.dtype), _slices(x, shape, axes), int(axes != (1,))
     out = destination(xp, out, x) if for_data else None
-    given = x, dy, gamma, shape[1], floor_of(0.5 * math.sqrt(eps), x.dtype)
+    floor = floor_of(0.5 * math.sqrt(eps), x.dtype)
 
     def launch(*results: Buffer | None) -> None:
-        args = *given, *results, out
-        for_slices(xp, _FILE, "standardize_gradient", layout, *args, IN_CHANNEL=in_channel)
+        args = dy, gamma, shape[1], floor, *results, out
+        for_slices(xp, _FILE, "standardize_gradient", layout, x, *args, IN_CHANNEL=in_channel)
 
     if not for_parameters:
         launch(None, None, None)
@@ -64,7 +64,7 @@ def standardize_gradient(
         scorings = xp.empty(layout.slices * _SCORING_WORDS, real)
         pulls = xp.empty((2, 1, *shape[1:]), real)
         launch(scorings, None, None)
-        args, across = (x, dy, scorings, shape[2], *pulls), _slices(x, shape, (0,))
+        args, across = (x, dy, scorings, shape[2], pulls[0], pulls[1]), _slices(x, shape, (0,))
         for_slices(xp, _FILE, "parameter_gradients", across, *args, writes=False, IN_CHANNEL=0)
     sums = pulls.reshape(2, -1) if pulls.size == 2 * shape[1] else pulls.sum(axis=(1, 3))
     return out, sums[0], sums[1]

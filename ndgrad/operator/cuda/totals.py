@@ -7,7 +7,9 @@ from typing import Any
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr
 from ndgrad.operator.arguments import Axes
+from ndgrad.operator.cuda.launch import real_type
 from ndgrad.operator.cuda.norms import csr_power_sums, power_sums
+from ndgrad.operator.cuda.slices import for_slices, layout_of
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 
@@ -23,6 +25,16 @@ def real_totals(xp: Xp, x: Buffer, axes: Axes) -> Buffer | Declined:
 @tuned
 def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Buffer | Declined:
     return _total(power_sums(xp, x, axes, 0, 0.0, wide=True))
+
+
+@tuned
+def bias_gradient(xp: Xp, dy: Buffer, out: Buffer | None) -> Buffer | Declined:
+    if (layout := layout_of(dy, (0,))) is None:
+        return DECLINED
+    if out is None or out.dtype != real_type(dy.dtype):
+        out = xp.empty(dy.shape[1], real_type(dy.dtype))
+    for_slices(xp, "norms.cu", "power_sums", layout, dy, 0, 0.0, None, out, writes=False)
+    return out
 
 
 @tuned

@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.operator.kernels.matmul import multiply
+from ndgrad.operator.kernels.matmul import bias_gradient, multiply
 from ndgrad.operator.nn.cells import CELLS, Clip, step, step_gradient
 from ndgrad.operator.tiers import tunable
 
@@ -142,7 +142,7 @@ def unroll_gradient(
         multiply(xp, rows(d_recurrent).T, rows(h[:-1]), out=dw.state)
         if dw.projection is not None:
             multiply(xp, rows(d_h).T, rows(wide), out=dw.projection)
-        dw.bias[...] = rows(d_gates).sum(axis=0)
+        dw.bias[...] = bias_gradient(xp, rows(d_gates), None)
         if d_recurrent is not d_gates:
-            dw.bias[1] = rows(d_recurrent).sum(axis=0)
+            dw.bias[1] = bias_gradient(xp, rows(d_recurrent), None)
     return d_gates, dh, dc

@@ -360,6 +360,30 @@ def test_recurrent_layers(mode, dtype, options, card):
     check(network, *inputs[: 4 if mode == "lstm" else 3])
 
 
+@every_dtype
+@pytest.mark.parametrize(("count", "segments"), [(900, 200), (3000, 2), (5, 9)])
+def test_segments(count, segments, dtype, card):
+    x, ids = normal((count, 5), dtype).round(), skewed(segments, count)  # with ties
+    x[3, 1], x[4, 2] = np.nan, -np.inf
+    for mode in ("sum", "mean", "max"):
+        reduce = functools.partial(nd.segment_reduce, num_segments=segments, mode=mode)
+        compare(lambda: both_ways(reduce, (x, ids)), 1)  # noqa: B023
+    check(functools.partial(nd.segment_softmax, num_segments=segments), x, ids)
+
+
+@every_dtype
+@pytest.mark.parametrize("width", [3, 8, 150])
+def test_attention_over_edges_with_several_heads(width, dtype, card):
+    edges = (normal((6, 200), "float32") > 0).astype(dtype)
+    edges[2] = 0
+
+    def attend(x, y):
+        graph = placed(edges).tostype("csr")
+        return nd.sparse.dot(graph, y, values=nd.sparse.sddmm(graph, x, y))
+
+    check(attend, normal((6, 2, width), dtype) / 4, normal((200, 2, width), dtype, 2) / 4)
+
+
 def test_offsets_beyond_32_bits(request):
     if request.config.getoption("ctx") != "gpu" or mx.context.gpu_memory_info()[0] < 20 << 30:
         pytest.skip("needs a real card with 20 GiB free")
