@@ -31,5 +31,11 @@ def device(request):
 
 
 @pytest.fixture(autouse=True)
+def _no_downloads(monkeypatch):
+    """A test that wants published files starts a server of its own."""
+    monkeypatch.setenv("MXNET_GLUON_REPO", "file:///no-repository")
+
+
+@pytest.fixture(autouse=True)
 def _doctest_names(doctest_namespace):
     doctest_namespace["mx"] = mx
