@@ -147,4 +147,6 @@ def _reverse(xp: Xp, x: Buffer, lengths: Buffer | None, axis: int) -> Kept:
 
 
 _reverse.check(_check)
+for _operator in (_mask, _last, _reverse):
+    _operator.parameter_shapes(lambda shape, used, axis, *_: {1: shape[1 - axis : 2 - axis]})
 _reverse.backward(saves=(CHOICE,))(lambda xp, wrt, dy, key, axis: (wrt[0] and dy[key], None))
