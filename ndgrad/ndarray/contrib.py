@@ -1,5 +1,6 @@
 """`nd.contrib`: the operators that MXNet keeps under that name."""
 
+from ndgrad.operator.control_flow import cond, foreach, while_loop
 from ndgrad.operator.detection.boxes import box_decode, box_encode, box_iou
 from ndgrad.operator.detection.matching import bipartite_matching
 from ndgrad.operator.detection.multibox import MultiBoxDetection, MultiBoxPrior, MultiBoxTarget
@@ -46,10 +47,10 @@ __all__ = [
     "MultiBoxTarget", "MultiProposal", "PSROIPooling", "Proposal", "ROIAlign", "SparseEmbedding",
     "SyncBatchNorm", "adamw_update", "allclose", "arange_like", "bipartite_matching",
     "boolean_mask", "box_decode", "box_encode", "box_iou", "box_nms", "box_non_maximum_suppression",
-    "count_sketch", "ctc_loss", "div_sqrt_dim", "fft", "getnnz", "gradientmultiplier",
-    "group_adagrad_update", "ifft", "index_array", "index_copy", "interleaved_matmul_encdec_qk",
-    "interleaved_matmul_encdec_valatt", "interleaved_matmul_selfatt_qk",
-    "interleaved_matmul_selfatt_valatt", "isfinite", "isinf", "isnan", "mp_adamw_update",
-    "multi_adamw_update", "multi_lamb_update", "multi_mp_adamw_update", "multi_mp_lamb_update",
-    "quadratic", "rand_zipfian", "round_ste", "sign_ste",
+    "cond", "count_sketch", "ctc_loss", "div_sqrt_dim", "fft", "foreach", "getnnz",
+    "gradientmultiplier", "group_adagrad_update", "ifft", "index_array", "index_copy",
+    "interleaved_matmul_encdec_qk", "interleaved_matmul_encdec_valatt",
+    "interleaved_matmul_selfatt_qk", "interleaved_matmul_selfatt_valatt", "isfinite", "isinf",
+    "isnan", "mp_adamw_update", "multi_adamw_update", "multi_lamb_update", "multi_mp_adamw_update",
+    "multi_mp_lamb_update", "quadratic", "rand_zipfian", "round_ste", "sign_ste", "while_loop",
 ]  # fmt: skip

@@ -159,6 +159,15 @@ def _softmax_output(xp: Xp, x: Buffer, label: Buffer | None, shape: Shape, loss:
     return normalized_exp(xp, x.reshape(shape), None, 1, 1.0, False).reshape(x.shape)
 
 
+@_softmax_output.parameter_shapes
+def _label_shape(
+    shape: Shape, multi_output: bool, preserve_shape: bool, loss: _Loss
+) -> dict[int, Shape]:
+    if multi_output:
+        return {1: shape[:1] + shape[2:]}
+    return {1: (shape[:-1] if preserve_shape else shape[:1]) or (1,)}
+
+
 @_softmax_output.check
 def _check_softmax_output(
     x: Shaped, label: Shaped | None, multi_output: bool, preserve_shape: bool, loss: _Loss
@@ -223,6 +232,7 @@ def _regression(
         return slope(xp, y - label.reshape(y.shape)) * scale, wrt[1] and xp.zeros_like(label)
 
     operator.check(_check_regression)
+    operator.parameter_shapes(lambda shape, _: {1: shape[:1] if shape[1:] == (1,) else shape})
     return operator
 
 
@@ -238,6 +248,9 @@ def _svm(xp: Xp, x: Buffer, label: Buffer | None, *params: float) -> Buffer:
     if label is not None:
         refuse_unknown_classes(label, math.prod(x.shape[1:]), True)
     return x
+
+
+_svm.parameter_shapes(lambda shape, *_: {1: shape[:1]})
 
 
 @_svm.check
