@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray as HostArray
 
 from ndgrad.core.backend import CARDS, HOST, card, seed_all, seeds
+from ndgrad.core.capture import replayed
 from ndgrad.core.context import Context, as_context, num_gpus
 from ndgrad.core.errors import naming
 from ndgrad.ndarray import NDArray
@@ -36,6 +37,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@replayed
 def seed(seed_state: int, ctx: Context | Literal["all"] = "all") -> None:
     """Restart the random numbers of one device, or of all, each with a stream of its own.
 
@@ -95,6 +97,7 @@ def get_state() -> dict[str, object]:
     }
 
 
+@replayed
 def set_state(state: Mapping[str, object]) -> None:
     """Go back to a state from `get_state`. One that is refused changes nothing.
 

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from ndgrad import autograd, initializer
 from ndgrad import ndarray as nd
+from ndgrad.core.capture import replayed
 from ndgrad.core.context import Context, as_context
 from ndgrad.core.disk import Path
 from ndgrad.core.dtypes import ShapeLike, as_dtype, as_shape
@@ -163,6 +164,7 @@ class KVStore(KVStoreBase):
         self._tables[key] = table
 
     @autograd.pause()
+    @replayed
     def push(self, key: Keys, value: Any, priority: int = 0) -> None:
         """Sum each key's arrays over devices and ranks; update by the sum, or else store it."""
         with naming("kv.push"):
@@ -191,6 +193,7 @@ class KVStore(KVStoreBase):
                 self._updater(each, total, stored)
 
     @autograd.pause()
+    @replayed
     def pull(
         self, key: Keys, out: Any = None, priority: int = 0, ignore_sparse: bool = True
     ) -> None:
@@ -202,6 +205,7 @@ class KVStore(KVStoreBase):
                         table = self._tables.get(each)
                         (table.whole() if table else self._values[each]).copyto(array)
 
+    @replayed
     def pushpull(self, key: Keys, value: Any, out: Any = None, priority: int = 0) -> None:
         """`push`, then `pull` into `out`, or into `value`."""
         with naming("kv.pushpull"):
@@ -210,6 +214,7 @@ class KVStore(KVStoreBase):
         self.pull(key, value if out is None else out, ignore_sparse=False)
 
     @autograd.pause()
+    @replayed
     def allreduce(self, arrays: Sequence[NDArray]) -> None:
         """Replace dense or row-sparse arrays, such as gradients, by their sums over the ranks."""
         with naming("kv.allreduce"):
@@ -218,12 +223,14 @@ class KVStore(KVStoreBase):
         self._agree("allreduce", dict(enumerate(arrays)))
         self._world.sum(arrays)
 
+    @replayed
     def broadcast(self, key: Keys, value: object, out: object, priority: int = 0) -> None:
         """`init`, then `pull`."""
         self.init(key, value)
         self.pull(key, out, ignore_sparse=False)
 
     @autograd.pause()
+    @replayed
     def row_sparse_pull(
         self, key: Keys, out: Any = None, priority: int = 0, row_ids: Any = None
     ) -> None:
