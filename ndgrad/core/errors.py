@@ -27,6 +27,12 @@ class InvalidIndexError(MXNetError, IndexError):
     """An index is out of range."""
 
 
+class MissingKeyError(InvalidIndexError, KeyError):
+    """A table does not list a key."""
+
+    __str__ = Exception.__str__  # a KeyError would quote its message
+
+
 class UnsupportedError(MXNetError, NotImplementedError):
     """The request makes sense, but ndgrad does not implement it."""
 

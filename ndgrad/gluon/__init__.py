@@ -1,6 +1,6 @@
 """Parameters, blocks, layers, losses, data loading and the Trainer."""
 
-from ndgrad.gluon import block, contrib, data, loss, nn, parameter, rnn, utils
+from ndgrad.gluon import block, contrib, data, loss, model_zoo, nn, parameter, rnn, utils
 from ndgrad.gluon.block import Block
 from ndgrad.gluon.hybrid import HybridBlock
 from ndgrad.gluon.parameter import Constant, DeferredInitializationError, Parameter
@@ -11,7 +11,7 @@ from ndgrad.migration import explain_absent_parts
 
 __all__ = [
     "Block", "Constant", "DeferredInitializationError", "HybridBlock", "Parameter", "ParameterDict",
-    "SymbolBlock", "Trainer", "contrib", "data", "loss", "nn", "rnn", "utils",
+    "SymbolBlock", "Trainer", "contrib", "data", "loss", "model_zoo", "nn", "rnn", "utils",
 ]  # fmt: skip
 
 explain_absent_parts(__name__)
