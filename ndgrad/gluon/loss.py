@@ -9,7 +9,6 @@ import math
 from types import ModuleType
 from typing import Any, Unpack
 
-from ndgrad import ndarray as nd
 from ndgrad.core.errors import naming
 from ndgrad.gluon.hybrid import HybridBlock
 from ndgrad.gluon.nn.layer import Naming
@@ -31,20 +30,28 @@ def _apply_weighting(
 ) -> NDArray:
     """Users' own losses call this and `_reshape_like` by these names."""
     if sample_weight is not None:
-        loss = loss * sample_weight
+        is_array = isinstance(loss, NDArray)  # on symbols, `*` does not broadcast
+        loss = loss * sample_weight if is_array else F.broadcast_mul(loss, sample_weight)
     return loss if weight is None or weight == 1 else loss * weight
 
 
 def _reshape_like(F: ModuleType, x: NDArray, y: NDArray) -> NDArray:
+    if not isinstance(x, NDArray):
+        return F.reshape_like(x, y)
     return x if x.shape == y.shape else x.reshape(y.shape)
 
 
-def _softplus(x: NDArray) -> NDArray:
-    return nd.Activation(x, "softrelu")
+def _as_rows(F: ModuleType, x: NDArray) -> NDArray:
+    """A matrix whose rows are the vectors along the last axis."""
+    return F.reshape(x, shape=(-1, 0), reverse=True)  # type: ignore[no-any-return]
+
+
+def _softplus(F: ModuleType, x: NDArray) -> NDArray:
+    return F.Activation(x, act_type="softrelu")  # type: ignore[no-any-return]
 
 
 def _over_examples(reduce: Any, loss: NDArray, batch_axis: int) -> NDArray:
-    if loss.size == loss.shape[batch_axis]:
+    if isinstance(loss, NDArray) and loss.size == loss.shape[batch_axis]:
         return loss.reshape(-1)
     return reduce(loss, axis=batch_axis, exclude=True)  # type: ignore[no-any-return]
 
@@ -56,12 +63,14 @@ class Loss(HybridBlock):
         super().__init__(**naming)
         self._weight, self._batch_axis = weight, batch_axis
 
-    def _mean(self, loss: NDArray, sample_weight: Weights, factor: float = 1) -> NDArray:
+    def _mean(
+        self, F: ModuleType, loss: NDArray, sample_weight: Weights, factor: float = 1
+    ) -> NDArray:
         weight = factor * (1 if self._weight is None else self._weight)
         means = _over_examples(
-            nd.mean, _apply_weighting(nd, loss, None, sample_weight), self._batch_axis
+            F.mean, _apply_weighting(F, loss, None, sample_weight), self._batch_axis
         )
-        return _apply_weighting(nd, means, weight)
+        return _apply_weighting(F, means, weight)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(batch_axis={self._batch_axis}, w={self._weight})"
@@ -76,7 +85,7 @@ class L2Loss(Loss):
     def hybrid_forward(
         self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
-        return self._mean(F.square(pred - _reshape_like(F, label, pred)), sample_weight, 0.5)
+        return self._mean(F, F.square(pred - _reshape_like(F, label, pred)), sample_weight, 0.5)
 
 
 class L1Loss(Loss):
@@ -90,7 +99,7 @@ class L1Loss(Loss):
     def hybrid_forward(
         self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
-        return self._mean(F.abs(pred - _reshape_like(F, label, pred)), sample_weight)
+        return self._mean(F, F.abs(pred - _reshape_like(F, label, pred)), sample_weight)
 
 
 class HuberLoss(Loss):
@@ -110,7 +119,7 @@ class HuberLoss(Loss):
         self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
         error = pred - _reshape_like(F, label, pred)
-        return self._mean(F.smooth_l1(error, self._rho**-0.5), sample_weight)
+        return self._mean(F, F.smooth_l1(error, scalar=self._rho**-0.5), sample_weight)
 
 
 class SigmoidBinaryCrossEntropyLoss(Loss):
@@ -141,9 +150,9 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
         if self._from_sigmoid:
             if_true, if_false = -F.log(pred + 1e-12), -F.log(1 - pred + 1e-12)
         else:
-            if_true, if_false = _softplus(-pred), _softplus(pred)
+            if_true, if_false = _softplus(F, -pred), _softplus(F, pred)
         positive = _apply_weighting(F, label * if_true, None, pos_weight)
-        return self._mean(positive + (1 - label) * if_false, sample_weight)
+        return self._mean(F, positive + (1 - label) * if_false, sample_weight)
 
 
 class SoftmaxCrossEntropyLoss(Loss):
@@ -172,9 +181,12 @@ class SoftmaxCrossEntropyLoss(Loss):
             chosen = F.sum(logs * _reshape_like(F, label, pred), axis=self._axis, keepdims=True)
         elif self._from_logits:
             chosen = F.pick(pred, label, axis=self._axis, keepdims=True)
-        else:
+        elif isinstance(pred, NDArray):
             chosen = picked_log_softmax(pred, label, self._axis)
-        return self._mean(chosen, sample_weight, -1)
+        else:
+            logs = F.log_softmax(pred, axis=self._axis)
+            chosen = F.pick(logs, label, axis=self._axis, keepdims=True)
+        return self._mean(F, chosen, sample_weight, -1)
 
 
 SigmoidBCELoss, SoftmaxCELoss = SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntropyLoss
@@ -231,8 +243,15 @@ class CTCLoss(Loss):
     ) -> NDArray:
         pred = pred.swapaxes(0, 1) if self._layout == "NTC" else pred
         label = label.swapaxes(0, 1) if self._batch_axis else label
-        given = pred_lengths is not None, label_lengths is not None
-        loss = F.ctc_loss(pred, label, pred_lengths, label_lengths, *given, blank_label="last")
+        loss = F.ctc_loss(
+            pred,
+            label,
+            data_lengths=pred_lengths,
+            label_lengths=label_lengths,
+            use_data_lengths=pred_lengths is not None,
+            use_label_lengths=label_lengths is not None,
+            blank_label="last",
+        )
         return _apply_weighting(F, loss, self._weight, sample_weight)
 
 
@@ -247,8 +266,8 @@ class _MarginLoss(Loss):
         super().__init__(weight, batch_axis, **naming)
         self._margin = margin
 
-    def _shortfall(self, pred: NDArray, label: NDArray) -> NDArray:
-        return nd.relu(self._margin - pred * _reshape_like(nd, label, pred))
+    def _shortfall(self, F: ModuleType, pred: NDArray, label: NDArray) -> NDArray:
+        return F.relu(self._margin - pred * _reshape_like(F, label, pred))  # type: ignore[no-any-return]
 
 
 class HingeLoss(_MarginLoss):
@@ -257,7 +276,7 @@ class HingeLoss(_MarginLoss):
     def hybrid_forward(
         self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
-        return self._mean(self._shortfall(pred, label), sample_weight)
+        return self._mean(F, self._shortfall(F, pred, label), sample_weight)
 
 
 class SquaredHingeLoss(_MarginLoss):
@@ -266,7 +285,7 @@ class SquaredHingeLoss(_MarginLoss):
     def hybrid_forward(
         self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
-        return self._mean(F.square(self._shortfall(pred, label)), sample_weight)
+        return self._mean(F, F.square(self._shortfall(F, pred, label)), sample_weight)
 
 
 class TripletLoss(_MarginLoss):
@@ -300,7 +319,9 @@ class LogisticLoss(Loss):
     ) -> NDArray:
         label = _reshape_like(F, label, pred)
         label = (label + 1) / 2 if self._label_format == "signed" else label
-        return self._mean(label * _softplus(-pred) + (1 - label) * _softplus(pred), sample_weight)
+        return self._mean(
+            F, label * _softplus(F, -pred) + (1 - label) * _softplus(F, pred), sample_weight
+        )
 
 
 class PoissonNLLLoss(Loss):
@@ -360,9 +381,10 @@ class CosineEmbeddingLoss(Loss):
         sample_weight: Weights = None,
     ) -> NDArray:
         first, second = (
-            F.l2_normalize(x, -1, 1e-24) for x in (_reshape_like(F, input1, input2), input2)
+            F.L2Normalization(_as_rows(F, x), eps=1e-24)
+            for x in (_reshape_like(F, input1, input2), input2)
         )
-        cosine, label = (first * second).sum(axis=-1).reshape(-1, 1), label.reshape(-1, 1)
+        cosine, label = F.sum(first * second, axis=1, keepdims=True), F.reshape(label, (-1, 1))
         loss = (label == 1) * (1 - cosine) + (label == -1) * F.relu(cosine - self._margin)
         return _apply_weighting(F, loss, self._weight, sample_weight)
 
@@ -382,9 +404,10 @@ class SDMLLoss(Loss):
 
     def hybrid_forward(self, F: ModuleType, x1: NDArray, x2: NDArray) -> NDArray:
         x1, x2 = (x.swapaxes(0, self._batch_axis) for x in (x1, x2))
-        count, smoothing = len(x1), self.smoothing_parameter
-        distances = F.square(x1.expand_dims(1) - x2.expand_dims(0)).sum(axis=2)
-        same = F.eye(count, ctx=x1.context, dtype=x1.dtype)
-        target = same * (1 - smoothing) + (1 - same) * (smoothing / max(count - 1, 1))
+        steps = F.broadcast_sub(F.expand_dims(x1, axis=1), F.expand_dims(x2, axis=0))
+        distances = F.sum(F.square(steps), axis=2)
+        same = F.diag(F.ones_like(F.diag(distances)))
+        others = F.broadcast_div(1 - same, F.maximum(F.sum(1 - same, axis=1, keepdims=True), 1))
+        target = same * (1 - self.smoothing_parameter) + others * self.smoothing_parameter
         divergence = target * (F.log(target + 1e-12) - F.log_softmax(-distances, axis=1))
         return _apply_weighting(F, divergence.sum(axis=1), self._weight)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 from ndgrad.core.backend import Buffer, Xp
@@ -36,23 +37,36 @@ def _of_integers(name: str) -> Formula:
     return Formula(refuse, lambda xp, *operands: getattr(xp, name)(*operands))
 
 
-# fmt: off
-REMAINDER = Binary("remainder", Formula(_remainder, MOD.formula.integers), UNCHANGED,
-                   Derivative(lambda xp, dy, a, b: -dy * xp.floor_divide(a, b), 0, 1))
-FLOOR_DIVIDE = Binary("floor_divide", Formula(_floor_divide, lambda xp, a, b: a // b))
-ARCTAN2 = Binary("arctan2", "arctan2",
-                 Derivative(lambda xp, dy, a, b: dy * _over_squares(xp, b, a, b), 0, 1),
-                 Derivative(lambda xp, dy, a, b: -dy * _over_squares(xp, a, a, b), 0, 1))
-COPYSIGN = Binary("copysign", "copysign",
-                  Derivative(lambda xp, dy, a, y: dy * xp.sign(a) * xp.sign(y), 0, OUTPUT),
-                  Derivative(lambda xp, dy: dy * 0))
-LOGADDEXP = Binary("logaddexp", "logaddexp",
-                   Derivative(lambda xp, dy, a, y: dy * xp.exp(a - y), 0, OUTPUT),
-                   Derivative(lambda xp, dy, b, y: dy * xp.exp(b - y), 1, OUTPUT),
-                   mirror="logaddexp")
-# fmt: on
+_family = functools.partial(Binary, dense=True)
+
+REMAINDER = _family(
+    "remainder",
+    Formula(_remainder, MOD.formula.integers),
+    UNCHANGED,
+    Derivative(lambda xp, dy, a, b: -dy * xp.floor(a / b), 0, 1),
+)
+FLOOR_DIVIDE = _family("floor_divide", Formula(_floor_divide, lambda xp, a, b: a // b))
+ARCTAN2 = _family(
+    "arctan2",
+    "arctan2",
+    Derivative(lambda xp, dy, a, b: dy * _over_squares(xp, b, a, b), 0, 1),
+    Derivative(lambda xp, dy, a, b: -dy * _over_squares(xp, a, a, b), 0, 1),
+)
+COPYSIGN = _family(
+    "copysign",
+    "copysign",
+    Derivative(lambda xp, dy, a, y: dy * xp.sign(a) * xp.sign(y), 0, OUTPUT),
+    Derivative(lambda xp, dy: dy * 0),
+)
+LOGADDEXP = _family(
+    "logaddexp",
+    "logaddexp",
+    Derivative(lambda xp, dy, a, y: dy * xp.exp(a - y), 0, OUTPUT),
+    Derivative(lambda xp, dy, b, y: dy * xp.exp(b - y), 1, OUTPUT),
+    mirror="logaddexp",
+)
 BITWISE_AND, BITWISE_OR, BITWISE_XOR, LCM = (
-    Binary(name, _of_integers(name), mirror=name)
+    _family(name, _of_integers(name), mirror=name)
     for name in ("bitwise_and", "bitwise_or", "bitwise_xor", "lcm")
 )
 INVERT = Entrywise("invert", _of_integers("invert"), flat=True)

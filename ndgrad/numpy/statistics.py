@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ndgrad import ndarray as nd
-from ndgrad.autograd.higher_order.operators import sum_at
 from ndgrad.core.dtypes import FLOAT64, ShapeLike
 from ndgrad.numpy import reductions
 from ndgrad.numpy.creation import asarray
@@ -83,8 +82,11 @@ def unique(
     The flags add where each first is, which of them each entry is, and how often each occurs.
     """
     ar = as_array(ar)
-    _, *found = np.unique(ar.asnumpy(), True, True, True, axis)
     flags = return_index, return_inverse, return_counts
+    if axis is None:
+        results = nd.unique(ar, *flags)
+        return tuple(results) if isinstance(results, list) else results
+    _, *found = np.unique(ar.asnumpy(), True, True, True, axis)
     extras = [as_array(each, ar._ctx) for each, flag in zip(found, flags, strict=True) if flag]
     values = take(ar, found[0], axis)
     return (values, *extras) if extras else values
@@ -93,14 +95,13 @@ def unique(
 @named
 def bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> ndarray:
     """How often each integer from 0 occurs in a vector, or the sum of its `weights`."""
-    ids, ctx = on_host(x), device_of((x, weights))
-    counts = np.bincount(ids if ids.size else ids.astype(np.int64), minlength=minlength)
-    if weights is None:
-        return as_array(counts, ctx)
-    weights = as_floats(as_array(weights, ctx))
-    if weights.shape != ids.shape:
-        raise ValueError(f"the weights have shape {weights.shape}, not {ids.shape}")
-    return sum_at(weights, params=(ids.astype(np.int64), counts.shape))
+    ctx = device_of((x, weights))
+    ids = as_indices(x, ctx)
+    if ids.ndim != 1:
+        raise ValueError("needs a vector")
+    return nd.bincount(
+        ids, None if weights is None else as_floats(as_array(weights, ctx)), minlength
+    )
 
 
 @named

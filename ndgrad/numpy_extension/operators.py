@@ -17,8 +17,8 @@ __all__ = [
     "activation", "arange_like", "batch_dot", "batch_flatten", "batch_norm", "cast",
     "constraint_check", "convolution", "deconvolution", "dropout", "embedding", "erf", "erfinv",
     "fully_connected", "gamma", "gammaln", "gather_nd", "layer_norm", "leaky_relu", "log_softmax",
-    "nonzero", "one_hot", "pick",
-    "pooling", "relu", "reshape", "reshape_like", "rnn", "sequence_mask",
+    "multibox_detection", "multibox_prior", "multibox_target", "nonzero", "one_hot", "pick",
+    "pooling", "relu", "reshape", "reshape_like", "rnn", "roi_pooling", "sequence_mask",
     "shape_array", "sigmoid", "slice", "smooth_l1", "softmax", "topk",
 ]  # fmt: skip
 
@@ -41,12 +41,16 @@ gather_nd = nd.gather_nd
 layer_norm = nd.LayerNorm
 leaky_relu = nd.LeakyReLU
 log_softmax = nd.log_softmax
+multibox_detection = nd.contrib.MultiBoxDetection
+multibox_prior = nd.contrib.MultiBoxPrior
+multibox_target = nd.contrib.MultiBoxTarget
 one_hot = nd.one_hot
 pick = nd.pick
 pooling = nd.Pooling
 relu = nd.relu
 reshape_like = nd.reshape_like
 rnn = nd.RNN
+roi_pooling = nd.ROIPooling
 sequence_mask = nd.SequenceMask
 shape_array = nd.shape_array
 sigmoid = nd.sigmoid

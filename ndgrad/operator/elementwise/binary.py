@@ -83,6 +83,7 @@ class Binary:
         mirror: The stem whose operator for a number on the right serves for one on the left.
         keeps_zero: Two sparse arrays give a sparse result.
         dense_reflection: With a number on the left, zero never gives zero.
+        dense: Sparse arrays take the fallback, as they do throughout `mx.np`.
         adds_sparse: The kernel that updates a dense array by a sparse one in place.
     """
 
@@ -97,6 +98,7 @@ class Binary:
         mirror: str | None = None,
         keeps_zero: bool = False,
         dense_reflection: bool = False,
+        dense: bool = False,
         adds_sparse: Kernel | None = None,
         as_number: Callable[[Shaped, Scalar], tuple[Scalar]] = _as_number,
     ) -> None:
@@ -109,10 +111,11 @@ class Binary:
         if left is not None and right is not None:
             _differentiate_both(self.arrays, left, right)
         self.scalar = self._with_number(formula, left, 0)
-        keep_sparse(self.scalar)
+        if not dense:
+            keep_sparse(self.scalar)
         if mirror is None:
             reflected = self._with_number(formula.reversed(), right, 1)
-            if not dense_reflection:
+            if not (dense or dense_reflection):
                 keep_sparse(reflected)
         self.update = None
         if adds_sparse is not None:

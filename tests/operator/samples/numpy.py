@@ -20,11 +20,11 @@ def sample(function, *inputs, after=(), **options):
     return Sample(call, *inputs, label=function.__name__, **options)
 
 
-def family(binary, *inputs, number=2, **options):
+def family(binary, *inputs, **options):
     """A family of two operands, with a number on each side too."""
 
     def call(a, b):
-        return [binary.apply(a, b), binary.apply(a, number), binary.apply(number, b)]
+        return [binary.apply(a, b), binary.apply(a, 2), binary.apply(2, b)]
 
     return Sample(call, *inputs, label=binary.name, **options)
 
