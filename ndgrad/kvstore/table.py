@@ -10,6 +10,7 @@ from ndgrad import initializer
 from ndgrad import ndarray as nd
 from ndgrad.core import canonical
 from ndgrad.core.backend import Buffer, Xp, backend_of
+from ndgrad.core.capture import replayed
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import DType, Shape
 from ndgrad.core.errors import UnsupportedError, naming
@@ -17,7 +18,9 @@ from ndgrad.core.storage import RowSparse
 from ndgrad.kvstore.world import World, merged_rows
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.builtin import builtin, like_input
+from ndgrad.operator.conversion import detach
 from ndgrad.operator.kernels.rows import gathered
+from ndgrad.operator.updates.backlog import as_it_stands, backlog_of, with_current_rows
 
 
 def distinct_ids(xp: Xp, row_ids: Buffer, count: int) -> Buffer:
@@ -31,7 +34,9 @@ def selected_rows(value: NDArray, row_ids: NDArray, table: Table | None = None) 
     """A row-sparse array of some rows of `value`, or of the `table` whose shard that is."""
     if row_ids.stype != "default":
         raise UnsupportedError("a list of row ids needs a dense array; use tostype('default')")
-    return _select(value.detach(), row_ids.detach(), params=(table,))
+    # Which rows of a shard must be current is known only once the other ranks have asked.
+    current = with_current_rows(value, row_ids) if table is None else as_it_stands(value)
+    return _select(detach(current), row_ids.detach(), params=(table,))
 
 
 @builtin("row_sparse_pull", lambda x, ids, table: (table or x).shape, indices=(1,))
@@ -41,12 +46,12 @@ def _select(xp: Xp, x: Buffer | RowSparse, row_ids: Buffer, table: Table | None)
         return RowSparse(x.take(xp, ids) if isinstance(x, RowSparse) else x[ids], ids, x.shape)
     assert not isinstance(x, RowSparse)
     if table.world.size == 1:
-        return RowSparse(gathered(xp, x, ids), ids, table.shape)
+        return RowSparse(table._current_rows(xp, x, ids), ids, table.shape)
     table._agree("pull")
     backend, swap = backend_of(xp), table.world.swap_rows
     order, sent, received = table._by_owner(xp, ids)
     asked = swap(backend, ids[order], sent, received)
-    answers = swap(backend, gathered(xp, x, asked // table.world.size), received, sent)
+    answers = swap(backend, table._current_rows(xp, x, asked // table.world.size), received, sent)
     rows = xp.empty_like(answers)
     rows[order] = answers
     return RowSparse(rows, ids, table.shape)
@@ -140,6 +145,12 @@ class Table:
         sent = np.bincount(owners, minlength=self.world.size).tolist()
         return xp.asarray(np.argsort(owners, kind="stable")), sent, self.world.swap_counts(sent)
 
+    def _current_rows(self, xp: Xp, shard: Buffer, slots: Buffer) -> Buffer:
+        if (backlog := backlog_of(self.shard)) is not None:
+            backlog.catch_up(xp, slots)
+        return gathered(xp, shard, slots)
+
+    @replayed
     def pull(self, row_ids: NDArray) -> NDArray:
         """A row-sparse array of these rows, from their owners. Collective."""
         with naming(f"pulling rows of {self.name}"):
@@ -160,5 +171,5 @@ def check_shardable(optimizer: object, world: World, has_tables: bool) -> None:
     kinds = {kind.__name__ for kind in type(optimizer).__mro__}
     if world.size > 1 and "SGLD" in kinds:
         raise UnsupportedError("SGLD draws its own noise on each rank, so their weights would part")
-    if world.size > 1 and has_tables and kinds & {"LARS", "LAMB"}:
-        raise UnsupportedError("LARS and LAMB need a weight's whole norm, so not a sharded table")
+    if world.size > 1 and has_tables and kinds & {"LARS", "LAMB", "LBSGD"}:
+        raise UnsupportedError("LARS, LAMB and LBSGD need whole norms, so not a sharded table")

@@ -4,6 +4,7 @@ from ndgrad.metric.base import (
     CompositeEvalMetric,
     CustomMetric,
     EvalMetric,
+    alias,
     check_label_shapes,
     create,
     np,
@@ -19,10 +20,12 @@ from ndgrad.metric.classification import (
     Perplexity,
     TopKAccuracy,
 )
-from ndgrad.metric.regression import MAE, MSE, RMSE, Loss, PearsonCorrelation
+from ndgrad.metric.ranking import AUC, MRR, NDCG, Recall
+from ndgrad.metric.regression import MAE, MSE, RMSE, Caffe, Loss, PearsonCorrelation, Torch
 
 __all__ = [
-    "F1", "MAE", "MCC", "MSE", "PCC", "RMSE", "Accuracy", "CompositeEvalMetric", "CrossEntropy",
-    "CustomMetric", "EvalMetric", "Loss", "NegativeLogLikelihood", "PearsonCorrelation",
-    "Perplexity", "TopKAccuracy", "check_label_shapes", "create", "np", "register",
+    "AUC", "F1", "MAE", "MCC", "MRR", "MSE", "NDCG", "PCC", "RMSE", "Accuracy", "Caffe",
+    "CompositeEvalMetric", "CrossEntropy", "CustomMetric", "EvalMetric", "Loss",
+    "NegativeLogLikelihood", "PearsonCorrelation", "Perplexity", "Recall", "TopKAccuracy", "Torch",
+    "alias", "check_label_shapes", "create", "np", "register",
 ]  # fmt: skip

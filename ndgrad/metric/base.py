@@ -27,10 +27,12 @@ def register(klass: M, name: str | None = None) -> M:
     return klass
 
 
-def known_as(*aliases: str) -> Callable[[M], M]:
+def alias(*aliases: str) -> Callable[[M], M]:
+    """A class decorator that registers a metric under these names, and under its own."""
+
     def define(klass: M) -> M:
-        for alias in aliases:
-            register(klass, alias)
+        for name in aliases:
+            register(klass, name)
         return register(klass)
 
     return define
@@ -181,7 +183,7 @@ class PairMetric(EvalMetric):
             self.global_num_inst += count
 
 
-@known_as("composite")
+@alias("composite")
 class CompositeEvalMetric(EvalMetric):
     """Several metrics, updated together. `get` gives a list of names and a list of values."""
 

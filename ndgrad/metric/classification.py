@@ -9,7 +9,7 @@ import numpy as np
 
 from ndgrad.core.canonical import check_range
 from ndgrad.core.errors import naming, warn
-from ndgrad.metric.base import Names, PairMetric, Values, known_as, register
+from ndgrad.metric.base import Names, PairMetric, Values, alias, register
 from ndgrad.operator.arguments import as_int, one_of
 
 
@@ -42,7 +42,7 @@ def _probabilities(label: Values, rows: Values) -> Values:
     return rows[np.arange(len(rows)), label].astype(np.float64)
 
 
-@known_as("acc")
+@alias("acc")
 class Accuracy(PairMetric):
     """The share of right predictions, given as classes or as scores along `axis`.
 
@@ -69,7 +69,7 @@ class Accuracy(PairMetric):
         return int((_classes(label, pred.size) == pred).sum()), pred.size
 
 
-@known_as("top_k_accuracy", "top_k_acc")
+@alias("top_k_accuracy", "top_k_acc")
 class TopKAccuracy(PairMetric):
     """The share of labels that are among the `top_k` highest scores."""
 
@@ -96,7 +96,7 @@ class TopKAccuracy(PairMetric):
         return int((best == _classes(label, len(best))[:, None]).sum()), len(best)
 
 
-@known_as("ce")
+@alias("ce")
 class CrossEntropy(PairMetric):
     """The mean of `-log(p + eps)`, where `p` is the probability given to the label."""
 
@@ -114,7 +114,7 @@ class CrossEntropy(PairMetric):
         return float(-np.log(_probabilities(*_by_row(label, pred)) + self.eps).sum()), label.size
 
 
-@known_as("nll_loss")
+@alias("nll_loss")
 class NegativeLogLikelihood(CrossEntropy):
     """`CrossEntropy` under another name."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.errors import naming
-from ndgrad.metric.base import Names, PairMetric, Values, known_as, register
+from ndgrad.metric.base import Names, PairMetric, Values, alias, register
 from ndgrad.operator.arguments import one_of
 
 
@@ -67,7 +67,7 @@ class Loss(PairMetric):
         return float(pred.sum(dtype=np.float64)), pred.size
 
 
-@known_as("pearsonr")
+@alias("pearsonr")
 class PearsonCorrelation(PairMetric):
     """Pearson's correlation: with `average` "macro" the mean over batches, with "micro" overall."""
 
@@ -104,3 +104,23 @@ class PearsonCorrelation(PairMetric):
 def _pearson(products: Values) -> float:
     spread = math.sqrt(products[0, 0] * products[1, 1])
     return float(products[0, 1]) / spread if spread else math.nan
+
+
+@register
+class Torch(Loss):
+    """`Loss`, under the name that MXNet gave it for Torch's criteria."""
+
+    def __init__(
+        self, name: str = "torch", output_names: Names = None, label_names: Names = None
+    ) -> None:
+        super().__init__(name, output_names, label_names)
+
+
+@register
+class Caffe(Loss):
+    """`Loss`, under the name that MXNet gave it for Caffe's criteria."""
+
+    def __init__(
+        self, name: str = "caffe", output_names: Names = None, label_names: Names = None
+    ) -> None:
+        super().__init__(name, output_names, label_names)

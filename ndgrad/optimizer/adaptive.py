@@ -6,7 +6,7 @@ from typing import Any
 
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates import algorithms
-from ndgrad.optimizer.fused import FusedOptimizer, Update
+from ndgrad.optimizer.fused import FusedOptimizer, LazyUpdate, Update
 from ndgrad.optimizer.optimizer import DefaultRate, Index, State, register
 
 _RMSPROP_RATE, _FTRL_RATE = DefaultRate(0.001), DefaultRate(0.1)
@@ -18,7 +18,7 @@ class AdaGrad(FusedOptimizer):
 
     _lazy_by_default = True
 
-    def __init__(self, eps: float = 1e-7, lazy_update: bool | None = None, **options: Any) -> None:
+    def __init__(self, eps: float = 1e-7, lazy_update: LazyUpdate = None, **options: Any) -> None:
         super().__init__(lazy_update, **options)
         self.float_stable_eps = self._number(eps, "eps")
 
@@ -34,7 +34,7 @@ class AdaGrad(FusedOptimizer):
 class GroupAdaGrad(AdaGrad):
     """AdaGrad with one sum for each row, of the mean of its squared gradients."""
 
-    def __init__(self, eps: float = 1e-5, lazy_update: bool | None = None, **options: Any) -> None:
+    def __init__(self, eps: float = 1e-5, lazy_update: LazyUpdate = None, **options: Any) -> None:
         super().__init__(eps, lazy_update, **options)
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
@@ -53,7 +53,7 @@ class AdaDelta(FusedOptimizer):
         self,
         rho: float = 0.9,
         epsilon: float = 1e-5,
-        lazy_update: bool | None = None,
+        lazy_update: LazyUpdate = None,
         **options: Any,
     ) -> None:
         super().__init__(lazy_update, **options)
@@ -82,7 +82,7 @@ class RMSProp(FusedOptimizer):
         epsilon: float = 1e-8,
         centered: bool = False,
         clip_weights: float | None = None,
-        lazy_update: bool | None = None,
+        lazy_update: LazyUpdate = None,
         **options: Any,
     ) -> None:
         super().__init__(lazy_update, learning_rate=learning_rate, **options)
@@ -110,7 +110,7 @@ class Ftrl(FusedOptimizer):
         lamda1: float = 0.01,
         learning_rate: float = _FTRL_RATE,
         beta: float = 1,
-        lazy_update: bool | None = None,
+        lazy_update: LazyUpdate = None,
         **options: Any,
     ) -> None:
         # As in MXNet, its default rate does not replace that of a schedule.

@@ -156,6 +156,8 @@ def _fits(target: object, name: str, saved: object) -> bool:
     live = vars(target)[name]
     if name == "lr_scheduler":
         return saved is None or isinstance(saved, Described)
+    if name == "lazy_update" and isinstance(saved, str):
+        return saved == "exact"
     if isinstance(live, SCALAR_TYPES):
         return not isinstance(saved, (str, tuple, list, dict, Described))
     return isinstance(saved, dict) or not isinstance(live, dict)

@@ -8,15 +8,15 @@ from ndgrad.core.backend import HOST
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates import algorithms
-from ndgrad.optimizer.fused import FusedOptimizer, Update, zeros_for
-from ndgrad.optimizer.optimizer import DefaultRate, Index, State, register
+from ndgrad.optimizer.fused import FusedOptimizer, LazyUpdate, Update, zeros_for
+from ndgrad.optimizer.optimizer import DefaultRate, Index, Optimizer, State, register
 
 _SIGNUM_RATE = DefaultRate(0.01)
 
 
 class _WithMomentum(FusedOptimizer):
     def __init__(
-        self, momentum: float = 0.0, lazy_update: bool | None = None, **options: Any
+        self, momentum: float = 0.0, lazy_update: LazyUpdate = None, **options: Any
     ) -> None:
         super().__init__(lazy_update, **options)
         self.momentum = self._number(momentum, "momentum")
@@ -44,7 +44,7 @@ class SGD(_WithMomentum):
     array([0.5, 0. ], dtype=float32)
     """
 
-    _lazy_by_default, _master_at = True, 1
+    _lazy_by_default, _catches_up, _master_at = True, True, 1
 
     def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         if self._has_momentum(state):
@@ -53,10 +53,30 @@ class SGD(_WithMomentum):
 
 
 @register
+class ccSGD(SGD):
+    """MXNet's old name for `SGD`."""
+
+
+@register
+class Test(Optimizer):
+    """`weight += rescale_grad * grad`, which MXNet's checks of a key-value store use."""
+
+    __test__ = False  # for pytest
+
+    def create_state(self, index: Index, weight: NDArray) -> Any:
+        """The weight after the last step."""
+        return zeros_for(weight)
+
+    def update(self, index: Index, weight: NDArray, grad: NDArray, state: NDArray) -> None:
+        weight += grad * self.rescale_grad
+        weight.copyto(state)
+
+
+@register
 class NAG(_WithMomentum):
     """Gradient descent with Nesterov's momentum."""
 
-    _master_at = 1
+    _catches_up, _master_at = True, 1
 
     def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         if self._has_momentum(state):
@@ -76,7 +96,7 @@ class Signum(_WithMomentum):
         learning_rate: float = _SIGNUM_RATE,
         momentum: float = 0.9,
         wd_lh: float = 0.0,
-        lazy_update: bool | None = None,
+        lazy_update: LazyUpdate = None,
         **options: Any,
     ) -> None:
         super().__init__(momentum, lazy_update, learning_rate=learning_rate, **options)
@@ -103,7 +123,7 @@ class LARS(_WithMomentum):
     def __init__(
         self,
         momentum: float = 0.0,
-        lazy_update: bool | None = None,
+        lazy_update: LazyUpdate = None,
         eta: float = 0.001,
         eps: float = 0,
         momentum_correction: bool = True,
@@ -141,7 +161,7 @@ class DCASGD(_WithMomentum):
         self,
         momentum: float = 0.0,
         lamda: float = 0.04,
-        lazy_update: bool | None = None,
+        lazy_update: LazyUpdate = None,
         **options: Any,
     ) -> None:
         super().__init__(momentum, lazy_update, **options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,27 +13,35 @@ from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
 from ndgrad.ndarray import NDArray, zeros
 from ndgrad.operator.arguments import as_float
+from ndgrad.operator.updates.history import NO_CLOSED_FORM
+from ndgrad.operator.updates.step import Laziness
 from ndgrad.operator.updates.update_operator import UpdateOperator
 from ndgrad.optimizer.optimizer import Index, Optimizer, State
 
-Update = tuple[UpdateOperator, Sequence[float]]  # a operator, and its lr, wd and constants
+Update = tuple[UpdateOperator, Sequence[float]]  # an operator, and its lr, wd and constants
+LazyUpdate: TypeAlias = Laziness | None
 
 
 class FusedOptimizer(Optimizer):
     """An optimizer whose step is one fused update operator.
 
     With a row-sparse gradient, `lazy_update=True` reads and writes only the gradient's rows, and
-    False treats the other rows as having a gradient of zero. None does what MXNet does.
+    False treats the other rows as having a gradient of zero. "exact" gives that result at the
+    lazy price: a row catches up when it is next read. None does what MXNet does.
     """
 
     _lazy_by_default: ClassVar[bool] = False
+    _catches_up: ClassVar[bool] = False  # it takes "exact"
 
-    def __init__(self, lazy_update: bool | None = None, **options: Any) -> None:
+    def __init__(self, lazy_update: LazyUpdate = None, **options: Any) -> None:
         super().__init__(**options)
-        if lazy_update not in (None, True, False):
+        if lazy_update not in (None, True, False, "exact"):
             raise InvalidTypeError(
-                f"{type(self).__name__}: lazy_update is None, True or False, not {lazy_update!r}"
+                f"{type(self).__name__}: lazy_update is None, True, False or 'exact', "
+                f"not {lazy_update!r}"
             )
+        if lazy_update == "exact" and not self._catches_up:
+            raise InvalidValueError(f"{type(self).__name__}: {NO_CLOSED_FORM}")
         self.lazy_update = lazy_update
 
     @replayed
@@ -84,7 +92,10 @@ class FusedOptimizer(Optimizer):
                 )
             lazy = self._is_lazy(weight) if self.lazy_update is None else self.lazy_update
             params = lazy, self.rescale_grad, self.clip_gradient or -1.0, *numbers
-            operator.in_place._call((weight, grad, master, *states), params, None)
+            if lazy == "exact":
+                operator((weight, grad, master, *states), params, weight)
+            else:
+                operator.in_place._call((weight, grad, master, *states), params, None)
         except Exception:
             self.num_update = num_update
             if count is None:

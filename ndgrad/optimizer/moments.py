@@ -4,29 +4,36 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import Any, ClassVar
 
+from ndgrad.core.errors import naming
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates import algorithms
-from ndgrad.optimizer.fused import FusedOptimizer, Update
+from ndgrad.operator.updates.history import check_moments
+from ndgrad.optimizer.fused import FusedOptimizer, LazyUpdate, Update
 from ndgrad.optimizer.optimizer import DefaultRate, Index, State, register
 
 _RATE, _ADAMAX_RATE = DefaultRate(0.001), DefaultRate(0.002)
 
 
 class _WithMoments(FusedOptimizer):
+    _decay_is_coupled: ClassVar[bool] = True
+
     def __init__(
         self,
         learning_rate: float | None = _RATE,
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
-        lazy_update: bool | None = None,
+        lazy_update: LazyUpdate = None,
         **options: Any,
     ) -> None:
         super().__init__(lazy_update, learning_rate=learning_rate, **options)
         self.beta1, self.beta2 = self._fraction(beta1, "beta1"), self._fraction(beta2, "beta2")
         self.epsilon = self._number(epsilon, "epsilon")
+        if lazy_update == "exact":
+            with naming(type(self).__name__):
+                check_moments(self.beta1, self.beta2, self.wd * self._decay_is_coupled)
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
         """The averages of the gradient and of its size."""
@@ -40,7 +47,7 @@ class _WithMoments(FusedOptimizer):
 class Adam(_WithMoments):
     """Adam. Weight decay is added to the gradient, before clipping."""
 
-    _lazy_by_default = True
+    _lazy_by_default = _catches_up = True
 
     def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
         return algorithms.adam, (
@@ -56,6 +63,8 @@ class Adam(_WithMoments):
 class AdamW(_WithMoments):
     """Adam with decoupled weight decay: each step also takes `lr * wd * weight` off the weight."""
 
+    _catches_up, _decay_is_coupled = True, False
+
     def __init__(
         self,
         learning_rate: float = _RATE,
@@ -63,7 +72,7 @@ class AdamW(_WithMoments):
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         correct_bias: bool = True,
-        lazy_update: bool | None = None,
+        lazy_update: LazyUpdate = None,
         **options: Any,
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, lazy_update, **options)
@@ -83,7 +92,7 @@ class Adamax(_WithMoments):
         learning_rate: float = _ADAMAX_RATE,
         beta1: float = 0.9,
         beta2: float = 0.999,
-        lazy_update: bool | None = None,
+        lazy_update: LazyUpdate = None,
         **options: Any,
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, 0.0, lazy_update, **options)
@@ -103,7 +112,7 @@ class Nadam(_WithMoments):
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         schedule_decay: float = 0.004,
-        lazy_update: bool | None = None,
+        lazy_update: LazyUpdate = None,
         **options: Any,
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, lazy_update, **options)
@@ -146,7 +155,7 @@ class LAMB(_WithMoments):
         lower_bound: float | None = None,
         upper_bound: float | None = None,
         bias_correction: bool = True,
-        lazy_update: bool | None = None,
+        lazy_update: LazyUpdate = None,
         **options: Any,
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, lazy_update, **options)
@@ -169,7 +178,7 @@ class FTML(_WithMoments):
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         learning_rate: float | None = None,
-        lazy_update: bool | None = None,
+        lazy_update: LazyUpdate = None,
         **options: Any,
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, lazy_update, **options)

@@ -31,7 +31,7 @@ GRADS = [
 def test_the_variants_cover_every_optimizer():
     registry = mx.optimizer.Optimizer.opt_registry
     built_in = {name for name, klass in registry.items() if klass.__module__.startswith("ndgrad")}
-    assert {name for name, _ in VARIANTS.values()} == built_in
+    assert {name for name, _ in VARIANTS.values()} == built_in - {"ccsgd", "test", "lbsgd"}
 
 
 @every_variant

@@ -26,6 +26,7 @@ from ndgrad.operator.kernels.rows import (
 )
 from ndgrad.operator.plan import UNKNOWN, Effect
 from ndgrad.operator.registry import public
+from ndgrad.operator.updates.backlog import with_current_rows
 
 __all__ = ["Embedding", "retain", "take"]
 
@@ -47,6 +48,8 @@ def take(
     >>> mx.nd.take(mx.nd.array([10, 20, 30]), mx.nd.array([1, 7])).asnumpy()
     array([20., 30.], dtype=float32)
     """
+    if axis == 0:
+        a = with_current_rows(a, indices, mode in ("wrap", "python"))
     return _take(a, indices, params=(axis, mode), out=out)
 
 
@@ -177,6 +180,7 @@ def Embedding(
     >>> table.grad.indices.asnumpy(), table.grad.data.asnumpy()
     (array([2]), array([[2., 2.]], dtype=float32))
     """
+    weight = with_current_rows(weight, data)
     return _embedding(data, weight, params=(input_dim, output_dim, dtype, sparse_grad), out=out)
 
 

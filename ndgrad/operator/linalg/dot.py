@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ndgrad.core.array import A, Array
+from ndgrad.core.array import A, Array, is_recorded
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
@@ -23,6 +23,7 @@ from ndgrad.core.storage import (
 from ndgrad.core.tape import Wrt, mode
 from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
+from ndgrad.operator.conversion import component
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.kernels.matmul import (
     check_inner,
@@ -37,6 +38,7 @@ from ndgrad.operator.linalg import blocks
 from ndgrad.operator.linalg.folding import folded, folds, unfolded
 from ndgrad.operator.plan import Fusion
 from ndgrad.operator.registry import public
+from ndgrad.operator.updates.backlog import may_lag, with_current_rows
 
 __all__ = ["batch_dot", "dot", "matmul"]
 
@@ -62,7 +64,16 @@ def dot(
     >>> y.indices.asnumpy(), y.data.asnumpy()
     (array([1]), array([[5.]], dtype=float32))
     """
+    if not (transpose_a or transpose_b):
+        rhs = _with_rows_in_use(lhs, rhs)
     return _dot(lhs, rhs, params=(transpose_a, transpose_b, forward_stype), out=out)
+
+
+def _with_rows_in_use(lhs: Array[A], rhs: Array[A]) -> Array[A]:
+    """A constant CSR matrix reads only the rows of `rhs` that its columns name."""
+    if may_lag(rhs) and stype_of(lhs) == "csr" and not is_recorded(lhs):
+        return with_current_rows(rhs, component(lhs, params=("indices",)))
+    return rhs
 
 
 def _splits(a: Shaped, b: Shaped, transpose_a: bool, transpose_b: bool) -> tuple[int, int]:
@@ -152,7 +163,8 @@ def matmul(lhs: Array[A], rhs: Array[A], out: A | None = None, name: str | None 
     >>> mx.nd.matmul(mx.nd.ones((5, 1, 2, 3)), mx.nd.ones((4, 3, 6))).shape
     (5, 4, 2, 6)
     """
-    return _matmul(lhs, rhs, out=out)
+    is_matrix = may_lag(rhs) and rhs.ndim <= 2
+    return _matmul(lhs, _with_rows_in_use(lhs, rhs) if is_matrix else rhs, out=out)
 
 
 def _matmul_shape(a: Shaped, b: Shaped, transpose_a: bool, transpose_b: bool, _: str) -> Shape:

@@ -41,8 +41,8 @@ def _order(xp: Xp, x: Buffer, axis: int, is_ascend: bool) -> Buffer:
     return x.shape[axis] - 1 - xp.flip(xp.argsort(xp.flip(x, axis), axis, kind="stable"), axis)  # type: ignore[no-any-return]
 
 
-@tunable(cpu="reduction.ranking")
-def _first_in_order(xp: Xp, x: Buffer, axis: int, k: int, is_ascend: bool) -> Buffer:
+@tunable(cpu="reduction.selecting")
+def first_in_order(xp: Xp, x: Buffer, axis: int, k: int, is_ascend: bool) -> Buffer:
     """The first `k` of `_order`."""
     return in_slabs(xp, lambda part: _select(xp, part, axis, k, is_ascend), x, (axis,))
 
@@ -180,7 +180,7 @@ def _topk(
     xp: Xp, x: Buffer, axis: int | None, k: int, ret_typ: str, is_ascend: bool, dtype: DType
 ) -> Buffer | Kept:
     lined, along = _along(x, axis)
-    order = _first_in_order(xp, lined, along, k, is_ascend)
+    order = first_in_order(xp, lined, along, k, is_ascend)
     if ret_typ == "indices":
         return order.astype(dtype)
     positions = flat_positions(xp, lined.shape, along, order)

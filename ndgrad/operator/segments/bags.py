@@ -27,6 +27,7 @@ from ndgrad.operator.plan import Typed
 from ndgrad.operator.registry import public
 from ndgrad.operator.segments.reducing import MODES
 from ndgrad.operator.sparse_sources import handed_over
+from ndgrad.operator.updates.backlog import with_current_bags
 
 __all__ = ["embedding_bag"]
 
@@ -82,6 +83,7 @@ def pool_bags(
     out: A | None = None,
 ) -> A:
     """`embedding_bag` on several tables, whose bags come table by table and end up side by side."""
+    tables = with_current_bags(tables, ids, offsets)
     if per_sample_weights is None:
         return _bags(ids, offsets, *tables, params=params, out=out)
     return _weighted_bags(ids, offsets, per_sample_weights, *tables, params=params, out=out)

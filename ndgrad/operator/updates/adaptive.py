@@ -5,6 +5,7 @@ from __future__ import annotations
 from ndgrad.core.array import CLASSES, A, Array
 from ndgrad.operator.registry import public
 from ndgrad.operator.updates import algorithms
+from ndgrad.operator.updates.step import Laziness
 
 __all__ = ["adam_update", "ftml_update", "ftrl_update", "rmsprop_update", "rmspropalex_update"]
 
@@ -22,7 +23,7 @@ def adam_update(
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    lazy_update: bool = True,
+    lazy_update: Laziness = True,
     out: A | None = None,
     name: str | None = None,
 ) -> A:

@@ -8,9 +8,12 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.operator.kernels.power_sums import power_sums, root
-from ndgrad.operator.updates import formulas
+from ndgrad.operator.tiers import tunable
+from ndgrad.operator.updates import formulas, noise
 from ndgrad.operator.updates.step import Step, update_all
 from ndgrad.operator.updates.update_operator import as_bound, update_operator
+
+_fused_on_rows = tunable(cpu="updates.rowwise", by="step", least=1 << 12)
 
 
 @update_operator()
@@ -47,13 +50,21 @@ def dcasgd(xp: Xp, step: Step, momentum: float, lamda: float) -> None:
 def sgld(xp: Xp, step: Step, seed: float, t: float) -> None:
     if step.lr < 0:
         raise ValueError(f"lr is the variance of the noise, so it cannot be {step.lr}")
-    generator = xp.random.default_rng(int(t) << 64 | int(seed))
+    key = np.random.SeedSequence([int(seed), int(t)]).generate_state(1, np.uint64).item()
+    if step.slots is None or step.lazy:
+        return _noisy_step(xp, step, key)
+    with step.as_dense(xp) as (grad, buffers):
+        settings = step.rescale, step.clip, step.lr, step.wd
+        _noisy_step(xp, Step(buffers, grad, None, False, settings), key)
+
+
+@_fused_on_rows
+def _noisy_step(xp: Xp, step: Step, key: int) -> None:
     with step.as_dense(xp) as (grad, (weight,)):
-        noise = generator.standard_normal(weight.shape, dtype=step.dtype)
-        noise *= math.sqrt(step.lr)
         numbers = step.rescale, step.clip, step.lr / 2, step.wd
         update_all(xp, formulas.sgd, weight, (), grad, numbers)
-        weight += noise
+        shocks = noise.normal(xp, *noise.uniforms(xp, key, weight.size)).reshape(weight.shape)
+        weight += math.sqrt(step.lr) * shocks
 
 
 @update_operator("mean", "var")
@@ -93,6 +104,7 @@ def adagrad(xp: Xp, step: Step, epsilon: float) -> None:
 
 
 @update_operator("history", per_row=True)
+@_fused_on_rows
 def group_adagrad(xp: Xp, step: Step, epsilon: float) -> None:
     with step.as_dense(xp) as (grad, (weight, history)):
         if not weight.size:
@@ -167,10 +179,11 @@ def lamb_direction(
     xp: Xp, step: Step, beta1: float, beta2: float, epsilon: float, t: float
 ) -> None:
     """Replace the weight by the direction in which LAMB moves it. An infinite `t` has no bias."""
-    step.apply(xp, formulas.lamb_direction, *_lamb_constants(beta1, beta2, epsilon, t))
+    step.apply(xp, formulas.lamb_direction, *lamb_constants(beta1, beta2, epsilon, t))
 
 
 @update_operator("mean", "var")
+@_fused_on_rows
 def lamb(
     xp: Xp,
     step: Step,
@@ -181,7 +194,7 @@ def lamb(
     lower_bound: float,
     upper_bound: float,
 ) -> None:
-    numbers = step.rescale, step.clip, step.lr, step.wd, *_lamb_constants(beta1, beta2, epsilon, t)
+    numbers = step.rescale, step.clip, step.lr, step.wd, *lamb_constants(beta1, beta2, epsilon, t)
     with step.as_dense(xp) as (grad, (weight, *states)):
         direction = weight.copy()
         update_all(xp, formulas.lamb_direction, direction, states, grad, numbers)
@@ -190,7 +203,7 @@ def lamb(
         _descend(xp, weight, direction, _as_number(xp, step.lr * trust), 0.0)
 
 
-def _lamb_constants(beta1: float, beta2: float, epsilon: float, t: float) -> tuple[float, ...]:
+def lamb_constants(beta1: float, beta2: float, epsilon: float, t: float) -> tuple[float, ...]:
     return beta1, 1 - beta1, beta2, 1 - beta2, epsilon, unbias(beta1, t), unbias(beta2, t)
 
 

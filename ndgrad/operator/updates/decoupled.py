@@ -16,6 +16,7 @@ from ndgrad.operator.conversion import cast, identity
 from ndgrad.operator.elementwise.arithmetic import multiply
 from ndgrad.operator.registry import public
 from ndgrad.operator.updates import algorithms
+from ndgrad.operator.updates.step import Laziness
 
 __all__ = [
     "lamb_update_phase1", "lamb_update_phase2", "mp_lamb_update_phase1", "mp_lamb_update_phase2",
@@ -38,7 +39,7 @@ def adamw_update(
     clip_gradient: float = -1.0,
     out: A | None = None,
     name: str | None = None,
-    lazy_update: bool = False,
+    lazy_update: Laziness = False,
 ) -> A:
     """`weight - eta * (lr * mean / (sqrt(var) + epsilon) + wd * weight)`, with Adam's averages.
 
@@ -67,7 +68,7 @@ def mp_adamw_update(
     clip_gradient: float = -1.0,
     out: A | None = None,
     name: str | None = None,
-    lazy_update: bool = False,
+    lazy_update: Laziness = False,
 ) -> A:
     """`adamw_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
     numbers = clip_gradient, lr, wd, beta1, beta2, epsilon, eta
@@ -77,7 +78,7 @@ def mp_adamw_update(
 
 
 def adamw_unless_overflowed(
-    inputs: Any, lazy: bool, rescale: Any, numbers: Any, out: A | None
+    inputs: Any, lazy: Laziness, rescale: Any, numbers: Any, out: A | None
 ) -> A:
     with naming("adamw_update"):
         number = rescale.asscalar() if hasattr(rescale, "asscalar") else rescale

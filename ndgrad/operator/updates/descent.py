@@ -10,6 +10,7 @@ from ndgrad.operator.arguments import as_float
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.registry import public
 from ndgrad.operator.updates import algorithms
+from ndgrad.operator.updates.step import Laziness
 
 __all__ = [
     "mp_nag_mom_update", "mp_sgd_mom_update", "mp_sgd_update", "multi_lars", "nag_mom_update",
@@ -25,7 +26,7 @@ def sgd_update(
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    lazy_update: bool = True,
+    lazy_update: Laziness = True,
     out: A | None = None,
     name: str | None = None,
 ) -> A:
@@ -33,7 +34,7 @@ def sgd_update(
 
     Like every update operator, it changes the weight in place if `out` is the weight, and always
     changes its states in place. A negative `clip_gradient` means none. If the gradient is sparse,
-    `lazy_update` leaves the rows that it lacks alone.
+    `lazy_update` leaves the rows that it lacks alone; with "exact", until they are next read.
 
     >>> weight = mx.nd.ones(2)
     >>> mx.nd.sgd_update(weight, mx.nd.array([1, 2]), lr=0.5, out=weight).asnumpy()
@@ -53,7 +54,7 @@ def sgd_mom_update(
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    lazy_update: bool = True,
+    lazy_update: Laziness = True,
     out: A | None = None,
     name: str | None = None,
 ) -> A:
@@ -74,7 +75,7 @@ def nag_mom_update(
     clip_gradient: float = -1.0,
     out: A | None = None,
     name: str | None = None,
-    lazy_update: bool = False,
+    lazy_update: Laziness = False,
 ) -> A:
     """A step with Nesterov's momentum."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
@@ -90,7 +91,7 @@ def mp_sgd_update(
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    lazy_update: bool = True,
+    lazy_update: Laziness = True,
     out: A | None = None,
     name: str | None = None,
 ) -> A:
@@ -110,7 +111,7 @@ def mp_sgd_mom_update(
     wd: float = 0.0,
     rescale_grad: float = 1.0,
     clip_gradient: float = -1.0,
-    lazy_update: bool = True,
+    lazy_update: Laziness = True,
     out: A | None = None,
     name: str | None = None,
 ) -> A:
@@ -132,7 +133,7 @@ def mp_nag_mom_update(
     clip_gradient: float = -1.0,
     out: A | None = None,
     name: str | None = None,
-    lazy_update: bool = False,
+    lazy_update: Laziness = False,
 ) -> A:
     """`nag_mom_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum

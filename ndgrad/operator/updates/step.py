@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from ndgrad.operator.tiers import tunable
 
 Buffers: TypeAlias = Sequence[Buffer]
 Numbers: TypeAlias = Sequence[Any]  # Python floats; on a card, also arrays of one entry
+Laziness: TypeAlias = bool | Literal["exact"]
+
+_CHUNK_ENTRIES = 1 << 22  # bounds the temporaries of catching up a whole table
 
 
 @tunable(cpu="updates.step", cuda="updates", by="weight", least=1 << 14)
@@ -47,6 +51,21 @@ def update_rows(
         array[slots] = rows
 
 
+@tunable(cpu="updates.step", by="rows", least=1 << 6)
+def catch_up_rows(
+    xp: Xp, formula: Kernel, buffers: Buffers, rows: Buffer, steps: Buffer, table: Buffer
+) -> None:
+    """Run `formula(xp, *buffers, *table[steps[i]])` in place on each valid, unique `rows[i]`."""
+    count = max(1, _CHUNK_ENTRIES // math.prod(buffers[0].shape[1:]))
+    for first in range(0, len(rows), count):
+        some, numbers = rows[first : first + count], table[steps[first : first + count]]
+        shape = (len(some),) + (1,) * (buffers[0].ndim - 1)
+        columns = [numbers[:, i].reshape(shape) for i in range(table.shape[1])]
+        new = formula(xp, *[buffer[some] for buffer in buffers], *columns)
+        for buffer, values in zip(buffers, new, strict=True):
+            buffer[some] = values
+
+
 def _evaluate(xp: Xp, formula: Kernel, arrays: Buffers, numbers: Numbers) -> Any:
     if arrays[0].dtype is FLOAT16:
         arrays = [array.astype(FLOAT32, copy=False) for array in arrays]
@@ -68,6 +87,11 @@ class Step:
         self.weight, self.states, self.grad, self.slots = buffers[0], buffers[1:], grad, slots
         self.lazy = lazy and slots is not None
         self.rescale, self.clip, self.lr, self.wd = settings
+
+    @property
+    def size(self) -> int:
+        """The number of entries that the gradient stores."""
+        return self.grad.size
 
     @property
     def dtype(self) -> DType:

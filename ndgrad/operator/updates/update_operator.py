@@ -22,7 +22,8 @@ from ndgrad.operator.conversion import identity
 from ndgrad.operator.dispatch import Params
 from ndgrad.operator.results import check_targets
 from ndgrad.operator.routes import Kernel
-from ndgrad.operator.updates.step import Step, align
+from ndgrad.operator.updates.exact import exact_step
+from ndgrad.operator.updates.step import Laziness, Step, align
 
 _SETTINGS = ("rescale_grad", "clip_gradient", "lr", "wd")
 
@@ -66,7 +67,13 @@ class UpdateOperator:
 
     def __call__(self, inputs: Sequence[Array[A] | None], params: Params, out: A | None) -> A:
         """Update the states in place, and return the new weight: in `out`, if that is given."""
-        if out is inputs[0] or not isinstance(inputs[0], Array):
+        in_place = out is inputs[0] or not isinstance(inputs[0], Array)
+        if params[0] == "exact":
+            if in_place:
+                exact_step(self.in_place, self._take, inputs, params[1:])
+                return out  # type: ignore[return-value]
+            params = False, *params[1:]
+        if in_place:
             return self.in_place(*inputs, params=params)
         return self._on_copy(*inputs, params=params, out=out)
 
@@ -99,19 +106,19 @@ class UpdateOperator:
         for name, state in zip(self.states, states, strict=True):
             _check_like(name, state, (shape[0], 1)[: state.ndim] if self._per_row else shape, dtype)
 
-    def _check_numbers(self, weight: Shaped, lazy: object, *numbers: Any) -> tuple[float, ...]:
+    def _check_numbers(self, weight: Shaped, lazy: object, *numbers: Any) -> tuple[object, ...]:
         for number in numbers:
             if type(number) is not float:
                 numbers = tuple(map(as_float, numbers, self._numbers))
                 break
         rescale, clip, *others = numbers
-        return bool(lazy), rescale, as_bound(clip), *others
+        return lazy if lazy == "exact" else bool(lazy), rescale, as_bound(clip), *others
 
     def _kernel(
         self,
         xp: Xp,
         inputs: Sequence[Any],
-        lazy: bool,
+        lazy: Laziness,
         rescale: float,
         clip: float,
         lr: float,
@@ -125,7 +132,7 @@ class UpdateOperator:
         slots = None
         if isinstance(grad, Sparse):
             grad, slots = convert(xp, grad, "row_sparse").parts
-            if lazy and wd:
+            if lazy is True and wd:
                 _explain_lazy_decay()
         if slots is not None or type(weight) is RowSparse:
             # A row of zeros with zero states stays so, unless the rule `fills` it.
@@ -135,7 +142,7 @@ class UpdateOperator:
             arrays = [x.data if type(x) is RowSparse else x for x in arrays]
         if master is not None:
             grad, weight = grad.astype(FLOAT32, copy=False), arrays.pop()
-        step = Step(arrays, grad, slots, lazy, (rescale, clip, lr, wd))
+        step = Step(arrays, grad, slots, bool(lazy), (rescale, clip, lr, wd))
         self._take(xp, step, *constants)
         if master is not None:
             rows = slots if step.lazy else ...
@@ -173,5 +180,5 @@ def _explain_lazy_decay() -> None:
 
     logging.getLogger("ndgrad").warning(
         "A lazy update decays only the rows that are in the gradient, so it differs from the "
-        "standard update. Pass lazy_update=False to decay every row at every step."
+        "standard update. Pass lazy_update=False or 'exact' to decay every row at every step."
     )

@@ -1,4 +1,4 @@
-"""Ranking where NumPy is slow: across rows, in short rows, a few entries a row, and stably.
+"""Ranking where NumPy is slow: across rows, in short rows, and stably.
 
 The smallest entries are the largest after multiplying by a `sign` of -1.
 """
@@ -17,12 +17,11 @@ from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _TILE = 1 << 9  # inner positions handled together
 _LONG_ROW = 256  # from here on NumPy's vector loops repay what each of their calls costs
-_MOST_KEPT = 32  # the largest k for which insertion beats a partition
 _MAGNITUDE = (1 << 31) - 1  # the bits of a float32 other than its sign
 
 
 @helper
-def _beats(value: float, best: float) -> bool:
+def beats(value: float, best: float) -> bool:
     """Whether `value` is larger, with NaN above every number."""
     return (best == best) & (not value <= best)
 
@@ -49,7 +48,7 @@ def _largest_of_tiles(
         for row in range(x.shape[1]):
             values = x[outer, row, left : left + _TILE]
             for i in range(len(values)):
-                wins = (row == 0) | _beats(values[i] * sign, best[i] * sign)
+                wins = (row == 0) | beats(values[i] * sign, best[i] * sign)
                 best[i] = values[i] if wins else best[i]
                 place[i] = row if wins else place[i]
 
@@ -84,37 +83,6 @@ def extreme_index(xp: Xp, x: Buffer, axis: int, name: str) -> Buffer | Declined:
     if x.dtype not in COMPILED_DTYPES or around(x.shape, axis, axis)[2] == 1:
         return DECLINED
     return _across_rows(x, (axis,), x.dtype.type(1 if name == "argmax" else -1))[1]
-
-
-@ordered_kernel
-def _keep_first(start: int, stop: int, x: Buffer, is_ascend: bool, order: Buffer) -> None:
-    k = order.shape[1]
-    for row in range(start, stop):
-        values, kept = x[row], order[row]
-        last = values[0]
-        for i in range(len(values)):
-            value = values[i]
-            if i >= k and not (_beats(last, value) if is_ascend else _beats(value, last)):
-                continue
-            slot = min(i, k - 1)
-            while slot:
-                ahead = values[kept[slot - 1]]
-                if not (_beats(ahead, value) if is_ascend else _beats(value, ahead)):
-                    break
-                kept[slot] = kept[slot - 1]
-                slot -= 1
-            kept[slot] = i
-            last = values[kept[min(i, k - 1)]]
-
-
-@tuned
-def first_in_order(xp: Xp, x: Buffer, axis: int, k: int, is_ascend: bool) -> Buffer | Declined:
-    if x.dtype not in COMPILED_DTYPES or k > _MOST_KEPT:
-        return DECLINED
-    rows = np.ascontiguousarray(np.moveaxis(x, axis, -1))
-    order = np.empty((x.size // x.shape[axis], k), np.int64)
-    parallel_for(_keep_first, len(order), x.size, rows.reshape(len(order), -1), is_ascend, order)
-    return np.moveaxis(order.reshape(*rows.shape[:-1], k), -1, axis)
 
 
 @tuned

@@ -3,76 +3,39 @@
 from __future__ import annotations
 
 import functools
-import inspect
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.typing import Signature
 
-from ndgrad.core.allocator import LINE_BYTES
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.operator.cpu.runtime.compiling import COMPILED_DTYPES, named_after, row_kernel
-from ndgrad.operator.cpu.runtime.handoff import intrinsic
+from ndgrad.operator.cpu.runtime.compiling import named_after, row_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
-from ndgrad.operator.cpu.vector.emitting import looped, places
-from ndgrad.operator.cpu.vector.simd import IS_X86, emit_prefetch, primitive
-from ndgrad.operator.kernels.expression import trace
+from ndgrad.operator.cpu.updates.lanes import (
+    flattened,
+    flush_subnormals,
+    prefetch_coming_row,
+    prefetch_each,
+    program_of,
+    read_each,
+    row_work,
+    vectorised,
+    write_each,
+)
+from ndgrad.operator.cpu.vector.halves import bits
+from ndgrad.operator.cpu.vector.simd import LANES, keep_rolled
 from ndgrad.operator.routes import Kernel
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 from ndgrad.operator.updates.step import Buffers, Numbers
 
 _BLOCK = 1 << 7  # entries of a dense array that are handled as one row
-_LINES_AHEAD = 16  # of each array, asked for before they are needed
 _DENSE_AHEAD = 512  # entries
 _IN_ORDER = np.empty(0, np.int64)  # in place of slots
 
 
-@intrinsic
-def _flush_subnormals(typing: object, wanted: Any) -> Any:
-    """Set whether this thread turns subnormal results into zero, and return the old setting.
-
-    Momentum and unused weights decay into subnormals and stay there, and x86 is slow on those.
-    """
-
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        if not IS_X86:
-            return args[0]
-        word, bit = ir.IntType(32), 1 << 15
-        slot = cgutils.alloca_once(builder, word)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
-
-        def transfer(instruction: str) -> None:
-            name = f"llvm.x86.sse.{instruction}"
-            function = cgutils.get_or_insert_function(builder.module, kind, name)
-            builder.call(function, [builder.bitcast(slot, cgutils.voidptr_t)])
-
-        transfer("stmxcsr")
-        old = builder.load(slot)
-        on, off = builder.or_(old, word(bit)), builder.and_(old, word(~bit))
-        builder.store(builder.select(args[0], on, off), slot)
-        transfer("ldmxcsr")
-        return builder.icmp_unsigned("==", old, on)
-
-    return types.boolean(types.boolean), generate
-
-
-@primitive(lambda arrays, at: types.none)
-def _prefetch(builder: ir.IRBuilder, arrays: list[ir.Value], at: ir.Value) -> None:
-    for array in arrays:
-        emit_prefetch(builder, array, at, level=2)
-
-
 @functools.cache
 def _kernel(formula: Kernel) -> Kernel:
-    program = trace(formula, len(inspect.signature(formula).parameters) - 1)
-    loop = looped(program)
+    program = program_of(formula)
+    run = vectorised(program)
 
     @row_kernel
     @named_after(program)
@@ -86,29 +49,20 @@ def _kernel(formula: Kernel) -> Kernel:
         width: int,
         numbers: Any,
     ) -> None:
-        per_line = LINE_BYTES // grad.itemsize
-        reach = min(width, _LINES_AHEAD * per_line)
-        ahead = _LINES_AHEAD // -(-reach // per_line)
-        flushed = _flush_subnormals(True)
+        flushed = flush_subnormals(True)
         for row in range(start, stop):
             first = (slots[row] if len(slots) else row) * width
-            if row + ahead < len(slots):
-                coming = slots[row + ahead] * width
-                for i in range(0, reach, per_line):
-                    _prefetch(arrays, coming + i)
-                _prefetch(arrays, coming + reach - 1)  # a row need not start on a line
-            if not len(slots):
-                for i in range(_DENSE_AHEAD, _DENSE_AHEAD + width, per_line):
-                    _prefetch(arrays, first + i)
-                    _prefetch((grad,), row * stride + i)
-            targets = places(arrays, first)
-            loop(
-                min(width, len(arrays[0]) - first),
-                places(grad, row * stride) + targets,
-                numbers,
-                targets,
-            )
-        _flush_subnormals(flushed)
+            prefetch_coming_row(arrays, slots, row, width)
+            length = min(width, len(arrays[0]) - first)
+            for i in range(0, length, LANES):
+                keep_rolled()
+                at, own, count = first + i, row * stride + i, length - i
+                if not len(slots):
+                    prefetch_each(arrays, at + _DENSE_AHEAD)
+                    prefetch_each((grad,), own + _DENSE_AHEAD)
+                old = read_each((grad,), own, count) + read_each(arrays, at, count)
+                write_each(arrays, at, count, run(old, numbers))
+        flush_subnormals(flushed)
 
     return update
 
@@ -117,12 +71,12 @@ def _kernel(formula: Kernel) -> Kernel:
 def update_all(
     xp: Xp, formula: Kernel, weight: Buffer, states: Buffers, grad: Buffer | None, numbers: Numbers
 ) -> Declined | None:
-    if weight.dtype not in COMPILED_DTYPES:
+    if (arrays := flattened((weight, *states))) is None:
         return DECLINED
     values, stride = (np.zeros(_BLOCK, weight.dtype), 0) if grad is None else (grad.ravel(), _BLOCK)
-    arrays = (weight.ravel(), *[state.ravel() for state in states])
     blocks, work = -(-weight.size // _BLOCK), weight.size * len(arrays)
-    parallel_for(_kernel(formula), blocks, work, arrays, values, stride, _IN_ORDER, _BLOCK, numbers)
+    layout = bits(values), stride, _IN_ORDER, _BLOCK
+    parallel_for(_kernel(formula), blocks, work, arrays, *layout, numbers)
     return None
 
 
@@ -135,13 +89,45 @@ def update_rows(
     grad: Buffer,
     slots: Buffer,
     numbers: Numbers,
-) -> Any:
-    if weight.dtype not in COMPILED_DTYPES:
+) -> Declined | None:
+    if (arrays := flattened((weight, *states))) is None:
         return DECLINED
-    arrays = (weight.ravel(), *[state.ravel() for state in states])
     width = grad.size // len(slots)
-    work = len(slots) * len(arrays) * (width + LINE_BYTES // weight.itemsize)  # a row costs a miss
-    parallel_for(
-        _kernel(formula), len(slots), work, arrays, grad.ravel(), width, slots, width, numbers
-    )
+    layout, work = (bits(grad.ravel()), width, slots, width), row_work(len(slots), width, arrays)
+    parallel_for(_kernel(formula), len(slots), work, arrays, *layout, numbers)
+    return None
+
+
+@functools.cache
+def _catching_up(formula: Kernel, operands: int) -> Kernel:
+    program = program_of(formula, operands)
+    run = vectorised(program)
+
+    @row_kernel
+    @named_after(program)
+    def catch_up(
+        start: int, stop: int, arrays: Any, rows: Buffer, width: int, steps: Buffer, table: Buffer
+    ) -> None:
+        flushed = flush_subnormals(True)
+        for row in range(start, stop):
+            prefetch_coming_row(arrays, rows, row, width)
+            first, numbers = rows[row] * width, table[steps[row]]
+            for i in range(0, width, LANES):
+                keep_rolled()
+                old = read_each(arrays, first + i, width - i)
+                write_each(arrays, first + i, width - i, run(old, numbers))
+        flush_subnormals(flushed)
+
+    return catch_up
+
+
+@tuned
+def catch_up_rows(
+    xp: Xp, formula: Kernel, buffers: Buffers, rows: Buffer, steps: Buffer, table: Buffer
+) -> Declined | None:
+    if (arrays := flattened(buffers)) is None:
+        return DECLINED
+    kernel, width = _catching_up(formula, len(arrays) + table.shape[1]), buffers[0][0].size
+    work = row_work(len(rows), width, arrays)
+    parallel_for(kernel, len(rows), work, arrays, rows, width, steps, table)
     return None

@@ -1,0 +1,138 @@
+"""Running an update formula on one vector from each of several arrays, of any float dtypes."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
+
+from ndgrad.core.allocator import LINE_BYTES
+from ndgrad.core.backend import Buffer
+from ndgrad.operator.cpu.runtime.compiling import helper
+from ndgrad.operator.cpu.runtime.handoff import intrinsic
+from ndgrad.operator.cpu.vector.emitting import emit
+from ndgrad.operator.cpu.vector.functions import FLOAT32_FUNCTIONS
+from ndgrad.operator.cpu.vector.halves import (
+    READABLE_DTYPES,
+    bits,
+    computed_in,
+    emit_read,
+    emit_write,
+)
+from ndgrad.operator.cpu.vector.simd import IS_X86, emit_prefetch, emit_splat, primitive
+from ndgrad.operator.kernels.expression import Program, trace
+from ndgrad.operator.routes import Kernel
+
+_LINES_AHEAD = 32  # of each array, asked for before they are needed
+_INT64 = ir.IntType(64)
+
+
+def flattened(arrays: Sequence[Buffer]) -> tuple[Buffer, ...] | None:
+    """The arrays as the functions here take them, or None if one has a dtype that they cannot."""
+    if any(array.dtype not in READABLE_DTYPES for array in arrays):
+        return None
+    return tuple([bits(array.ravel()) for array in arrays])
+
+
+def row_work(rows: int, width: int, arrays: Sequence[Buffer]) -> int:
+    """The cost of updating scattered rows, each of which starts with a cache miss."""
+    return rows * len(arrays) * (width + LINE_BYTES // arrays[0].itemsize)
+
+
+@primitive(lambda arrays, at, count: types.UniTuple(computed_in(arrays[0]), len(arrays)))
+def read_each(
+    builder: ir.IRBuilder, arrays: list[ir.Value], at: ir.Value, count: ir.Value
+) -> ir.Value:
+    return cgutils.pack_array(builder, [emit_read(builder, array, at, count) for array in arrays])
+
+
+@primitive(lambda arrays, at, count, values: types.none)
+def write_each(
+    builder: ir.IRBuilder, arrays: list[ir.Value], at: ir.Value, count: ir.Value, values: ir.Value
+) -> None:
+    for array, vector in zip(arrays, cgutils.unpack_tuple(builder, values), strict=True):
+        emit_write(builder, array, at, count, vector)
+
+
+@primitive(lambda arrays, at: types.none)
+def prefetch_each(builder: ir.IRBuilder, arrays: list[ir.Value], at: ir.Value) -> None:
+    for array in arrays:
+        emit_prefetch(builder, array, at, level=2)
+
+
+@helper
+def prefetch_coming_row(arrays: Any, slots: Buffer, row: int, width: int) -> None:
+    """Ask for a row that `slots` names some way after `row`."""
+    per_line = LINE_BYTES // 4
+    reach = min(width, _LINES_AHEAD * per_line)
+    coming = row + max(2, _LINES_AHEAD * per_line // max(reach, 2 * per_line))
+    if coming < len(slots):
+        first = slots[coming] * width
+        for i in range(0, reach, per_line):
+            prefetch_each(arrays, first + i)
+        prefetch_each(arrays, first + reach - 1)  # a row need not start on a line
+
+
+def program_of(formula: Kernel, count: int | None = None) -> Program:
+    count = count or len(inspect.signature(formula).parameters) - 1
+    return trace(formula, count, {"log": FLOAT32_FUNCTIONS["log"]})
+
+
+def vectorised(program: Program) -> Kernel:
+    """`run(vectors, numbers)` for kernels to call, which gives a tuple of the program's results.
+
+    `numbers` are its other operands, as a tuple or as a row of a matrix.
+    """
+    count = sum(step.function == "input" for step in program.steps)
+
+    @primitive(lambda vectors, numbers: types.UniTuple(vectors[0], len(program.results)))
+    def run(builder: ir.IRBuilder, vectors: ir.Value, numbers: ir.Value) -> ir.Value:
+        operands = cgutils.unpack_tuple(builder, vectors)
+        if isinstance(numbers.type, ir.PointerType):
+            places = (builder.gep(numbers, [_INT64(i)]) for i in range(count - len(operands)))
+            others = list(map(builder.load, places))
+        else:
+            others = cgutils.unpack_tuple(builder, numbers)
+        element = operands[0].type.element
+        others = [x if x.type == element else builder.fptrunc(x, element) for x in others]
+        operands += [emit_splat(builder, number) for number in others]
+        return cgutils.pack_array(builder, emit(builder, program, operands))
+
+    return run  # type: ignore[no-any-return]
+
+
+@intrinsic
+def flush_subnormals(typing: object, wanted: Any) -> Any:
+    """Set whether this thread turns subnormal results into zero, and return the old setting.
+
+    Momentum and unused weights decay into subnormals and stay there, and x86 is slow on those.
+    """
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
+        if not IS_X86:
+            return args[0]
+        word, bit = ir.IntType(32), 1 << 15
+        slot = cgutils.alloca_once(builder, word)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+
+        def transfer(instruction: str) -> None:
+            name = f"llvm.x86.sse.{instruction}"
+            function = cgutils.get_or_insert_function(builder.module, kind, name)
+            builder.call(function, [builder.bitcast(slot, cgutils.voidptr_t)])
+
+        transfer("stmxcsr")
+        old = builder.load(slot)
+        on, off = builder.or_(old, word(bit)), builder.and_(old, word(~bit))
+        builder.store(builder.select(args[0], on, off), slot)
+        transfer("ldmxcsr")
+        return builder.icmp_unsigned("==", old, on)
+
+    return types.boolean(types.boolean), generate

@@ -1,0 +1,96 @@
+"""SGD that stands in for a larger batch by adding up the gradients of several."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ndgrad.core.array import check_write
+from ndgrad.core.errors import InvalidValueError, naming
+from ndgrad.ndarray import NDArray, zeros
+from ndgrad.operator.arguments import as_int, one_of
+from ndgrad.optimizer.descent import SGD
+from ndgrad.optimizer.fused import Update
+from ndgrad.optimizer.optimizer import Index, State, register
+
+_WARMUP_POWERS = {"linear": 1.0, "power2": 2.0, "sqrt": 0.5}
+
+
+@register
+class LBSGD(SGD):
+    """SGD that steps once for every `batch_scale` gradients, by their mean, at a larger rate.
+
+    Args:
+        warmup_strategy: How the factor on the rate rises from 1 to `batch_scale`: "linear",
+            "power2" or "sqrt". With "lars" it is instead `|w| / sqrt(|g|**2 + wd * |w|**2)`,
+            kept between 0.01 and 100.
+        warmup_epochs, updates_per_epoch: Their product is how many gradients that takes.
+        begin_epoch: The epoch to count from.
+        num_epochs: Kept as an attribute. As in MXNet, no step depends on it.
+    """
+
+    _catches_up = False
+
+    def __init__(
+        self,
+        momentum: float = 0.0,
+        multi_precision: bool = False,
+        warmup_strategy: str = "linear",
+        warmup_epochs: float = 5,
+        batch_scale: int = 1,
+        updates_per_epoch: int = 32,
+        begin_epoch: int = 0,
+        num_epochs: int = 60,
+        **options: Any,
+    ) -> None:
+        super().__init__(momentum, multi_precision=multi_precision, **options)
+        with naming("LBSGD"):
+            one_of(warmup_strategy, (*_WARMUP_POWERS, "lars"), "warmup_strategy")
+            self.batch_scale = as_int(batch_scale, "batch_scale", 1)
+            self.init_updates = as_int(begin_epoch * updates_per_epoch, "the first update", 0)
+        self.warmup_strategy, self.num_epochs = warmup_strategy, num_epochs
+        self.warmup_epochs, self.updates_per_epoch = warmup_epochs, updates_per_epoch
+        self.lbmult = 1.0  # the factor on the rate in the last step
+
+    def create_state(self, index: Index, weight: NDArray) -> Any:
+        """The momentum; with a `batch_scale`, paired with the sum of the gradients so far."""
+        momentum = super().create_state(index, weight)
+        return momentum if self.batch_scale == 1 else (momentum, self._statistic(weight))
+
+    def _step(
+        self,
+        index: Index,
+        weight: NDArray,
+        grad: NDArray,
+        state: Any,
+        master: NDArray | None = None,
+    ) -> None:
+        taken = self._index_update_count.get(index, self.begin_num_update) - self.begin_num_update
+        count, total = self.init_updates + taken + 1, None
+        if self.batch_scale > 1:
+            state, total = state
+            check_write("LBSGD", weight)
+            if grad.shape != weight.shape:
+                raise InvalidValueError(
+                    f"LBSGD: the gradient has shape {grad.shape}, but the weight {weight.shape}"
+                )
+            if count % self.batch_scale:
+                total += grad.astype(total.dtype, copy=False)
+                return self._update_count(index)
+            mean = (total + grad.astype(total.dtype, copy=False)) / self.batch_scale
+            grad = mean.astype((weight if master is None else master).dtype).tostype(grad.stype)
+        self.lbmult = self._factor(count, weight, grad, self._get_wd(index))
+        super()._step(index, weight, grad, state, master)
+        if total is not None:
+            zeros(total.shape, dtype=total.dtype, stype=total.stype, out=total)
+
+    def _factor(self, count: int, weight: NDArray, grad: NDArray, wd: float) -> float:
+        if self.warmup_strategy == "lars":
+            size, slope = (float(x.norm(out_dtype="float64")) ** 2 for x in (weight, grad))
+            return min(max(math.sqrt(size / (slope + wd * size + 1e-18)), 0.01), 100)
+        length = self.warmup_epochs * self.updates_per_epoch
+        progress = 1.0 if count >= length else count / length
+        return 1 + (self.batch_scale - 1) * math.pow(progress, _WARMUP_POWERS[self.warmup_strategy])
+
+    def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
+        return super()._update_for(index, state, lr * self.lbmult, wd, t)
