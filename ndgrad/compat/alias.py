@@ -18,7 +18,7 @@ def activate() -> None:
     with critical_section():
         ndgrad.__version__ = MXNET_VERSION
         old_numpy.restore_aliases()
-        internals.install()
         modules.install()
+        internals.install()
     if PATH not in sys.path:  # which `multiprocessing` hands to the workers that it spawns
         sys.path.insert(1, PATH)

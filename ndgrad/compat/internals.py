@@ -5,12 +5,14 @@ Each class here lends its members to the class of ndgrad that it is named after.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 
 from ndgrad import autograd
 from ndgrad.core.array import variable_of
 from ndgrad.core.context import Context, current_context
-from ndgrad.gluon import Parameter, Trainer
+from ndgrad.gluon import Parameter, Trainer, downloading
+from ndgrad.gluon.data import dataloader
 from ndgrad.gluon.loading import load_into
 from ndgrad.gluon.parameter import Contexts
 from ndgrad.ndarray import NDArray
@@ -99,7 +101,20 @@ class _NDArray(NDArray):
             variable_of(self).fresh = bool(fresh)
 
 
+def _functions() -> dict[str, dict[str, object]]:
+    """By module."""
+    return {
+        "mxnet.gluon.utils": {
+            "_get_repo_url": downloading.repo_url,
+            "_get_repo_file_url": downloading.repo_file_url,
+        },
+        "mxnet.gluon.data.dataloader": {"_as_in_context": dataloader._placed},
+    }
+
+
 def install() -> None:
+    for path, functions in _functions().items():
+        vars(sys.modules[path]).update(functions)
     for lender in _Parameter, _Trainer, _NDArray:
         for name, member in vars(lender).items():
             if not name.startswith("__"):
