@@ -55,7 +55,7 @@ def create(name: str = "local") -> KVStore:
 def summed(arrays: Sequence[NDArray], ctx: Context) -> NDArray:
     """The sum of arrays from any devices, in a new array on `ctx`; sparse if they all are."""
     terms = [array.detach().as_in_context(ctx) for array in arrays]
-    if terms[0].dtype is np.bool_:
+    if terms[0].dtype == np.bool_:
         return functools.reduce(nd.logical_or, terms, terms[0])
     return nd.add_n(*terms)
 
