@@ -81,7 +81,7 @@ def grouped(xp: Xp, ids: Buffer, count: int) -> Groups:
     return Groups(picks, starts, ids[starts[:-1]])
 
 
-@tunable(cpu="segments.sums", by="picks", least=TUNED_ENTRIES)
+@tunable(cpu="segments.sums", cuda="runs", by="picks", least=TUNED_ENTRIES)
 def run_sums(xp: Xp, rows: Buffer, picks: Buffer, starts: Buffer, weights: Buffer | None) -> Buffer:
     """`result[s, h]` is the sum of `weights[e, h] * rows[picks[e], h]` over run `s`.
 
@@ -99,7 +99,7 @@ def run_sums(xp: Xp, rows: Buffer, picks: Buffer, starts: Buffer, weights: Buffe
     return narrowed(total, rows.dtype)
 
 
-@tunable(cpu="segments.sums", by="picks", least=TUNED_ENTRIES)
+@tunable(cpu="segments.sums", cuda="runs", by="picks", least=TUNED_ENTRIES)
 def run_products(xp: Xp, x: Buffer, rows: Buffer, picks: Buffer, starts: Buffer) -> Buffer:
     """`result[e, h]` is the dot product of `x[s, h]` and `rows[picks[e], h]`; `e` is in run `s`."""
     runs, wide = owners(xp, picks, starts), accumulator(x.dtype)
@@ -110,7 +110,7 @@ def run_products(xp: Xp, x: Buffer, rows: Buffer, picks: Buffer, starts: Buffer)
     return xp.concatenate(parts).astype(x.dtype, copy=False)
 
 
-@tunable(cpu="segments.extremes", by="picks", least=TUNED_ENTRIES)
+@tunable(cpu="segments.extremes", cuda="runs", by="picks", least=TUNED_ENTRIES)
 def run_maxima(xp: Xp, rows: Buffer, picks: Buffer, starts: Buffer) -> tuple[Buffer, Buffer]:
     """For each run and each column of a matrix: the largest value, and the first entry with it.
 
@@ -156,7 +156,7 @@ def _run_totals(xp: Xp, x: Buffer, picks: Buffer, starts: Buffer) -> Buffer:
     return _per_entry(xp, run_sums(xp, x[:, None], picks, starts, None)[:, 0], picks, starts)
 
 
-@tunable(cpu="segments.extremes", by="picks", least=TUNED_ENTRIES)
+@tunable(cpu="segments.extremes", cuda="runs", by="picks", least=TUNED_ENTRIES)
 @widened
 def run_softmax(xp: Xp, x: Buffer, picks: Buffer, starts: Buffer) -> Buffer:
     """The softmax of each column of a matrix within each run. The runs pick every row once."""
@@ -164,7 +164,7 @@ def run_softmax(xp: Xp, x: Buffer, picks: Buffer, starts: Buffer) -> Buffer:
     return xp.divide(y, _run_totals(xp, y, picks, starts))
 
 
-@tunable(cpu="segments.extremes", by="picks", least=TUNED_ENTRIES)
+@tunable(cpu="segments.extremes", cuda="runs", by="picks", least=TUNED_ENTRIES)
 @widened
 def run_softmax_gradient(xp: Xp, dy: Buffer, y: Buffer, picks: Buffer, starts: Buffer) -> Buffer:
     """The gradient of `run_softmax`, from its result `y`."""
