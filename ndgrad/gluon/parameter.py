@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ndgrad import autograd, initializer
+from ndgrad import autograd, initializer, symbol
 from ndgrad import ndarray as nd
 from ndgrad.autograd.gradients import GRAD_REQS
 from ndgrad.core.array import forget_history, unshare_from_tape
@@ -17,11 +17,13 @@ from ndgrad.core.capture import traces, uncaptured
 from ndgrad.core.context import Context, as_context, current_context
 from ndgrad.core.dtypes import Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, call_site, naming, warn
+from ndgrad.core.numpy_mode import is_np_array
 from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore.store import summed
 from ndgrad.kvstore.world import ALONE, World
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
+from ndgrad.symbol import Symbol
 
 Contexts: TypeAlias = Context | Sequence[Context] | None
 
@@ -261,6 +263,16 @@ class Parameter:
     def list_ctx(self) -> list[Context]:
         """The devices that it is on, or will be on."""
         return list(self._deferred[1] if self._deferred else self._replicas())
+
+    def var(self) -> Symbol:
+        """The variable that stands for it in a graph."""
+        init = self.init
+        settings = getattr(init, "_kwargs", None)  # arrays would not belong in a graph's text
+        is_plain = isinstance(settings, dict) and all(map(np.isscalar, settings.values()))
+        init = init if isinstance(init, str) or is_plain else None
+        described = self.shape, self.lr_mult, self.wd_mult, self._dtype, init, self._stype
+        variable = symbol.var(self.name, None, *described)
+        return variable.as_np_ndarray() if is_np_array() else variable
 
     def zero_grad(self) -> None:
         """Set the gradient to zero, whatever it holds."""

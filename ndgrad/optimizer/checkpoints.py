@@ -18,7 +18,13 @@ from ndgrad.optimizer.matching import Roster
 from ndgrad.optimizer.optimizer import Index, Optimizer
 from ndgrad.optimizer.state_format import Described
 
-_NOT_SETTINGS = {"param_dict", "_all_index_update_counts", "_index_update_count", "_resumed_counts"}
+_NOT_SETTINGS = {
+    "param_dict",
+    "_declared",
+    "_all_index_update_counts",
+    "_index_update_count",
+    "_resumed_counts",
+}
 _BY_INDEX = {"idx2name", "lr_mult", "wd_mult", "_rates"}
 _BLANK_SCHEDULES: dict[str, Callable[[], object]] = {  # those that saved attributes can fill in
     "ndgrad.FactorScheduler": lambda: schedules.FactorScheduler(1),

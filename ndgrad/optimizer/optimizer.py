@@ -43,7 +43,7 @@ class Optimizer:
         clip_gradient: Limits each entry of the rescaled gradient to this size.
         learning_rate: The rate, 0.01 by default. It replaces the `base_lr` of a schedule.
         lr_scheduler: Gives the rate from the number of updates.
-        sym: Must be None.
+        sym: A symbol, whose variables may declare an `lr_mult` and a `wd_mult`.
         begin_num_update: The number of updates to count from.
         multi_precision: Update float16 weights through a float32 copy.
         param_dict: Gluon parameters by index, for their `lr_mult` and `wd_mult`.
@@ -51,6 +51,7 @@ class Optimizer:
 
     opt_registry: ClassVar[dict[str, type[Optimizer]]] = {}
     _decayed: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
+    _declared: Mapping[str, Mapping[str, float]] = {}  # the multipliers that `sym` gives
     _master_at: ClassVar[int] = 0  # in the pair that is a multi-precision state
     _progress: ClassVar[tuple[str, ...]] = ("num_update",)  # attributes saved with the states
 
@@ -62,13 +63,12 @@ class Optimizer:
         clip_gradient: float | None = None,
         learning_rate: float | None = None,
         lr_scheduler: Callable[[int], float] | None = None,
-        sym: None = None,
+        sym: Any = None,
         begin_num_update: int = 0,
         multi_precision: bool = False,
         param_dict: Mapping[Any, Any] | None = None,
     ) -> None:
-        if sym is not None:
-            raise UnsupportedError("Optimizer: sym is not supported; use set_lr_mult, set_wd_mult")
+        self._declared = {} if sym is None else _declared_multipliers(sym)
         if not (lr_scheduler is None or callable(lr_scheduler)):
             raise InvalidTypeError(f"Optimizer: lr_scheduler {lr_scheduler!r} cannot be called")
         if learning_rate is not None:
@@ -135,12 +135,13 @@ class Optimizer:
 
     def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
         """Set multipliers of the learning rate, by index or name."""
-        self.lr_mult = dict(args_lr_mult)
+        self.lr_mult = {**self._declared.get("lr_mult", {}), **args_lr_mult}
 
     def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
         """Set multipliers of the weight decay, by index or name. Named biases default to 0."""
         undecayed = [name for name in self.idx2name.values() if not name.endswith(self._decayed)]
-        self.wd_mult = {**dict.fromkeys(undecayed, 0.0), **args_wd_mult}
+        declared = self._declared.get("wd_mult", {})
+        self.wd_mult = {**dict.fromkeys(undecayed, 0.0), **declared, **args_wd_mult}
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
         """What to keep for a weight between updates: None, arrays, numbers, or tuples of those."""
@@ -233,6 +234,17 @@ class Optimizer:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "param_dict": {}}  # a copy must not drag the model along
+
+
+def _declared_multipliers(sym: Any) -> dict[str, dict[str, float]]:
+    if not hasattr(sym, "attr_dict"):
+        raise InvalidTypeError(f"Optimizer: sym must be a Symbol, not {type(sym).__name__}")
+    arguments = set(sym.list_arguments())
+    notes = {name: texts for name, texts in sym.attr_dict().items() if name in arguments}
+    return {
+        kind: {name: float(texts[kind]) for name, texts in notes.items() if kind in texts}
+        for kind in ("lr_mult", "wd_mult")
+    }
 
 
 def _rebase(scheduler: Any, rate: float) -> None:
