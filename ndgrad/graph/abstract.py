@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ndgrad.core.array import Array, Pending, wrap
+from ndgrad.core.array import CLASSES, Array, Pending, wrap
 from ndgrad.core.context import CPU
 from ndgrad.core.dtypes import FLOAT32, Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError
@@ -17,7 +17,7 @@ from ndgrad.ndarray import NDArray
 from ndgrad.operator.dispatch import ForwardCall
 from ndgrad.operator.hooks import Call, hooked
 
-_REFUSALS = (*INPUT_ERRORS, MXNetError)
+_REFUSALS: tuple[type[Exception], ...] = (*INPUT_ERRORS, MXNetError)
 _TRIAL_RANKS, _TRIAL_SIZE = (2, 4, 3, 1, 5), 24
 
 
@@ -25,8 +25,9 @@ class Undetermined(Exception):
     """The results do not follow from what is known."""
 
 
-def placeholder(spec: Spec, like: Array | None = None) -> Any:
+def placeholder(spec: Spec, kind: type[Array] | None = None) -> Any:
     """An array for `without_data`. Its spec stands in for its storage."""
+    like = kind if spec.shape else CLASSES.get("numpy")
     return wrap(spec, spec.ctx, like=like)  # type: ignore[arg-type]
 
 
@@ -44,10 +45,8 @@ def _plan_only(call: Call, proceed: Callable[[], object]) -> object:
         return call.out
     if not plan.results:
         return call.inputs[plan.writes[0]] if plan.writes else None
-    like = next(
-        (x for x in call.inputs if x is not None and x._result_class is plan.array_class), None
-    )
-    results = [placeholder(spec, like) for spec in plan.results]
+    kind = None if plan.array_class is Array else plan.array_class
+    results = [placeholder(spec, kind) for spec in plan.results]
     return results[0] if len(results) == 1 else results
 
 

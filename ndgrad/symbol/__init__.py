@@ -1,0 +1,21 @@
+"""Symbols: computations that are described first and run later; also `ndgrad.sym`.
+
+Each operator of `nd` has a function of the same name here, made from its schema.
+
+>>> net = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=4, name="fc")
+>>> net.list_arguments()
+['data', 'fc_weight', 'fc_bias']
+>>> net.infer_shape(data=(2, 3))
+([(2, 3), (4, 3), (4,)], [(2, 4)], [])
+"""
+
+from ndgrad import ndarray as _nd
+from ndgrad.symbol import _internal as _internal
+from ndgrad.symbol import contrib, image, linalg, op, random, sparse
+from ndgrad.symbol.arithmetic import *
+from ndgrad.symbol.creation import *
+from ndgrad.symbol.namespaces import mirror as _mirror
+from ndgrad.symbol.symbol import Symbol
+
+__all__ = ["Symbol", "contrib", "image", "linalg", "op", "random", "sparse"]
+__getattr__ = _mirror(globals(), _nd, "")

@@ -1,0 +1,315 @@
+"""A symbol that is bound to arrays; also `ndgrad.executor`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ndgrad import autograd
+from ndgrad import ndarray as nd
+from ndgrad.autograd.gradients import GRAD_REQS
+from ndgrad.core.array import is_recorded, variable_of
+from ndgrad.core.context import Context
+from ndgrad.core.critical import import_late
+from ndgrad.core.dtypes import Shape, ShapeLike, as_shape
+from ndgrad.core.errors import InvalidValueError, MXNetError, naming
+from ndgrad.core.tape import mode
+from ndgrad.graph import Known, Node, infer
+from ndgrad.graph.abstract import known_of
+from ndgrad.graph.nodes import as_list
+from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import one_of
+from ndgrad.symbol.running import placed, runner
+from ndgrad.symbol.structure import Structure
+
+__all__ = ["Executor"]
+
+Arrays: TypeAlias = Mapping[str, NDArray] | Sequence[NDArray]
+Requests: TypeAlias = str | Sequence[str] | Mapping[str, str]
+
+
+def by_name(what: str, given: Any, names: Sequence[str], optional: bool = False) -> dict[str, Any]:
+    """The arrays for `names`, from a list in their order, or a dict that may hold more."""
+    if isinstance(given, (list, tuple)):
+        if len(given) != len(names):
+            raise ValueError(f"{what} has {len(given)} arrays for {len(names)} variables")
+        given = dict(zip(names, given, strict=True))
+    elif not isinstance(given, Mapping):
+        raise TypeError(f"{what} must be a list or a dict of NDArrays")
+    found = {name: given[name] for name in names if given.get(name) is not None}
+    if not optional and (missing := [name for name in names if name not in found]):
+        raise ValueError(f"{what} lacks {', '.join(missing[:10])}")
+    if wrong := [name for name, array in found.items() if not isinstance(array, NDArray)]:
+        raise TypeError(f"{wrong[0]} in {what} must be an NDArray")
+    return found
+
+
+def requests_by_name(grad_req: Requests, names: Sequence[str]) -> dict[str, str]:
+    if isinstance(grad_req, Mapping):
+        listed = [grad_req.get(name, "null") for name in names]
+    else:
+        listed = [grad_req] * len(names) if isinstance(grad_req, str) else list(grad_req)
+    if len(listed) != len(names):
+        raise ValueError(f"grad_req has {len(listed)} entries for {len(names)} arguments")
+    for request in listed:
+        one_of(request, GRAD_REQS, "grad_req")
+    return dict(zip(names, listed, strict=True))
+
+
+def zeros(known: Known, ctx: Context) -> NDArray:
+    if known.shape == ():  # which only `mx.np` has
+        return import_late("ndgrad.numpy").zeros((), known.dtype, ctx=ctx)  # type: ignore[no-any-return]
+    return nd.zeros(known.shape or (), ctx, known.dtype, known.stype)
+
+
+def leading_view(array: NDArray, shape: Shape) -> NDArray | None:
+    """The start of an array's memory in another shape, if it is dense and large enough."""
+    if array.stype != "default" or array.size < math.prod(shape):
+        return None
+    start: NDArray = array.reshape(-1)[: math.prod(shape)]
+    return start.reshape(shape)
+
+
+def fill(name: str, target: NDArray, values: Any) -> None:
+    """Copy an array or a NumPy array of the same shape into the array of a variable."""
+    if not isinstance(values, (NDArray, np.ndarray)):
+        raise TypeError(f"{name} must be an NDArray or a NumPy array")
+    if values.shape != target.shape:
+        raise ValueError(f"{name} has shape {target.shape}, not {values.shape}")
+    source = values if isinstance(values, NDArray) else nd.array(values, dtype=target.dtype)
+    source.copyto(target)
+
+
+class Executor:
+    """A symbol with arrays for its variables and their gradients. `Symbol.bind` makes one.
+
+    Write into `arg_arrays` and `aux_arrays`, or `arg_dict` and `aux_dict`, between calls. `forward`
+    overwrites `outputs`, and `backward` overwrites or adds to `grad_arrays`.
+    """
+
+    def __init__(
+        self,
+        symbol: Structure,
+        ctx: Context,
+        arrays: Mapping[str, NDArray],
+        gradients: Mapping[str, NDArray],
+        grad_req: Requests,
+        group2ctx: Mapping[str, Context] | None = None,
+    ) -> None:
+        self._symbol, self._ctx, self._group2ctx = symbol, ctx, group2ctx
+        graph = symbol._graph
+        self._requests = requests_by_name(grad_req, graph.arguments)
+        self._arrays: dict[str, NDArray] = {}
+        self._gradients: dict[str, NDArray] = {}
+        self._inputs: dict[str, NDArray] = {}  # views, so that the caller's arrays are not marked
+        self._marked: dict[str, NDArray] = {}
+        for name in graph.variables:
+            if not group2ctx and arrays[name].context is not ctx:
+                raise ValueError(f"{name} is on {arrays[name].context}, not on {ctx}")
+            self._attach(name, arrays[name], gradients.get(name))
+        inferred = infer(graph, {name: known_of(x) for name, x in self._arrays.items()})
+        self._expected = [inferred[edge] for edge in graph.outputs]
+        self._graph = placed(graph, ctx, group2ctx) if group2ctx else graph
+        self._run = runner(self._graph)
+        self._results: list[NDArray] = []
+        self._outputs: list[NDArray] | None = None
+        self._was_recorded = self._was_training = False
+
+    def _attach(self, name: str, array: NDArray, gradient: NDArray | None) -> None:
+        """Use this array for a variable from now on."""
+        self._arrays[name], self._inputs[name] = array, array.detach()
+        request = self._requests.get(name, "null")
+        if gradient is not None:
+            self._gradients[name] = gradient
+            if request != "null" and np.dtype(array.dtype).kind == "f":
+                with naming(name):
+                    autograd.mark_variables(self._inputs[name], gradient, request)
+                self._marked[name] = self._inputs[name]
+
+    @property
+    def arg_dict(self) -> dict[str, NDArray]:
+        """The arguments' arrays by name."""
+        return {name: self._arrays[name] for name in self._requests}
+
+    @property
+    def aux_dict(self) -> dict[str, NDArray]:
+        """The auxiliary states by name."""
+        return {name: self._arrays[name] for name in self._symbol._graph.auxiliary}
+
+    @property
+    def grad_dict(self) -> dict[str, NDArray | None]:
+        """Each argument's gradient, or None."""
+        return {name: self._gradients.get(name) for name in self._requests}
+
+    @property
+    def output_dict(self) -> dict[str, NDArray]:
+        """The outputs by name."""
+        if len(set(names := self._symbol.list_outputs())) != len(names):
+            raise InvalidValueError(f"output_dict: the outputs share names: {names}")
+        return dict(zip(names, self.outputs, strict=True))
+
+    @property
+    def arg_arrays(self) -> list[NDArray]:
+        """The arguments' arrays, in the order of `list_arguments`."""
+        return list(self.arg_dict.values())
+
+    @property
+    def aux_arrays(self) -> list[NDArray]:
+        """The auxiliary states, in order."""
+        return list(self.aux_dict.values())
+
+    @property
+    def grad_arrays(self) -> list[NDArray | None]:
+        """The arguments' gradients, in order."""
+        return list(self.grad_dict.values())
+
+    @property
+    def outputs(self) -> list[NDArray]:
+        """The arrays that `forward` fills. They last as long as their shapes do."""
+        if self._outputs is None:
+            self._outputs = [result.detach().copy() for result in self._results] or [
+                zeros(known if known.has_shape else Known((1,)), self._ctx)
+                for known in self._expected
+            ]
+        return self._outputs
+
+    def _forward(self, is_train: bool, record: bool) -> None:
+        self._results = []  # which frees the last pass before the next takes memory
+        outer = mode.recording, mode.training
+        self._was_recorded, self._was_training = record, is_train
+        mode.recording, mode.training = record and bool(self._marked), is_train
+        try:
+            with self._ctx:
+                self._results = self._run(list(self._inputs.values()))
+        finally:
+            mode.recording, mode.training = outer
+
+    @autograd.pause()
+    def forward(self, /, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
+        """Copy `kwargs` into the arguments of those names, run, and give `outputs`."""
+        with naming("forward"):
+            if unknown := kwargs.keys() - self._requests.keys():
+                raise TypeError(f"there is no argument {min(unknown)!r}")
+            for name, values in kwargs.items():
+                fill(name, self._arrays[name], values)
+        self._forward(bool(is_train), bool(is_train))
+        for position, result in enumerate(self._results if self._outputs else ()):
+            output, spec = self.outputs[position], result._spec
+            if known_of(output) == known_of(result) and output.context is spec.ctx:
+                result.copyto(output)
+            else:
+                self.outputs[position] = result.copy()
+        return self.outputs
+
+    def backward(self, out_grads: NDArray | Arrays | None = None, is_train: bool = True) -> None:
+        """Fill `grad_arrays` for the last `forward`, from the outputs' gradients or else ones.
+
+        After a `forward` without `is_train`, it first repeats that pass to record it.
+        """
+        if not self._results:
+            raise MXNetError("backward: call forward first")
+        if not self._was_recorded:
+            self._forward(self._was_training, record=True)
+        heads, seeds = self._heads(out_grads)
+        for view in self._marked.values():
+            variable_of(view).fresh = False
+        if heads:
+            autograd.backward(heads, seeds, retain_graph=True, train_mode=is_train)
+        for name, view in self._marked.items():
+            if not variable_of(view).fresh and self._requests[name] == "write":
+                unreached = self._gradients[name]
+                zeros(known_of(unreached), unreached.context).copyto(unreached)
+
+    def _heads(self, out_grads: Any) -> tuple[list[NDArray], list[NDArray | None]]:
+        """The results from which a gradient flows, and their own gradients."""
+        if isinstance(out_grads, Mapping):
+            out_grads = [out_grads.get(name) for name in self._symbol.list_outputs()]
+        given = [] if out_grads is None else as_list(out_grads)
+        if len(given) > len(self._results) or not all(isinstance(x, NDArray | None) for x in given):
+            raise InvalidValueError(f"backward: out_grads must be {len(self._results)} NDArrays")
+        heads, seeds = [], []
+        for result, seed in zip(self._results, given + [None] * len(self._results), strict=False):
+            if is_recorded(result):
+                heads.append(result)
+                seeds.append(None if seed is None else seed.as_in_context(result.context))
+        return heads, seeds
+
+    @autograd.pause()
+    def copy_params_from(
+        self,
+        arg_params: Mapping[str, NDArray],
+        aux_params: Mapping[str, NDArray] | None = None,
+        allow_extra_params: bool = False,
+    ) -> None:
+        """Copy values into the arguments and auxiliary states. If any is refused, none is."""
+        pairs = []
+        with naming("copy_params_from"):
+            for given, own in ((arg_params, self.arg_dict), (aux_params or {}, self.aux_dict)):
+                for name, values in given.items():
+                    if name in own and own[name].shape != values.shape:
+                        raise ValueError(f"{name} has shape {own[name].shape}, not {values.shape}")
+                    if name in own:
+                        pairs.append((name, own[name], values))
+                    elif not allow_extra_params:
+                        raise ValueError(f"there is no such variable as {name!r}")
+            for pair in pairs:
+                fill(*pair)
+
+    def reshape(
+        self, /, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: ShapeLike
+    ) -> Executor:
+        """An executor for inputs of these shapes, which shares this one's memory.
+
+        Other variables may change shape only with `partial_shaping`. An array may grow, and so
+        have new memory, only with `allow_up_sizing`.
+        """
+
+        def resized(name: str, array: NDArray) -> NDArray:
+            if (shape := inferred[name].shape or array.shape) == array.shape:
+                return array
+            if name not in kwargs and not partial_shaping:
+                raise ValueError(f"the shape of {name} would change; pass partial_shaping=True")
+            if (view := leading_view(array, shape)) is not None:
+                return view
+            if math.prod(shape) > array.size and not allow_up_sizing:
+                raise ValueError(f"{name} would grow; pass allow_up_sizing=True")
+            return zeros(known_of(array)._replace(shape=shape), array.context)
+
+        with naming("reshape"), autograd.pause():
+            if unknown := kwargs.keys() - self._arrays.keys():
+                raise ValueError(f"there is no variable {min(unknown)!r}")
+            given = {name: known_of(x)._replace(shape=None) for name, x in self._arrays.items()}
+            given |= {name: given[name]._replace(shape=as_shape(x)) for name, x in kwargs.items()}
+            inferred = infer(self._symbol._graph, given)
+            arrays = {name: resized(name, x) for name, x in self._arrays.items()}
+            gradients = {name: resized(name, x) for name, x in self._gradients.items()}
+            bound = arrays, gradients, self._requests, self._group2ctx
+            return Executor(self._symbol, self._ctx, *bound)
+
+    def set_monitor_callback(
+        self, callback: Callable[[str, NDArray], object], monitor_all: bool = False
+    ) -> None:
+        """Have `forward` call `callback(name, array)` for each result, or also each input."""
+
+        def watch(node: Node, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+            assert node.op is not None
+            roles = node.op.input_names(node) if monitor_all else ()
+            for role, (source, _), array in zip(roles, node.inputs, inputs, strict=False):
+                if source.op is None:
+                    callback(source.name, array.detach())
+                callback(f"{node.name}_{role}", array.detach())
+            for edge, array in zip(node.outputs, results, strict=True):
+                callback(edge.name, array.detach())
+
+        self._run = runner(self._graph, watch)
+
+    def get_optimized_symbol(self) -> Any:
+        """The symbol. Calls are fused as they run, which leaves it as it is."""
+        return self._symbol
+
+    def debug_str(self) -> str:
+        """A listing of the variables and calls."""
+        return self._symbol.debug_str()

@@ -1,0 +1,361 @@
+"""The Symbol class, and how operators are applied to symbols."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn, Self
+
+from ndgrad.attribute import AttrScope
+from ndgrad.base import NotImplementedForSymbol
+from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedError, naming
+from ndgrad.core.nesting import Layout, flatten
+from ndgrad.graph import Edge, Node, find_op, variable
+from ndgrad.graph.attributes import annotation_key, is_annotation
+from ndgrad.graph.functions import FunctionOp, NamedOp
+from ndgrad.graph.reading import start_by_default
+from ndgrad.name import NameManager
+from ndgrad.operator.arguments import SCALAR_TYPES
+from ndgrad.operator.shape.arguments import Ints
+from ndgrad.symbol.binding import Binding
+
+Operand = Callable[[Any, "Symbol | float"], "Symbol"]
+
+# For a number on the left: the operator that has it on the right, where there is one.
+_MIRRORS = {
+    "greater": "lesser", "lesser": "greater", "greater_equal": "lesser_equal",
+    "lesser_equal": "greater_equal",
+    **{stem: f"r{stem}" for stem in ("minus", "div", "mod", "power", "left_shift", "right_shift")},
+}  # fmt: skip
+
+
+def annotations_for(attr: Mapping[str, str] | None) -> dict[str, str]:
+    """`attr`, with the attributes of the `AttrScope`."""
+    notes: dict[str, str] = AttrScope.current.get(attr)
+    if wrong := [key for key, text in notes.items() if not isinstance(text, str)]:
+        raise ValueError(f"the attribute {wrong[0]} must be a string")
+    return {annotation_key(key): text for key, text in notes.items()}
+
+
+def _edge(what: str, value: object) -> Edge:
+    if not isinstance(value, Symbol):
+        raise TypeError(f"{what} must be a Symbol, not {type(value).__name__}")
+    if len(value._outputs) != 1:
+        raise TypeError(f"{what} has {len(value)} outputs; choose one by indexing")
+    return value._outputs[0]
+
+
+def compose(
+    op: NamedOp, hint: str, args: Sequence[object], kwargs: dict[str, Any], kind: type[Symbol]
+) -> Symbol:
+    """A new call. The inputs that are missing become variables, named after it."""
+    with naming(hint):
+        name = NameManager.current.get(kwargs.pop("name", None), hint.lower())
+        notes = annotations_for(kwargs.pop("attr", None))
+        if kwargs.pop("out", None) is not None:
+            raise TypeError("a symbol cannot be written to `out`")
+        roles = op.schema.inputs if isinstance(op, FunctionOp) else ()
+        named, arguments = {}, {}
+        for key, value in kwargs.items():
+            if isinstance(value, Symbol) or key in roles:
+                named.update({} if value is None else {key: _edge(key, value)})
+            elif is_annotation(key):
+                notes[annotation_key(key)] = str(value)
+            else:
+                arguments[key] = value
+        attributes = op.checked(arguments)
+        inputs = [_edge(f"input {position}", value) for position, value in enumerate(args)]
+        wanted = op.wanted_inputs(attributes)
+        if wanted is None:
+            inputs += named.values()
+        else:
+            if named.keys() - set(wanted):  # optional inputs that no attribute announces
+                wanted = [role for role in roles if role in named or role in wanted] or wanted
+            for role in wanted[len(inputs) :]:
+                is_given = role in named
+                inputs.append(named.pop(role) if is_given else variable(f"{name}_{role}", notes))
+            if named:
+                raise TypeError(f"it takes the inputs {', '.join(wanted)}, each once")
+        node = Node(op, name, inputs, attributes, notes)
+        if wanted is not None and list(op.input_names(node)) != list(wanted):
+            raise TypeError(f"its attributes do not allow the inputs {', '.join(wanted)}")
+        start_by_default(node)
+    return kind(node.outputs)
+
+
+def apply(operator: str, /, *inputs: object, **kwargs: object) -> Symbol:
+    """The operator of this name on `inputs`, with its attributes by keyword."""
+    op = find_op(operator)
+    assert op is not None
+    return compose(op, operator, inputs, kwargs, Symbol)
+
+
+def binary(stem: str, left: object, right: object, of_symbols: str | None = None) -> Symbol:
+    """MXNet's operator `_<stem>` on two symbols, or its form for a symbol and a number."""
+    if isinstance(left, Symbol) and isinstance(right, Symbol):
+        return apply(of_symbols or f"_{stem}", left, right)
+    if not isinstance(left, Symbol):
+        stem, left, right = _MIRRORS.get(stem, stem), right, left
+    if not isinstance(right, SCALAR_TYPES):
+        raise InvalidTypeError(f"a Symbol cannot be combined with {type(right).__name__}")
+    op = find_op(f"_{stem}_scalar")
+    assert op is not None
+    is_comparison = "equal" in stem or stem in ("greater", "lesser")
+    hint = op.name if is_comparison else f"_{stem}scalar"
+    scalar = int(right) if isinstance(right, bool) else right
+    return compose(op, hint, [left], {"scalar": scalar}, Symbol)
+
+
+def flatten_outputs(nested: object) -> tuple[list[Any], Layout]:
+    """`nesting.flatten`, for which a symbol with several outputs is the list of them."""
+
+    def spread(value: object) -> object:
+        if isinstance(value, (list, tuple)):
+            return list(map(spread, value))
+        return list(value) if isinstance(value, Symbol) and len(value._outputs) > 1 else value
+
+    return flatten(spread(nested))
+
+
+def _operators(stem: str, of_symbols: str | None = None) -> tuple[Operand, Operand]:
+    return (
+        lambda self, other: binary(stem, self, other, of_symbols),
+        lambda self, other: binary(stem, other, self, of_symbols),
+    )
+
+
+def _refusal(name: str, alias: str | None = None) -> Callable[..., NoReturn]:
+    def method(self: Symbol, *args: object, **kwargs: object) -> NoReturn:
+        raise NotImplementedForSymbol(method, alias)
+
+    method.__name__, method.__doc__ = name, "Refused: a symbol has no values."
+    return method
+
+
+def _method(operator: str) -> Callable[..., Symbol]:
+    def method(self: Symbol, *args: object, **kwargs: object) -> Symbol:
+        from ndgrad.symbol.namespaces import symbolic
+
+        return symbolic(operator, operator)(self, *args, **kwargs)
+
+    method.__name__, method.__doc__ = operator, f"`sym.{operator}` of this symbol."
+    return method
+
+
+class Symbol(Binding):
+    """The outputs of a computation that has not run. Make one from `sym.var` and operators.
+
+    It is a sequence of its outputs. Python's arithmetic applies to symbols of one shape and to
+    numbers; the `broadcast_` operators take other shapes.
+    """
+
+    __array_priority__ = 1000.0  # NumPy's operators then defer to ours
+    __array_ufunc__ = None
+
+    def __getitem__(self, index: Any) -> Symbol:
+        """An output by its number or name, or a group by a slice. A tuple slices the values."""
+        if not isinstance(index, tuple):
+            return self._select(index)
+        result: Symbol = self
+        start = index.index(...) if ... in index else len(index)
+        parts = [*enumerate(index[:start]), *enumerate(index[start + 1 :], start + 1 - len(index))]
+        # From the inside outwards, so that a dropped axis does not renumber those still to come.
+        for axis, part in parts[:start][::-1] + parts[start:]:
+            if isinstance(part, int):
+                result = result.slice_axis(axis, part, part + 1 or None).squeeze(axis)
+            elif isinstance(part, slice) and part.step in (None, 1):
+                if part != slice(None):
+                    result = result.slice_axis(axis, part.start or 0, part.stop)
+            elif isinstance(part, slice) and axis >= 0:
+                lead, bounds = (None,) * axis, (part.start, part.stop, part.step)
+                result = result.slice(*((*lead, bound) for bound in bounds))
+            else:
+                raise InvalidTypeError(f"a Symbol cannot be indexed by {part!r}")
+        return result
+
+    def __call__(self, /, *args: Symbol, **kwargs: Any) -> Self:
+        """A copy in which symbols replace variables, in order or by name; `name` renames it."""
+        name, variables = kwargs.pop("name", None), self._graph.variables
+        if (args and kwargs) or len(args) > len(variables) or kwargs.keys() - variables.keys():
+            raise InvalidValueError(f"the variables to replace are {', '.join(variables)}")
+        with naming("compose"):
+            given = kwargs or dict(zip(variables, args, strict=False))
+            edges = {key: _edge(key, value) for key, value in given.items()}
+
+        def substitute(original: Node, node: Node) -> list[Edge]:
+            if node.op is None and node.name in edges:
+                return [edges[node.name]]
+            return node.replace(name=name if name and original is last else node.name).outputs
+
+        last = self._node
+        return type(self)(self._graph.rewritten(substitute).outputs)
+
+    __add__, __radd__ = _operators("plus")
+    __sub__, __rsub__ = _operators("minus")
+    __mul__, __rmul__ = _operators("mul")
+    __truediv__, __rtruediv__ = _operators("div")
+    __mod__, __rmod__ = _operators("mod")
+    __pow__, __rpow__ = _operators("power")
+    __lshift__, __rlshift__ = _operators("left_shift", "left_shift")
+    __rshift__, __rrshift__ = _operators("right_shift", "right_shift")
+    __gt__, __ge__ = _operators("greater")[0], _operators("greater_equal")[0]
+    __lt__, __le__ = _operators("lesser")[0], _operators("lesser_equal")[0]
+    __abs__, __pos__, __matmul__ = _method("abs"), _method("identity"), _method("matmul")
+    __bool__ = _refusal("__bool__", "bool")
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> Any:
+        is_operand = isinstance(other, (Symbol, *SCALAR_TYPES))
+        return binary("equal", self, other) if is_operand else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        is_operand = isinstance(other, (Symbol, *SCALAR_TYPES))
+        return binary("not_equal", self, other) if is_operand else NotImplemented
+
+    def __neg__(self) -> Symbol:
+        return self * -1.0
+
+    def reshape(self, *sizes: Ints, **kwargs: object) -> Symbol:
+        """`sym.reshape`, with the shape as numbers or as a sequence."""
+        if len(sizes) == 2 and isinstance(sizes[0], (list, tuple)):  # then `reverse`, by position
+            return apply("reshape", self, shape=sizes[0], reverse=sizes[1], **kwargs)
+        given = {"shape": sizes[0] if len(sizes) == 1 else sizes} if sizes else {}
+        return apply("reshape", self, **given, **kwargs)
+
+    def astype(self, dtype: object, copy: bool = True, **kwargs: object) -> Symbol:
+        """`sym.cast` of this symbol."""
+        return apply("cast", self, dtype=dtype, **kwargs)
+
+    def flatten(self, inplace: bool = False, **kwargs: object) -> Symbol:
+        """`sym.flatten` of this symbol. `inplace` is a hint about memory, here and below."""
+        return apply("flatten", self, **kwargs)
+
+    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: object) -> Symbol:
+        """`sym.expand_dims` of this symbol."""
+        return apply("expand_dims", self, axis=axis, **kwargs)
+
+    def squeeze(self, axis: Ints | None = None, inplace: bool = False, **kwargs: object) -> Symbol:
+        """`sym.squeeze` of this symbol."""
+        return apply("squeeze", self, axis=axis, **kwargs)
+
+    def split_v2(
+        self, indices_or_sections: Ints, axis: int = 0, squeeze_axis: bool = False
+    ) -> Symbol:
+        """That many equal parts along `axis`, or the parts between these indices."""
+        cuts = indices_or_sections
+        is_count = not isinstance(cuts, Sequence)
+        parts = {"indices": (), "sections": cuts} if is_count else {"indices": (0, *cuts)}  # type: ignore[misc]
+        return apply("_split_v2", self, axis=axis, squeeze_axis=squeeze_axis, **parts)
+
+    @property
+    def T(self) -> Symbol:
+        """`sym.transpose` of this symbol."""
+        return self.transpose()
+
+    def as_nd_ndarray(self) -> Symbol:
+        """The same outputs, with the meaning that `nd` gives to operators."""
+        return self if type(self) is Symbol else Symbol(self._outputs)
+
+    def as_np_ndarray(self) -> Symbol:
+        """The same outputs, with the meaning that `mx.np` gives to operators."""
+        kind: type[Symbol] = importlib.import_module("ndgrad.symbol.numpy")._Symbol
+        return kind(self._outputs)
+
+    def optimize_for(self, backend: str, *args: object, **kwargs: object) -> NoReturn:
+        """Refused: there are no back ends to choose among. Calls are fused as they run."""
+        raise UnsupportedError(f"optimize_for: there is no back end {backend!r}; bind the symbol")
+
+    def get_backend_symbol(self, backend: str) -> NoReturn:
+        """Refused, as `optimize_for` is."""
+        self.optimize_for(backend)
+
+    def gradient(self, wrt: Sequence[str]) -> NoReturn:
+        """Refused, as in MXNet. `Executor.backward` gives gradients."""
+        raise UnsupportedError("gradient: bind the symbol, and call backward")
+
+    as_in_context = _refusal("as_in_context")
+    asnumpy = _refusal("asnumpy")
+    asscalar = _refusal("asscalar")
+    backward = _refusal("backward")
+    copy = _refusal("copy")
+    detach = _refusal("detach")
+    wait_to_read = _refusal("wait_to_read")
+
+    abs = _method("abs")
+    arccos = _method("arccos")
+    arccosh = _method("arccosh")
+    arcsin = _method("arcsin")
+    arcsinh = _method("arcsinh")
+    arctan = _method("arctan")
+    arctanh = _method("arctanh")
+    argmax = _method("argmax")
+    argmax_channel = _method("argmax_channel")
+    argmin = _method("argmin")
+    argsort = _method("argsort")
+    broadcast_axes = _method("broadcast_axes")
+    broadcast_like = _method("broadcast_like")
+    broadcast_to = _method("broadcast_to")
+    cbrt = _method("cbrt")
+    ceil = _method("ceil")
+    clip = _method("clip")
+    cos = _method("cos")
+    cosh = _method("cosh")
+    degrees = _method("degrees")
+    depth_to_space = _method("depth_to_space")
+    diag = _method("diag")
+    exp = _method("exp")
+    expm1 = _method("expm1")
+    fix = _method("fix")
+    flip = _method("flip")
+    floor = _method("floor")
+    log = _method("log")
+    log10 = _method("log10")
+    log1p = _method("log1p")
+    log2 = _method("log2")
+    log_softmax = _method("log_softmax")
+    max = _method("max")
+    mean = _method("mean")
+    min = _method("min")
+    nanprod = _method("nanprod")
+    nansum = _method("nansum")
+    norm = _method("norm")
+    one_hot = _method("one_hot")
+    ones_like = _method("ones_like")
+    pad = _method("pad")
+    pick = _method("pick")
+    prod = _method("prod")
+    radians = _method("radians")
+    rcbrt = _method("rcbrt")
+    reciprocal = _method("reciprocal")
+    relu = _method("relu")
+    repeat = _method("repeat")
+    reshape_like = _method("reshape_like")
+    rint = _method("rint")
+    round = _method("round")
+    rsqrt = _method("rsqrt")
+    shape_array = _method("shape_array")
+    sigmoid = _method("sigmoid")
+    sign = _method("sign")
+    sin = _method("sin")
+    sinh = _method("sinh")
+    size_array = _method("size_array")
+    slice = _method("slice")
+    slice_axis = _method("slice_axis")
+    slice_like = _method("slice_like")
+    softmax = _method("softmax")
+    softmin = _method("softmin")
+    sort = _method("sort")
+    space_to_depth = _method("space_to_depth")
+    split = _method("split")
+    sqrt = _method("sqrt")
+    square = _method("square")
+    sum = _method("sum")
+    swapaxes = _method("swapaxes")
+    take = _method("take")
+    tan = _method("tan")
+    tanh = _method("tanh")
+    tile = _method("tile")
+    topk = _method("topk")
+    transpose = _method("transpose")
+    trunc = _method("trunc")
+    zeros_like = _method("zeros_like")
