@@ -14,14 +14,22 @@ CORRECTIONS = {
 }
 HEADER = """\
 # The operators of MXNet 1.9.1, from tools/record_mxnet_operators.py. Each line has the name that
-# graph files use, its other names, a colon, and its attributes. Those that end in ! are required,
-# and one that ends in # is the number of inputs."""
+# graph files use, its other names, a colon, and its attributes. Those marked ! are required,
+# and one marked # is the number of inputs. After = come the words that one may be."""
 
 
 def names():
     count, listed = ctypes.c_uint(), ctypes.POINTER(ctypes.c_char_p)()
     check_call(_LIB.MXListAllOpNames(ctypes.byref(count), ctypes.byref(listed)))
     return [listed[i] for i in range(count.value)]
+
+
+def choices(key, described):
+    """`=a,b` for an attribute that is one of some words."""
+    listed = re.match(rb"{(.*)}", described)
+    if listed is None or b"dtype" in key:
+        return ""
+    return "=" + listed[1].decode().replace("'", "").replace(" ", "")
 
 
 def describe(name):
@@ -33,7 +41,7 @@ def describe(name):
     fields = own, summary, count, keys, types, docs, counter, returned
     check_call(_LIB.MXSymbolGetAtomicSymbolInfo(handle, *map(ctypes.byref, fields)))
     attributes = [
-        keys[i].decode() + "!" * types[i].endswith(b"required")
+        keys[i].decode() + "!" * types[i].endswith(b"required") + choices(keys[i], types[i])
         for i in range(count.value)
         if not re.search(rb"Symbol|NDArray", types[i]) and keys[i] != counter.value
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import textwrap
 import warnings
@@ -11,9 +12,10 @@ from typing import Any, Self
 from numpy.typing import DTypeLike
 
 from ndgrad import ndarray as nd
-from ndgrad.core.disk import Path
+from ndgrad.core.disk import Path, accessing, replacing
 from ndgrad.core.dtypes import as_dtype
 from ndgrad.core.errors import InvalidTypeError, UnsupportedError, call_site, naming
+from ndgrad.core.nesting import Layout, regroup
 from ndgrad.gluon.loading import load_into, read_named
 from ndgrad.gluon.names import NameScope
 from ndgrad.gluon.parameter import Contexts, Parameter
@@ -22,6 +24,7 @@ from ndgrad.gluon.summary import summarize
 from ndgrad.gluon.utils import HookHandle
 from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
+from ndgrad.symbol.symbol import flatten_outputs
 
 
 class Block:
@@ -182,6 +185,36 @@ class Block:
         if len(prefixes) == 1:
             yield {f"{next(iter(prefixes))}{name}": param for name, param in bare.items()}
 
+    def _outline(self) -> dict[str, Any]:
+        children = {child.name: key for key, child in self._children.items()}
+        outlines = {child.name: child._outline() for child in self._children.values()}
+        return {"orig_name": self.name, "children": children, **outlines}
+
+    def save(self, prefix: str) -> None:
+        """Write the tree of blocks to `PREFIX-model.json`, and values to `PREFIX-model.params`."""
+        self.save_parameters(f"{prefix}-model.params")
+        with replacing("save", f"{prefix}-model.json") as stream:
+            stream.write(json.dumps({f"{type(self).__name__.lower()}0": self._outline()}).encode())
+
+    def load(self, prefix: str) -> None:
+        """Load what `save` wrote, here or in MXNet, into a model that was built in the same way."""
+        with accessing("load", f"{prefix}-model.json") as path, open(path, "rb") as stream:
+            text = stream.read()
+        with naming(f"load: {path}"):
+            if f"{type(self).__name__.lower()}0" not in json.loads(text):
+                raise ValueError(f"it does not describe a {type(self).__name__}")
+        self.load_parameters(f"{prefix}-model.params")
+
+    def register_op_hook(
+        self, callback: Callable[[str, str, NDArray], object], monitor_all: bool = False
+    ) -> None:
+        """Have `callback(name, operator, array)` called for each result inside hybrid blocks.
+
+        With `monitor_all` it is called for each input too. Those blocks then run as graphs.
+        """
+        for child in self._children.values():
+            child.register_op_hook(callback, monitor_all)
+
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
         """Have `hook(block, inputs)` called before each `forward`."""
         return HookHandle().attach(self._forward_pre_hooks, hook)
@@ -232,6 +265,21 @@ class Block:
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """The computation, on NDArrays."""
         raise UnsupportedError(f"{type(self).__name__} has no forward method")
+
+
+def _flatten(args: object, inout_str: str = "input") -> tuple[list[Any], Layout]:
+    """The values in nested lists, None included, and their layout. Libraries use this name."""
+    values, layout = flatten_outputs(args)
+    return _leaves(regroup(values, layout)), layout
+
+
+def _leaves(nested: object) -> list[Any]:
+    return [x for part in nested for x in _leaves(part)] if type(nested) is list else [nested]
+
+
+def _regroup(args: list[Any], fmt: Layout) -> Any:
+    """The inverse of `_flatten`."""
+    return regroup((x for x in args if x is not None), fmt)
 
 
 def _blocks_in(value: object, seen: set[int]) -> Iterator[Block]:

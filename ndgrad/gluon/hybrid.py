@@ -1,8 +1,9 @@
-"""Blocks written with `hybrid_forward`, and how their deferred shapes are settled."""
+"""Blocks written with `hybrid_forward`, which run on arrays and on symbols."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -12,30 +13,29 @@ from ndgrad.core.array import Pending
 from ndgrad.core.context import Context, current_context
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import UnsupportedError
+from ndgrad.core.nesting import Layout
+from ndgrad.gluon import tracing
 from ndgrad.gluon.block import Block
 from ndgrad.gluon.parameter import Parameter
+from ndgrad.gluon.tracing import Example, OpHook, Trace
 from ndgrad.ndarray import NDArray
+from ndgrad.symbol import Symbol
 
 
 class _Unshaped(NDArray, Pending):
     """Stands for a deferred parameter until an operator that knows its shape receives it."""
 
-    __slots__ = ("_parameter",)
+    __slots__ = ("_infer", "_parameter")
 
-    def __init__(self, parameter: Parameter, ctx: Context) -> None:
+    def __init__(self, parameter: Parameter, ctx: Context, infer: Callable[[], None]) -> None:
         Pending.__init__(self, ctx)
-        self._parameter = parameter
+        self._parameter, self._infer = parameter, infer
 
     def _settled(self, shape: Shape | None) -> NDArray:
         self._parameter.shape = shape
+        if not self._parameter._shape_is_known():  # the operator that knows is further on
+            self._infer()
         return self._parameter.data(self.context)
-
-
-def value_of(parameter: Parameter, ctx: Context) -> NDArray:
-    """The parameter's array on `ctx`, or a stand-in if its shape is still unknown."""
-    if parameter._deferred is not None and not parameter._shape_is_known():
-        return _Unshaped(parameter, ctx)
-    return parameter.data(ctx)
 
 
 def context_of(values: Any) -> Context | None:
@@ -51,34 +51,109 @@ def context_of(values: Any) -> Context | None:
 class HybridBlock(Block):
     """A block that defines `hybrid_forward(F, x, *args, **params)`.
 
-    `F` is always `nd`, and `params` are the arrays of the parameters that are its attributes. A
-    deferred shape is settled by the first operator that receives the parameter, such as
-    `FullyConnected`; or a subclass may set it in `infer_shape`.
+    On arrays, `F` is `nd`, and `params` are the arrays of the parameters that are its attributes.
+    On symbols, `F` is `sym` and they are variables. A deferred shape is settled by the operator
+    that needs it, such as `FullyConnected`; or a subclass may set it in `infer_shape`.
     """
 
     hybrid_forward: Callable[..., Any]
 
+    _example: Example | None = None  # the first call, which `export` repeats on symbols
+    _op_hook: OpHook | None = None
+    _is_watched = True  # whether either of those needs the next call
+
+    # Libraries read these, under MXNet's names.
+    _active = False
+    _flags: Sequence[tuple[str, object]] = ()
+    _in_format: Layout | None = None
+    _out_format: Layout | None = None
+
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        default = current_context()
-        ctx = context_of(args) or default
+        ctx, default = context_of(args), current_context()
+        if ctx is None and tracing.is_symbolic(args, kwargs):
+            return tracing.on_symbols(self, args, kwargs)
+        ctx = ctx or default
+        if self._is_watched:
+            return self._watched(ctx, args, kwargs)
+        params = {}
         for name, parameter in self._reg_params.items():
-            if parameter._deferred is not None:
-                if (
-                    type(self).infer_shape is not HybridBlock.infer_shape
-                    and not parameter._shape_is_known()
-                ):
-                    self.infer_shape(*args)
-                kwargs[name] = value_of(parameter, ctx)
+            if parameter._deferred is None:
+                params[name] = parameter.data(ctx)
             else:
-                kwargs[name] = parameter.data(ctx)
+                params[name] = self._deferred_value(parameter, ctx, args, kwargs)
+        if kwargs:
+            params = kwargs | params
         if ctx is default:
-            return self.hybrid_forward(nd, *args, **kwargs)
+            return self.hybrid_forward(nd, *args, **params)
         with ctx:
-            return self.hybrid_forward(nd, *args, **kwargs)
+            return self.hybrid_forward(nd, *args, **params)
+
+    def _deferred_value(
+        self, parameter: Parameter, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> NDArray:
+        """The parameter's array on `ctx`, or a stand-in if its shape is still unknown."""
+        if (
+            type(self).infer_shape is not HybridBlock.infer_shape
+            and not parameter._shape_is_known()
+        ):
+            self.infer_shape(*args)
+        if parameter._shape_is_known():
+            return parameter.data(ctx)
+        return _Unshaped(
+            parameter, ctx, functools.partial(tracing.infer_shapes, self, args, kwargs)
+        )
+
+    def _watched(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if self._op_hook is None:
+            self._is_watched = False
+            try:
+                result = HybridBlock.forward(self, *args, **kwargs)
+            finally:
+                self._is_watched = True  # still, if the call failed
+        else:
+            result = tracing.run_as_graph(self, ctx, args, kwargs, self._op_hook)
+        self._example = example = Example.of(args, kwargs, result)
+        self._in_format, self._out_format = example.in_format, example.out_format
+        self._is_watched = self._op_hook is not None
+        return result
 
     def hybrid_forward(self, F: ModuleType, *args: object, **params: object) -> Any:  # type: ignore[no-redef]
         """The computation."""
         raise UnsupportedError(f"{type(self).__name__} has no hybrid_forward method")
+
+    def hybridize(self, active: bool = True, **kwargs: Any) -> None:
+        self._active, self._flags = active, list(kwargs.items())
+        self._clear_cached_op()
+        super().hybridize(active, **kwargs)
+
+    def _clear_cached_op(self) -> None:
+        """Libraries call this after a change to the block. Its next call is then noted anew."""
+        self._is_watched = True
+
+    def _forget_calls(self) -> None:
+        self._example, self._is_watched = None, True
+
+    @property
+    def _cached_graph(self) -> tuple[list[Symbol], Symbol] | tuple[()]:
+        """The inputs and outputs of its graph, once it has been called."""
+        return () if self._example is None else tracing.trace(self, self._example)[:2]
+
+    def _exported(self, example: Example) -> Trace:
+        return tracing.trace(self, example)
+
+    def register_op_hook(
+        self, callback: Callable[[str, str, NDArray], object], monitor_all: bool = False
+    ) -> None:
+        self._op_hook, self._is_watched = OpHook(callback, monitor_all), True
+
+    def optimize_for(
+        self, x: Any, *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any
+    ) -> None:
+        """`hybridize`, and one call on these inputs. There is no `backend` to choose."""
+        if backend is not None:
+            raise UnsupportedError(f"optimize_for: there is no back end {backend!r}; use hybridize")
+        self.hybridize(True, **kwargs)
+        self(x, *args)
 
     def infer_shape(self, *args: object) -> None:
         """Settle deferred shapes for these inputs, by running the block once."""
@@ -86,9 +161,15 @@ class HybridBlock(Block):
             with autograd.pause():
                 self(*args)
 
-    def export(self, path: str, epoch: int = 0, remove_amp_cast: bool = True) -> None:
-        """Refused: there is no graph to write."""
-        raise UnsupportedError(
-            "export: ndgrad runs eagerly and builds no graph. Use save_parameters, and keep the "
-            "model's code; see docs/migration.md"
-        )
+    def infer_type(self, *args: object) -> None:
+        """Give the parameters the dtypes that follow from those of these inputs."""
+        tracing.infer_types(self, args)
+
+    def export(self, path: str, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
+        """Write `PATH-symbol.json` and `PATH-EPOCH.params`, which MXNet loads; give their names.
+
+        The graph is that of prediction, for any batch size, on inputs laid out as in the first call
+        since `hybridize`. They are named "data", or "data0", "data1" and so on. An operator that
+        MXNet lacks is written with those that it has, or else refused.
+        """
+        return tracing.export(self, path, epoch, remove_amp_cast)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 
 from ndgrad.gluon.parameter_dict import ParameterDict
-
-_top_level_counts: defaultdict[str, itertools.count[int]] = defaultdict(itertools.count)
+from ndgrad.name import NameManager, Prefix
 
 
 class _Open(threading.local):
@@ -20,14 +18,15 @@ _open = _Open()
 
 
 class NameScope:
-    """A block's prefix and parameters. Blocks made inside `with scope:` are named under it."""
+    """A block's prefix and parameters. Blocks and symbols in `with scope:` are named under it."""
 
     def __init__(self, prefix: str | None, shared: ParameterDict | None, kind: str) -> None:
         parent = next((scope for scope in reversed(_open.scopes) if not scope.transparent), None)
         self.transparent: bool = prefix == ""  # its children are numbered with its siblings
         self.counts: Counter[str] = Counter()
         if prefix is None:
-            prefix = f"{kind}{parent.number(kind) if parent else next(_top_level_counts[kind])}_"
+            stem = f"{kind}{parent.number(kind)}" if parent else NameManager.current.get(None, kind)
+            prefix = f"{stem}_"
         self.prefix: str = parent.prefix + prefix if parent else prefix
         self.params: ParameterDict
         if shared is not None:
@@ -43,7 +42,11 @@ class NameScope:
 
     def __enter__(self) -> NameScope:
         _open.scopes.append(self)
+        if not self.transparent:
+            Prefix(self.prefix).__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
         _open.scopes.pop()
+        if not self.transparent:
+            NameManager.current.__exit__()

@@ -1,59 +1,98 @@
-"""Running a model that MXNet exported."""
+"""A symbol as a block."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from numpy.typing import DTypeLike
 
+from ndgrad import graph, initializer, symbol
 from ndgrad.core.context import current_context
-from ndgrad.core.disk import Path, accessing
-from ndgrad.core.dtypes import DTYPES, FLOAT16, FLOAT32, as_dtype
-from ndgrad.core.errors import InvalidTypeError, UnsupportedError, naming
-from ndgrad.gluon import graph
-from ndgrad.gluon.graph import Edge, Graph, GraphNode
-from ndgrad.gluon.graph_operators import run
-from ndgrad.gluon.hybrid import HybridBlock, context_of, value_of
+from ndgrad.core.disk import Path
+from ndgrad.core.dtypes import FLOAT16, FLOAT32, as_dtype
+from ndgrad.core.errors import InvalidTypeError, MXNetError, naming
+from ndgrad.core.nesting import regroup
+from ndgrad.core.numpy_mode import as_active
+from ndgrad.gluon import tracing
+from ndgrad.gluon.hybrid import HybridBlock, context_of
 from ndgrad.gluon.loading import load_into, read_named, some
 from ndgrad.gluon.parameter import Contexts, Parameter
+from ndgrad.gluon.parameter_dict import ParameterDict
+from ndgrad.gluon.tracing import Example, Trace
+from ndgrad.graph import Known, Node
+from ndgrad.graph.abstract import known_of
+from ndgrad.graph.attributes import declared
+from ndgrad.graph.conventions import BATCH_NORM
+from ndgrad.graph.rewrites import Run, without_labels
+from ndgrad.ndarray import NDArray
+from ndgrad.symbol import Symbol
+from ndgrad.symbol.running import monitor, runner
+from ndgrad.symbol.symbol import flatten_outputs
+
+
+def _initializer(variable: Node) -> str | None:
+    text, name = variable.annotations.get("__init__"), variable.name
+    try:
+        if text is not None and initializer.create(text):
+            return text
+    except (MXNetError, TypeError):  # a class of the exporting program's own
+        pass
+    if name.endswith(("gamma", "_var")):
+        return "ones"
+    return "zeros" if name.endswith(("bias", "beta", "_mean")) else None
 
 
 class SymbolBlock(HybridBlock):
-    """An exported graph from `imports`, run eagerly. It predicts, and can be fine-tuned."""
+    """A block that computes the symbols `outputs` from the variables `inputs`.
 
-    def __init__(self, outputs: Any, inputs: Sequence[str]) -> None:
-        if not isinstance(outputs, Graph):
-            raise UnsupportedError("SymbolBlock: ndgrad has no symbols; use SymbolBlock.imports")
+    The other variables are its parameters: those of `params` that have their names, or new ones. A
+    label that only an output layer reads need not be an input. It predicts, and can be trained.
+
+    >>> net = mx.gluon.nn.HybridSequential(prefix="net_")
+    >>> with net.name_scope():
+    ...     net.add(mx.gluon.nn.Dense(8), mx.gluon.nn.Dense(2))
+    >>> net.initialize()
+    >>> x = mx.sym.var("data")
+    >>> hidden = net(x).get_internals()["net_dense0_fwd_output"]
+    >>> mx.gluon.SymbolBlock(hidden, x, net.collect_params())(mx.nd.ones((5, 3))).shape
+    (5, 8)
+    """
+
+    _run: Run | None = None
+
+    def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
         super().__init__(prefix="")
-        self._graph, self._input_names = outputs, list(inputs)
-        variables = {i: node for i, node in enumerate(outputs.nodes) if node.operator is None}
-        names = dict.fromkeys(node.name for node in variables.values())
-        if unknown := [name for name in inputs if name not in names]:
-            raise ValueError(f"it has no input {some(unknown)}; its variables are {some(names)}")
-        for index, node in variables.items():
-            if node.name not in inputs and index not in outputs.labels:
-                self._reg_params[node.name] = self._variable(node, index in outputs.auxiliary)
-        # A result is dropped after its last use, so that prediction holds few at a time.
-        last_use = {source: i for i, node in enumerate(outputs.nodes) for source, _ in node.inputs}
-        self._spent: list[list[int]] = [[] for _ in outputs.nodes]
-        for source in last_use.keys() - {source for source, _ in outputs.heads}:
-            self._spent[last_use[source]].append(source)
+        self._params = ParameterDict("", params)
+        listed = inputs if isinstance(inputs, (list, tuple)) else list(inputs)
+        if isinstance(outputs, (list, tuple)) and len(outputs) == 1:
+            outputs = outputs[0]
+        variables, self._in_format = flatten_outputs(listed)
+        results, self._out_format = flatten_outputs(outputs)
+        with naming("SymbolBlock"):
+            if not all(isinstance(x, Symbol) and x.get_children() is None for x in variables):
+                raise TypeError("inputs must be variables, such as mx.sym.var('data')")
+            self._input_names: list[str] = [each.name for each in variables]
+            whole = without_labels(symbol.Group(results)._graph, self._input_names)
+            self._symbol = Symbol(whole.outputs)
+            self._make_parameters()
 
-    def _variable(self, node: GraphNode, auxiliary: bool) -> Parameter:
-        notes, name = node.annotations, node.name
-        init = "ones" if name.endswith(("gamma", "_var")) else None
-        init = "zeros" if name.endswith(("bias", "beta", "_mean")) else init
-        return self.params.get(
-            name,
-            shape=notes.get("shape") or None,
-            dtype=dict(enumerate(DTYPES)).get(notes.get("dtype", 0)),
-            lr_mult=float(notes.get("lr_mult", 1)),
-            wd_mult=float(notes.get("wd_mult", 1)),
-            init=notes.get("init") or init,
-            differentiable=not auxiliary,
-            allow_deferred_init=True,
-        )
+    def _make_parameters(self) -> None:
+        whole = self._symbol._graph
+        dtypes, auxiliary = graph.infer_dtypes(whole, {}), set(whole.auxiliary)
+        for name, node in whole.variables.items():
+            if name not in self._input_names:
+                notes, known = node.annotations, declared(node)
+                self._reg_params[name] = self.params._find(name) or self.params.get(
+                    name,
+                    shape=known.shape,
+                    dtype=dtypes[name].dtype,
+                    lr_mult=float(notes.get("__lr_mult__", 1)),
+                    wd_mult=float(notes.get("__wd_mult__", 1)),
+                    init=_initializer(node),
+                    differentiable=name not in auxiliary,
+                    allow_deferred_init=True,
+                )
 
     @classmethod
     def imports(
@@ -67,16 +106,19 @@ class SymbolBlock(HybridBlock):
     ) -> Self:
         """The model in `NAME-symbol.json`, with the values in `NAME-0000.params`.
 
-        A label that only an output layer reads need not be among `input_names`. All operators that
-        ndgrad cannot run are listed in one error.
+        All operators that ndgrad cannot run are listed in one error.
         """
         names = [input_names] if isinstance(input_names, str) else input_names
-        with (
-            accessing("imports", symbol_file) as path,
-            naming(f"imports: {path}"),
-            open(path, "rb") as stream,
-        ):
-            block = cls(graph.parse(stream.read(graph.MAX_BYTES + 1)), names)
+        loaded = graph.load(symbol_file, "imports")
+        with naming(f"imports: {symbol_file}"):
+            # `export` numbers all inputs, also those that the graph does not use.
+            numbered = {f"data{i}" for i in range(len(names))} if len(names) > 1 else ()
+            unknown = [x for x in names if x not in loaded.variables]
+            if unknown and (len(unknown) == len(names) or not all(x in numbered for x in unknown)):
+                raise ValueError(
+                    f"it has no input {some(unknown)}; its variables are {some(loaded.variables)}"
+                )
+            block = cls(Symbol(loaded.outputs), list(map(symbol.var, names)))
         if param_file is not None:
             with naming(f"imports: {param_file}"):
                 arrays = read_named(param_file)
@@ -84,42 +126,59 @@ class SymbolBlock(HybridBlock):
         return block
 
     def _dtype_for(self, param: Parameter, dtype: DTypeLike) -> DTypeLike:
-        names = {self._graph.nodes[index].name for index in self._graph.statistics}
-        return FLOAT32 if as_dtype(dtype) == FLOAT16 and param.name in names else dtype
+        if as_dtype(dtype) == FLOAT16:  # too narrow for BatchNorm's variables
+            norms = (x for x in self._symbol._graph.nodes if BATCH_NORM.fullmatch(x.op_name))
+            if any(source.name == param.name for node in norms for source, _ in node.inputs[1:]):
+                return FLOAT32
+        return dtype
 
     def reset_ctx(self, ctx: Contexts) -> None:
         """Move the parameters to other devices."""
         self.params.reset_ctx(ctx)
 
-    def forward(self, *inputs: Any) -> Any:
-        if len(inputs) != len(self._input_names):
-            raise InvalidTypeError(f"SymbolBlock: got {len(inputs)} inputs for {self._input_names}")
-        given = dict(zip(self._input_names, inputs, strict=True))
-        values: dict[int, Any] = {}
+    def _by_name(self, args: Sequence[Any]) -> dict[str, Any]:
+        values, _ = flatten_outputs(args)
+        if len(values) != len(self._input_names):
+            raise InvalidTypeError(f"SymbolBlock: got {len(values)} inputs for {self._input_names}")
+        return dict(zip(self._input_names, values, strict=True))
 
-        def result(edge: Edge) -> Any:
-            found = values[edge[0]]
-            listed = found if isinstance(found, (list, tuple)) else [found]
-            if edge[1] >= len(listed):
-                raise ValueError(f"{self._graph.nodes[edge[0]].name} has no result {edge[1]}")
-            return listed[edge[1]]
+    def infer_shape(self, *args: object) -> None:
+        """Settle deferred shapes for these inputs."""
+        given = {name: known_of(x) for name, x in self._by_name(args).items()}
+        tracing.settle(self._symbol._graph, given, self._reg_params)
 
-        with context_of(inputs) or current_context() as ctx:
-            for index, node in enumerate(self._graph.nodes):
-                if node.operator is not None:
-                    with naming(node.name):
-                        arrays = list(map(result, node.inputs))
-                        named = {keyword: arrays.pop() for keyword in node.keywords}
-                        values[index] = run(node.operator, *arrays, **named, **node.arguments)
-                elif node.name in self._reg_params:
-                    values[index] = value_of(self._reg_params[node.name], ctx)
-                else:
-                    values[index] = given.get(node.name)
-                for source in self._spent[index]:
-                    del values[source]
-        with naming("SymbolBlock"):
-            outputs = list(map(result, self._graph.heads))
-        return outputs[0] if len(outputs) == 1 else outputs
+    def _on_symbols(self, inputs: Mapping[str, Symbol]) -> Symbol:
+        replacements = {**{name: p.var() for name, p in self._reg_params.items()}, **inputs}
+        edges = {name: each._outputs for name, each in replacements.items()}
+        whole = self._symbol._graph.rewritten(lambda _, x: None if x.op else edges[x.name])
+        return type(next(iter(inputs.values()), self._symbol))(whole.outputs)
+
+    def _exported(self, example: Example) -> Trace:
+        inputs = {name: symbol.var(name) for name in self._input_names}
+        given = dict.fromkeys(inputs, Known())
+        return Trace(list(inputs.values()), self._on_symbols(inputs), 0, given)
+
+    @property
+    def _cached_graph(self) -> tuple[list[Symbol], Symbol]:
+        return list(map(symbol.var, self._input_names)), self._symbol
+
+    def forward(self, *args: Any) -> Any:
+        inputs, layout = self._by_name(args), self._out_format or 0
+        if (ctx := context_of(args)) is None and tracing.is_symbolic(args, {}):
+            return regroup(self._on_symbols(inputs), layout)
+        if not all(isinstance(x, NDArray) for x in inputs.values()):
+            raise InvalidTypeError("SymbolBlock: its inputs must be all NDArrays or all symbols")
+        params, whole = self._reg_params, self._symbol._graph
+        if any(p._deferred is not None and not p._shape_is_known() for p in params.values()):
+            self.infer_shape(*args)
+        if self._run is None or self._op_hook:
+            self._run = runner(whole, self._op_hook and monitor(*self._op_hook))
+        with ctx or current_context() as ctx:
+            arrays = [inputs[x] if x in inputs else params[x].data(ctx) for x in whole.variables]
+            return regroup(as_active(self._run(arrays)), layout)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_run": None}
 
     def __repr__(self) -> str:
-        return f"SymbolBlock({len(self._graph.nodes)} nodes, inputs {self._input_names})"
+        return f"SymbolBlock({len(self._symbol._graph.nodes)} nodes, inputs {self._input_names})"

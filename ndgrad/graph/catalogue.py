@@ -15,6 +15,7 @@ class Entry(NamedTuple):
     attributes: frozenset[str]
     required: frozenset[str]
     counter: str | None  # the attribute that holds the number of inputs
+    choices: dict[str, list[str]]  # for the attributes that are one of some words
 
 
 @functools.cache
@@ -24,12 +25,15 @@ def catalogue() -> dict[str, Entry]:
     found = {}
     for line in text.splitlines():
         if not line.startswith("#"):
-            names, keys = (part.split() for part in line.split(":"))
+            names, attributes = (part.split() for part in line.split(":"))
+            parts = [each.partition("=") for each in attributes]
+            keys = [key for key, _, _ in parts]
             entry = Entry(
                 tuple(names),
                 frozenset(key.rstrip("!#") for key in keys),
                 frozenset(key[:-1] for key in keys if key.endswith("!")),
                 next((key[:-1] for key in keys if key.endswith("#")), None),
+                {key.rstrip("!"): words.split(",") for key, _, words in parts if words},
             )
             found.update(dict.fromkeys(names, entry))
     return found

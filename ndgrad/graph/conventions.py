@@ -9,7 +9,7 @@ from ndgrad.graph.nodes import Attributes
 
 # Their second input is a label, which prediction does without.
 OUTPUT_LAYER = re.compile(r"(Softmax|SVM|\w+Regression)Output")
-BATCH_NORM = re.compile(r"(_contrib_)?(Sync)?BatchNorm(WithReLU)?")
+BATCH_NORM = re.compile(r"(_contrib_)?(Sync)?BatchNorm(WithReLU|_v1)?")
 
 # The operators of two arrays of one shape, and those that broadcast instead.
 BROADCASTING = {f"elemwise_{name}": f"broadcast_{name}" for name in ("add", "sub", "mul", "div")}
@@ -68,7 +68,7 @@ def _one_for_each_input(given: Attributes) -> int:
 
 # By the attributes, among which "num_args" is the number of inputs.
 _COUNTS: dict[str, int | Callable[[Attributes], int]] = {
-    r"(_contrib_)?(Sync)?(Batch|Layer|Group)Norm(WithReLU)?": _with_statistics,
+    r"(_contrib_)?(Sync)?(Batch|Layer|Group)Norm(WithReLU|_v1)?": _with_statistics,
     "SliceChannel": lambda given: given["num_outputs"],
     "_split_v2|_npi_[hd]split": _pieces,
     "amp_multicast|_np_atleast_[123]d": _one_for_each_input,

@@ -17,12 +17,12 @@ from ndgrad.core.critical import import_late
 from ndgrad.core.dtypes import Shape, ShapeLike, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, naming
 from ndgrad.core.tape import mode
-from ndgrad.graph import Known, Node, infer
+from ndgrad.graph import Known, infer
 from ndgrad.graph.abstract import known_of
 from ndgrad.graph.nodes import as_list
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
-from ndgrad.symbol.running import placed, runner
+from ndgrad.symbol.running import monitor, placed, runner
 from ndgrad.symbol.structure import Structure
 
 __all__ = ["Executor"]
@@ -293,18 +293,8 @@ class Executor:
         self, callback: Callable[[str, NDArray], object], monitor_all: bool = False
     ) -> None:
         """Have `forward` call `callback(name, array)` for each result, or also each input."""
-
-        def watch(node: Node, inputs: Sequence[Any], results: Sequence[Any]) -> None:
-            assert node.op is not None
-            roles = node.op.input_names(node) if monitor_all else ()
-            for role, (source, _), array in zip(roles, node.inputs, inputs, strict=False):
-                if source.op is None:
-                    callback(source.name, array.detach())
-                callback(f"{node.name}_{role}", array.detach())
-            for edge, array in zip(node.outputs, results, strict=True):
-                callback(edge.name, array.detach())
-
-        self._run = runner(self._graph, watch)
+        watcher = monitor(lambda name, _, array: callback(name, array), monitor_all)
+        self._run = runner(self._graph, watcher)
 
     def get_optimized_symbol(self) -> Any:
         """The symbol. Calls are fused as they run, which leaves it as it is."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ndgrad.core.context import Context
@@ -18,6 +18,20 @@ def runner(graph: Graph, watcher: Watcher | None = None) -> Run:
     if watcher is not None:
         return for_any_shapes(graph, lambda x: functools.partial(Interpreter(x), watcher=watcher))
     return for_any_shapes(graph, Interpreter)
+
+
+def monitor(callback: Callable[[str, str, Any], object], inputs_too: bool) -> Watcher:
+    """What calls `callback(name, operator, array)` for each result, or each input too."""
+
+    def watch(node: Node, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+        assert node.op is not None
+        roles = node.op.input_names(node) if inputs_too else ()
+        for role, array in zip(roles, inputs, strict=False):
+            callback(f"{node.name}_{role}", node.op.name, array.detach())
+        for edge, array in zip(node.outputs, results, strict=True):
+            callback(edge.name, node.op.name, array.detach())
+
+    return watch
 
 
 class _Move(Op):

@@ -80,6 +80,9 @@ def compose(
         if wanted is not None and list(op.input_names(node)) != list(wanted):
             raise TypeError(f"its attributes do not allow the inputs {', '.join(wanted)}")
         start_by_default(node)
+    if kind is Symbol:  # as with arrays, a subclass among the inputs passes to the result
+        kinds = (x._result_class for x in (*args, *kwargs.values()) if isinstance(x, Symbol))
+        kind = next((each for each in kinds if each is not Symbol), Symbol)
     return kind(node.outputs)
 
 
@@ -151,6 +154,10 @@ class Symbol(Binding):
 
     __array_priority__ = 1000.0  # NumPy's operators then defer to ours
     __array_ufunc__ = None
+
+    @property
+    def _result_class(self) -> type[Symbol]:
+        return type(self)
 
     def __getitem__(self, index: Any) -> Symbol:
         """An output by its number or name, or a group by a slice. A tuple slices the values."""

@@ -155,8 +155,6 @@ def test_common_mistakes_are_explained():
         nn.Dense(2)(nd.ones((1, 2)))
     with pytest.raises(mx.MXNetError, match=r"not on cpu\(1\)"):
         model()(nd.ones((1, 3), mx.cpu(1)))
-    with pytest.raises(mx.MXNetError, match="save_parameters"):
-        model().export("net")
     holder = nn.Block()
     holder.layers = [nn.Dense(2)]
     with pytest.warns(UserWarning, match="not its children"):

@@ -24,7 +24,7 @@ class Activation(Layer):
         return self._act_type
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> Any:
-        return F.Activation(x, self._act_type)
+        return F.Activation(x, self._act_type, name="fwd")
 
     def __repr__(self) -> str:
         return f"Activation({self._act_type})"
@@ -32,7 +32,7 @@ class Activation(Layer):
 
 class _Rectifier(Layer):
     def hybrid_forward(self, F: ModuleType, x: NDArray, alpha: NDArray | None = None) -> Any:
-        return F.LeakyReLU(x, alpha, **self._options)
+        return F.LeakyReLU(x, alpha, name="fwd", **self._options)
 
 
 class LeakyReLU(_Rectifier):
@@ -40,7 +40,7 @@ class LeakyReLU(_Rectifier):
 
     def __init__(self, alpha: float, **naming: Unpack[Naming]) -> None:
         super().__init__(**naming)
-        self._options = {"act_type": "leaky", "slope": alpha}
+        self._alpha, self._options = alpha, {"act_type": "leaky", "slope": alpha}
 
 
 class PReLU(_Rectifier):
@@ -63,7 +63,7 @@ class ELU(_Rectifier):
 
     def __init__(self, alpha: float = 1.0, **naming: Unpack[Naming]) -> None:
         super().__init__(**naming)
-        self._options = {"act_type": "elu", "slope": alpha}
+        self._alpha, self._options = alpha, {"act_type": "elu", "slope": alpha}
 
 
 class SELU(_Rectifier):
@@ -87,7 +87,7 @@ class Swish(Layer):
 
     def __init__(self, beta: float = 1.0, **naming: Unpack[Naming]) -> None:
         super().__init__(**naming)
-        self._options = {"beta": beta}
+        self._beta, self._options = beta, {"beta": beta}
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> Any:
-        return x * F.sigmoid(self._options["beta"] * x)
+        return x * F.sigmoid(self._beta * x, name="fwd")

@@ -46,7 +46,7 @@ class Dense(Layer):
     def hybrid_forward(
         self, F: ModuleType, x: NDArray, weight: NDArray, bias: NDArray | None = None
     ) -> Any:
-        y = F.FullyConnected(x, weight, bias, self._units, bias is None, self._flatten)
+        y = F.FullyConnected(x, weight, bias, self._units, bias is None, self._flatten, name="fwd")
         return y if self.act is None else self.act(y)
 
     def __repr__(self) -> str:
@@ -79,7 +79,7 @@ class Embedding(Layer):
         )
 
     def hybrid_forward(self, F: ModuleType, x: NDArray, weight: NDArray) -> Any:
-        return F.Embedding(x, weight, **self._options)
+        return F.Embedding(x, weight, name="fwd", **self._options)
 
 
 class SparseEmbedding(Block):
@@ -137,7 +137,7 @@ class Dropout(Layer):
         self._rate, self._axes = rate, axes
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> Any:
-        return F.Dropout(x, self._rate, axes=self._axes)
+        return F.Dropout(x, self._rate, axes=self._axes, name="fwd")
 
     def __repr__(self) -> str:
         return f"Dropout(p = {self._rate}, axes={self._axes})"

@@ -37,6 +37,8 @@ class Stack(Block):
         part = copy.copy(self)  # a subclass's constructor may take anything
         part._children, part._forward_pre_hooks, part._forward_hooks = {}, {}, {}
         part._reg_params = dict(self._reg_params)
+        if isinstance(part, HybridBlock):
+            part._forget_calls()
         part.add(*chosen)
         return part
 
@@ -87,11 +89,11 @@ class HybridLambda(HybridBlock):
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix)
-        self._takes_namespace = not isinstance(function, str)
+        self._name = function if isinstance(function, str) else None
         self._function = _operator(function) if isinstance(function, str) else function
 
     def hybrid_forward(self, F: ModuleType, *args: Any) -> Any:
-        return self._function(F, *args) if self._takes_namespace else self._function(*args)
+        return getattr(F, self._name)(*args) if self._name else self._function(F, *args)
 
     def __repr__(self) -> str:
         return f"HybridLambda({getattr(self._function, '__name__', self._function)})"

@@ -39,6 +39,7 @@ class _Convolution(Layer):
         sizes = {"kernel": kernel_size, "stride": strides, "pad": padding, "dilate": dilation}
         self._options = {name: self._per_axis(name, n, self._rank) for name, n in sizes.items()}
         self._options.update(num_filter=channels, num_group=groups, layout=layout)
+        self._options["no_bias"] = not use_bias
         outer, inner = (
             (channels, in_channels) if self._operator == "Convolution" else (in_channels, channels)
         )
@@ -55,7 +56,7 @@ class _Convolution(Layer):
     def hybrid_forward(
         self, F: ModuleType, x: NDArray, weight: NDArray, bias: NDArray | None = None
     ) -> Any:
-        y = getattr(F, self._operator)(x, weight, bias, no_bias=bias is None, **self._options)
+        y = getattr(F, self._operator)(x, weight, bias, name="fwd", **self._options)
         return y if self.act is None else self.act(y)
 
 

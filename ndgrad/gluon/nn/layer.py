@@ -26,6 +26,15 @@ class Layer(HybridBlock):
 
     _options: dict[str, Any]
 
+    @property
+    def _kwargs(self) -> dict[str, Any]:
+        """MXNet's name for `_options`, under which libraries read and change them."""
+        return self._options
+
+    @_kwargs.setter
+    def _kwargs(self, options: dict[str, Any]) -> None:
+        self._options = options
+
     def _parameter(
         self, name: str, shape: Sequence[int], init: InitializerLike, **more: object
     ) -> Parameter:

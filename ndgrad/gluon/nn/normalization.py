@@ -46,6 +46,7 @@ class BatchNorm(_Normalization):
         **naming: Unpack[Naming],
     ) -> None:
         super().__init__(**naming)
+        self.in_channels = in_channels
         self._options = {
             "axis": axis,
             "eps": epsilon,
@@ -75,7 +76,7 @@ class BatchNorm(_Normalization):
         running_mean: NDArray,
         running_var: NDArray,
     ) -> Any:
-        return F.BatchNorm(x, gamma, beta, running_mean, running_var, **self._options)
+        return F.BatchNorm(x, gamma, beta, running_mean, running_var, name="fwd", **self._options)
 
 
 class BatchNormReLU(BatchNorm):
@@ -107,8 +108,8 @@ class InstanceNorm(_Normalization):
     def hybrid_forward(self, F: ModuleType, x: NDArray, gamma: NDArray, beta: NDArray) -> Any:
         axis, eps = self._options["axis"], self._options["eps"]
         if axis == 1:
-            return F.InstanceNorm(x, gamma, beta, eps)
-        return F.InstanceNorm(x.swapaxes(1, axis), gamma, beta, eps).swapaxes(1, axis)
+            return F.InstanceNorm(x, gamma, beta, eps, name="fwd")
+        return F.InstanceNorm(x.swapaxes(1, axis), gamma, beta, eps, name="fwd").swapaxes(1, axis)
 
 
 class LayerNorm(_Normalization):
@@ -127,6 +128,7 @@ class LayerNorm(_Normalization):
         params: ParameterDict | None = None,
     ) -> None:
         super().__init__(prefix, params)
+        self._axis, self._epsilon = axis, epsilon
         self._options = {"axis": axis, "eps": epsilon}
         self.gamma = self._vector("gamma", in_channels, gamma_initializer, scale)
         self.beta = self._vector("beta", in_channels, beta_initializer, center)

@@ -37,12 +37,13 @@ class _Pooling(Layer):
         }
         self._options = {name: self._per_axis(name, n, self._rank) for name, n in sizes.items()}
         self._options.update(pooling_convention="full" if ceil_mode else "valid", layout=layout)
+        self._options["pool_type"] = self._kind
 
     def _alias(self) -> str:
         return "pool"
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> Any:
-        return F.Pooling(x, pool_type=self._kind, **self._options)
+        return F.Pooling(x, name="fwd", **self._options)
 
 
 class _CeilModeFirst(_Pooling):

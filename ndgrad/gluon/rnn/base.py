@@ -2,37 +2,90 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 from ndgrad import ndarray as nd
+from ndgrad import symbol
 from ndgrad.core.errors import InvalidValueError, UnsupportedError
+from ndgrad.core.numpy_mode import as_active
 from ndgrad.gluon.block import Block
 from ndgrad.gluon.hybrid import HybridBlock
 from ndgrad.ndarray import NDArray
+from ndgrad.symbol import Symbol
 
 States = list[NDArray]
 
 
+def namespace_of(x: object) -> ModuleType:
+    """`sym` for a symbol, and otherwise `nd`."""
+    return symbol if isinstance(x, Symbol) else nd
+
+
+def steps_of(sequence: Any, axis: int, length: int) -> list[Any]:
+    """The slices of an array or a symbol along its axis of time."""
+    if isinstance(sequence, Symbol):
+        return list(symbol.split(sequence, length, axis, squeeze_axis=True))
+    return list(sequence.swapaxes(0, axis) if axis else sequence)
+
+
 class Stateful(Block):
     """A block that carries state from step to step."""
+
+    _init_counter = -1  # the number in the name of the last first state
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         """The "shape" and "__layout__" of each state."""
         raise UnsupportedError(f"{type(self).__name__} has no state_info method")
 
     def begin_state(
-        self, batch_size: int = 0, func: Callable[..., NDArray] = nd.zeros, **kwargs: Any
+        self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any
     ) -> States:
-        """The first states, each made by `func(shape=..., **kwargs)`."""
-        return [func(**{"shape": info["shape"], **kwargs}) for info in self.state_info(batch_size)]
+        """The first states, made by `func(shape=..., **kwargs)`, with any `name` it takes.
+
+        For symbols, pass `func=mx.sym.zeros`; their batch size of 0 is inferred.
+        """
+        is_symbolic = getattr(func, "__module__", "").startswith(symbol.__name__)
+        is_named = func is not nd.zeros and (is_symbolic or _takes_name(func))
+        states = []
+        for info in self.state_info(batch_size):
+            described = dict(info) if is_symbolic else {"shape": info["shape"]}
+            if is_named:
+                self._init_counter += 1
+                described["name"] = f"{self.prefix}begin_state_{self._init_counter}"
+            states.append(func(**described | kwargs))
+        return as_active(states)
+
+    def _zero_state(self, example: Any, batch_axis: int) -> States:
+        """The first states for the batch of `example`."""
+        if isinstance(example, Symbol):
+            dtypes = (param.dtype for param in self.collect_params().values())
+            return self.begin_state(func=symbol.zeros, dtype=next(dtypes, None))
+        batch_size = example.shape[batch_axis]
+        return self.begin_state(batch_size=batch_size, ctx=example.ctx, dtype=example.dtype)
+
+
+def _takes_name(func: Callable[..., object]) -> bool:
+    return inspect.isfunction(func) and "name" in inspect.signature(func).parameters
 
 
 class RecurrentCell(Stateful):
     """One step of a recurrence: `cell(input, states)` gives `(output, new_states)`."""
 
+    _counter = -1  # the number of the step, in the names of symbols
+    _modified = False  # whether a `ModifierCell` wraps it
+
+    def _get_activation(self, F: ModuleType, inputs: Any, activation: Any, **kwargs: Any) -> Any:
+        """`inputs` after an activation, which is a name or a block."""
+        if isinstance(activation, str):
+            return F.Activation(inputs, activation, **kwargs)
+        return activation(inputs)
+
     def reset(self) -> None:
         """Forget what it remembers of the last sequence, apart from the states."""
+        vars(self).update(_counter=-1, _init_counter=-1)
         for child in self._children.values():
             if isinstance(child, RecurrentCell):
                 child.reset()
@@ -55,21 +108,20 @@ class RecurrentCell(Stateful):
         if layout not in ("NTC", "TNC"):
             raise InvalidValueError(f"{name}: layout must be NTC or TNC, not {layout!r}")
         axis = layout.index("T")
-        merged = isinstance(inputs, NDArray)
-        steps = list(inputs.swapaxes(0, axis) if isinstance(inputs, NDArray) else inputs)
+        merged = isinstance(inputs, NDArray) or (isinstance(inputs, Symbol) and len(inputs) == 1)
+        steps = steps_of(inputs, axis, length) if merged else list(inputs)
         if not steps or length not in (None, len(steps)):
             raise InvalidValueError(f"{name}: length is {length}, but there are {len(steps)} steps")
         self.reset()
         if begin_state is None:
-            begin_state = self.begin_state(
-                batch_size=len(steps[0]), ctx=steps[0].ctx, dtype=steps[0].dtype
-            )
+            begin_state = self._zero_state(steps[0], 0)
+        F = namespace_of(steps[0])
         outputs, states = self._run(steps, list(begin_state), valid_length)
         if valid_length is not None:
-            outputs = list(nd.SequenceMask(nd.stack(*outputs), valid_length, True))
+            outputs = steps_of(F.SequenceMask(F.stack(*outputs), valid_length, True), 0, len(steps))
         if merge_outputs is None:
             merge_outputs = merged and self._keeps_merged_inputs()
-        return nd.stack(*outputs, axis=axis) if merge_outputs else outputs, states
+        return F.stack(*outputs, axis=axis) if merge_outputs else outputs, states
 
     def _keeps_merged_inputs(self) -> bool:
         """Whether MXNet gives one array for one array when `merge_outputs` is None."""
@@ -84,10 +136,14 @@ class RecurrentCell(Stateful):
             outputs.append(output)
             history.append(states)
         if valid_length is not None:
-            by_state = zip(*history, strict=True)
-            states = [nd.SequenceLast(nd.stack(*each), valid_length, True) for each in by_state]
+            F, by_state = namespace_of(valid_length), zip(*history, strict=True)
+            states = [F.SequenceLast(F.stack(*each), valid_length, True) for each in by_state]
         return outputs, states
 
 
 class HybridRecurrentCell(RecurrentCell, HybridBlock):
     """A cell that defines `hybrid_forward(F, inputs, states, **params)`."""
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        self.__dict__["_counter"] = self._counter + 1
+        return super().forward(*args, **kwargs)

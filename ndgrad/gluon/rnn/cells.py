@@ -5,16 +5,12 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any, ClassVar
 
-from ndgrad import ndarray as nd
 from ndgrad.gluon.nn.layer import Layer
 from ndgrad.gluon.parameter_dict import ParameterDict
 from ndgrad.gluon.rnn.base import HybridRecurrentCell, States
 from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
-
-
-def _activate(activation: str, x: NDArray) -> NDArray:
-    return nd.Activation(x, activation) if isinstance(activation, str) else activation(x)
+from ndgrad.symbol import Symbol
 
 
 class _Cell(HybridRecurrentCell, Layer):
@@ -61,12 +57,17 @@ class _Cell(HybridRecurrentCell, Layer):
         h2h_bias: NDArray,
     ) -> tuple[NDArray, States]:
         width = self._gates * self._hidden_size
-        from_input = F.FullyConnected(inputs, i2h_weight, i2h_bias, width)
-        from_state = F.FullyConnected(states[0], h2h_weight, h2h_bias, width)
-        states = self._advance(from_input, from_state, states)
+        step = f"t{self._counter}_"
+        from_input = F.FullyConnected(inputs, i2h_weight, i2h_bias, width, name=step + "i2h")
+        from_state = F.FullyConnected(states[0], h2h_weight, h2h_bias, width, name=step + "h2h")
+        states = self._advance(F, from_input, from_state, states)
+        if isinstance(output := states[0], Symbol):
+            output._set_attr(name=f"{self.prefix}{step}out")
         return states[0], states
 
-    def _advance(self, from_input: NDArray, from_state: NDArray, states: States) -> States:
+    def _advance(
+        self, F: ModuleType, from_input: NDArray, from_state: NDArray, states: States
+    ) -> States:
         raise NotImplementedError
 
 
@@ -92,8 +93,10 @@ class RNNCell(_Cell):
         super().__init__(hidden_size, *weights, *biases, input_size, prefix, params)
         self._activation = activation
 
-    def _advance(self, from_input: NDArray, from_state: NDArray, states: States) -> States:
-        return [_activate(self._activation, from_input + from_state)]
+    def _advance(
+        self, F: ModuleType, from_input: NDArray, from_state: NDArray, states: States
+    ) -> States:
+        return [self._get_activation(F, from_input + from_state, self._activation)]
 
 
 class LSTMCell(_Cell):
@@ -119,11 +122,14 @@ class LSTMCell(_Cell):
         super().__init__(hidden_size, *weights, *biases, input_size, prefix, params)
         self._activation, self._recurrent_activation = activation, recurrent_activation
 
-    def _advance(self, from_input: NDArray, from_state: NDArray, states: States) -> States:
-        write, keep, candidate, show = nd.split(from_input + from_state, 4)
-        write, keep, show = (_activate(self._recurrent_activation, x) for x in (write, keep, show))
-        cell = keep * states[1] + write * _activate(self._activation, candidate)
-        return [show * _activate(self._activation, cell), cell]
+    def _advance(
+        self, F: ModuleType, from_input: NDArray, from_state: NDArray, states: States
+    ) -> States:
+        activate, gating = self._get_activation, self._recurrent_activation
+        write, keep, candidate, show = F.split(from_input + from_state, 4)
+        write, keep, show = (activate(F, x, gating) for x in (write, keep, show))
+        cell = keep * states[1] + write * activate(F, candidate, self._activation)
+        return [show * activate(F, cell, self._activation), cell]
 
 
 class GRUCell(_Cell):
@@ -131,7 +137,9 @@ class GRUCell(_Cell):
 
     _kind, _gates = "gru", 3
 
-    def _advance(self, from_input: NDArray, from_state: NDArray, states: States) -> States:
-        x, h = nd.split(from_input, 3), nd.split(from_state, 3)
-        reset, keep = nd.sigmoid(x[0] + h[0]), nd.sigmoid(x[1] + h[1])
-        return [(1 - keep) * nd.tanh(x[2] + reset * h[2]) + keep * states[0]]
+    def _advance(
+        self, F: ModuleType, from_input: NDArray, from_state: NDArray, states: States
+    ) -> States:
+        x, h = F.split(from_input, 3), F.split(from_state, 3)
+        reset, keep = F.sigmoid(x[0] + h[0]), F.sigmoid(x[1] + h[1])
+        return [(1 - keep) * F.tanh(x[2] + reset * h[2]) + keep * states[0]]

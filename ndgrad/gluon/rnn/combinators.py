@@ -10,7 +10,7 @@ from ndgrad import ndarray as nd
 from ndgrad.core.errors import UnsupportedError
 from ndgrad.gluon.nn.containers import Stack
 from ndgrad.gluon.parameter_dict import ParameterDict
-from ndgrad.gluon.rnn.base import HybridRecurrentCell, RecurrentCell, States
+from ndgrad.gluon.rnn.base import HybridRecurrentCell, RecurrentCell, States, namespace_of, steps_of
 from ndgrad.ndarray import NDArray
 
 Run = tuple[list[NDArray], States]
@@ -26,7 +26,7 @@ class _Composite(RecurrentCell):
         return [info for cell in self._cells() for info in cell.state_info(batch_size)]
 
     def begin_state(
-        self, batch_size: int = 0, func: Callable[..., NDArray] = nd.zeros, **kwargs: Any
+        self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any
     ) -> States:
         options = {"batch_size": batch_size, "func": func, **kwargs}
         return [state for cell in self._cells() for state in cell.begin_state(**options)]
@@ -75,10 +75,12 @@ class BidirectionalCell(_Composite, HybridRecurrentCell):
         raise UnsupportedError("BidirectionalCell needs the whole sequence; call unroll")
 
     def _run(self, steps: list[NDArray], states: States, valid_length: NDArray | None) -> Run:
+        F = namespace_of(steps[0])
+
         def reverse(arrays: list[NDArray]) -> list[NDArray]:
             if valid_length is None:
                 return arrays[::-1]
-            return list(nd.SequenceReverse(nd.stack(*arrays), valid_length, True))
+            return steps_of(F.SequenceReverse(F.stack(*arrays), valid_length, True), 0, len(arrays))
 
         (left, ahead), (right, behind) = self._shares(states)
         forwards, ahead = left.unroll(len(steps), steps, ahead, "TNC", False, valid_length)
@@ -86,7 +88,7 @@ class BidirectionalCell(_Composite, HybridRecurrentCell):
             len(steps), reverse(steps), behind, "TNC", False, valid_length
         )
         pairs = zip(forwards, reverse(backwards), strict=True)
-        return [nd.concat(*pair, dim=1) for pair in pairs], ahead + behind
+        return [F.concat(*pair, dim=1) for pair in pairs], ahead + behind
 
 
 class DropoutCell(HybridRecurrentCell):
@@ -122,7 +124,7 @@ class ModifierCell(_Composite, HybridRecurrentCell):
 
     def __init__(self, base_cell: RecurrentCell) -> None:
         super().__init__(prefix=base_cell.prefix + self._alias())
-        self.base_cell = base_cell
+        self.base_cell, base_cell._modified = base_cell, True
 
     @property
     def params(self) -> ParameterDict:

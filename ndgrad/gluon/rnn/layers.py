@@ -14,7 +14,6 @@ from ndgrad.gluon.rnn.base import Stateful
 from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
-from ndgrad.operator.nn.recurrent import rnn_param_concat
 
 _GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
 
@@ -42,6 +41,8 @@ class _Recurrent(Stateful, Layer):
             one_of(options["mode"], _GATES, "mode")
         self._options = {**options, "use_sequence_length": use_sequence_length}
         self._layout, self._hidden_size = layout, options["state_size"]
+        self._mode, self._dropout, self._input_size = options["mode"], options["p"], input_size
+        self._projection_size = options.get("projection_size")
         self._num_layers, self._dir = options["num_layers"], 1 + bool(options["bidirectional"])
         self._emitted = options.get("projection_size") or self._hidden_size
         width = _GATES[options["mode"]] * self._hidden_size
@@ -82,7 +83,7 @@ class _Recurrent(Stateful, Layer):
     def __call__(
         self, inputs: NDArray, states: Any = None, sequence_length: NDArray | None = None
     ) -> Any:
-        if inputs.ndim != 3:
+        if isinstance(inputs, NDArray) and inputs.ndim != 3:
             raise InvalidValueError(
                 f"{type(self).__name__}: inputs of shape {inputs.shape} are not {self._layout}"
             )
@@ -104,10 +105,10 @@ class _Recurrent(Stateful, Layer):
         **params: NDArray,
     ) -> NDArray | tuple[NDArray, list[NDArray]]:
         steps = inputs.swapaxes(0, 1) if self._layout == "NTC" else inputs
-        first = [states] if isinstance(states, NDArray) else states
+        first = states if states is None or isinstance(states, (list, tuple)) else [states]
         if first is None:
-            first = self.begin_state(steps.shape[1], ctx=steps.ctx, dtype=steps.dtype)
-        packed = rnn_param_concat(
+            first = self._zero_state(steps, 1)
+        packed = F._internal._rnn_param_concat(
             *(params[name] for name in sorted(params, key=lambda n: n.endswith("bias")))
         )
         options = {**self._options, "sequence_length": sequence_length, "state_outputs": True}
