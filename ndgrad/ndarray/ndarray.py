@@ -207,9 +207,8 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
 
     @grad.setter
     def grad(self, value: NDArray) -> None:
-        if (
-            self.grad is None or getattr(value, "_data", None) is not self.grad._data
-        ):  # `x.grad *= 2` assigns the same array back
+        grad = self.grad  # `x.grad *= 2` assigns the same array, or a view like it, back
+        if grad is None or getattr(value, "_version", None) is not grad._version:
             raise AttributeError("grad cannot be replaced; write x.grad[:] = value")
 
     def backward(

@@ -6,6 +6,7 @@ does not take the arguments, NumPy computes it from copies.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -15,6 +16,7 @@ import numpy as np
 
 from ndgrad.core.array import Array
 from ndgrad.core.critical import import_late
+from ndgrad.core.errors import INPUT_ERRORS, UnsupportedError
 from ndgrad.numpy.fallback import through_numpy
 from ndgrad.operator.routes import Kernel
 
@@ -24,42 +26,28 @@ _REORDERED = frozenset({"sum", "max", "min", "amax", "amin", "all", "any", "take
 
 
 @functools.cache
-def _counterpart(function: Kernel) -> tuple[Kernel, inspect.Signature] | None:
+def _counterpart(function: Kernel) -> Kernel | None:
     """Our function of the same name."""
     name = function.__name__
     for theirs, path in ((np, "ndgrad.numpy"), (np.linalg, "ndgrad.numpy.linalg")):
-        module = import_late(path)
-        if getattr(theirs, name, None) is function and name in module.__all__:
-            return getattr(module, name), inspect.signature(getattr(module, name))
+        if getattr(theirs, name, None) is function and name in import_late(path).__all__:
+            return getattr(import_late(path), name)  # type: ignore[no-any-return]
     return None
 
 
-@functools.lru_cache(maxsize=1024)
-def _taker(function: Kernel, count: int, *keywords: str) -> Kernel | None:
-    """The counterpart, if it takes this many arguments and these keywords."""
-    if (found := _counterpart(function)) is None:
-        return None
-    try:
-        found[1].bind(*range(count), **dict.fromkeys(keywords))
-    except TypeError:
-        return None
-    return found[0]
-
-
-def _is_foreign(value: object) -> bool:
-    """Whether only NumPy can compute with it, as with masked arrays, complex numbers and dates."""
+def _has_own_rules(value: object) -> bool:
+    """Whether it is of a subclass of NumPy's array, such as a masked array."""
     if isinstance(value, (list, tuple)):
-        return any(map(_is_foreign, value))
-    if isinstance(value, (np.ndarray, np.generic)):
-        return value.dtype.kind not in "biuf" or isinstance(value, (np.ma.MaskedArray, np.matrix))
-    return isinstance(value, complex)
+        return any(map(_has_own_rules, value))
+    return isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap)
 
 
 def _call(function: Kernel, args: Sequence[object], options: Mapping[str, Any]) -> Any:
-    ours, out = _taker(function, len(args), *options), options.get("out")
-    if ours is None or not (out is None or isinstance(out, Array)) or _is_foreign(args):
-        return through_numpy(function, args, options)
-    return ours(*args, **options)
+    if (ours := _counterpart(function)) is not None and not _has_own_rules(args):
+        # NumPy takes more, such as `where=` and complex numbers, and has the last word on the rest.
+        with contextlib.suppress(*INPUT_ERRORS):
+            return ours(*args, **options)
+    return through_numpy(function, args, options)
 
 
 def array_function(
@@ -91,4 +79,6 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: object, **op
         return _call(ufunc, inputs, options)
     if method == "reduce" and ufunc.__name__ in _REDUCTIONS:
         return _call(getattr(np, _REDUCTIONS[ufunc.__name__]), inputs, {"axis": 0, **options})
+    if method == "at" and isinstance(inputs[0], Array):  # it would write to a copy, and say nothing
+        raise UnsupportedError(f"{ufunc.__name__}.at: cannot write to an array of mx.np")
     return through_numpy(getattr(ufunc, method), inputs, options)
