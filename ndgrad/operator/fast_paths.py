@@ -87,8 +87,9 @@ def indexing(getitem: Callable[[Any, Any], A], basic: Operator) -> Callable[[Any
 
     @functools.wraps(getitem)
     def method(self: Array, key: Any) -> A:
-        parts, data = key if type(key) is tuple else (key,), self._data
-        if hooks or type(data) is not np.ndarray or not _BASIC.issuperset(map(type, parts)):
+        parts = key if type(key) is tuple else (key,)
+        is_basic = not hooks and _BASIC.issuperset(map(type, parts))
+        if not is_basic or type(data := self._data) is not np.ndarray:
             return getitem(self, key)
         try:
             values = data[(*parts, ...)]
