@@ -58,7 +58,7 @@ def refuse_unknown_classes(label: Buffer, classes: int, used: Buffer | bool = Tr
         raise IndexError(f"labels must be from 0 to {classes - 1}")
 
 
-@tunable(cpu="nn.softmax", cuda="softmax")
+@tunable(cpu="nn.softmax")
 def _log_partition(xp: Xp, x: Buffer, axis: int) -> tuple[Buffer, Buffer]:
     """`peak = max(x)` and `log(sum(exp(x - peak)))`, with size 1 on `axis`, in at least float32."""
     x = x.astype(np.float32) if x.dtype == FLOAT16 else x
@@ -91,6 +91,7 @@ def _picks_and_partition(
     return clipped_indices(xp, label, x.shape[axis] - 1, peak.shape), peak, log_sum
 
 
+@tunable(cuda="softmax")
 def _log_probabilities(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
     picks, peak, log_sum = cache = _picks_and_partition(xp, x, label, axis)
     outer, classes, inner = around(x.shape, axis, axis)
