@@ -1,7 +1,10 @@
 """Arrays and the operators on them; also `ndgrad.nd`."""
 
+from types import ModuleType as _Module
+
 from ndgrad.core.context import waitall as waitall
 from ndgrad.ndarray import _internal as _internal
+from ndgrad.core.critical import import_late as _import_late
 from ndgrad.ndarray import contrib as contrib
 from ndgrad.ndarray import linalg as linalg
 from ndgrad.ndarray import op as op
@@ -75,3 +78,13 @@ from ndgrad.operator.updates.multi_tensor import *
 
 # isort: split
 from ndgrad.ndarray import sparse as sparse
+
+_LATE = {"np": "numpy", "npx": "numpy_extension"}
+
+
+def __getattr__(name: str) -> _Module:
+    """`F.np` and `F.npx`, where `F` is this module."""
+    if name not in (*_LATE, *_LATE.values()):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = module = _import_late(f"ndgrad.{_LATE.get(name, name)}")
+    return module
