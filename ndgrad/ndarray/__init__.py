@@ -48,6 +48,7 @@ from ndgrad.operator.reduction.logsumexp import *
 from ndgrad.operator.reduction.ordering import *
 from ndgrad.operator.reduction.picking import *
 from ndgrad.operator.reduction.product import *
+from ndgrad.operator.reduction.retrieval import *
 from ndgrad.operator.reduction.sets import *
 from ndgrad.operator.reduction.summaries import *
 from ndgrad.operator.reduction.sums import *
