@@ -37,7 +37,7 @@ def _rising(data: Buffer, rows: Buffer, step: int, shape: Shape) -> RowSparse:
 
 def read_region(xp: Xp, x: Storage, region: Region) -> Storage:
     if not isinstance(x, Sparse):
-        return x[region]
+        return x[region] if region else x  # NumPy would make a scalar of an array with no axes
     rows, *others = ranges(x.shape, region)
     if isinstance(x, Csr):
         return csr.slice_columns(xp, csr.slice_rows(xp, x, rows), *others)
@@ -61,11 +61,11 @@ def region_gradient(xp: Xp, source: Source, dy: Storage, region: Region) -> Stor
     """`dy` within `region` and zero elsewhere: sparse if `dy` is, or if `source` asks for that."""
     shape = source.shape
     selected = ranges(shape, region)
-    rows = selected[0]
     dy = with_shape(xp, dy, tuple(map(len, selected)))
+    if not isinstance(dy, Sparse) and source.stype == "default":
+        return Patch(region, dy)
+    rows = selected[0]
     if not isinstance(dy, Sparse):
-        if source.stype == "default":
-            return Patch(region, dy)
         dy = RowSparse(dy, xp.arange(len(rows)), dy.shape)
         if source.stype == "csr":
             dy = convert(xp, dy, "csr")
