@@ -64,8 +64,16 @@ def source_checksum(*modules: str) -> int:
         for package, names in _IMPORT.findall(_source(pending.pop()).decode()):
             for module in {package, *(f"{package}.{name}" for name in names.split(", "))} - found:
                 found.add(module)
-                pending += [module] * module.startswith("ndgrad.operator.cpu.")
+                pending += [module] * (".cpu." in module)
     return zlib.crc32(b"".join(map(_source, sorted(found))))
+
+
+def files_of(function: Callable[..., object]) -> _Files | None:
+    """Where to keep what a function compiles without Numba. None if no folder is writable."""
+    try:
+        return KernelCache(function, function.__module__)._cache_file
+    except RuntimeError:
+        return None
 
 
 class KernelCache(caching.FunctionCache):

@@ -128,7 +128,7 @@ def _serve(board: int, seat: int, first: int, second: int, count: int, threads: 
 
 
 @functools.cache
-def _server() -> tuple[int, int]:
+def server() -> tuple[int, int]:
     """The addresses of `_serve` as a C function, and of the board."""
     serve = Entry(_serve.py_func, _serve.options | {"no_cfunc_wrapper": False}, __name__)  # type: ignore[attr-defined]
     serve.compile((numba.int64,) * 6)  # here, so that no worker holds Numba's lock
@@ -159,6 +159,11 @@ def _entry(kernel: Kernel) -> Entry:
     return Entry(run, _serve.options, kernel.__module__)  # type: ignore[attr-defined]
 
 
+def useful_threads(count: int, work: int) -> int:
+    """How many threads could share `count` items that cost `work` streamed elements in all."""
+    return min(count, work // _WORK_PER_THREAD, _MOST_THREADS)
+
+
 def parallel_for(kernel: Kernel, count: int, work: int, *arguments: Any) -> bool:
     """Call the compiled `kernel(start, stop, *arguments)` on ranges that cover `range(count)`.
 
@@ -166,10 +171,10 @@ def parallel_for(kernel: Kernel, count: int, work: int, *arguments: Any) -> bool
     is the whole cost, in streamed elements. The ranges depend on the number of threads, so a
     reduction must make each of the `count` items a fixed block with a result of its own.
     """
-    threads = min(pool.size, count, work // _WORK_PER_THREAD, _MOST_THREADS)
+    threads = min(pool.size, useful_threads(count, work))
     if threads <= 1:
         return _entry(kernel)(0, 0, count, 1, arguments)  # type: ignore[no-any-return]
-    serve, board = _server()
+    serve, board = server()
     pool.rouse(threads - 1)
     return _entry(kernel)(serve, board, count, threads, arguments)  # type: ignore[no-any-return]
 

@@ -37,6 +37,10 @@ _INDEX = ir.IntType(64)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
+def emit_zeros(builder: ir.IRBuilder, count: int) -> list[Any]:
+    return [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(count)]
+
+
 def emit_sums(
     builder: ir.IRBuilder,
     starts: list[Any],
@@ -44,9 +48,10 @@ def emit_sums(
     width: int,
     depth: ir.Value,
     steps: Callable[[Any], Any],
+    sums: list[Any] | None = None,
 ) -> list[Any]:
     """Row by row, the variables that hold a tile's sums. `steps(k)` finds a term's two factors."""
-    sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(len(starts) * width)]
+    sums = sums or emit_zeros(builder, len(starts) * width)
     with cgutils.for_range(builder, depth) as loop:
         emit_keep_rolled(builder)
         a_step, b_step = steps(loop.index)
@@ -143,8 +148,7 @@ def multiply(
             column += 3 * LANES
 
 
-@primitive(lambda *kinds: types.none)
-def transpose_tile(
+def emit_transpose(
     builder: ir.IRBuilder,
     source: ir.Value,
     at: ir.Value,
@@ -181,6 +185,9 @@ def transpose_tile(
         start, mask = line(to, target_pitch, i, width, height)
         emit_prefetch(builder, target, builder.add(start, _INDEX(_AHEAD)))
         emit_store(builder, target, start, row, mask)
+
+
+transpose_tile = primitive(lambda *kinds: types.none)(emit_transpose)
 
 
 @ordered_kernel
