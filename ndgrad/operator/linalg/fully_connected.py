@@ -6,14 +6,14 @@ import math
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT16, FLOAT32, Shape
+from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Sparse, Storage, to_dense
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_int
 from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
-from ndgrad.operator.kernels.matmul import multiply, product_gradients, reshaped
+from ndgrad.operator.kernels.matmul import bias_gradient, multiply, product_gradients, reshaped
 from ndgrad.operator.linalg import blocks
 from ndgrad.operator.linalg.folding import folded, folds, unfolded
 from ndgrad.operator.plan import Fusion
@@ -116,11 +116,10 @@ def _backward_fully_connected(
     gradients = blocks.product_gradients if sparse else product_gradients
     dx, dweight = gradients(xp, wrt, dy, folded(x, split), weight, False, True)  # type: ignore[arg-type]
     dbias = None
-    if wrt[2] is not None and wrt[2].out is not None and wrt[2].spec.is_small:
-        dy.sum(axis=0, out=(dbias := wrt[2].out).reshape(-1))
-    elif wrt[2] is not None:
-        dbias = dy.sum(axis=0, dtype=FLOAT32 if dy.dtype == FLOAT16 else dy.dtype)
-        dbias = dbias.reshape(wrt[2].shape)
+    if wrt[2] is not None:
+        out = wrt[2].out
+        sums = bias_gradient(xp, dy, None if out is None else out.reshape(-1))
+        dbias = reshaped(sums, wrt[2].shape, out)
     return unfolded(xp, dx, x.shape), dweight, dbias
 
 
