@@ -47,6 +47,13 @@ def _layers() -> None:
     _both_ways(lambda x: nd.L2Normalization(x) + nd.L2Normalization(x, mode="channel"), images)
 
 
+def _detectors() -> None:
+    boxes = nd.ones((4, 6))
+    nd.contrib.box_nms(boxes)
+    nd.contrib.box_iou(boxes[:, 2:], boxes[:, 2:])
+    nd.ROIPooling(nd.ones((2, 16, 4, 4)), boxes[:, 1:], pooled_size=2, spatial_scale=1)
+
+
 def _arrays() -> None:
     x = nd.arange(64 * 256).reshape(64, 256)
     for axis in None, 0, 1:
@@ -77,6 +84,7 @@ def warm() -> None:
     chosen, tiers.settings.kernels = tiers.settings.kernels, "tuned"
     try:
         _layers()
+        _detectors()
         _arrays()
         _optimizers()
         nd.ones(1 << 20).sum()  # on several threads, if there are any
