@@ -70,13 +70,25 @@ def _arrays() -> None:
     _both_ways(lambda weight: nd.dot(csr, weight), x.T)
 
 
+def _segments() -> None:
+    x, ids = nd.ones((8, 4)), nd.arange(8)
+    for mode in "sum", "max":
+        _both_ways(functools.partial(nd.segment_reduce, ids=ids, num_segments=8, mode=mode), x)
+    _both_ways(lambda x: nd.segment_softmax(x, ids, 8), x)
+    _both_ways(lambda table: nd.embedding_bag(ids, nd.arange(9), table), x)
+    nd.sparse.sddmm(nd.eye(8).tostype("csr"), x, x)[ids, ids]
+    nd.topk_dot(x, x, 2)
+
+
 def _optimizers() -> None:
     weight = nd.ones((8, 8))
     choices = [optimizer.create(name) for name in ("sgd", "adam", "adamw", "adagrad", "rmsprop")]
-    for each in optimizer.SGD(momentum=0.9), *choices:
+    choices += optimizer.GroupAdaGrad(), optimizer.LAMB(lazy_update=True), optimizer.SGLD()
+    for each in optimizer.SGD(momentum=0.9), *choices, optimizer.AdamW(lazy_update="exact"):
         update = optimizer.get_updater(each)
         update(0, weight.copy(), weight)
-        update(0, weight.tostype("row_sparse"), weight)
+        update(0, nd.eye(8, 8, 1).tostype("row_sparse"), weight)
+    weight.asnumpy()  # which catches up the row that the last step skipped
 
 
 def warm() -> None:
@@ -86,6 +98,7 @@ def warm() -> None:
         _layers()
         _detectors()
         _arrays()
+        _segments()
         _optimizers()
         nd.ones(1 << 20).sum()  # on several threads, if there are any
     finally:
