@@ -1,0 +1,1 @@
+"""Tuned kernels for images with their channels last."""

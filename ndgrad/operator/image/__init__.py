@@ -1,0 +1,1 @@
+"""Operators on images with their channels last, alone or in a batch."""
