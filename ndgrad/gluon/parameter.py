@@ -17,7 +17,7 @@ from ndgrad.core.capture import traces, uncaptured
 from ndgrad.core.context import Context, as_context, current_context
 from ndgrad.core.dtypes import Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, call_site, naming, warn
-from ndgrad.core.numpy_mode import is_np_array
+from ndgrad.core.numpy_mode import as_active, is_np_array
 from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore.store import summed
 from ndgrad.kvstore.world import ALONE, World
@@ -136,6 +136,8 @@ class Parameter:
     def _merged_shape(self, shape: ShapeLike) -> Shape:
         sizes = shape if isinstance(shape, Sequence) else (shape,)
         given = as_shape([0 if size == -1 else size for size in sizes])
+        if not sizes and (is_np_array() or self._shape == ()):
+            given = ()
         known = self._shape or given
         if len(known) != len(given) or any(
             a and b and a != b for a, b in zip(known, given, strict=True)
@@ -183,11 +185,16 @@ class Parameter:
         self._deferred = None
 
     def _materialize(self, init: Any, contexts: list[Context]) -> None:
-        values = nd.zeros(self._shape or (), contexts[0], self._dtype)
+        values = self._zeros(contexts[0])
         described = initializer.InitDesc(self.name, {"__init__": init})
         init(described, values)
         self._world.broadcast("a parameter", values)
         self._install(values, contexts)
+
+    def _zeros(self, ctx: Context) -> NDArray:
+        """A new array for the values. Under `set_np` it is one of `mx.np`."""
+        zeros = nd.zeros(self._shape or (), ctx, self._dtype)
+        return zeros.as_np_ndarray().reshape(()) if self._shape == () else as_active(zeros)
 
     def _install(self, values: NDArray, contexts: list[Context]) -> None:
         """Keep `values`, which nobody else holds, with a copy on each other device."""
@@ -290,6 +297,8 @@ class Parameter:
         self._load(values, self.list_ctx())
 
     def _check_values(self, values: NDArray) -> None:
+        if self._shape == () and values.shape == (1,):  # as `nd` holds a lone number
+            return
         if self._merged_shape(values.shape) != values.shape:
             raise InvalidValueError(
                 f"Parameter {self.name} has shape {self.shape}, not {values.shape}"
@@ -297,13 +306,15 @@ class Parameter:
 
     @autograd.pause()
     def _load(self, values: NDArray, contexts: list[Context]) -> None:
+        if self._shape == ():
+            values = values.as_np_ndarray().reshape(())
         self._shape, self._deferred = values.shape, None
         if list(self._arrays) == contexts:
             for array in self._arrays.values():
                 unshare_from_tape(array)
                 values.copyto(array)
         else:
-            self._install(values.copyto(nd.zeros(values.shape, contexts[0], self._dtype)), contexts)
+            self._install(values.copyto(self._zeros(contexts[0])), contexts)
 
     @autograd.pause()
     def _reduce(self) -> NDArray:

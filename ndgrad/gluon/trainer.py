@@ -274,7 +274,8 @@ class Trainer:
 
     def _contents(self) -> tuple[dict[int, NDArray], dict[int, Table], Updater]:
         tables = {i: param.table() for i, param in self._table_params().items()}
-        arrays = {i: p.list_data()[0] for i, p in enumerate(self._params) if i not in tables}
+        whole = ((i, p) for i, p in enumerate(self._params) if i not in tables)
+        arrays = {i: param.list_data()[0].as_nd_ndarray() for i, param in whole}
         return arrays, tables, self._updaters[0]
 
     @autograd.pause()

@@ -113,7 +113,7 @@ class FusedOptimizer(Optimizer):
 
         A subclass with its own update gets the weight's dtype, which its arithmetic expects.
         """
-        narrow = weight.dtype is np.float16 and all(
+        narrow = weight.dtype == np.float16 and all(
             getattr(type(self), method) is getattr(FusedOptimizer, method)
             for method in ("update", "update_multi_precision")
         )

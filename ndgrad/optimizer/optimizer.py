@@ -153,7 +153,7 @@ class Optimizer:
             master = weight.detach().astype(np.float32)
             state = self.create_state(index, master)
             return (state, master) if self._master_at else (master, state)
-        if weight.dtype is np.float16:
+        if weight.dtype == np.float16:
             message = "float16 rounds small updates away; pass multi_precision=True to keep them"
             warnings.warn(f"{type(self).__name__}: {message}", stacklevel=call_site()[1])
         return self.create_state(index, weight)
@@ -175,7 +175,7 @@ class Optimizer:
         master.copyto(weight)
 
     def _needs_master(self, weight: NDArray) -> bool:
-        return self.multi_precision and weight.dtype is np.float16
+        return self.multi_precision and weight.dtype == np.float16
 
     def _split_master(self, state: Any) -> tuple[NDArray, Any]:
         pair = isinstance(state, (tuple, list)) and len(state) == 2
