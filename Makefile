@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint wheel bench
+.PHONY: run test lint wheel bench ecosystem
 
 run: .venv/.run
 	$(BIN)/python -m ndgrad.examples.word_vectors
@@ -21,6 +21,9 @@ wheel: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ROWS)
 	$(if $(ROWS),,$(BIN)/python -m benchmarks.extras)
+
+ecosystem: .venv/.run
+	$(BIN)/python -m tools.ecosystem $(LIBRARIES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

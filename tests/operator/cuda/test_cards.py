@@ -213,6 +213,9 @@ def test_a_sparse_step_waits_only_to_count_rows(double):
 
         assert waits(lambda w: nd.dot(matrix, w).sum(), (3, 2)) == ["flatnonzero"]
         assert waits(lambda w: nd.Embedding(ids, w, 9, 4).sum(), (9, 4)) == ["flatnonzero"]
+        # This form refuses a bad id at the call, for which it has to look.
+        checked = waits(lambda w: nd.Embedding(ids, w, 9, 4, sparse_grad=True).sum(), (9, 4))
+        assert checked == ["item", "flatnonzero"]
 
 
 def test_a_gluon_step_never_waits(double):
