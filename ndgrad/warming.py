@@ -8,7 +8,7 @@ from collections.abc import Callable
 from ndgrad import autograd, gluon, optimizer
 from ndgrad import ndarray as nd
 from ndgrad.gluon import nn, rnn
-from ndgrad.ndarray import NDArray
+from ndgrad.ndarray import NDArray, image
 from ndgrad.operator import tiers
 
 
@@ -61,6 +61,7 @@ def _arrays() -> None:
             _both_ways(functools.partial(reduce, axis=axis), x)
     nd.topk(x, k=2)
     nd.argsort(x)
+    image.to_tensor(image.resize(nd.ones((8, 8, 3), dtype="uint8"), 4))
     x.reshape(-1, 8).max(axis=1)
     nd.binary_dense(nd.binarize_pack(x), nd.binarize_pack(x))
     csr, other = (nd.eye(64, 256, k).tostype("csr") for k in (0, 1))
