@@ -3,9 +3,10 @@
 from types import ModuleType as _Module
 
 from ndgrad.core.context import waitall as waitall
-from ndgrad.ndarray import _internal as _internal
 from ndgrad.core.critical import import_late as _import_late
+from ndgrad.ndarray import _internal as _internal
 from ndgrad.ndarray import contrib as contrib
+from ndgrad.ndarray import image as image
 from ndgrad.ndarray import linalg as linalg
 from ndgrad.ndarray import op as op
 from ndgrad.ndarray import random as random
