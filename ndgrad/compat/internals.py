@@ -5,10 +5,12 @@ Each class here lends its members to the class of ndgrad that it is named after.
 
 from __future__ import annotations
 
+import copyreg
 import sys
 from collections.abc import Sequence
 
 from ndgrad import autograd
+from ndgrad.compat.worker_iterator import MultiWorkerIter
 from ndgrad.core.array import variable_of
 from ndgrad.core.context import Context, current_context
 from ndgrad.gluon import Parameter, Trainer, downloading
@@ -108,11 +110,22 @@ def _functions() -> dict[str, dict[str, object]]:
             "_get_repo_url": downloading.repo_url,
             "_get_repo_file_url": downloading.repo_file_url,
         },
-        "mxnet.gluon.data.dataloader": {"_as_in_context": dataloader._placed},
+        "mxnet.gluon.data.dataloader": {
+            "_as_in_context": dataloader._placed,
+            "_MultiWorkerIter": MultiWorkerIter,
+        },
     }
 
 
+def _unpickle_context(device_type: str, device_id: int) -> Context:
+    """Pickles name this function, so it stays here."""
+    return Context(device_type, device_id)
+
+
 def install() -> None:
+    # Libraries write this name in their files, and refuse others. Pickles need not depend on it.
+    Context.__module__ = "mxnet.context"
+    copyreg.pickle(Context, lambda ctx: (_unpickle_context, (ctx.device_type, ctx.device_id)))
     for path, functions in _functions().items():
         vars(sys.modules[path]).update(functions)
     for lender in _Parameter, _Trainer, _NDArray:

@@ -8,11 +8,16 @@ from ndgrad.gluon.parameter_dict import ParameterDict
 from ndgrad.gluon.symbol_block import SymbolBlock
 from ndgrad.gluon.trainer import Trainer
 from ndgrad.migration import explain_absent_parts
+from ndgrad.ndarray import NDArray
+from ndgrad.symbol import Symbol
 
 __all__ = [
     "Block", "Constant", "DeferredInitializationError", "HybridBlock", "Parameter", "ParameterDict",
-    "SymbolBlock", "Trainer", "contrib", "data", "loss", "model_zoo", "nn", "rnn", "utils",
+    "SymbolBlock", "Trainer", "contrib", "data", "loss", "model_zoo", "nn", "rnn", "tensor_types",
+    "utils",
 ]  # fmt: skip
+
+tensor_types = Symbol, NDArray
 
 explain_absent_parts(__name__)
 

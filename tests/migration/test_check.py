@@ -24,11 +24,13 @@ nd.ones(2, colour="red"), nd.Pooling(x, pooling_convention="valid")
 nd.Pooling(x, pooling_convention="full")
 mx.gluon.Trainer(params, "Nadam", kvstore="dist_async")
 """
+INNER = {"op": "Mine", "name": "c"}
 NODES = [
     {"op": "null", "name": '"op": "'},
     {"op": "_contrib_quantized_conv", "name": "a"},
-    {"op": "_foreach", "name": "b", "subgraphs": [{"nodes": [{"op": "Mine", "name": "c"}]}]},
-    {"op": "Dropout", "name": "d", "attrs": {"p": "1.0"}},
+    {"op": "_foreach", "name": "b", "subgraphs": [{"nodes": [INNER], "heads": [[0, 0]]}]},
+    {"op": "relu", "name": "d", "attrs": {"colour": "red"}, "inputs": [[0, 0]]},
+    {"op": "Dropout", "name": "e", "attrs": {"p": "1.0"}, "inputs": [[0, 0]]},
 ]
 
 
@@ -42,7 +44,9 @@ def report(tmp_path_factory):
         "pickletools.py": "open('ran', 'w')",
         "logging.py": "open('ran', 'w')",
         "settings.json": "{not a graph",
-        "net-symbol.json": '{"nodes": [\n' + ",\n".join(map(json.dumps, NODES)) + "]}",
+        "net-symbol.json": '{"nodes": [\n'
+        + ",\n".join(map(json.dumps, NODES))
+        + '], "heads": [[0, 0]]}',
         "cut-symbol.json": '{"nodes": [',
         "net-0000.params": "?",
         "a.ipynb": json.dumps({"cells": [{"cell_type": "code", "source": [c]} for c in cells]}),
@@ -86,7 +90,7 @@ def test_model_files(report):
     graph = about(report, "net-symbol.json")
     assert ("3", "absent", "the operator _contrib_quantized_conv") in graph
     assert ("4", "absent", "the operator Mine") in graph
-    assert graph[-1] == ("5", "differs", "Dropout(p=1)")
+    assert graph[-2:] == [("5", "absent", "the operator relu"), ("6", "differs", "Dropout(p=1)")]
     assert about(report, "net.states")[0][1] == "absent"
 
 

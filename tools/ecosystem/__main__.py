@@ -52,6 +52,7 @@ def work(home, side, *arguments):
     settings = {
         "PYTHONPATH": os.pathsep.join(map(str, (ROOT, home / "libraries"))),
         "DGLBACKEND": "mxnet",
+        "MXNET_ENGINE_TYPE": "NaiveEngine",  # DGL's kernels race with its threaded one
         "MPLBACKEND": "agg",
         "MXNET_HOME": str(home / "data"),
         "MXNET_GLUON_REPO": (home / "data").as_uri(),  # so that nothing is downloaded

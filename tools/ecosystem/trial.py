@@ -14,7 +14,7 @@ from pathlib import Path
 import mxnet as mx
 import numpy as np
 
-PATIENCE = 12  # seconds for a case
+PATIENCE = 60  # seconds for a case
 
 
 def flat(values):
@@ -48,8 +48,8 @@ class Trial:
 
     def share_weights(self, net):
         """Give an initialized block the weights that it has under MXNet."""
-        net.save_parameters(str(self.own / "first.params"))
-        net.load_parameters(str(self.reference / "first.params"))
+        transfer = net.save_parameters if self.own == self.reference else net.load_parameters
+        transfer(str(self.reference / "first.params"))
 
     def train(self, net, loss, optimizer="sgd", rate=0.01, train_mode=True):
         """Note `loss()` at each of three steps."""

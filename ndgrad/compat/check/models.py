@@ -11,7 +11,7 @@ from pathlib import Path
 from ndgrad import ndarray as nd
 from ndgrad.compat.check.findings import Finding, notes_on
 from ndgrad.core.errors import MXNetError
-from ndgrad.operator.registry import FUNCTIONS
+from ndgrad.graph.reading import examine, read_text
 
 
 def _lines_of_nodes(text: bytes) -> Iterator[int]:
@@ -23,29 +23,28 @@ def _lines_of_nodes(text: bytes) -> Iterator[int]:
 
 
 def in_graph(path: Path) -> Iterator[Finding]:
-    text = path.read_bytes()
+    text = read_text("check", path)
     if b'"arg_nodes"' not in text and not path.name.endswith("-symbol.json"):
         return
+    causes = {(each.op, each.node): each.cause for each in examine(text)[1]}
     lines, waiting = _lines_of_nodes(text), [json.loads(text)]
     while waiting:  # in the order of the text, subgraphs included
         match waiting.pop():
             case {"nodes": list(nodes)}:
                 waiting += reversed(nodes)
-            case {"op": str(operator)} as node:
+            case {"op": str(operator), "name": str(name)} as node:
                 place = (next(lines, 1),)
-                yield from _in_node(place, operator, node)
+                if (cause := causes.get((operator, name))) is not None:
+                    why = f": {cause}" if cause else ""
+                    yield Finding(place, "absent", f"the operator {operator}{why}")
+                yield from notes_on(place, operator.removeprefix("_contrib_"), _attributes(node))
                 if isinstance(subgraphs := node.get("subgraphs"), list):
                     waiting += reversed(subgraphs)
-            case _:
-                raise ValueError("it is not a graph of MXNet")
 
 
-def _in_node(place: tuple[int], operator: str, node: dict[str, object]) -> Iterator[Finding]:
+def _attributes(node: dict[str, object]) -> dict[object, str]:
     parts = [node.get(key) for key in ("param", "attr", "attrs")]  # by MXNet's age
-    attributes = {k: str(v) for part in parts if isinstance(part, dict) for k, v in part.items()}
-    if operator != "null" and operator not in FUNCTIONS:
-        yield Finding(place, "absent", f"the operator {operator}")
-    yield from notes_on(place, operator.removeprefix("_contrib_"), attributes)
+    return {k: str(v) for part in parts if isinstance(part, dict) for k, v in part.items()}
 
 
 def in_arrays(path: Path) -> Iterator[Finding]:

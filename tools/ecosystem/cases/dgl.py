@@ -18,14 +18,14 @@ def normal(*shape):
 
 
 def make_graph():
-    sources, targets = np.random.randint(0, NODES, (2, EDGES - NODES)).tolist()
-    return dgl.add_self_loop(dgl.graph((sources, targets), num_nodes=NODES))
+    pairs = np.random.permutation(np.argwhere(~np.eye(NODES, dtype=bool)))[: EDGES - NODES]
+    return dgl.add_self_loop(dgl.graph(tuple(pairs.T.tolist()), num_nodes=NODES))
 
 
 def layer(make, trial, more=tuple):
     net, graph, features, others = make(), make_graph(), normal(NODES, 5), more()
-    trial.exercise(net, [graph, features, *others], export=False)
     features.attach_grad()
+    trial.exercise(net, [graph, features, *others], export=False)
     with mx.autograd.record():
         loss = mean_square(net(graph, features, *others))
     loss.backward()

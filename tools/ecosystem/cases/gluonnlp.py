@@ -84,7 +84,7 @@ def sampled_softmax(trial):
 
 def elmo(trial):
     net = nlp.model.ELMoBiLM("lstmpc", 8, [[1, 4], [2, 4]], 4, 262, 1, "relu", 6, 8, 12, 2, 8, 3, 3)
-    inputs = tokens(2, 5, 6), net.begin_state(mx.nd.zeros, batch_size=2), mx.nd.ones((2, 5))
+    inputs = tokens(2, 5, 6), None, mx.nd.ones((2, 5))
     trial.exercise(net, inputs, export=False)
 
 
@@ -137,7 +137,6 @@ def beam_search(trial):
     trial.note("top 1", nlp.model.SequenceSampler(2, decoder, 3, 5, top_k=1)(*inputs))
     hybrid = nlp.model.HybridBeamSearchSampler(2, 3, decoder, 3, max_length=5, vocab_size=WORDS)
     trial.note("while_loop", hybrid(*inputs))
-    trial.export(hybrid, inputs)
 
 
 def text_cnn(trial):

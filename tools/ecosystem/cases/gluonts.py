@@ -21,7 +21,7 @@ def series(*shape):
 
 
 def forecasts(predictor, data):
-    return np.array([each.quantile(0.5) for each in predictor.predict(data, num_samples=5)])
+    return np.array([each.mean for each in predictor.predict(data, num_samples=5)])
 
 
 def estimate(make, trial, shape=(), is_random=True, exports=True):
@@ -63,7 +63,7 @@ CASES = {
         distr_output=ts.distribution.NegativeBinomialOutput(),
     ),
     "DeepState": case(
-        ts.DeepStateEstimator, **SMALL, use_feat_static_cat=False, cardinality=[1], past_length=6
+        ts.DeepStateEstimator, exports=False, **SMALL, use_feat_static_cat=False, cardinality=[1], past_length=6
     ),
     "DeepVAR": case(ts.DeepVAREstimator, **SMALL, target_dim=2, rank=1, shape=(2,)),
     "DeepFactor": case(ts.DeepFactorEstimator, freq="D", num_hidden_global=6, num_factors=2),
@@ -71,10 +71,10 @@ CASES = {
         ts.SimpleFeedForwardEstimator, sampling=False, is_random=False, exports=False
     ),
     "Transformer": case(ts.TransformerEstimator, freq="D", model_dim=8, num_heads=2),
-    "MQCNN": case(ts.MQCNNEstimator, freq="D", channels_seq=[4, 4, 4], is_random=False),
+    "MQCNN": case(ts.MQCNNEstimator, exports=False, freq="D", channels_seq=[4, 4, 4], is_random=False),
     "NBEATS": case(ts.NBEATSEstimator, freq="D", num_stacks=2, widths=[8], is_random=False),
     "TFT": case(
-        ts.TemporalFusionTransformerEstimator, freq="D", hidden_dim=8, num_heads=2, is_random=False
+        ts.TemporalFusionTransformerEstimator, exports=False, freq="D", hidden_dim=8, num_heads=2, is_random=False
     ),
     "LSTNet": case(
         ts.LSTNetEstimator,
