@@ -268,7 +268,7 @@ def _resize(xp: Xp, x: Buffer, like: Buffer | None, size: Shape, mixing: Mixing)
 
 
 # The remainder that each mode wants, and the way in which it moves a size to get it.
-_PARITIES = {
+PARITIES = {
     "to_even_down": (0, -1),
     "to_even_up": (0, 1),
     "to_odd_down": (1, -1),
@@ -277,8 +277,8 @@ _PARITIES = {
 
 
 def _new_size(old: int, given: int, scale: float | None, mode: str) -> int:
-    if mode in _PARITIES:
-        remainder, move = _PARITIES[mode]
+    if mode in PARITIES:
+        remainder, move = PARITIES[mode]
         return old + move * (old % 2 != remainder)
     if mode == "size" and scale is None:
         return as_int(given, "a size")
@@ -296,7 +296,7 @@ def _check_resize(
     mode: str,
     align_corners: bool,
 ) -> tuple[Shape, Mixing]:
-    one_of(mode, ("size", "odd_scale", "like", *_PARITIES), "mode")
+    one_of(mode, ("size", "odd_scale", "like", *PARITIES), "mode")
     if (mode == "like") == (like is None):
         raise ValueError("the mode 'like' and a second input go together")
     old = image_size(x)
