@@ -1,0 +1,12 @@
+"""Training and prediction with symbols; also `ndgrad.mod`."""
+
+from ndgrad.module.base_module import BaseModule
+from ndgrad.module.bucketing_module import BucketingModule
+from ndgrad.module.module import Module
+from ndgrad.module.python_module import PythonLossModule, PythonModule
+from ndgrad.module.sequential_module import SequentialModule
+
+__all__ = [
+    "BaseModule", "BucketingModule", "Module", "PythonLossModule", "PythonModule",
+    "SequentialModule",
+]  # fmt: skip

@@ -1,0 +1,197 @@
+"""A module with a symbol for each bucket, such as each length of sequence."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from ndgrad import ndarray as nd
+from ndgrad.core.context import CPU, Context
+from ndgrad.core.errors import InvalidValueError
+from ndgrad.io import DataBatch
+from ndgrad.module import checkpoints
+from ndgrad.module.base_module import BaseModule
+from ndgrad.module.checkpoints import Params
+from ndgrad.module.interface import DEFAULT_OPTIONS, Descs, Given, RowIds
+from ndgrad.module.module import Module
+from ndgrad.name import NameManager
+from ndgrad.symbol import Symbol
+from ndgrad.symbol.executor import Requests
+
+# From a bucket's key to its symbol, data names and label names.
+Generator = Callable[[Any], tuple[Symbol, Sequence[str], Sequence[str] | None]]
+
+
+def _of_current(name: str) -> Any:
+    """The current bucket's method or property."""
+    own = getattr(Module, name)
+    if isinstance(own, property):
+        return property(lambda self: getattr(self._curr_module, name))
+
+    def method(self: BucketingModule, *args: object, **kwargs: object) -> object:
+        return getattr(self._curr_module, name)(*args, **kwargs)
+
+    method.__name__, method.__wrapped__ = name, own  # type: ignore[attr-defined]
+    return method
+
+
+class BucketingModule(BaseModule):
+    """Runs, for each batch, the symbol that `sym_gen` gives for its `bucket_key`.
+
+    All buckets share the parameters of that for `default_bucket_key`. The rest is as for `Module`.
+    """
+
+    def __init__(
+        self,
+        sym_gen: Generator,
+        default_bucket_key: Hashable = None,
+        logger: Any = logging,
+        context: Context | Sequence[Context] = CPU,
+        work_load_list: Sequence[float] | None = None,
+        fixed_param_names: Sequence[str] | None = None,
+        state_names: Sequence[str] | None = None,
+        group2ctxs: Any = None,
+        compression_params: object = None,
+    ) -> None:
+        super().__init__(logger)
+        if default_bucket_key is None:
+            raise InvalidValueError("BucketingModule: default_bucket_key must be given")
+        self._sym_gen, self._default_bucket_key = sym_gen, default_bucket_key
+        self._options = (
+            *(logger, context, work_load_list, fixed_param_names),
+            *(state_names, group2ctxs, compression_params),
+        )
+        self._default = self._curr_module = self._generated(default_bucket_key)
+        self._curr_bucket_key = default_bucket_key
+        self._buckets = {default_bucket_key: self._default}
+        self._grad_req: Requests = "write"
+
+    def _generated(self, key: Hashable) -> Module:
+        with NameManager():  # so that each bucket's parameters get the same names
+            return Module(*self._sym_gen(key), *self._options)  # type: ignore[arg-type]
+
+    symbol = _of_current("symbol")
+    data_names, output_names = _of_current("data_names"), _of_current("output_names")
+    data_shapes, label_shapes = _of_current("data_shapes"), _of_current("label_shapes")
+    output_shapes, update_metric = _of_current("output_shapes"), _of_current("update_metric")
+    backward, update = _of_current("backward"), _of_current("update")
+    get_outputs, get_input_grads = _of_current("get_outputs"), _of_current("get_input_grads")
+    get_states, set_states = _of_current("get_states"), _of_current("set_states")
+
+    def bind(
+        self,
+        data_shapes: Descs,
+        label_shapes: Descs | None = None,
+        for_training: bool = True,
+        inputs_need_grad: bool = False,
+        force_rebind: bool = False,
+        shared_module: BucketingModule | None = None,
+        grad_req: Requests = "write",
+    ) -> None:
+        if self._is_repeated("bind", "binded", force_rebind):
+            return
+        lender = shared_module._default if shared_module else None
+        options = for_training, inputs_need_grad, True, lender, grad_req
+        self._default.bind(data_shapes, label_shapes, *options)
+        self._curr_module, self._curr_bucket_key = self._default, self._default_bucket_key
+        self._buckets, self._grad_req = {self._default_bucket_key: self._default}, grad_req
+        self.binded, self.for_training, self.inputs_need_grad = True, for_training, inputs_need_grad
+        self.params_initialized = self._default.params_initialized
+
+    def switch_bucket(
+        self, bucket_key: Hashable, data_shapes: Descs, label_shapes: Descs | None = None
+    ) -> None:
+        """Make a bucket the current one, and bind it to these shapes if it is new."""
+        self._require("switch_bucket")
+        if bucket_key not in self._buckets:
+            module, options = (
+                self._generated(bucket_key),
+                (self.for_training, self.inputs_need_grad),
+            )
+            if extra := set(module._param_names).difference(self._default._param_names):
+                raise InvalidValueError(f"switch_bucket: the default bucket lacks {min(extra)!r}")
+            module.bind(data_shapes, label_shapes, *options, False, self._default, self._grad_req)
+            for monitor in self._default._monitors:
+                module.install_monitor(monitor)
+            self._buckets[bucket_key] = module
+        if self._curr_module is not self._buckets[bucket_key]:
+            self._curr_module._exec_group.release()
+        self._curr_module, self._curr_bucket_key = self._buckets[bucket_key], bucket_key
+
+    def init_params(self, *args: Any, **kwargs: Any) -> None:
+        self._default.init_params(*args, **kwargs)
+        self.params_initialized = True
+
+    def set_params(self, *args: Any, **kwargs: Any) -> None:
+        self._default.set_params(*args, **kwargs)
+        self.params_initialized = True
+
+    def get_params(self) -> tuple[Params, Params]:
+        return self._default.get_params()
+
+    def init_optimizer(
+        self,
+        kvstore: Any = "local",
+        optimizer: Any = "sgd",
+        optimizer_params: Any = DEFAULT_OPTIONS,
+        force_init: bool = False,
+    ) -> None:
+        self._default.init_optimizer(kvstore, optimizer, optimizer_params, force_init)
+        for module in self._buckets.values():
+            module.borrow_optimizer(self._default)
+        self.optimizer_initialized = True
+
+    def prepare(self, data_batch: DataBatch, sparse_row_id_fn: RowIds = None) -> None:
+        self._default.prepare(data_batch, sparse_row_id_fn)  # whose weights all buckets read
+
+    def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
+        key = self._default_bucket_key if data_batch.bucket_key is None else data_batch.bucket_key
+        self.switch_bucket(key, data_batch.provide_data or (), data_batch.provide_label)
+        self._curr_module.forward(data_batch, is_train)
+
+    def install_monitor(self, mon: Any) -> None:
+        for module in self._buckets.values():
+            module.install_monitor(mon)
+
+    def save_checkpoint(self, prefix: str, epoch: int, remove_amp_cast: bool = False) -> None:
+        """Write `PREFIX-EPOCH.params`, each `PREFIX-KEY-symbol.json`, and `PREFIX.buckets`."""
+        keys = nd.array(list(self._buckets), dtype="int32")
+        checkpoints.save_checkpoint(prefix, epoch, None, *self.get_params())
+        for key, module in self._buckets.items():
+            module._symbol.save(f"{prefix}-{key}-symbol.json", remove_amp_cast)
+        nd.save(f"{prefix}.buckets", keys)
+
+    @staticmethod
+    def load(
+        prefix: str,
+        epoch: int,
+        sym_gen: Generator | None = None,
+        default_bucket_key: Hashable = None,
+        **kwargs: Any,
+    ) -> BucketingModule:
+        """A module from `save_checkpoint`. `sym_gen` makes its symbols; it has yet to be bound."""
+        params = checkpoints.load_params(prefix, epoch)
+        return BucketingModule.load_dict({}, sym_gen, default_bucket_key, *params, **kwargs)
+
+    @staticmethod
+    def load_dict(
+        sym_dict: Mapping[Hashable, Symbol] | None = None,
+        sym_gen: Generator | None = None,
+        default_bucket_key: Hashable = None,
+        arg_params: Given = None,
+        aux_params: Given = None,
+        **kwargs: Any,
+    ) -> BucketingModule:
+        """A module with these values, whose symbols in `sym_dict` replace those of `sym_gen`."""
+        if sym_gen is None:
+            raise InvalidValueError("BucketingModule: sym_gen must be given")
+
+        def generate(key: Hashable) -> tuple[Symbol, Sequence[str], Sequence[str] | None]:
+            made, data_names, label_names = sym_gen(key)
+            return (sym_dict or {}).get(key, made), data_names, label_names
+
+        module = BucketingModule(generate, default_bucket_key, **kwargs)
+        module._default._adopt(dict(arg_params or {}), dict(aux_params or {}))
+        module.params_initialized = True
+        return module

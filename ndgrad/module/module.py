@@ -1,0 +1,313 @@
+"""The module of one symbol."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ndgrad import autograd
+from ndgrad.core.context import CPU
+from ndgrad.core.disk import Path
+from ndgrad.core.errors import InvalidValueError, MXNetError, naming, warn
+from ndgrad.graph.abstract import known_of
+from ndgrad.initializer import InitDesc
+from ndgrad.io import DataBatch
+from ndgrad.kvstore.store import summed
+from ndgrad.metric import EvalMetric
+from ndgrad.module import checkpoints
+from ndgrad.module.bindings import Bindings, described
+from ndgrad.module.checkpoints import Params
+from ndgrad.module.interface import DEFAULT_INITIALIZER, DEFAULT_OPTIONS, Descs, Given, Init, RowIds
+from ndgrad.module.updating import Updating
+from ndgrad.symbol.executor import Requests, requests_by_name, zeros
+
+
+class Module(Bindings):
+    """Trains or runs a symbol, on one device or several.
+
+    Args:
+        data_names, label_names: The variables that batches fill.
+        state_names: Variables that `set_states` fills. All the others are parameters.
+        context: A device, or several, among which `work_load_list` divides each batch.
+        fixed_param_names: The parameters that are not trained.
+        group2ctxs: The device for each "ctx_group": one dict, or one for each of `context`.
+
+    >>> net = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2)
+    >>> module = mx.mod.Module(mx.sym.SoftmaxOutput(net, name="softmax"))
+    >>> batches = mx.io.NDArrayIter(mx.nd.eye(2), mx.nd.array([1, 0]), batch_size=2)
+    >>> module.fit(batches, num_epoch=5, optimizer_params={"learning_rate": 1})
+    >>> module.score(batches, "acc")
+    [('accuracy', 1.0)]
+    """
+
+    @staticmethod
+    def load(prefix: str, epoch: int, load_optimizer_states: bool = False, **kwargs: Any) -> Module:
+        """A module, made with `kwargs`, from a checkpoint. It has yet to be bound."""
+        symbol, arg_params, aux_params = checkpoints.load_checkpoint(prefix, epoch)
+        module = Module(symbol, **kwargs)
+        module._adopt(arg_params, aux_params)
+        if load_optimizer_states:
+            module._preload_opt_states = f"{prefix}-{epoch:04d}.states"
+        return module
+
+    def _adopt(self, arg_params: Params, aux_params: Params) -> None:
+        """Hold these values until `bind` has made the arrays for them."""
+        self._arg_params, self._aux_params, self.params_initialized = arg_params, aux_params, True
+
+    def save_checkpoint(
+        self,
+        prefix: str,
+        epoch: int,
+        save_optimizer_states: bool = False,
+        remove_amp_cast: bool = True,
+    ) -> None:
+        """`model.save_checkpoint`, and if asked the optimizer's state in `PREFIX-EPOCH.states`."""
+        checkpoints.save_checkpoint(
+            prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast
+        )
+        if save_optimizer_states:
+            self.save_optimizer_states(f"{prefix}-{epoch:04d}.states")
+
+    def bind(
+        self,
+        data_shapes: Descs,
+        label_shapes: Descs | None = None,
+        for_training: bool = True,
+        inputs_need_grad: bool = False,
+        force_rebind: bool = False,
+        shared_module: Module | None = None,
+        grad_req: Requests = "write",
+    ) -> None:
+        if self._is_repeated("bind", "binded", force_rebind):
+            return
+        if self.binded and self.params_initialized:
+            self.get_params()
+        if shared_module is not None:
+            shared_module._require("bind")
+        with naming("Module.bind"):
+            if inputs_need_grad and not for_training:
+                raise ValueError("inputs_need_grad needs for_training")
+            asked = grad_req
+            if isinstance(grad_req, Mapping):
+                asked = dict.fromkeys(self._symbol.list_arguments(), "write") | dict(grad_req)
+            requests = requests_by_name(asked, self._symbol.list_arguments())
+            trained = {*self._param_names, *self._data_names * inputs_need_grad}
+            trained.difference_update(self._fixed_param_names)
+            self._requests = {name: requests[name] for name in trained if for_training}
+            self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
+            self._groups = {}
+            lender = shared_module._exec_group if shared_module else None
+            self._switch(described(data_shapes), described(label_shapes), lender)
+        self.binded, group = True, self._exec_group
+        if shared_module is not None:
+            self._arg_params, self._aux_params = (
+                shared_module._arg_params,
+                shared_module._aux_params,
+            )
+            self.params_initialized = True
+            if shared_module.optimizer_initialized:
+                self.borrow_optimizer(shared_module)
+            return
+        loaded = (self._arg_params, self._aux_params) if self.params_initialized else None
+        self._arg_params, self._aux_params = (
+            {name: zeros(known_of(each[0]), CPU) for name, each in zip(names, arrays, strict=True)}
+            for names, arrays in (
+                (group.param_names, group.param_arrays),
+                (group.aux_names, group.aux_arrays),
+            )
+        )
+        if loaded:
+            labels = [name for name in self._arg_params if name.endswith("label")]
+            lacking = (self._arg_params | self._aux_params).keys() - {
+                *loaded[0],
+                *loaded[1],
+                *labels,
+            }
+            if lacking:
+                warn(f"Module.bind: the checkpoint lacks {', '.join(sorted(lacking)[:10])}")
+            self.init_params(None, *loaded, allow_missing=True, force_init=True)
+
+    @autograd.pause()
+    def init_params(
+        self,
+        initializer: Init = DEFAULT_INITIALIZER,
+        arg_params: Given = None,
+        aux_params: Given = None,
+        allow_missing: bool = False,
+        force_init: bool = False,
+        allow_extra: bool = False,
+    ) -> None:
+        self._require("init_params", "binded")
+        if self._is_repeated("init_params", "params_initialized", force_init):
+            return
+        sources = (self._arg_params, arg_params), (self._aux_params, aux_params)
+        for own, given in sources:
+            if given is None:
+                continue
+            for name, array in own.items():
+                if name not in given and not allow_missing:
+                    raise InvalidValueError(f"init_params: there is no value for {name}")
+                if name in given and given[name].shape != array.shape:
+                    shapes = f"{array.shape}, not {given[name].shape}"
+                    raise InvalidValueError(f"init_params: {name} has shape {shapes}")
+        attributes, group = self._symbol.attr_dict(), self._exec_group
+        for own, given in sources:
+            for name, array in sorted(own.items()):
+                if given is not None and name in given:
+                    given[name].copyto(array)
+                elif initializer is not None:
+                    initializer(InitDesc(name, attributes.get(name)), array)
+                else:
+                    continue
+                for executor in group.execs if name in group.symbol._graph.variables else ():
+                    array.copyto(executor._arrays[name])
+                if self._updating is not None:
+                    self._updating.overwrite(name, array)
+        self.params_initialized = True
+
+    def set_params(
+        self,
+        arg_params: Given,
+        aux_params: Given,
+        allow_missing: bool = False,
+        force_init: bool = True,
+        allow_extra: bool = False,
+    ) -> None:
+        """Give parameters these values. With `allow_missing`, other names need `allow_extra`."""
+        extra = {*(arg_params or ()), *(aux_params or ())}.difference(self._symbol.list_inputs())
+        if extra and allow_missing and not allow_extra:
+            raise InvalidValueError(f"set_params: the symbol has no {min(extra)!r}")
+        super().set_params(arg_params, aux_params, allow_missing, force_init, allow_extra)
+
+    @autograd.pause()
+    def get_params(self) -> tuple[Params, Params]:
+        if self.binded or not self.params_initialized:  # or else it holds a checkpoint's
+            self._require("get_params")
+            group, updating = self._exec_group, self._updating
+            for name, arrays in zip(group.param_names, group.param_arrays, strict=True):
+                if not (updating and updating.read(name, self._arg_params[name])):
+                    arrays[0].copyto(self._arg_params[name])
+            for name, arrays in zip(group.aux_names, group.aux_arrays, strict=True):
+                (summed(arrays, CPU) / len(arrays)).copyto(self._aux_params[name])
+        return self._arg_params, self._aux_params
+
+    _sync_params_from_devices = get_params
+
+    def init_optimizer(
+        self,
+        kvstore: Any = "local",
+        optimizer: Any = "sgd",
+        optimizer_params: Any = DEFAULT_OPTIONS,
+        force_init: bool = False,
+    ) -> None:
+        self._require("init_optimizer")
+        if self._is_repeated("init_optimizer", "optimizer_initialized", force_init):
+            return
+        if self._updating is not None:  # the devices may have only some rows
+            self.set_params(*self.get_params())
+        self._use(Updating(self._exec_group, kvstore, optimizer, optimizer_params))
+        if self._preload_opt_states is not None:
+            self.load_optimizer_states(self._preload_opt_states)
+            self._preload_opt_states = None
+
+    def _use(self, updating: Updating) -> None:
+        self._updating, self.optimizer_initialized = updating, True
+        # Programs read these.
+        self._optimizer, self._kvstore = updating.optimizer, updating.store
+        self._update_on_kvstore = updating.is_on_store
+        self._updater = next(iter(updating.updaters), None)
+
+    def _ready(self, caller: str) -> Updating:
+        self._require(caller, "optimizer_initialized")
+        assert self._updating is not None
+        return self._updating
+
+    def borrow_optimizer(self, shared_module: Module) -> None:
+        """Share the optimizer, and its state, of a module that has the same parameters."""
+        self._use(shared_module._ready("borrow_optimizer"))
+
+    def save_optimizer_states(self, fname: Path) -> None:
+        """Write the optimizer's state to a file."""
+        self._ready("save_optimizer_states").save(fname)
+
+    def load_optimizer_states(self, fname: Path) -> None:
+        """Resume from `save_optimizer_states`. MXNet's own state files are pickles, and refused."""
+        self._ready("load_optimizer_states").load(fname)
+
+    def prepare(self, data_batch: DataBatch, sparse_row_id_fn: RowIds = None) -> None:
+        self._require("prepare", "binded")
+        if sparse_row_id_fn is not None and self._updating is not None:
+            with naming("Module.prepare"):
+                self._updating.pull_rows(self._exec_group, sparse_row_id_fn(data_batch))
+
+    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+        self._require("forward")
+        with naming("Module.forward"):
+            if isinstance(data_batch, list):  # one for each device
+                data = list(zip(*(part.data for part in data_batch), strict=True))
+                labels = list(zip(*(part.label or () for part in data_batch), strict=True))
+            else:
+                data, labels = data_batch.data, getattr(data_batch, "label", None) or []
+                self._fit_shapes(data, labels)
+            group = self._exec_group
+            group.load([x.name for x in self._data_shapes], data)
+            for desc, label in zip(self._label_shapes, labels, strict=False):
+                if desc.name in group._axes:
+                    group.load([desc.name], [label])
+        group.forward(self.for_training if is_train is None else bool(is_train))
+
+    def backward(self, out_grads: Any = None) -> None:
+        if not self.for_training:
+            raise MXNetError("Module.backward: bind it with for_training=True")
+        self._exec_group.backward(out_grads)
+
+    def update(self) -> None:
+        self._ready("update").step(self._exec_group)
+
+    def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
+        self._require("get_outputs")
+        return self._exec_group.get_outputs(merge_multi_context)
+
+    def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
+        if not self.inputs_need_grad:
+            raise MXNetError("Module.get_input_grads: bind it with inputs_need_grad=True")
+        group = self._exec_group
+        parts, axes = group.gradients(self._data_names), map(group._axes.get, self._data_names)
+        return list(map(group.merged, parts, axes)) if merge_multi_context else parts  # type: ignore[arg-type]
+
+    def get_states(self, merge_multi_context: bool = True) -> list[Any]:
+        self._require("get_states")
+        parts = self._exec_group.arrays(self._state_names)
+        return (
+            [self._exec_group.merged(each, 0) for each in parts] if merge_multi_context else parts
+        )
+
+    def set_states(self, states: Sequence[Any] | None = None, value: float | None = None) -> None:
+        self._require("set_states")
+        with naming("Module.set_states"):
+            if (states is None) == (value is None):
+                raise ValueError("give either states or value")
+            if states is not None:
+                return self._exec_group.load(self._state_names, states)
+        for arrays in self._exec_group.arrays(self._state_names):
+            for array in arrays:
+                array[:] = value
+
+    def update_metric(
+        self, eval_metric: EvalMetric, labels: Sequence[Any], pre_sliced: bool = False
+    ) -> None:
+        if pre_sliced:
+            labels = [self._exec_group.merged(parts, 0) for parts in zip(*labels, strict=True)]
+        names = [x.name for x in self._label_shapes] or self._label_names
+        names = names or [f"label{number}" for number in range(len(labels or ()))]
+        eval_metric.update_dict(
+            dict(zip(names, labels or (), strict=False)),
+            dict(zip(self._output_names, self.get_outputs(), strict=True)),
+        )
+
+    def install_monitor(self, mon: Any) -> None:
+        self._require("install_monitor", "binded")
+        self._monitors.append(mon)
+        for group in self._groups.values():
+            for executor in group.execs:
+                mon.install(executor)
