@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,21 @@ def some(names: Collection[str]) -> str:
 
 def _equal(a: NDArray, b: NDArray) -> bool:
     return np.array_equal(a.asnumpy(), b.asnumpy(), equal_nan=True)
+
+
+def check_fit(
+    params: Iterable[Parameter], found: Mapping[Parameter, NDArray], cast_dtype: bool = False
+) -> None:
+    """Refuse values that were `found` for some of `params`, if they cannot be loaded."""
+    for param, values in found.items():
+        param._check_values(values)
+        if values.dtype != param.dtype and not cast_dtype:
+            raise TypeError(
+                f"{param.name} is {param._dtype}, but was saved as {np.dtype(values.dtype)}; "
+                "cast_dtype=True converts it"
+            )
+    for param in params:
+        param._check_among(found)
 
 
 def load_into(
@@ -75,13 +90,7 @@ def load_into(
         raise ValueError(
             f"it has {some(extra)}, but the model has {some(params)}; ignore_extra=True skips them"
         )
-    for param, values in found.items():
-        param._check_values(values)
-        if values.dtype != param.dtype and not cast_dtype:
-            raise TypeError(
-                f"{param.name} is {param._dtype}, but was saved as {np.dtype(values.dtype)}; "
-                "cast_dtype=True converts it"
-            )
+    check_fit(params.values(), found, cast_dtype)
     for each in contexts or ():
         nd.zeros(1, each)  # a missing card is refused before anything changes
     for param, values in found.items():

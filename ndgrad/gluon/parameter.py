@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
-from typing import Any, Self, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,12 +18,16 @@ from ndgrad.core.context import Context, as_context, current_context
 from ndgrad.core.dtypes import Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, call_site, naming, warn
 from ndgrad.core.numpy_mode import as_active, is_np_array
+from ndgrad.core.storage import STYPES
 from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore.store import summed
 from ndgrad.kvstore.world import ALONE, World
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
 from ndgrad.symbol import Symbol
+
+if TYPE_CHECKING:
+    from ndgrad.gluon.trainer import Trainer
 
 Contexts: TypeAlias = Context | Sequence[Context] | None
 
@@ -45,6 +49,7 @@ class Parameter:
     A size of 0 in `shape` is unknown; with `allow_deferred_init` the first forward pass settles
     it. With `grad_stype="row_sparse"` the gradient holds only the rows in use. With
     `stype="row_sparse"` the values are read through `row_sparse_data`, and are sharded under MPI.
+    With `stype="csr"` it gets a pattern from `set_data`, and only those entries are trained.
 
     >>> weight = mx.gluon.Parameter("weight", shape=(2,), init="ones")
     >>> weight.initialize()
@@ -52,8 +57,17 @@ class Parameter:
     array([1., 1.], dtype=float32)
     """
 
+    _fills_on_first_use: ClassVar[bool] = False  # and not in `initialize`
+    _is_loaded_whole: ClassVar[bool] = False  # a checkpoint replaces its array, of whatever size
+    _companions: Sequence[Parameter] = ()  # those without which its values mean nothing
+
     def __new__(cls, *args: Any, **options: object) -> Self:
-        if cls is Parameter and "row_sparse" in (options.get("stype"), *args[9:10]):
+        stype = options.get("stype", args[9] if len(args) > 9 else None)
+        if cls is Parameter and stype == "csr":
+            from ndgrad.gluon.csr_parameter import CsrParameter
+
+            return super().__new__(CsrParameter)  # type: ignore[return-value]
+        if cls is Parameter and stype == "row_sparse":
             from ndgrad.gluon.table_parameter import TableParameter
 
             return super().__new__(TableParameter)  # type: ignore[return-value]
@@ -75,15 +89,15 @@ class Parameter:
     ) -> None:
         self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
         self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
-        self._stype, self._grad_stype = stype, grad_stype
+        self._stype, self._grad_stype = stype, "csr" if stype == "csr" else grad_stype
         self._arrays: dict[Context, NDArray] = {}
         self._deferred: tuple[Any, list[Context]] | None = None  # an initializer, and its devices
         self._shape: Shape | None = None
         self._world = ALONE
         self._grad_req = "null"
         with naming(f"Parameter {name}"):
-            one_of(stype, ("default", "row_sparse"), "stype")
-            one_of(grad_stype, ("default", "row_sparse"), "grad_stype")
+            one_of(stype, STYPES, "stype")
+            one_of(grad_stype, ("default", "csr" if stype == "csr" else "row_sparse"), "grad_stype")
             self._dtype = as_dtype(dtype)
         self.shape, self.grad_req = shape, grad_req
 
@@ -169,7 +183,7 @@ class Parameter:
         if not self._shape_is_known() and not self._allow_deferred_init:
             raise InvalidValueError(f"Parameter {self.name} has the incomplete shape {self.shape}")
         self._deferred = chosen, as_contexts(ctx)
-        if self._shape_is_known():
+        if self._shape_is_known() and not self._fills_on_first_use:
             self._finish_deferred_init()
 
     def _finish_deferred_init(self) -> None:
@@ -222,6 +236,17 @@ class Parameter:
                 for other in others:
                     first.copyto(other)
 
+    def _follow(self, trainer: Trainer, index: int) -> None:
+        """Learn of a trainer that keeps an optimizer's state for it, under `index`."""
+
+    def _operands(self, array: NDArray) -> tuple[NDArray, NDArray]:
+        """The gradient and the weight that an optimizer gets for one replica."""
+        return array.grad, array  # type: ignore[return-value]
+
+    def _summand(self, gradient: NDArray) -> NDArray:
+        """What the ranks add up in place, to sum a gradient."""
+        return gradient
+
     def _replicas(self) -> dict[Context, NDArray]:
         if self._deferred is not None:
             self._finish_deferred_init()
@@ -250,7 +275,7 @@ class Parameter:
 
     def row_sparse_data(self, row_id: NDArray) -> NDArray:
         """The given rows of a row-sparse parameter, on the device of `row_id`."""
-        raise MXNetError(f"Parameter {self.name} is dense; use data()")
+        raise MXNetError(f"Parameter {self.name} is not row-sparse; use data()")
 
     def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
         """`row_sparse_data` on each device."""
@@ -303,6 +328,9 @@ class Parameter:
             raise InvalidValueError(
                 f"Parameter {self.name} has shape {self.shape}, not {values.shape}"
             )
+
+    def _check_among(self, found: Mapping[Parameter, NDArray]) -> None:
+        """Refuse values for several parameters that do not go together."""
 
     @autograd.pause()
     def _load(self, values: NDArray, contexts: list[Context]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from ndgrad import initializer
 from ndgrad import ndarray as nd
@@ -16,6 +16,8 @@ from ndgrad.gluon.loading import load_into, read_named, without_roles
 from ndgrad.gluon.parameter import Constant, Contexts, Parameter
 from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
+
+P = TypeVar("P", bound=Parameter)
 
 _FIRST_SETTING_STANDS = ("init", "allow_deferred_init", "differentiable", "grad_req")
 _MUST_MATCH = ("lr_mult", "wd_mult", "stype", "grad_stype", "dtype")
@@ -71,6 +73,14 @@ class ParameterDict(Mapping[str, Parameter]):
         param.shape = kwargs.get("shape")
         if param.init is None:
             param.init = kwargs.get("init")
+        return param
+
+    def _get_as(self, name: str, kind: type[P], *arguments: Any) -> P:
+        """`get`, for a subclass of `Parameter` that takes other arguments after the name."""
+        name = self._prefix + name
+        param = self._find(name) or self._params.setdefault(name, kind(name, *arguments))
+        if not isinstance(param, kind):
+            raise InvalidTypeError(f"the shared parameter {name} is of another kind of layer")
         return param
 
     def get_constant(self, name: str, value: Any = None) -> Constant:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
 from ndgrad import autograd, kvstore, optimizer
 from ndgrad.core.array import variable_of
@@ -20,6 +20,7 @@ from ndgrad.core.errors import (
     call_site,
     naming,
 )
+from ndgrad.gluon.loading import check_fit
 from ndgrad.gluon.parameter import Parameter
 from ndgrad.gluon.table_parameter import TableParameter
 from ndgrad.kvstore import KVStoreBase, checkpoint
@@ -31,6 +32,8 @@ from ndgrad.operator.arguments import as_float
 from ndgrad.optimizer import Optimizer, Updater
 from ndgrad.optimizer.clipping import shrink
 from ndgrad.optimizer.matching import Roster, Slot
+
+T = TypeVar("T")
 
 
 class StaleGradientError(MXNetError, UserWarning):
@@ -49,7 +52,8 @@ def _listed(params: Any) -> tuple[list[Parameter], list[Parameter]]:
     if not all(isinstance(param, Parameter) for param in given):
         raise InvalidTypeError("Trainer: params must be a list or a dict of Parameters")
     ordered = [params[name] for name in sorted(params)] if isinstance(params, Mapping) else given
-    return list(dict.fromkeys(given)), list(dict.fromkeys(ordered))
+    needed = [companion for param in ordered for companion in param._companions]
+    return list(dict.fromkeys(given + needed)), list(dict.fromkeys(ordered + needed))
 
 
 def _optimizer(given: Any, options: Mapping[str, Any] | None) -> Optimizer:
@@ -111,12 +115,18 @@ class Trainer:
         self._world.agree(
             "\n".join(f"parameter {i} {p.shape} {p._dtype}" for i, p in enumerate(self._params))
         )
-        for param in self._params:
+        for index, param in enumerate(self._params):
             if param._world.size > self._world.size:
                 raise InvalidValueError(
                     f"Trainer: {param.name} spans ranks; pass kvstore='dist_sync'"
                 )
             param._join(self._world)
+            param._follow(self, index)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for index, param in enumerate(self._params):
+            param._follow(self, index)
 
     @property
     def optimizer(self) -> Optimizer:
@@ -164,7 +174,7 @@ class Trainer:
         with autograd.pause():
             totals = [_summed_over_devices(param) for _, param in used]
             pairs = list(zip((param for _, param in used), totals, strict=True))
-            self._world.sum([total for p, total in pairs if not isinstance(p, TableParameter)])
+            self._world.sum([p._summand(x) for p, x in pairs if not isinstance(p, TableParameter)])
             for param, total in pairs:
                 if isinstance(param, TableParameter):
                     total = param.table().owned_sum(_by_rows(total))
@@ -214,7 +224,7 @@ class Trainer:
         for position, array in enumerate(param._arrays.values()):
             if position == len(self._updaters):
                 self._updaters.append(Updater(self._optimizer))
-            self._updaters[position](index, array.grad, array)
+            self._updaters[position](index, *param._operands(array))
 
     @replayed
     def clip_global_norm(self, max_norm: float) -> float:
@@ -272,11 +282,16 @@ class Trainer:
             updater._load("load_states", fname, self._roster())
         self._scale = self._optimizer.rescale_grad
 
-    def _contents(self) -> tuple[dict[int, NDArray], dict[int, Table], Updater]:
-        tables = {i: param.table() for i, param in self._table_params().items()}
-        whole = ((i, p) for i, p in enumerate(self._params) if i not in tables)
-        arrays = {i: param.list_data()[0].as_nd_ndarray() for i, param in whole}
-        return arrays, tables, self._updaters[0]
+    def _tables(self) -> dict[int, Table]:
+        return {i: param.table() for i, param in self._table_params().items()}
+
+    def _arrays(self, whole: Callable[[Parameter], T]) -> dict[int, NDArray | T]:
+        """By index, the arrays of a checkpoint. `whole` gives those that loading replaces."""
+        return {
+            i: whole(p) if p._is_loaded_whole else p.list_data()[0].as_nd_ndarray()
+            for i, p in enumerate(self._params)
+            if not isinstance(p, TableParameter)
+        }
 
     @autograd.pause()
     def save_checkpoint(self, folder: Path) -> None:
@@ -285,7 +300,8 @@ class Trainer:
         All ranks call it.
         """
         self._optimizer.rescale_grad = self._scale
-        checkpoint.save(self._world, folder, *self._contents(), self._roster())
+        contents = self._arrays(lambda param: param._reduce()), self._tables(), self._updaters[0]
+        checkpoint.save(self._world, folder, *contents, self._roster())
 
     @autograd.pause()
     def load_checkpoint(self, folder: Path, restore_random: bool = True) -> None:
@@ -294,13 +310,17 @@ class Trainer:
         With `restore_random`, on the same number of ranks, it also does `random.set_state`, so
         make data iterators first.
         """
-        arrays, tables, updater = self._contents()
-        checkpoint.load(
-            self._world, folder, arrays, tables, updater, restore_random, self._roster()
-        )
+
+        def check(found: Mapping[int, NDArray]) -> None:
+            check_fit(self._params, {self._params[i]: values for i, values in found.items()})
+
+        updater, arrays = self._updaters[0], self._arrays(lambda param: None)
+        for param in self._params:
+            param.list_ctx()  # which refuses one that has not been initialized
+        contents = arrays, self._tables(), updater, restore_random, self._roster(), check
+        for index, values in checkpoint.load(self._world, folder, *contents).items():
+            self._params[index].set_data(values)
         self._scale = self._optimizer.rescale_grad
-        for index, array in arrays.items():
-            self._params[index].set_data(array)
         for other in self._all_updaters()[1:]:
             other.set_states(updater.get_states())
 

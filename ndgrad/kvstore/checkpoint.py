@@ -146,13 +146,17 @@ def _reading(root: str) -> Iterator[None]:
 def load(
     world: World,
     path: Path,
-    arrays: Mapping[Any, NDArray],
+    arrays: Mapping[Any, NDArray | None],
     tables: Mapping[Any, Table],
     updater: Updater | None,
     restore_random: bool,
     roster: Roster | None = None,
-) -> None:
-    """Load what `save` wrote, on any number of ranks. A refusal changes nothing. Collective."""
+    check: Callable[[Mapping[Any, NDArray]], None] | None = None,
+) -> dict[Any, NDArray]:
+    """Load what `save` wrote, on any number of ranks. A refusal changes nothing. Collective.
+
+    It returns `arrays`, filled. Where one is None, it is the saved one, which `check` has seen.
+    """
     with (
         world.together("load_checkpoint"),
         accessing("load_checkpoint", path) as root,
@@ -183,7 +187,10 @@ def load(
         if saved != (wanted := (set(arrays), {key: t.shape for key, t in tables.items()})):
             raise ValueError(f"it holds the arrays and tables {saved}, not {wanted}")
         for key, array in arrays.items():
-            _check_fit(f"array {key}", loaded[key], array.shape, array)
+            if array is not None:
+                _check_fit(f"array {key}", loaded[key], array.shape, array)
+        if check is not None:
+            check({key: loaded[key] for key, array in arrays.items() if array is None})
         columns = [
             _load_columns(folder, entries[key][0], manifest["ranks"], entries[key][2], table)
             for key, table in tables.items()
@@ -195,13 +202,15 @@ def load(
     if updater is not None:
         updater._load("load_checkpoint", os.path.join(folder, "optimizer.states"), numbers)
     for key, array in arrays.items():
-        loaded.pop(key).copyto(array)
+        if array is not None:
+            loaded[key] = loaded[key].copyto(array)
     for (key, table), (shard, *rest) in zip(tables.items(), columns, strict=True):
         shard.copyto(table.shard)
         if updater is not None and key in updater.states:
             updater.states[key] = _mapped(updater.states[key], _refill(rest))
     if set_random_state is not None:
         set_random_state()
+    return loaded
 
 
 def _refill(columns: list[NDArray]) -> Callable[[NDArray], NDArray]:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 from ndgrad.core.backend import Xp
 from ndgrad.core.errors import InvalidValueError, MXNetError, StorageFallbackWarning, warn
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import STYPES, Storage, is_sparse, stype_of, to_dense
+from ndgrad.core.storage import STYPES, is_sparse, stype_of, to_dense
 
 Kernel: TypeAlias = Callable[..., Any]
 K = TypeVar("K", bound=Kernel)
@@ -128,7 +128,7 @@ def fallback_refusal(storages: Sequence[Shaped]) -> str | None:
     )
 
 
-def announce_fallback(name: str, storages: Sequence[Storage], params: str) -> None:
+def announce_fallback(name: str, storages: Sequence[Shaped], params: str) -> None:
     """Refuse to make `storages` dense if they are too large; else warn, once per call site."""
     lack = f"{name} has no kernel for storage types ({', '.join(stypes_of(storages))})"
     if params:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence
+from collections.abc import Sequence, ValuesView
 from typing import Any, BinaryIO
 
 from ndgrad.core.capture import replayed
 from ndgrad.core.context import Context
 from ndgrad.core.disk import Path, accessing, replacing
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
-from ndgrad.ndarray import NDArray
+from ndgrad.ndarray import NDArray, zeros
 from ndgrad.optimizer import checkpoints
 from ndgrad.optimizer.matching import Roster
 from ndgrad.optimizer.optimizer import Index, Optimizer
@@ -28,6 +28,7 @@ class Updater:
         self.optimizer = optimizer
         self.states: dict[Index, Any] = {}
         self.states_synced: dict[Index, bool] = {}  # whether a state is on its weight's device
+        self._by_rows: dict[Index, list[bool]] = {}  # for each array of a state that may grow
 
     @replayed
     def __call__(self, index: Index | Sequence[Index], grad: Any, weight: Any) -> None:
@@ -68,6 +69,19 @@ class Updater:
             return {key: self.sync_state_context(part, context) for key, part in state.items()}
         return state
 
+    def _rows_of_state(self, index: Index, weight: NDArray) -> list[NDArray | None]:
+        """The arrays of a weight's state, with None for any that does not follow its rows."""
+        if not self.states_synced.get(index, True):
+            self.states[index] = self.sync_state_context(self.states[index], weight.context)
+            self.states_synced[index] = True
+        arrays = state_arrays(self.states.get(index))
+        if arrays and index not in self._by_rows:
+            rows = sum(weight.shape[1:]) + 2  # which no other axis has
+            trial = zeros((rows, *weight.shape[1:]), weight.context, weight.dtype)
+            made = state_arrays(self.optimizer.create_state_multi_precision(index, trial))
+            self._by_rows[index] = [len(array) == rows for array in made]
+        return [x if self._by_rows[index][i] else None for i, x in enumerate(arrays)]
+
     def get_states(self, dump_optimizer: bool = False) -> bytes:
         """The states and step counts; with `dump_optimizer`, also its settings and schedule."""
         with naming("get_states"), io.BytesIO() as stream:
@@ -84,7 +98,7 @@ class Updater:
 
     def _restore(self, stream: BinaryIO, renumber: Roster | dict[int, int] | None = None) -> None:
         self.states = checkpoints.restore(stream, self.optimizer, renumber)
-        self.states_synced = dict.fromkeys(self.states, False)
+        self.states_synced, self._by_rows = dict.fromkeys(self.states, False), {}
 
     def _save(
         self, caller: str, fname: Path, dump_optimizer: bool, roster: Roster | None = None
@@ -99,6 +113,14 @@ class Updater:
         """`set_states`, streamed from a file."""
         with accessing(caller, fname) as path, open(path, "rb") as f, naming(f"{caller}: {path}"):
             self._restore(f, renumber)
+
+
+def state_arrays(state: object) -> list[NDArray]:
+    """The arrays in a state, however they are nested."""
+    parts = state.values() if isinstance(state, dict) else state
+    if isinstance(parts, (tuple, list, ValuesView)):
+        return [array for part in parts for array in state_arrays(part)]
+    return [state] if isinstance(state, NDArray) else []
 
 
 def get_updater(optimizer: Optimizer) -> Updater:

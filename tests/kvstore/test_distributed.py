@@ -102,3 +102,7 @@ def test_word_vectors_shows_one_progress_bar_and_learns_the_same():
 
 def test_bool_and_arrays_past_the_limit_of_one_call_are_summed():
     run(2, JOB, "sums_in_pieces")
+
+
+def test_sharded_bags_hashed_keys_and_edges_train_as_in_one_process(tmp_path):
+    run(2, JOB, "trains_bags_keys_and_edges", tmp_path)

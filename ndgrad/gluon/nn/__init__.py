@@ -6,6 +6,7 @@ from ndgrad.gluon.nn.activations import *
 from ndgrad.gluon.nn.basic import *
 from ndgrad.gluon.nn.containers import *
 from ndgrad.gluon.nn.convolution import *
+from ndgrad.gluon.nn.embeddings import *
 from ndgrad.gluon.nn.normalization import *
 from ndgrad.gluon.nn.pooling import *
 from ndgrad.gluon.symbol_block import SymbolBlock as SymbolBlock

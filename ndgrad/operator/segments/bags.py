@@ -103,11 +103,6 @@ def _check(
         raise ValueError("ids and offsets must be vectors, and offsets must start with 0")
     if any(table.ndim != 2 for table in tables):
         raise ValueError("a table must have two axes")
-    if (offsets.shape[0] - 1) % len(tables):
-        raise ValueError(
-            f"offsets has {offsets.shape[0]} entries, but needs one for each bag of each of the "
-            f"{len(tables)} tables, and one more"
-        )
     if padding_idx is not None:
         padding_idx, rows = as_int(padding_idx, "padding_idx"), min(x.shape[0] for x in tables)
         if not -rows <= padding_idx < rows:
@@ -126,14 +121,7 @@ def _checked_bags(xp: Xp, ids: Buffer, offsets: Buffer, shapes: Sequence[Shape])
     whole = canonical.as_indices(xp, ids, "ids")
     starts = canonical.as_indices(xp, offsets, "offsets")
     ids, starts = whole.copy() if whole is ids else whole, starts.copy()
-    bounds = _table_bounds(xp, starts, len(shapes))
-    if bounds[0] != 0 or bounds[-1] != len(ids):
-        raise ValueError(
-            f"offsets must run from 0 to the number of ids, {len(ids)}, not from {bounds[0]} to "
-            f"{bounds[-1]}; it has one more entry than there are bags"
-        )
-    if (starts[1:] < starts[:-1]).any().item():
-        raise ValueError("offsets must not decrease")
+    bounds = table_bounds(xp, starts, len(shapes), len(ids))
     parts = [ids[first:last] for first, last in itertools.pairwise(bounds)]
     used = [number for number, part in enumerate(parts) if len(part)]
     if used:  # seen as unsigned, a negative id is huge
@@ -146,9 +134,23 @@ def _checked_bags(xp: Xp, ids: Buffer, offsets: Buffer, shapes: Sequence[Shape])
     return Bags(ids, starts, bounds, shapes)
 
 
-def _table_bounds(xp: Xp, offsets: Buffer, tables: int) -> list[int]:
+def table_bounds(xp: Xp, offsets: Buffer, tables: int, count: int) -> list[int]:
+    """Where each table's ids start among all `count`, and then the end. It refuses bad offsets."""
+    if not len(offsets) or (len(offsets) - 1) % tables:
+        raise ValueError(
+            f"offsets has {len(offsets)} entries, but needs one for each bag of each of the "
+            f"{tables} tables, and one more"
+        )
     places = xp.arange(tables + 1) * ((len(offsets) - 1) // tables)
-    return backend_of(xp).download(offsets[places]).tolist()  # type: ignore[no-any-return]
+    bounds: list[int] = backend_of(xp).download(offsets[places]).tolist()
+    if bounds[0] != 0 or bounds[-1] != count:
+        raise ValueError(
+            f"offsets must run from 0 to the number of ids, {count}, not from {bounds[0]} to "
+            f"{bounds[-1]}; it has one more entry than there are bags"
+        )
+    if (offsets[1:] < offsets[:-1]).any().item():
+        raise ValueError("offsets must not decrease")
+    return bounds
 
 
 def _without_padding(xp: Xp, bags: Bags, padding_idx: int) -> tuple[Bags, Buffer]:
@@ -157,7 +159,8 @@ def _without_padding(xp: Xp, bags: Bags, padding_idx: int) -> tuple[Bags, Buffer
     stays = [bags.ids[first:last] != padding_idx % shape[0] for (first, last), shape in spans]
     kept = xp.flatnonzero(xp.concatenate(stays))
     offsets = xp.searchsorted(kept, bags.offsets)
-    return Bags(bags.ids[kept], offsets, _table_bounds(xp, offsets, len(stays)), bags.shapes), kept
+    bounds = table_bounds(xp, offsets, len(stays), len(kept))
+    return Bags(bags.ids[kept], offsets, bounds, bags.shapes), kept
 
 
 def _dense_tables(

@@ -196,4 +196,41 @@ def disagrees():
             print(error)
 
 
+def sparse_model(sharded):
+    net = nn.Sequential(prefix="")
+    net.add(nn.EmbeddingBags([(ROWS, 2), (5, 3)], sharded=sharded), nn.HashEmbedding(5, 20, 2))
+    net.edges = net.params.get("edges", shape=(5, 5), stype="csr")
+    net.initialize(mx.init.Constant(0.1))
+    net.edges.set_data(nd.eye(5, 5, 1).tostype("csr") * (1 + rank * sharded))
+    options = {"learning_rate": 0.05, "wd": 0.1, "lazy_update": "exact" if sharded else False}
+    kvstore = "dist_sync" if sharded else None
+    return net, gluon.Trainer(net.collect_params(), "adamw", options, kvstore=kvstore)
+
+
+def sparse_outputs(net, keys):
+    ids, offsets = nd.array(np.append(keys, keys % 5)), nd.arange(2 * len(keys) + 1)
+    rows = net[0](ids, offsets) + net[1](nd.array(keys * 10**15, dtype="int64"))
+    return nd.dot(net.edges.data(), rows, transpose_b=True)
+
+
+def trains_bags_keys_and_edges(folder):
+    ends = []
+    for sharded in True, False:
+        net, trainer = sparse_model(sharded)
+        for step in range(12):
+            keys = np.random.default_rng(step).integers(ROWS, size=BATCH)
+            with autograd.record():
+                mine = np.array_split(keys, size)[rank] if sharded else keys
+                loss = (sparse_outputs(net, mine) - 1).square().sum()
+            loss.backward()
+            trainer.step(BATCH)
+            if sharded and step == 5:
+                trainer.save_checkpoint(folder)
+                net, trainer = sparse_model(sharded)
+                trainer.load_checkpoint(folder)
+        ends.append(sparse_outputs(net, np.arange(ROWS)).asnumpy())
+    np.testing.assert_allclose(*ends, rtol=1e-4)
+    assert len(sparse_model(True)[0][0].weights[0].table().shard) < ROWS
+
+
 globals()[sys.argv[1]](*sys.argv[2:])
