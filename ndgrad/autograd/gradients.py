@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ndgrad.autograd.higher_order.tracing import Traced
@@ -20,6 +20,9 @@ from ndgrad.operator.routes import announce_fallback
 from ndgrad.operator.sparse_sources import variable_spec
 
 GRAD_REQS = ("write", "add", "null")
+
+# Each gets the heads and `create_graph`, and may replace nodes, as the compiler does its own.
+before_backward: list[Callable[[Sequence[Source], bool], None]] = []
 
 # Ties a gradient to its variable, whose higher derivative is then zero at the least.
 _RESULT = Backward("_backward_grad", lambda xp, wrt, dy: (dy, None))
@@ -105,6 +108,15 @@ def _pair_heads(caller: str, inputs: Sequence[Any]) -> list[tuple[Source, Any]]:
     return [(array._source, seed) for array, seed in zip(arrays, seeds, strict=True)]
 
 
+def _sweep(
+    pairs: list[tuple[Source, Any]], only: list[Source] | None = None, create_graph: bool = False
+) -> Sweep:
+    heads = [source for source, _ in pairs]
+    for prepare in before_backward:
+        prepare(heads, create_graph)
+    return Sweep(heads, only)
+
+
 def _ones(xp: Xp, source: Source) -> Storage:
     if source.stype != "default":
         announce_fallback("backward", [_nothing(xp, source)], "a head gradient of ones")
@@ -144,7 +156,7 @@ def backward(
 @composite("backward", None, nests=True, variadic=True)
 def _backward(inputs: Sequence[Array | None], retain_graph: bool, train_mode: bool) -> None:
     pairs = _pair_heads("backward", inputs)
-    sweep = Sweep([source for source, _ in pairs])
+    sweep = _sweep(pairs)
     being_read = [seed._version for _, seed in pairs if seed is not None]
     sweep.offer_buffers(being_read)
     for variable in sweep.variables:
@@ -212,7 +224,7 @@ def _grad(
     if not all(type(x._source) is Variable and x._source.parents is not None for x in arrays):
         raise MXNetError("grad: call attach_grad() on every variable before recording")
     pairs = _pair_heads("grad", inputs[count:])
-    sweep = Sweep([source for source, _ in pairs], only=[x._source for x in arrays])
+    sweep = _sweep(pairs, [x._source for x in arrays], create_graph)
     for position, array in enumerate(arrays):
         if array._source not in sweep.variables:
             raise MXNetError(f"grad: the heads were not computed from variable {position}")

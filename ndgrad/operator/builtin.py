@@ -134,7 +134,7 @@ class Composite(Builtin):
             falls_back=False,
             writes=[i for i, x in enumerate(inputs) if x is not None and i in self.mutates],
             stype=first.stype if first else "default",
-            array_class=Array,
+            array_class=next((x._result_class for x in inputs if x is not None), Array),
             infer=self._infer and (lambda: self._inferred(specs, args, given)),
             is_plain=False,
         )

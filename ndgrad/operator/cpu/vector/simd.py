@@ -173,12 +173,36 @@ def emit_keep_rolled(builder: ir.IRBuilder) -> None:
     builder.call(nothing, [], attrs=("convergent", "readnone", "nounwind"))
 
 
+def emit_flush_subnormals(builder: ir.IRBuilder, wanted: ir.Value) -> ir.Value:
+    """Set whether this thread turns subnormal results into zero, and give the old setting.
+
+    Momentum and unused weights decay into subnormals and stay there, and x86 is slow on those.
+    """
+    if not IS_X86:
+        return wanted
+    bit, slot = 1 << 15, cgutils.alloca_once(builder, _INT32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+
+    def transfer(instruction: str) -> None:
+        name = f"llvm.x86.sse.{instruction}"
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        builder.call(function, [builder.bitcast(slot, cgutils.voidptr_t)])
+
+    transfer("stmxcsr")
+    old = builder.load(slot)
+    on, off = builder.or_(old, _INT32(bit)), builder.and_(old, _INT32(~bit))
+    builder.store(builder.select(wanted, on, off), slot)
+    transfer("ldmxcsr")
+    return builder.icmp_unsigned("==", old, on)
+
+
 def _entries(array: Any, *others: object) -> Vector:
     return Vector(array.dtype)
 
 
 # Stops LLVM from unrolling the enclosing loop, which spills registers and slows short loops down.
 keep_rolled = primitive(lambda: types.none)(emit_keep_rolled)
+flush_subnormals = primitive(lambda wanted: types.boolean)(emit_flush_subnormals)
 splat = primitive(Vector)(emit_splat)
 # The mask of the lanes from `first` up to `stop`. Both may be out of range, but must fit int32.
 between = primitive(lambda first, stop: MASK)(emit_between)
