@@ -1,4 +1,4 @@
-"""The command line: `python -m ndgrad run`, `check`, `inspect`, `info` and `warm`."""
+"""The command line: `python -m ndgrad run`, `check`, `inspect`, `export`, `info` and `warm`."""
 
 from __future__ import annotations
 
@@ -95,6 +95,21 @@ def _command() -> None:
     check = commands.add_parser("check", help="list what a project uses that we lack or changed")
     check.add_argument("path", type=Path, help="a folder, or one source or model file")
     commands.add_parser("inspect", help="list the arrays in a checkpoint").add_argument("file")
+    export = commands.add_parser("export", help="write an exported model or a checkpoint as ONNX")
+    export.add_argument("symbol", help="the graph: NAME-symbol.json")
+    export.add_argument("params", help="its weights: NAME-0000.params")
+    export.add_argument("-o", "--output", help="the file to write; by default NAME.onnx")
+    export.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="[INPUT=]SIZES",
+        help="one for each input, such as batch,3,224,224. A word is a size that may vary, and "
+        "height:224 gives it an example",
+    )
+    export.add_argument(
+        "--dtype", action="append", default=[], metavar="[INPUT=]DTYPE", help="by default float32"
+    )
     commands.add_parser("info", help="show versions, threads, devices and kernel tiers")
     commands.add_parser("warm", help="compile the CPU kernels now, and not at their first use")
     args = parser.parse_args()
@@ -112,6 +127,9 @@ def _command() -> None:
         try:
             if args.command == "check":
                 _check(args.path)
+            elif args.command == "export":
+                files = args.symbol, args.params, args.output
+                print(import_late("ndgrad.onnx.command").export(*files, args.shape, args.dtype))
             else:
                 _inspect(args.file)
         except mx.MXNetError as error:
