@@ -129,8 +129,8 @@ class ndarray(Methods, NDArray):  # type: ignore[misc]
         def as_in_ctx(self, context: Context) -> ndarray: ...
         def __neg__(self) -> ndarray: ...  # type: ignore[override]
         def __abs__(self) -> ndarray: ...  # type: ignore[override]
-        @property  # type: ignore[misc, override]
-        def grad(self) -> ndarray | None: ...
+        @property  # type: ignore[misc]
+        def grad(self) -> ndarray | None: ...  # type: ignore[override]
 
 
 CLASSES["numpy"] = ndarray

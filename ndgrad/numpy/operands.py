@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 import numpy as np
 import numpy.typing as npt
 
-from ndgrad.core.array import CLASSES, Array, is_recorded, wrap
+from ndgrad.core.array import CLASSES, Array, Pending, is_recorded, wrap
 from ndgrad.core.backend import Buffer, quiet_context
 from ndgrad.core.context import Context, as_context
 from ndgrad.core.dtypes import DTYPES, FLOAT32, INT32, INT64, DType, Shape, ShapeLike, as_dtype
@@ -130,7 +130,7 @@ def common_dtype(values: Sequence[object], least: Kind = "b") -> DType:
     dtypes, kinds = [], set()
     for x in values:
         if isinstance(x, Array):
-            dtypes.append(x._spec.dtype)
+            dtypes.append(x._data.dtype if isinstance(x, Pending) else x._spec.dtype)  # settles it
         elif isinstance(x, np.ndarray):
             dtypes.append(held_as(x.dtype))
         elif (kind := "f" if type(x) is float else np.asarray(x).dtype.kind) in "biuf":

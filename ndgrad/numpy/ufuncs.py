@@ -54,7 +54,7 @@ def described(function: K, name: str, doc: str | None) -> K:
 def unary(name: str, base: Callable[..., Any], least: Kind = "f") -> UnaryUfunc:
     """`base`, a function of `nd`, on an operand that is made of kind `least` if it is below."""
 
-    def function(x: Any, out: ndarray | None = None) -> ndarray:
+    def function(x: ArrayLike, out: ndarray | None = None) -> ndarray:
         if out is None and type(x) is CLASSES["numpy"] and x._spec.dtype.kind == "f":
             return base(x)  # type: ignore[no-any-return]
         if out is None and isinstance(x, SCALAR_TYPES):
@@ -168,7 +168,7 @@ def comparison(name: str, doc: str) -> BinaryUfunc:
     """A ufunc of two operands that gives bools."""
     call = Predicate(name, 2)._call
 
-    def function(x1: Any, x2: Any, out: ndarray | None = None) -> ndarray:
+    def function(x1: ArrayLike, x2: ArrayLike, out: ndarray | None = None) -> ndarray:
         if type(x1) is CLASSES["numpy"] and out is None:
             if type(x2) is type(x1):
                 return call((x1, x2), (None,), None)  # type: ignore[no-any-return]

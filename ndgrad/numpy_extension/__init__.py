@@ -7,6 +7,7 @@ from ndgrad.core import numpy_mode
 from ndgrad.core.context import waitall
 from ndgrad.core.critical import import_late as _import_late
 from ndgrad.core.numpy_mode import *
+from ndgrad.numpy_extension import graph_forms as graph_forms
 from ndgrad.numpy_extension import operators, random
 from ndgrad.numpy_extension.files import load, save
 from ndgrad.numpy_extension.operators import *

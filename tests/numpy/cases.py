@@ -143,13 +143,16 @@ case("broadcast_to", lambda d: (d.array(d.within(s := d.shape())), d.pick(s, s, 
 case("broadcast_arrays", lambda d: (d.array(d.within(s := d.shape())), d.array(s)))
 case("may_share_memory shares_memory", lambda d: (d.array(), d.array()))
 
-case("concatenate stack", lambda d: ([x := d.array(), d.array(x.shape, d.pick(*DTYPES))], d.axis(x)))
+case("concatenate stack",
+     lambda d: ([x := d.array(), d.array(x.shape, d.pick(*DTYPES))], d.axis(x)))
 case("concatenate", lambda d: ([d.array(), d.array()], d.pick(None, 0)))
 case("append", lambda d: (d.array(), d.array()))
 case("vstack row_stack hstack dstack column_stack", lambda d: ([x := d.array(), d.array(x.shape)],))
 of_array("split array_split", lambda d, x: (d.pick(1, 2, 3, [1], [2, 1, 9], []), d.axis(x)), 1)
-case("vsplit hsplit dsplit", lambda d: (d.array(d.pick((), (4,), (2, 0), (2, 3, 2))), d.pick(2, [1])))
-of_array("delete", lambda d, x: (d.pick(0, -1, [0, 1], slice(None, None, 2), []), d.axis(x, None)), 1)
+case("vsplit hsplit dsplit",
+     lambda d: (d.array(d.pick((), (4,), (2, 0), (2, 3, 2))), d.pick(2, [1])))
+of_array("delete",
+         lambda d, x: (d.pick(0, -1, [0, 1], slice(None, None, 2), []), d.axis(x, None)), 1)
 of_array("insert", lambda d, x: (d.pick(0, [1], [0, 1], slice(0, 1)),
                                  d.pick(1, d.array(()), d.array((2,))), d.axis(x, None)), 1)
 of_array("pad", lambda d, x: (d.pick(0, 1, (4, 0), [(1, 2)] * x.ndim), d.pick(
@@ -157,7 +160,8 @@ of_array("pad", lambda d, x: (d.pick(0, 1, (4, 0), [(1, 2)] * x.ndim), d.pick(
 of_array("pad", lambda d, x: (1, {"constant_values": d.pick(1, (1, 0))}), 1)
 of_array("diag diagflat tril triu", lambda d, x: (d.pick(-1, 0, 2),), 1)
 of_array("diagonal trace", lambda d, x: (d.pick(-1, 0, 2), d.axis(x), d.axis(x)), 1)
-of_array("take", lambda d, x: (d.ids(2), d.axis(x, None), {"mode": d.pick("raise", "wrap", "clip")}))
+of_array("take",
+         lambda d, x: (d.ids(2), d.axis(x, None), {"mode": d.pick("raise", "wrap", "clip")}))
 
 of_array("sum prod product mean max amax min amin all alltrue any sometrue",
          lambda d, x: (d.axes(x), {"keepdims": d.flag()}))
@@ -179,7 +183,8 @@ case("quantile percentile", lambda d: (
     x := d.array(d.pick((), (4,), (2, 3, 2)), d.pick(*FLOATS, "int32")), d.pick(0.3, [0, 0.5, 1]),
     d.axis(x, None), {"method": d.pick("linear", "lower", "higher", "midpoint", "nearest"),
                       "keepdims": d.flag()}))
-of_array("diff", lambda d, x: (d.pick(0, 1, 2, 5), d.axis(x), d.pick({}, {"prepend": d.array(())})), 1)
+of_array("diff",
+         lambda d, x: (d.pick(0, 1, 2, 5), d.axis(x), d.pick({}, {"prepend": d.array(())})), 1)
 case("ediff1d", lambda d: (d.floats(), d.floats(), 2))
 
 PAIRS = [((), ()), ((), (2,)), ((3,), (3,)), ((0,), (0,)), ((2, 3), (3,)), ((3,), (3, 2)),
@@ -208,7 +213,8 @@ def _einsum(d):
 
 # fmt: off
 case("einsum einsum einsum", _einsum)
-case("einsum", lambda d: (d.array((2, 3)), [0, 1], d.array((1, 2)), [1, ...], *d.pick([], [[..., 0]])))
+case("einsum",
+     lambda d: (d.array((2, 3)), [0, 1], d.array((1, 2)), [1, ...], *d.pick([], [[..., 0]])))
 
 case("linalg.inv linalg.det linalg.slogdet linalg.eigvals linalg.eig", lambda d: (d.matrices(),))
 case("linalg.cholesky", lambda d: (d.matrices(),))
@@ -218,7 +224,8 @@ case("linalg.pinv", lambda d: (d.matrices(False),))
 case("linalg.pinv", lambda d: (d.matrices(), 1e-6, True))
 case("linalg.solve", lambda d: (a := d.matrices(), d.floats(d.pick(
     a.shape[-1:], (*a.shape[:-1], 5), (1, a.shape[-1], 1)))))
-case("linalg.tensorinv", lambda d: ((d.floats((4, 4)) + 9 * np.eye(4)).reshape(2, 2, 4), d.pick(1, 2)))
+case("linalg.tensorinv",
+     lambda d: ((d.floats((4, 4)) + 9 * np.eye(4)).reshape(2, 2, 4), d.pick(1, 2)))
 case("linalg.tensorsolve", lambda d: ((d.floats((4, 4)) + 9 * np.eye(4)).reshape(4, 2, 2),
                                       d.floats((4,)), d.pick(None, (1,))))
 case("linalg.norm", lambda d: (x := d.floats(), None, d.axis(x, None), d.flag()))
@@ -228,13 +235,13 @@ case("linalg.norm", lambda d: (d.floats(d.pick((2, 3), (2, 3, 2))), d.pick(
     "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf, 3), d.pick((0, 1), (-1, 0)), d.flag()))
 
 # Those that NumPy computes.
-VECTOR = "argwhere corrcoef count_nonzero cov cumprod flatnonzero frexp histogram_bin_edges i0 modf "
-VECTOR += "nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanprod nanstd "
-VECTOR += "nansum nanvar poly polyint ptp real roots signbit spacing trapz trim_zeros unwrap vander "
-VECTOR += "min_scalar_type msort histogramdd"
-VECTORS = "allclose array_equal array_equiv compress correlate divmod extract float_power heaviside "
-VECTORS += "histogram2d in1d intersect1d isclose isin polyadd polydiv polymul polysub searchsorted "
-VECTORS += "setdiff1d setxor1d union1d"
+VECTOR = """argwhere corrcoef count_nonzero cov cumprod flatnonzero frexp histogram_bin_edges i0
+modf nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanprod nanstd nansum
+nanvar poly polyint ptp real roots signbit spacing trapz trim_zeros unwrap vander min_scalar_type
+msort histogramdd"""
+VECTORS = """allclose array_equal array_equiv compress correlate divmod extract float_power
+heaviside histogram2d in1d intersect1d isclose isin polyadd polydiv polymul polysub searchsorted
+setdiff1d setxor1d union1d"""
 HOSTED = {}
 for names, draw in {
     VECTOR: lambda d: (d.floats((4,)),),

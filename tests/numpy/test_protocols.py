@@ -61,7 +61,7 @@ def test_a_write_by_numpy_arrives_or_is_refused():
     host += x
     assert type(host) is onp.ndarray and host.tolist() == [3, 5]
     for write in (lambda: onp.copyto(x, 0), lambda: onp.add.at(x, [0], 1)):
-        with pytest.raises((ValueError, NotImplementedError), match="read-only|write"):
+        with pytest.raises((ValueError, NotImplementedError), match=r"read-only|write"):
             write()
     assert x.tolist() == [2, 4]
 
