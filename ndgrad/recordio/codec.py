@@ -121,3 +121,9 @@ def swapped(pixels: Buffer) -> Buffer:
     """RGB for BGR, or the reverse. Alpha stays last."""
     has_colour = pixels.ndim == 3 and pixels.shape[2] in (3, 4)
     return pixels.take([2, 1, 0, 3][: pixels.shape[2]], axis=2) if has_colour else pixels
+
+
+def is_portable(content: bytes) -> bool:
+    """Whether every reader of records, here and in MXNet, sees the same picture in these bytes."""
+    with pillow().open(io.BytesIO(content), formats=_FORMATS) as image:
+        return image.format in ("JPEG", "PNG", "BMP") and image.getexif().get(_ORIENTATION, 1) == 1

@@ -8,17 +8,11 @@ from collections.abc import Callable, Hashable
 from typing import Self
 
 from ndgrad.core.disk import Path, accessing, as_path
-from ndgrad.core.errors import InvalidIndexError, MXNetError, naming
+from ndgrad.core.errors import MissingKeyError, MXNetError, naming
 from ndgrad.operator.arguments import one_of
 from ndgrad.recordio.framing import RecordFile, framed, index_line, read_index
 
 Content = bytes | bytearray | memoryview
-
-
-class MissingKeyError(InvalidIndexError, KeyError):
-    """An index does not list a key."""
-
-    __str__ = Exception.__str__  # a KeyError would quote its message
 
 
 class _Log:

@@ -14,11 +14,10 @@ import numpy as np
 
 from ndgrad import ndarray as nd
 from ndgrad.core.disk import Path, accessing
-from ndgrad.core.errors import InvalidValueError, naming, warn
+from ndgrad.core.errors import InvalidValueError, MissingKeyError, naming, warn
 from ndgrad.gluon.contrib.data.vocabulary import UNKNOWN_INDEX, Vocabulary
 from ndgrad.gluon.downloading import cache_folder, fetch_published
 from ndgrad.ndarray import NDArray
-from ndgrad.recordio.files import MissingKeyError
 
 __all__ = [
     "CompositeEmbedding", "CustomEmbedding", "FastText", "GloVe", "create",

@@ -38,7 +38,7 @@ def _adjusting(
         if x.shape[-1] not in (1, 3) and choose is not _brightness_steps:
             raise ValueError(f"needs 1 or 3 channels last, not {x.shape}")
         if attributes == ("alpha",):
-            if np.shape(given[0]) != (3,):
+            if np.size(given[0]) != 3:
                 raise ValueError(f"alpha must be three numbers, not {given[0]}")
             return tuple(map(float, np.ravel(given[0])))
         least = None if attributes == _FACTORS else 0
