@@ -10,7 +10,7 @@ from ndgrad import ndarray as nd
 from ndgrad.core.context import Context
 from ndgrad.core.disk import Path, accessing
 from ndgrad.core.errors import InvalidValueError
-from ndgrad.core.numpy_mode import is_np_shape
+from ndgrad.core.numpy_mode import as_active, is_np_shape
 from ndgrad.gluon.downloading import check_sha1, download
 from ndgrad.migration import explain_absent_parts
 from ndgrad.ndarray import NDArray
@@ -43,7 +43,7 @@ def split_and_load(
     data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
     """`split_data`, with one part on each device."""
-    array = data if isinstance(data, NDArray) else nd.array(data, ctx_list[0])
+    array = as_active(data if isinstance(data, NDArray) else nd.array(data, ctx_list[0]))
     parts = (
         [array] if len(ctx_list) == 1 else split_data(array, len(ctx_list), batch_axis, even_split)
     )

@@ -2,7 +2,7 @@
 
 from ndgrad.gluon.data import vision
 from ndgrad.gluon.data.dataloader import DataLoader
-from ndgrad.gluon.data.dataset import ArrayDataset, Dataset, SimpleDataset
+from ndgrad.gluon.data.dataset import ArrayDataset, Dataset, RecordFileDataset, SimpleDataset
 from ndgrad.gluon.data.sampler import (
     BatchSampler,
     FilterSampler,
@@ -14,7 +14,7 @@ from ndgrad.migration import explain_absent_parts
 
 __all__ = [
     "ArrayDataset", "BatchSampler", "DataLoader", "Dataset", "FilterSampler", "RandomSampler",
-    "Sampler", "SequentialSampler", "SimpleDataset", "vision",
+    "RecordFileDataset", "Sampler", "SequentialSampler", "SimpleDataset", "vision",
 ]  # fmt: skip
 
 explain_absent_parts(__name__)

@@ -21,6 +21,7 @@ from ndgrad import ndarray as nd
 from ndgrad.core.backend import HOST
 from ndgrad.core.context import CPU, Context, current_context
 from ndgrad.core.errors import InvalidValueError, MXNetError, naming
+from ndgrad.core.numpy_mode import as_active
 from ndgrad.core.threads import set_num_threads
 from ndgrad.gluon.data.dataset import ArrayDataset
 from ndgrad.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
@@ -38,9 +39,10 @@ def default_batchify_fn(data: Sequence[Any]) -> Any:
         return [default_batchify_fn(part) for part in zip(*data, strict=True)]
     if isinstance(data[0], NDArray):
         # A row of a sparse array keeps its first axis already.
-        return nd.stack(*data) if data[0].stype == "default" else nd.concat(*data, dim=0)
+        is_dense = data[0].stype == "default"
+        return as_active(nd.stack(*data)) if is_dense else nd.concat(*data, dim=0)
     values = np.asarray(data)
-    return nd.array(values, dtype=values.dtype)
+    return as_active(nd.array(values, dtype=values.dtype))
 
 
 default_mp_batchify_fn = default_batchify_fn
@@ -51,7 +53,7 @@ def _batch(dataset: Any, batchify: Callable[[Any], Any], indices: Sequence[int])
     if plain and all(isinstance(x, (NDArray, np.ndarray)) for x in dataset._data):
         rows = np.asarray(indices)  # one gather for each array, instead of one for each sample
         parts = [
-            x[rows] if isinstance(x, NDArray) else default_batchify_fn(x[rows])
+            as_active(x[rows]) if isinstance(x, NDArray) else default_batchify_fn(x[rows])
             for x in dataset._data
         ]
         return parts if len(parts) > 1 else parts[0]
@@ -115,6 +117,8 @@ class DataLoader:
     [(2, 3), (2, 3), (1, 3)]
     """
 
+    _ahead: Iterator[Any] | None = None
+
     def __init__(
         self,
         dataset: Any,
@@ -158,10 +162,24 @@ class DataLoader:
 
     def __iter__(self) -> Iterator[Any]:
         if self._num_workers:
-            return self._from_workers()
+            batches, self._ahead = self._ahead or self._started(), None
+            return batches
         return (
             _batch(self._dataset, self._batchify_fn, indices) for indices in self._batch_sampler
         )
+
+    def refresh(self) -> None:
+        """Have the workers start on the next pass now."""
+        self._ahead = self._started() if self._num_workers else None
+
+    def clean(self) -> None:
+        """End the workers that `refresh` started."""
+        self._ahead = None
+
+    def _started(self) -> Iterator[Any]:
+        batches = self._from_workers()
+        next(batches)
+        return batches
 
     def _workers(self) -> tuple[Executor, Callable[[Sequence[int]], Future[Any]]]:
         source = self._dataset, self._batchify_fn
@@ -192,6 +210,7 @@ class DataLoader:
         patience = self._timeout
         try:
             pending.extend(itertools.islice(requests, self._prefetch))
+            yield None  # the workers have started
             while True:
                 pending.extend(itertools.islice(requests, 1))
                 if not pending:
@@ -201,7 +220,7 @@ class DataLoader:
                     raise WorkerTimeoutError(
                         f"DataLoader: no batch came within timeout={self._timeout} seconds"
                     )
-                yield _placed(pending.popleft().result(), current_context())
+                yield as_active(_placed(pending.popleft().result(), current_context()))
         except BrokenProcessPool as error:
             raise MXNetError(
                 "DataLoader: a worker died, perhaps for lack of memory; "

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from ndgrad.core.disk import Path, as_path
 from ndgrad.core.errors import InvalidValueError, UnsupportedError
 from ndgrad.gluon.data.sampler import FilterSampler
 from ndgrad.ndarray import NDArray
+from ndgrad.recordio import MXIndexedRecordIO
 
 
 class Dataset:
@@ -105,3 +108,18 @@ class ArrayDataset(Dataset):
 
     def __getitem__(self, idx: int) -> Any:
         return self._data[0][idx] if len(self._data) == 1 else tuple(x[idx] for x in self._data)
+
+
+class RecordFileDataset(Dataset):
+    """The records of a file, as bytes. Its index has the same name, ending in `.idx`."""
+
+    def __init__(self, filename: Path) -> None:
+        self.filename = as_path(type(self).__name__, filename)
+        self.idx_file = os.path.splitext(self.filename)[0] + ".idx"
+        self._record = MXIndexedRecordIO(self.idx_file, self.filename, "r")
+
+    def __len__(self) -> int:
+        return len(self._record.keys)
+
+    def __getitem__(self, idx: int) -> Any:
+        return self._record.read_idx(self._record.keys[idx])

@@ -13,6 +13,7 @@ from ndgrad import ndarray as nd
 from ndgrad.core.context import CPU
 from ndgrad.core.disk import Path, accessing
 from ndgrad.core.errors import naming
+from ndgrad.core.numpy_mode import as_active
 from ndgrad.gluon.contrib.data.vocabulary import Vocabulary
 from ndgrad.gluon.data.dataset import Dataset
 from ndgrad.gluon.downloading import cache_folder, fetch_published
@@ -75,7 +76,7 @@ class _WikiText(Dataset):
         return len(self._label)
 
     def __getitem__(self, idx: int) -> tuple[NDArray, NDArray]:
-        return self._data[idx], self._label[idx]
+        return as_active((self._data[idx], self._label[idx]))
 
 
 class WikiText2(_WikiText):

@@ -1,15 +1,9 @@
-"""MNIST, Fashion-MNIST and CIFAR, from a local folder. Nothing is downloaded."""
+"""Images with labels: standard datasets, a folder for each class, or a record file."""
 
 from __future__ import annotations
 
-import contextlib
-import gzip
-import math
 import os
-import struct
-import zlib
-from collections.abc import Callable, Iterator
-from io import BufferedIOBase
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,19 +12,29 @@ from numpy.typing import NDArray as HostArray
 from ndgrad import ndarray as nd
 from ndgrad.core.context import CPU
 from ndgrad.core.disk import Path, accessing
-from ndgrad.core.errors import InvalidValueError, MissingFileError
-from ndgrad.gluon.data.dataset import Dataset
+from ndgrad.core.errors import InvalidValueError, naming, warn
+from ndgrad.core.numpy_mode import as_active
+from ndgrad.gluon.data.dataset import Dataset, RecordFileDataset
+from ndgrad.gluon.downloading import cache_folder, fetch_published
+from ndgrad.image.functions import decoded, imread
+from ndgrad.io.idx import MAX_BYTES, read_idx
+from ndgrad.recordio import unpack
 
-MAX_BYTES = 1 << 31  # of one file, unpacked
+__all__ = [
+    "CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "ImageFolderDataset", "ImageRecordDataset",
+]  # fmt: skip
 
-_CHUNK_BYTES = 1 << 20
 Bytes = HostArray[np.uint8]
 
 
 class _ImageDataset(Dataset):
-    """Samples of a uint8 image (height, width, channel) and an int32 label, through `transform`."""
+    """Samples of a uint8 image (height, width, channel) and an int32 label, through `transform`.
+
+    A file that is not in `root` is fetched. One that is there is read, whatever its checksum.
+    """
 
     _folder: ClassVar[str]
+    _checksums: ClassVar[dict[str, str]]
 
     def __init__(
         self,
@@ -38,10 +42,7 @@ class _ImageDataset(Dataset):
         train: bool = True,
         transform: Callable[..., Any] | None = None,
     ) -> None:
-        home = os.environ.get("MXNET_HOME", "~/.mxnet")
-        self._root = os.path.expanduser(
-            os.path.join(home, "datasets", self._folder) if root is None else root
-        )
+        self._root = cache_folder(root, "datasets", self._folder)
         self._transform = transform
         images, labels = self._read(train)
         if len(images) != len(labels):
@@ -54,38 +55,20 @@ class _ImageDataset(Dataset):
     def _refusal(self, path: str, cause: str) -> InvalidValueError:
         return InvalidValueError(f"{type(self).__name__}: {path}: {cause}")
 
-    @contextlib.contextmanager
-    def _opened(self, *names: str) -> Iterator[tuple[str, BufferedIOBase]]:
-        """The path of the first of these files that exists, and its unpacked bytes."""
+    def _path(self, source: str, *names: str) -> str:
+        """The first of these files that exists; or else the first, from the published `source`."""
         paths = [os.path.join(self._root, name) for name in names]
-        if (path := next(filter(os.path.exists, paths), None)) is None:
-            raise MissingFileError(
-                f"{type(self).__name__}: {paths[0]} is missing. Nothing is downloaded: put the "
-                "dataset's standard files in that folder, or pass another root"
-            )
-        with (
-            accessing(type(self).__name__, path),
-            (gzip.open if path.endswith(".gz") else open)(path, "rb") as stream,
-        ):
-            try:
-                yield path, stream
-            except (EOFError, zlib.error) as error:
-                raise self._refusal(path, f"it is truncated or damaged ({error})") from None
-
-    def _rest(self, path: str, stream: BufferedIOBase, size: int) -> bytearray:
-        """Up to `size` bytes and one more, if there is one. Memory follows what is really there."""
-        if size > MAX_BYTES:
-            raise self._refusal(path, f"it has {size:,} bytes, over the limit of {MAX_BYTES:,}")
-        content = bytearray()
-        while chunk := stream.read(min(_CHUNK_BYTES, size + 1 - len(content))):
-            content += chunk
-        return content
+        if (found := next(filter(os.path.exists, paths), None)) is not None:
+            return found
+        address, checksums = f"gluon/dataset/{self._folder}/{source}", self._checksums
+        fetch_published(type(self).__name__, paths[0], address, checksums)
+        return paths[0]
 
     def __len__(self) -> int:
         return len(self._label)
 
     def __getitem__(self, idx: int) -> Any:
-        sample = self._data[idx], self._label[idx]
+        sample = as_active(self._data[idx]), self._label[idx]
         return sample if self._transform is None else self._transform(*sample)
 
 
@@ -93,15 +76,16 @@ class MNIST(_ImageDataset):
     """Digits, from `train-images-idx3-ubyte.gz` and its three siblings, zipped or not."""
 
     _folder = "mnist"
+    _checksums: ClassVar = {
+        "train-images-idx3-ubyte.gz": "6c95f4b05d2bf285e1bfb0e7960c31bd3b3f8a7d",
+        "train-labels-idx1-ubyte.gz": "2a80914081dc54586dbdf242f9805a6b8d2a15fc",
+        "t10k-images-idx3-ubyte.gz": "c3a25af1f52dad7f726cce8cacb138654b760d48",
+        "t10k-labels-idx1-ubyte.gz": "763e7fa3757d93b0cdec073cef058b2004252c17",
+    }
 
     def _idx(self, name: str, rank: int) -> Bytes:
-        header, stem = struct.Struct(f">{1 + rank}I"), f"{name}-idx{rank}-ubyte"
-        with self._opened(f"{stem}.gz", stem) as (path, stream):
-            magic, *shape = header.unpack(stream.read(header.size).ljust(header.size))
-            content = self._rest(path, stream, math.prod(shape)) if magic == 0x800 + rank else None
-        if content is None or len(content) != math.prod(shape):
-            raise self._refusal(path, f"it is not a whole IDX file of bytes with {rank} axes")
-        return np.frombuffer(content, np.uint8).reshape(shape)
+        stem = f"{name}-idx{rank}-ubyte"
+        return read_idx(type(self).__name__, self._path(f"{stem}.gz", f"{stem}.gz", stem), rank)
 
     def _read(self, train: bool) -> tuple[Bytes, Bytes]:
         part = "train" if train else "t10k"
@@ -112,20 +96,39 @@ class FashionMNIST(MNIST):
     """Pictures of clothes, in files named like MNIST's."""
 
     _folder = "fashion-mnist"
+    _checksums: ClassVar = {
+        "train-images-idx3-ubyte.gz": "0cf37b0d40ed5169c6b3aba31069a9770ac9043d",
+        "train-labels-idx1-ubyte.gz": "236021d52f1e40852b06a4c3008d8de8aef1e40b",
+        "t10k-images-idx3-ubyte.gz": "626ed6a7c06dd17c0eec72fa3be1740f146a2863",
+        "t10k-labels-idx1-ubyte.gz": "17f9ab60e7257a1620f4ad76bbbaf857c3920701",
+    }
 
 
 class CIFAR10(_ImageDataset):
     """Photographs in 10 classes, from `data_batch_1.bin` to `_5` and `test_batch.bin`."""
 
     _folder = "cifar10"
+    _checksums: ClassVar = {  # the archive comes first
+        "cifar-10-binary.tar.gz": "fab780a1e191a7eda0f345501ccd62d20f7ed891",
+        "data_batch_1.bin": "aadd24acce27caa71bf4b10992e9e7b2d74c2540",
+        "data_batch_2.bin": "c0ba65cce70568cd57b4e03e9ac8d2a5367c1795",
+        "data_batch_3.bin": "1dd00a74ab1d17a6e7d73e185b69dbf31242f295",
+        "data_batch_4.bin": "aab85764eb3584312d3c7f65fd2fd016e36a258e",
+        "data_batch_5.bin": "26e2849e66a845b7f1e4614ae70f4889ae604628",
+        "test_batch.bin": "67eb016db431130d61cd03c7ad570b013799c88c",
+    }
 
     def _records(self, names: list[str], subfolder: str, labels: int) -> tuple[Bytes, Bytes]:
         size, tables = labels + 3 * 32 * 32, []
         for name in names:
-            with self._opened(name, os.path.join(subfolder, name)) as (path, stream):
-                content = self._rest(path, stream, os.path.getsize(path))
-            if not content or len(content) % size:
-                raise self._refusal(path, f"it is not made of whole records of {size} bytes")
+            path = self._path(next(iter(self._checksums)), name, os.path.join(subfolder, name))
+            with accessing(type(self).__name__, path), open(path, "rb") as stream:
+                length = os.path.getsize(path)
+                if not 0 < length <= MAX_BYTES or length % size:
+                    raise self._refusal(
+                        path, f"it is not whole records of {size} bytes, up to 2 GB"
+                    )
+                content = stream.read()
             tables.append(np.frombuffer(content, np.uint8).reshape(-1, size))
         table = np.concatenate(tables)
         return table[:, labels:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), table[:, :labels]
@@ -140,6 +143,11 @@ class CIFAR100(CIFAR10):
     """Photographs in 20 classes, or 100 with `fine_label`, from `train.bin` and `test.bin`."""
 
     _folder = "cifar100"
+    _checksums: ClassVar = {
+        "cifar-100-binary.tar.gz": "a0bb982c76b83111308126cc779a992fa506b90b",
+        "train.bin": "e207cd2e05b73b1393c74c7f5e7bea451d63e08e",
+        "test.bin": "8fb6623e830365ff53cf14adec797474f5478006",
+    }
 
     def __init__(
         self,
@@ -156,3 +164,68 @@ class CIFAR100(CIFAR10):
             ["train.bin" if train else "test.bin"], "cifar-100-binary", 2
         )
         return images, labels[:, int(self._fine_label)]
+
+
+class ImageRecordDataset(RecordFileDataset):
+    """Samples of an image and its label from a record file, through `transform`.
+
+    `flag` is 1 for RGB, or 0 for grey.
+    """
+
+    def __init__(
+        self, filename: Path, flag: int = 1, transform: Callable[..., Any] | None = None
+    ) -> None:
+        super().__init__(filename)
+        self._flag, self._transform = flag, transform
+
+    def __getitem__(self, idx: int) -> Any:
+        record, position = super().__getitem__(idx), self._record.idx[self._record.keys[idx]]
+        place = f"{type(self).__name__}: {self.filename}, record at byte {position}"
+        with naming(place):
+            header, content = unpack(record)
+        sample = decoded(place, content, self._flag), header.label
+        return sample if self._transform is None else self._transform(*sample)
+
+
+class ImageFolderDataset(Dataset):
+    """Samples of an image and its class, from the JPEG and PNG files in each folder under `root`.
+
+    `synsets` lists the classes' names, and `items` each sample's path and class. `flag` is 1 for
+    RGB, or 0 for grey. Samples go through `transform`.
+    """
+
+    def __init__(
+        self, root: Path, flag: int = 1, transform: Callable[..., Any] | None = None
+    ) -> None:
+        self._root, self._flag, self._transform = os.path.expanduser(root), flag, transform
+        self._exts = [".jpg", ".jpeg", ".png"]
+        with accessing(type(self).__name__, self._root):
+            self._list_images(self._root)
+
+    def _list_images(self, root: str) -> None:
+        self.synsets: list[str] = []
+        self.items: list[tuple[str, int]] = []
+        others = []
+        for name in sorted(os.listdir(root)):
+            if not os.path.isdir(folder := os.path.join(root, name)):
+                others.append(folder)
+                continue
+            for path in (os.path.join(folder, each) for each in sorted(os.listdir(folder))):
+                if os.path.splitext(path)[1].lower() in self._exts:
+                    self.items.append((path, len(self.synsets)))
+                else:
+                    others.append(path)
+            self.synsets.append(name)
+        if others:
+            warn(
+                f"{type(self).__name__}: left out {len(others)} files, such as {others[0]}; "
+                f"it reads {', '.join(self._exts)} files in a folder for each class"
+            )
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, idx: int) -> Any:
+        path, label = self.items[idx]
+        sample = imread(path, self._flag), label
+        return sample if self._transform is None else self._transform(*sample)

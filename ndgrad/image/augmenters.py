@@ -1,0 +1,329 @@
+"""Steps that change an image at random. As in MXNet, they draw from Python's `random`."""
+
+from __future__ import annotations
+
+import json
+import math
+import random
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from ndgrad import ndarray as nd
+from ndgrad.core.backend import Buffer
+from ndgrad.core.errors import InvalidValueError, UnsupportedError
+from ndgrad.image import functions
+from ndgrad.image.functions import PerChannel, Size
+from ndgrad.ndarray import NDArray
+from ndgrad.operator.image.adjustments import COLOUR_AXES, COLOUR_SPREADS
+
+__all__ = [
+    "Augmenter", "BrightnessJitterAug", "CastAug", "CenterCropAug", "ColorJitterAug",
+    "ColorNormalizeAug", "ContrastJitterAug", "CreateAugmenter", "ForceResizeAug",
+    "HorizontalFlipAug", "HueJitterAug", "LightingAug", "RandomCropAug", "RandomGrayAug",
+    "RandomOrderAug", "RandomSizedCropAug", "ResizeAug", "SaturationJitterAug", "SequentialAug",
+]  # fmt: skip
+
+Statistic = PerChannel | Literal[True] | None
+
+# Between RGB and NTSC's luma and two chroma axes, each to three places.
+_TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
+_FROM_YIQ = np.array([[1, 0.956, 0.621], [1, -0.272, -0.647], [1, -1.107, 1.705]])
+_GREY = np.array([[0.21, 0.72, 0.07]] * 3)
+_IMAGENET_MEAN, _IMAGENET_STD = (123.68, 116.28, 103.53), (58.395, 57.12, 57.375)
+
+
+class Described:
+    """Keeps its constructor's arguments, for `dumps`."""
+
+    def __init__(self, **kwargs: object) -> None:
+        self._kwargs = kwargs
+
+    def dumps(self) -> str | list[object]:
+        """Its name and arguments as JSON; or, if it holds others, its name and their `dumps`."""
+        return json.dumps([type(self).__name__.lower(), self._kwargs], default=_as_list)
+
+
+def _as_list(array: NDArray | Buffer) -> object:
+    return (array.asnumpy() if isinstance(array, NDArray) else array).tolist()
+
+
+class Augmenter(Described):
+    """The base class. A subclass defines `__call__`, from an image to an image."""
+
+    def __call__(self, src: NDArray) -> NDArray:
+        raise UnsupportedError(f"{type(self).__name__} has no __call__ method")
+
+
+class SequentialAug(Augmenter):
+    """Augmenters, one after another."""
+
+    def __init__(self, ts: Sequence[Augmenter]) -> None:
+        super().__init__()
+        self.ts = list(ts)
+
+    def dumps(self) -> list[object]:
+        return [type(self).__name__.lower(), [each.dumps() for each in self.ts]]
+
+    def __call__(self, src: NDArray) -> NDArray:
+        for each in self.ts:
+            src = each(src)
+        return src
+
+
+class RandomOrderAug(SequentialAug):
+    """Augmenters, in a random order."""
+
+    def __call__(self, src: NDArray) -> NDArray:
+        random.shuffle(self.ts)
+        return super().__call__(src)
+
+
+class ResizeAug(Augmenter):
+    """`resize_short`."""
+
+    def __init__(self, size: int, interp: int = 2) -> None:
+        super().__init__(size=size, interp=interp)
+        self.size, self.interp = size, interp
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return functions.resize_short(src, self.size, self.interp)
+
+
+class ForceResizeAug(Augmenter):
+    """`imresize` to (width, height)."""
+
+    def __init__(self, size: Size, interp: int = 2) -> None:
+        super().__init__(size=size, interp=interp)
+        self.size, self.interp = size, interp
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return functions.imresize(src, self.size[0], self.size[1], self.interp)
+
+
+class RandomCropAug(Augmenter):
+    """`random_crop`."""
+
+    def __init__(self, size: Size, interp: int = 2) -> None:
+        super().__init__(size=size, interp=interp)
+        self.size, self.interp = size, interp
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return functions.random_crop(src, self.size, self.interp)[0]
+
+
+class CenterCropAug(Augmenter):
+    """`center_crop`."""
+
+    def __init__(self, size: Size, interp: int = 2) -> None:
+        super().__init__(size=size, interp=interp)
+        self.size, self.interp = size, interp
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return functions.center_crop(src, self.size, self.interp)[0]
+
+
+class RandomSizedCropAug(Augmenter):
+    """`random_size_crop`."""
+
+    def __init__(
+        self,
+        size: Size,
+        area: float | Sequence[float],
+        ratio: Sequence[float],
+        interp: int = 2,
+        *,
+        min_area: float | None = None,
+    ) -> None:
+        area = area if min_area is None else min_area
+        super().__init__(size=size, area=area, ratio=ratio, interp=interp)
+        self.size, self.area, self.ratio, self.interp = size, area, ratio, interp
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return functions.random_size_crop(src, self.size, self.area, self.ratio, self.interp)[0]
+
+
+class BrightnessJitterAug(Augmenter):
+    """Scales the brightness by a factor within `brightness` of 1."""
+
+    def __init__(self, brightness: float) -> None:
+        super().__init__(brightness=brightness)
+        self.brightness = brightness
+
+    def __call__(self, src: NDArray) -> NDArray:
+        factor = 1 + random.uniform(-self.brightness, self.brightness)
+        return nd.image.random_brightness(src, factor, factor)
+
+
+class ContrastJitterAug(Augmenter):
+    """Scales the contrast by a factor within `contrast` of 1."""
+
+    def __init__(self, contrast: float) -> None:
+        super().__init__(contrast=contrast)
+        self.contrast = contrast
+
+    def __call__(self, src: NDArray) -> NDArray:
+        factor = 1 + random.uniform(-self.contrast, self.contrast)
+        return nd.image.random_contrast(src, factor, factor)
+
+
+class SaturationJitterAug(Augmenter):
+    """Scales the saturation by a factor within `saturation` of 1."""
+
+    def __init__(self, saturation: float) -> None:
+        super().__init__(saturation=saturation)
+        self.saturation = saturation
+
+    def __call__(self, src: NDArray) -> NDArray:
+        factor = 1 + random.uniform(-self.saturation, self.saturation)
+        return nd.image.random_saturation(src, factor, factor)
+
+
+class ColorJitterAug(RandomOrderAug):
+    """Those three, in a random order."""
+
+    def __init__(self, brightness: float, contrast: float, saturation: float) -> None:
+        kinds = BrightnessJitterAug, ContrastJitterAug, SaturationJitterAug
+        reaches = zip(kinds, (brightness, contrast, saturation), strict=True)
+        super().__init__([kind(reach) for kind, reach in reaches if reach > 0])
+
+
+def _mixed(src: NDArray, matrix: Buffer) -> NDArray:
+    """Each pixel's colour times a matrix. A grey image has none to change."""
+    if src.shape[-1] == 1:
+        return src
+    floats = functions.color_normalize(src, None)
+    return nd.dot(floats, nd.array(matrix.T, src.ctx, floats.dtype))
+
+
+class HueJitterAug(Augmenter):
+    """Turns the colours by up to `hue` half turns, about the axis of grey."""
+
+    def __init__(self, hue: float) -> None:
+        super().__init__(hue=hue)
+        self.hue = hue
+
+    def __call__(self, src: NDArray) -> NDArray:
+        angle = random.uniform(-self.hue, self.hue) * math.pi
+        cos, sin = math.cos(angle), math.sin(angle)
+        return _mixed(src, _FROM_YIQ @ [[1, 0, 0], [0, cos, -sin], [0, sin, cos]] @ _TO_YIQ)
+
+
+class LightingAug(Augmenter):
+    """Adds each column of `eigvec`, times its `eigval` and a normal draw from `np.random`."""
+
+    def __init__(self, alphastd: float, eigval: Buffer, eigvec: Buffer) -> None:
+        super().__init__(alphastd=alphastd, eigval=eigval, eigvec=eigvec)
+        self.alphastd, self.eigval, self.eigvec = alphastd, eigval, eigvec
+
+    def __call__(self, src: NDArray) -> NDArray:
+        shift = np.dot(self.eigvec * np.random.normal(0, self.alphastd, 3), self.eigval)
+        return src if src.shape[-1] == 1 else functions.color_normalize(src, -shift)
+
+
+class ColorNormalizeAug(Augmenter):
+    """`color_normalize`."""
+
+    def __init__(self, mean: PerChannel | None, std: PerChannel | None) -> None:
+        super().__init__(mean=mean, std=std)
+        self.mean, self.std = mean, std
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return functions.color_normalize(src, self.mean, self.std)
+
+
+class RandomGrayAug(Augmenter):
+    """Makes all three channels grey, with probability `p`."""
+
+    def __init__(self, p: float) -> None:
+        super().__init__(p=p)
+        self.p = p
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return _mixed(src, _GREY) if random.random() < self.p else src
+
+
+class HorizontalFlipAug(Augmenter):
+    """Mirrors the image, with probability `p`."""
+
+    def __init__(self, p: float) -> None:
+        super().__init__(p=p)
+        self.p = p
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return nd.image.flip_left_right(src) if random.random() < self.p else src
+
+
+class CastAug(Augmenter):
+    """Changes the dtype."""
+
+    def __init__(self, typ: str = "float32") -> None:
+        super().__init__(type=typ)
+        self.typ = typ
+
+    def __call__(self, src: NDArray) -> NDArray:
+        return src.astype(self.typ)
+
+
+def statistics(mean: Statistic, std: Statistic) -> tuple[PerChannel | None, PerChannel | None]:
+    return _IMAGENET_MEAN if mean is True else mean, _IMAGENET_STD if std is True else std
+
+
+def colour_augmenters(
+    mean: Statistic,
+    std: Statistic,
+    jitters: tuple[float, float, float],
+    hue: float,
+    pca_noise: float,
+    rand_gray: float,
+) -> list[Augmenter]:
+    """The cast to float32, and what follows it."""
+    steps: list[Augmenter] = [CastAug()]
+    if any(jitters):
+        steps.append(ColorJitterAug(*jitters))
+    if hue:
+        steps.append(HueJitterAug(hue))
+    if pca_noise > 0:
+        steps.append(LightingAug(pca_noise, COLOUR_SPREADS, COLOUR_AXES))
+    if rand_gray > 0:
+        steps.append(RandomGrayAug(rand_gray))
+    if mean is not None or std is not None:
+        steps.append(ColorNormalizeAug(*statistics(mean, std)))
+    return steps
+
+
+def CreateAugmenter(
+    data_shape: Sequence[int],
+    resize: int = 0,
+    rand_crop: bool = False,
+    rand_resize: bool = False,
+    rand_mirror: bool = False,
+    mean: Statistic = None,
+    std: Statistic = None,
+    brightness: float = 0,
+    contrast: float = 0,
+    saturation: float = 0,
+    hue: float = 0,
+    pca_noise: float = 0,
+    rand_gray: float = 0,
+    inter_method: int = 2,
+) -> list[Augmenter]:
+    """The usual steps to a float32 image of the size in `data_shape`, (channels, height, width).
+
+    They are: `resize` the shorter side; crop in the middle, or at random if `rand_crop`, and of a
+    random size if also `rand_resize`; mirror; jitter the colours; and normalise by `mean` and
+    `std`, for which True means ImageNet's.
+    """
+    if rand_resize and not rand_crop:
+        raise InvalidValueError("CreateAugmenter: rand_resize needs rand_crop")
+    size = data_shape[2], data_shape[1]
+    steps: list[Augmenter] = [ResizeAug(resize, inter_method)] if resize > 0 else []
+    if rand_resize:
+        steps.append(RandomSizedCropAug(size, 0.08, (3 / 4, 4 / 3), inter_method))
+    else:
+        steps.append((RandomCropAug if rand_crop else CenterCropAug)(size, inter_method))
+    if rand_mirror:
+        steps.append(HorizontalFlipAug(0.5))
+    jitters = brightness, contrast, saturation
+    return steps + colour_augmenters(mean, std, jitters, hue, pca_noise, rand_gray)
