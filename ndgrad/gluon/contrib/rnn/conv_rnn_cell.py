@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import ClassVar
@@ -108,11 +109,7 @@ class _ConvCell(HybridRecurrentCell, Layer):
         i2h_bias: NDArray,
         h2h_bias: NDArray,
     ) -> tuple[NDArray, States]:
-        def activate(x: NDArray) -> NDArray:
-            chosen = self._activation
-            y: NDArray = F.Activation(x, act_type=chosen) if isinstance(chosen, str) else chosen(x)
-            return y
-
+        activate = functools.partial(self._get_activation, F, activation=self._activation)
         i2h = F.Convolution(inputs, i2h_weight, i2h_bias, **self._options["i2h"])
         h2h = F.Convolution(states[0], h2h_weight, h2h_bias, **self._options["h2h"])
         states = _KINDS[self._kind][0](F, i2h, h2h, states, activate, self._axis)

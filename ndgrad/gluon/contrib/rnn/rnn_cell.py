@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from types import ModuleType
 
-from ndgrad import ndarray as nd
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.gluon.contrib.rnn.steps import lstm_step
 from ndgrad.gluon.nn.layer import Layer
 from ndgrad.gluon.parameter_dict import ParameterDict
 from ndgrad.gluon.rnn import BidirectionalCell, HybridRecurrentCell, ModifierCell, RecurrentCell
-from ndgrad.gluon.rnn.base import States
+from ndgrad.gluon.rnn.base import States, namespace_of
 from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 
@@ -126,6 +125,7 @@ class VariationalDropoutCell(ModifierCell):
     ) -> tuple[list[NDArray], States]:
         if self.drop_states:
             return super()._run(steps, states, valid_length)
-        steps = [self._dropped(nd, step, "inputs") for step in steps]
+        F = namespace_of(steps[0])
+        steps = [self._dropped(F, step, "inputs") for step in steps]
         steps, states = self.base_cell.unroll(len(steps), steps, states, "TNC", False, valid_length)
-        return [self._dropped(nd, step, "outputs") for step in steps], states
+        return [self._dropped(F, step, "outputs") for step in steps], states
