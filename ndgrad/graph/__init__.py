@@ -21,7 +21,7 @@ An `Op` is one of:
 | `abstract` | Calling operators on placeholders, which have a spec and no data |
 | `inference`, `shapes` | Each edge's shape, dtype and storage type, weights' included |
 | `interpreter`, `rewrites` | Running a graph call by call, and preparing it for that |
-| `attributes`, `reading`, `writing` | MXNet's JSON |
+| `attributes`, `reading`, `writing` | MXNet's JSON, which `report` describes |
 
 >>> from ndgrad import graph
 >>> x, w = graph.variable("x"), graph.variable("w")

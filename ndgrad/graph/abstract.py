@@ -113,6 +113,8 @@ def evaluate_without_shapes(function: Callable[..., Any], inputs: Sequence[Known
     for rank in _TRIAL_RANKS:
         trial = [Known((_TRIAL_SIZE,) * rank, known.dtype) for known in inputs]
         outcome = evaluate(function, trial, [position > 0 for position in range(len(trial))])
+        if isinstance(outcome.error, TypeError):  # it may lack the attributes that size its weights
+            outcome = evaluate(function, trial, [False] * len(trial))
         if not isinstance(outcome.error, (ValueError, IndexError, NotImplementedError)):
             break
     return outcome
