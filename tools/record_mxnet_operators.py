@@ -9,6 +9,8 @@ from mxnet.base import _LIB, check_call
 CORRECTIONS = {
     "_linspace": ["start!", "stop!", "num!", "endpoint", "ctx", "dtype"],
     "_npi_linspace": ["start!", "stop!", "num!", "endpoint", "ctx", "dtype"],
+    "_npi_concatenate": ["axis", "num_args#"],
+    "_npi_norm": ["ord", "axis", "keepdims", "flag"],
     "_linalg_potrf": ["lower"],
     "_linalg_potri": ["lower"],
 }

@@ -10,6 +10,7 @@ from ndgrad.core.array import CLASSES, Array, Pending, wrap
 from ndgrad.core.context import CPU
 from ndgrad.core.dtypes import FLOAT32, Shape
 from ndgrad.core.errors import INPUT_ERRORS, MXNetError
+from ndgrad.core.numpy_mode import is_np_array
 from ndgrad.core.spec import Spec, spec_of
 from ndgrad.core.tape import mode
 from ndgrad.graph.nodes import Known, as_list
@@ -27,7 +28,8 @@ class Undetermined(Exception):
 
 def placeholder(spec: Spec, kind: type[Array] | None = None) -> Any:
     """An array for `without_data`. Its spec stands in for its storage."""
-    like = kind if spec.shape else CLASSES.get("numpy")
+    is_numpy = not spec.shape or (kind is None and is_np_array())
+    like = CLASSES.get("numpy") if is_numpy else kind
     return wrap(spec, spec.ctx, like=like)  # type: ignore[arg-type]
 
 

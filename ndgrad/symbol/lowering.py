@@ -7,7 +7,9 @@ import math
 from collections.abc import Mapping
 
 from ndgrad.core.errors import naming
+from ndgrad.core.numpy_mode import is_np_shape
 from ndgrad.graph import Edge, Graph, Known, Node, infer
+from ndgrad.graph.attributes import partial_shape
 from ndgrad.graph.catalogue import catalogue
 from ndgrad.graph.conventions import BROADCASTING
 from ndgrad.graph.functions import FunctionOp
@@ -72,6 +74,8 @@ def _completed(node: Node, inputs: list[Known]) -> Node:
             given[key] = (
                 (given[key],) * (len(shape) - 2) if isinstance(given[key], int) else given[key]
             )
+    if is_np_shape() and is_open(node) and "shape" in given:  # where 0 is a size like any other
+        given["shape"] = partial_shape(given["shape"]) or given["shape"]
     if name == "clip":
         given = {"a_min": -math.inf, "a_max": math.inf} | given
     return node if given == node.attributes else node.replace(attributes=given)
