@@ -22,7 +22,7 @@ from ndgrad.operator.arguments import one_of
 
 __all__ = [
     "Bilinear", "Constant", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu", "Mixed",
-    "Normal", "One", "Orthogonal", "Uniform", "Xavier", "Zero", "create", "register",
+    "Normal", "One", "Orthogonal", "Uniform", "Xavier", "Zero", "alias", "create", "register",
 ]  # fmt: skip
 
 InitializerLike: TypeAlias = str | Mapping[str, object] | Callable[..., None] | None
@@ -81,7 +81,8 @@ class Initializer:
     """The base class. A subclass defines `_init_weight(name, arr)`, which fills `arr`.
 
     Gluon uses `_init_weight` for every parameter that has no initializer of its own. Called
-    directly, an initializer goes by the end of the name: biases get zeros, and gammas ones.
+    directly, an initializer goes by the end of the name: biases get zeros, and gammas ones, unless
+    the subclass defines `_init_bias`, `_init_beta` or `_init_gamma`.
     """
 
     _verbose = False
@@ -117,10 +118,12 @@ class Initializer:
             fill(create(own), desc, arr)
         elif desc.endswith("weight"):
             self._init_weight(desc, arr)
-        elif desc.endswith(("bias", "beta", "min", "moving_mean", "running_mean")):
-            arr[:] = 0
-        elif desc.endswith(("gamma", "max", "moving_var", "running_var")):
-            arr[:] = 1
+        elif role := re.search("(bias|beta|gamma)$", desc):
+            getattr(self, f"_init_{role[0]}")(desc, arr)
+        elif desc.endswith(("min", "moving_mean", "running_mean")):
+            self._init_zero(desc, arr)
+        elif desc.endswith(("max", "moving_var", "running_var")):
+            self._init_one(desc, arr)
         else:
             self._init_default(desc, arr)
         if self._verbose:
@@ -129,6 +132,15 @@ class Initializer:
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
         raise UnsupportedError(f"{type(self).__name__} has no _init_weight method")
+
+    def _init_zero(self, name: str, arr: NDArray) -> None:
+        arr[:] = 0
+
+    def _init_one(self, name: str, arr: NDArray) -> None:
+        arr[:] = 1
+
+    _init_bias = _init_beta = _init_zero
+    _init_gamma = _init_one
 
     def _init_default(self, name: str, arr: NDArray) -> None:
         raise InvalidValueError(
@@ -156,7 +168,11 @@ class Constant(Initializer):
             _assign(name, arr, self.value)
 
 
+alias = registry.get_alias_func(Initializer, "initializer")
+
+
 @register
+@alias("zeros")
 class Zero(Constant):
     """Zeros."""
 
@@ -165,14 +181,12 @@ class Zero(Constant):
 
 
 @register
+@alias("ones")
 class One(Constant):
     """Ones."""
 
     def __init__(self) -> None:
         self.value, self._kwargs = 1, {}
-
-
-registry.TABLES[Initializer].update(zeros=Zero, ones=One)
 
 
 def _draw(kind: str, scale: float, arr: NDArray) -> None:

@@ -52,3 +52,14 @@ def test_direct_call_goes_by_the_names_ending():
     for name, value in {"weight": 3, "bias": 0, "gamma": 1}.items():
         init.Constant(3)(init.InitDesc(f"layer_{name}"), array := nd.full(1, 9))
         assert float(array) == value
+
+
+def test_a_subclass_may_fill_biases():
+    class Biased(mx.init.Zero):
+        def _init_bias(self, name, arr):
+            arr[:] = 7
+
+    arrays = {name: mx.nd.full(1, 3) for name in ("a_bias", "a_beta", "a_moving_var")}
+    for name, array in arrays.items():
+        Biased()(name, array)
+    assert [float(array) for array in arrays.values()] == [7, 0, 1]

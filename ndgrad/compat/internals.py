@@ -10,14 +10,20 @@ import sys
 from collections.abc import Sequence
 
 from ndgrad import autograd
+from ndgrad import ndarray as nd
+from ndgrad.compat import introspection
 from ndgrad.compat.worker_iterator import MultiWorkerIter
+from ndgrad.contrib.amp import LossScaler
 from ndgrad.core.array import variable_of
 from ndgrad.core.context import Context, current_context
+from ndgrad.core.dtypes import DTYPES
+from ndgrad.core.storage import STYPES
 from ndgrad.gluon import Parameter, Trainer, downloading
 from ndgrad.gluon.data import dataloader
 from ndgrad.gluon.loading import load_into
 from ndgrad.gluon.parameter import Contexts
 from ndgrad.ndarray import NDArray
+from ndgrad.operator.image.resampling import chosen_interpolation
 
 
 class _Parameter(Parameter):
@@ -103,12 +109,28 @@ class _NDArray(NDArray):
             variable_of(self).fresh = bool(fresh)
 
 
-def _functions() -> dict[str, dict[str, object]]:
-    """By module."""
+def _by_module() -> dict[str, dict[str, object]]:
+    dtypes = {-1: None} | {code: dtype.type for code, dtype in enumerate(DTYPES)}
+    stypes = {-1: "undefined"} | dict(enumerate(STYPES))
+    tables: dict[str, object] = {
+        "_DTYPE_MX_TO_NP": dtypes,
+        "_DTYPE_NP_TO_MX": {dtype: code for code, dtype in dtypes.items()},
+        "_STORAGE_TYPE_ID_TO_STR": stypes,
+        "_STORAGE_TYPE_STR_TO_ID": {stype: code for code, stype in stypes.items()},
+    }
     return {
         "mxnet.gluon.utils": {
             "_get_repo_url": downloading.repo_url,
             "_get_repo_file_url": downloading.repo_file_url,
+        },
+        "mxnet.image.image": {"_get_interp_method": chosen_interpolation},
+        "mxnet.contrib.amp.loss_scaler": {"LossScaler": LossScaler},
+        "mxnet.ndarray": tables,
+        "mxnet.ndarray.ndarray": tables | {"array": nd.array, "empty": nd.empty, "zeros": nd.zeros},
+        "mxnet.operator": {
+            "OperatorArguments": introspection.OperatorArguments,
+            "get_all_registered_operators": introspection.get_all_registered_operators,
+            "get_operator_arguments": introspection.get_operator_arguments,
         },
         "mxnet.gluon.data.dataloader": {
             "_as_in_context": dataloader._placed,
@@ -126,8 +148,8 @@ def install() -> None:
     # Libraries write this name in their files, and refuse others. Pickles need not depend on it.
     Context.__module__ = "mxnet.context"
     copyreg.pickle(Context, lambda ctx: (_unpickle_context, (ctx.device_type, ctx.device_id)))
-    for path, functions in _functions().items():
-        vars(sys.modules[path]).update(functions)
+    for path, names in _by_module().items():
+        vars(sys.modules[path]).update(names)
     for lender in _Parameter, _Trainer, _NDArray:
         for name, member in vars(lender).items():
             if not name.startswith("__"):

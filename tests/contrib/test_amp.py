@@ -81,3 +81,28 @@ def test_refusals():
         amp.unscale(mx.gluon.Trainer([], "sgd"))
     with pytest.raises(TypeError, match="Trainer"):
         amp.init_trainer(mx.optimizer.SGD())
+
+
+@pytest.mark.parametrize("optional", [False, True])
+def test_a_converted_block_predicts_nearly_the_same(optional):
+    nn = mx.gluon.nn
+    body = nn.HybridSequential(prefix="")
+    body.add(nn.Conv2D(2, 3, prefix="a_"), nn.BatchNorm(), nn.MaxPool2D(), nn.Dense(6, prefix="b_"))
+
+    class Net(nn.HybridBlock):
+        def hybrid_forward(self, F, x):
+            y = self.body(x)
+            return y.relu(), y.softmax(), y + x.mean(axis=(1, 2)), F.Activation(y, "softrelu")
+
+    net, x = Net(), nd.random.uniform(shape=(2, 1, 6, 6))
+    net.body = body
+    net.initialize(mx.init.Xavier())
+    expected = net(x)
+    converted = amp.convert_hybrid_block(net, ctx=mx.cpu(), cast_optional_params=optional)
+    results = converted(x)
+    assert [np.dtype(each.dtype).itemsize for each in results] == [2, 4, 4, 4]
+    for result, wanted in zip(results, expected, strict=True):
+        np.testing.assert_allclose(result.asnumpy(), wanted.asnumpy(), atol=1e-2)
+    assert converted.params["b_weight"].dtype == (np.float16 if optional else np.float32)
+    kept = amp.convert_hybrid_block(net, ctx=mx.cpu(), excluded_sym_names=["b_fwd"])
+    assert kept(x)[0].dtype == np.float32

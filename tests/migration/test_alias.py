@@ -1,6 +1,7 @@
 """`import mxnet`. The alias cannot be undone, so each test has a process of its own."""
 
 import os
+import pickle
 import subprocess
 import sys
 import textwrap
@@ -93,6 +94,44 @@ def test_a_parameter_can_be_wrapped_through_its_private_attributes():
         y.backward()
         assert y.asnumpy().tolist() == [2, 4] and inner._grad[1].asnumpy().tolist() == [2, 2]
         assert [x._fresh_grad for x in inner._data] == [False, True]
+    """)
+
+
+def test_contexts_have_mxnets_name_and_their_pickles_need_no_alias():
+    data = aliased("""
+        import pickle
+        assert mx.Context.__module__ == "mxnet.context"
+        print(pickle.dumps(mx.nd.ones(1, mx.cpu(1))).hex())
+    """)
+    assert pickle.loads(bytes.fromhex(data)).ctx.device_id == 1
+
+
+def test_a_loader_with_its_own_pool_can_extend_the_worker_iterator():
+    aliased("""
+        from multiprocessing.pool import ThreadPool
+        from mxnet.gluon.data.dataloader import _MultiWorkerIter
+        work = lambda indices, batchify, dataset: batchify([dataset[i] for i in indices])
+        options = dict(worker_fn=work, prefetch=2, dataset="abcde")
+        batches = _MultiWorkerIter(ThreadPool(2), "".join, [[0, 1], [4], [3, 2]], **options)
+        assert len(batches) == 3 and list(batches) == ["ab", "e", "dc"]
+    """)
+
+
+def test_operators_are_described():
+    aliased("""
+        names = mx.operator.get_all_registered_operators()
+        assert "Convolution" in names and "_contrib_quantized_conv" not in names
+        assert mx.operator.get_operator_arguments("Activation")[:2] == (2, ["data", "act_type"])
+    """)
+
+
+def test_the_alias_needs_no_extra():
+    processes.run("""
+        import sys
+        sys.modules.update(dict.fromkeys(["PIL", "onnx", "mpi4py", "safetensors", "graphviz"]))
+        mx.alias_as_mxnet()
+        from mxnet import gluon, image
+        assert not {"numba", "cupy"} & set(sys.modules)
     """)
 
 

@@ -53,6 +53,7 @@ def work(home, side, *arguments):
         "PYTHONPATH": os.pathsep.join(map(str, (ROOT, home / "libraries"))),
         "DGLBACKEND": "mxnet",
         "MXNET_ENGINE_TYPE": "NaiveEngine",  # DGL's kernels race with its threaded one
+        "OMP_NUM_THREADS": "1",
         "MPLBACKEND": "agg",
         "MXNET_HOME": str(home / "data"),
         "MXNET_GLUON_REPO": (home / "data").as_uri(),  # so that nothing is downloaded

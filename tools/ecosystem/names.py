@@ -2,18 +2,18 @@
 
 import argparse
 import importlib
-import operator
 
 import ndgrad
 from ndgrad.compat.layout import mxnet_modules
 
 
 def exists(path, name):
+    outer, _, member = name.partition(".")
     try:
-        operator.attrgetter(name)(importlib.import_module(path))
+        found = getattr(importlib.import_module(path), outer)
     except (AttributeError, ImportError):
         return False
-    return True
+    return not member or hasattr(found, member) or member in getattr(found, "__annotations__", ())
 
 
 def walk():

@@ -59,7 +59,8 @@ def home_of(value, places):
         module, name = place
         around = f"{definer}.".startswith(f"{module}.")
         renamed = name != getattr(value, "__name__", name)
-        return module == "mxnet", renamed, not around, module.count("."), module != "mxnet.base"
+        is_last_resort = module == "mxnet" or "fallback" in module
+        return is_last_resort, renamed, not around, module.count("."), module != "mxnet.base"
 
     return min(places, key=rank)
 

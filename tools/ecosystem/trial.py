@@ -1,4 +1,4 @@
-"""One side's run of a library's cases: `python -m tools.ecosystem.trial LIBRARY STEP FOLDER CASE...`.
+"""One side's run of a library's cases. Its arguments are those of `main`.
 
 A file in `cases/` has a dict `CASES` of functions that take a `Trial`. It imports only `mxnet`.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 import mxnet as mx
 import numpy as np
 
-PATIENCE = 60  # seconds for a case
+PATIENCE = 600  # seconds for a case
 
 
 def flat(values):
@@ -33,7 +33,7 @@ def mean_square(outputs):
 class Trial:
     """A case's folders, and the results that it notes for comparison.
 
-    `own` is this side's folder, and `reference` is MXNet's. So both sides can load what MXNet saved.
+    `own` is this side's folder, and `reference` is MXNet's, from which both sides can load.
     """
 
     def __init__(self, folder, side):

@@ -80,6 +80,12 @@ def _operator_name(name: str) -> str:
     return FUNCTIONS[name].operator if name in FUNCTIONS else name
 
 
+def index_inputs(name: str) -> Sequence[int]:
+    """The positions of an operator's indices, which float16 would round."""
+    operator = OPERATORS.get(_operator_name(name))
+    return () if operator is None else operator.indices
+
+
 @functools.cache
 def _needs_one_dtype(name: str) -> bool:
     operator = OPERATORS.get(name)

@@ -84,8 +84,16 @@ def sampled_softmax(trial):
 
 def elmo(trial):
     net = nlp.model.ELMoBiLM("lstmpc", 8, [[1, 4], [2, 4]], 4, 262, 1, "relu", 6, 8, 12, 2, 8, 3, 3)
-    inputs = tokens(2, 5, 6), None, mx.nd.ones((2, 5))
-    trial.exercise(net, inputs, export=False)
+    characters, mask = tokens(2, 5, 6), mx.nd.ones((2, 5))
+
+    def predict():
+        return net(characters, net.begin_state(mx.nd.zeros, batch_size=2), mask)
+
+    net.initialize(mx.init.Xavier())
+    predict()
+    trial.share_weights(net)
+    trial.note("prediction", predict())
+    trial.train(net, lambda: mean_square(predict()))
 
 
 def translator(trial):
@@ -134,7 +142,7 @@ def beam_search(trial):
     trial.share_weights(decoder)
     inputs = [tokens(2), [mx.nd.zeros((2, 8))]]
     trial.note("eager", nlp.model.BeamSearchSampler(3, decoder, 3, max_length=5)(*inputs))
-    trial.note("top 1", nlp.model.SequenceSampler(2, decoder, 3, 5, top_k=1)(*inputs))
+    trial.note("top 1", nlp.model.SequenceSampler(2, decoder, 3, 5, top_k=1)(*inputs)[0])
     hybrid = nlp.model.HybridBeamSearchSampler(2, 3, decoder, 3, max_length=5, vocab_size=WORDS)
     trial.note("while_loop", hybrid(*inputs))
 

@@ -3,7 +3,6 @@
 import functools
 
 import gluonts.mx as ts
-import mxnet as mx
 import numpy as np
 from gluonts.dataset.common import ListDataset
 from gluonts.model.predictor import Predictor
@@ -63,7 +62,12 @@ CASES = {
         distr_output=ts.distribution.NegativeBinomialOutput(),
     ),
     "DeepState": case(
-        ts.DeepStateEstimator, exports=False, **SMALL, use_feat_static_cat=False, cardinality=[1], past_length=6
+        ts.DeepStateEstimator,
+        exports=False,
+        **SMALL,
+        use_feat_static_cat=False,
+        cardinality=[1],
+        past_length=6,
     ),
     "DeepVAR": case(ts.DeepVAREstimator, **SMALL, target_dim=2, rank=1, shape=(2,)),
     "DeepFactor": case(ts.DeepFactorEstimator, freq="D", num_hidden_global=6, num_factors=2),
@@ -71,10 +75,17 @@ CASES = {
         ts.SimpleFeedForwardEstimator, sampling=False, is_random=False, exports=False
     ),
     "Transformer": case(ts.TransformerEstimator, freq="D", model_dim=8, num_heads=2),
-    "MQCNN": case(ts.MQCNNEstimator, exports=False, freq="D", channels_seq=[4, 4, 4], is_random=False),
+    "MQCNN": case(
+        ts.MQCNNEstimator, exports=False, freq="D", channels_seq=[4, 4, 4], is_random=False
+    ),
     "NBEATS": case(ts.NBEATSEstimator, freq="D", num_stacks=2, widths=[8], is_random=False),
     "TFT": case(
-        ts.TemporalFusionTransformerEstimator, exports=False, freq="D", hidden_dim=8, num_heads=2, is_random=False
+        ts.TemporalFusionTransformerEstimator,
+        exports=False,
+        freq="D",
+        hidden_dim=8,
+        num_heads=2,
+        is_random=False,
     ),
     "LSTNet": case(
         ts.LSTNetEstimator,
