@@ -60,6 +60,10 @@ def _check(root: Path) -> None:
 
 
 def _inspect(path: str) -> None:
+    if path.lower().endswith(".json"):
+        for line in import_late("ndgrad.graph.report").report(path):
+            print(_printable(line))
+        return
     arrays = mx.nd.load(path)
     rows = [("name", "shape", "dtype", "storage", "norm")]
     for name, array in arrays.items() if isinstance(arrays, dict) else enumerate(arrays):
@@ -94,7 +98,7 @@ def _command() -> None:
     run.add_argument("arguments", nargs=argparse.REMAINDER)
     check = commands.add_parser("check", help="list what a project uses that we lack or changed")
     check.add_argument("path", type=Path, help="a folder, or one source or model file")
-    commands.add_parser("inspect", help="list the arrays in a checkpoint").add_argument("file")
+    commands.add_parser("inspect", help="describe a checkpoint or symbol file").add_argument("file")
     export = commands.add_parser("export", help="write an exported model or a checkpoint as ONNX")
     export.add_argument("symbol", help="the graph: NAME-symbol.json")
     export.add_argument("params", help="its weights: NAME-0000.params")
