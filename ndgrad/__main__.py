@@ -1,4 +1,4 @@
-"""The command line: `python -m ndgrad run`, `check`, `inspect`, `export`, `info` and `warm`."""
+"""The command line: `python -m ndgrad run`, `check`, `inspect`, `export`, `pack`, and more."""
 
 from __future__ import annotations
 
@@ -75,6 +75,15 @@ def _inspect(path: str) -> None:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
+def _pack(args: argparse.Namespace) -> None:
+    count, classes = import_late("ndgrad.image.packing").pack_folder(
+        args.folder, args.prefix, args.list, args.resize, args.quality, args.shuffle
+    )
+    for label, name in enumerate(classes):
+        print(f"{label}\t{_printable(name)}")
+    print(f"packed {count} images")
+
+
 def _info() -> None:
     print(f"ndgrad {mx.__version__}, Python {platform.python_version()}, {platform.platform()}")
     providers = metadata.packages_distributions()
@@ -114,6 +123,13 @@ def _command() -> None:
     export.add_argument(
         "--dtype", action="append", default=[], metavar="[INPUT=]DTYPE", help="by default float32"
     )
+    pack = commands.add_parser("pack", help="write a folder of images as a record file")
+    pack.add_argument("folder", help="with a folder for each class, unless --list is given")
+    pack.add_argument("prefix", help="of PREFIX.rec, PREFIX.idx and, without --list, PREFIX.lst")
+    pack.add_argument("--list", help="a file whose lines have an id, labels and a path in FOLDER")
+    pack.add_argument("--resize", type=int, default=0, help="the length of each shorter side")
+    pack.add_argument("--quality", type=int, default=95, help="of images that are encoded anew")
+    pack.add_argument("--shuffle", action="store_true", help="mix the order, alike on each run")
     commands.add_parser("info", help="show versions, threads, devices and kernel tiers")
     commands.add_parser("warm", help="compile the CPU kernels now, and not at their first use")
     args = parser.parse_args()
@@ -134,6 +150,8 @@ def _command() -> None:
             elif args.command == "export":
                 files = args.symbol, args.params, args.output
                 print(import_late("ndgrad.onnx.command").export(*files, args.shape, args.dtype))
+            elif args.command == "pack":
+                _pack(args)
             else:
                 _inspect(args.file)
         except mx.MXNetError as error:
