@@ -79,6 +79,10 @@ def _segments() -> None:
     _both_ways(lambda table: nd.embedding_bag(ids, nd.arange(9), table), x)
     nd.sparse.sddmm(nd.eye(8).tostype("csr"), x, x)[ids, ids]
     nd.topk_dot(x, x, 2)
+    hashed = nn.HashEmbedding(4)
+    hashed.initialize()
+    with autograd.train_mode():
+        hashed(ids)
 
 
 def _optimizers() -> None:
