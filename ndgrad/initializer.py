@@ -19,10 +19,12 @@ from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import InvalidValueError, UnsupportedError, naming
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
+from ndgrad.operator.nn import flat_weights
 
 __all__ = [
-    "Bilinear", "Constant", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu", "Mixed",
-    "Normal", "One", "Orthogonal", "Uniform", "Xavier", "Zero", "alias", "create", "register",
+    "Bilinear", "Constant", "FusedRNN", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu",
+    "Mixed", "Normal", "One", "Orthogonal", "Uniform", "Xavier", "Zero", "alias", "create",
+    "register",
 ]  # fmt: skip
 
 InitializerLike: TypeAlias = str | Mapping[str, object] | Callable[..., None] | None
@@ -115,6 +117,8 @@ class Initializer:
 
     def __call__(self, desc: str, arr: NDArray) -> None:
         if own := getattr(desc, "attrs", {}).get("__init__"):
+            if isinstance(desc, InitDesc) and desc.global_init is None:
+                desc.global_init = self
             fill(create(own), desc, arr)
         elif desc.endswith("weight"):
             self._init_weight(desc, arr)
@@ -306,6 +310,41 @@ class LSTMBias(Initializer):
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
         _assign(name, arr, np.repeat([0, self.forget_bias, 0, 0], len(arr) // 4))
+
+
+@register
+class FusedRNN(Initializer):
+    """For `RNN`'s flat parameters: each gate's piece by `init`, or by the model's initializer.
+
+    The biases of an LSTM's forget gates get `forget_bias`.
+    """
+
+    def __init__(
+        self,
+        init: InitializerLike,
+        num_hidden: int,
+        num_layers: int,
+        mode: str,
+        bidirectional: bool = False,
+        forget_bias: float = 1.0,
+    ) -> None:
+        self._init = None if init is None else create(init)
+        sizes = {"num_hidden": num_hidden, "num_layers": num_layers, "mode": mode}
+        described = self._init and self._init.dumps()
+        super().__init__(
+            init=described, **sizes, bidirectional=bidirectional, forget_bias=forget_bias
+        )
+        self._design, self._forget_bias = (mode, num_hidden, num_layers, bidirectional), forget_bias
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        init = self._init or getattr(name, "global_init", None) or Uniform()
+        with naming(f"initializing {name}"):
+            spans = flat_weights.spans(*self._design, arr.size)
+        for piece, (part, shape) in spans.items():
+            if piece.endswith("_f_bias"):
+                arr[part] = self._forget_bias
+            else:
+                init(InitDesc(piece), arr[part].reshape(shape))
 
 
 class Load:
