@@ -41,6 +41,8 @@ class HybridConcurrent(HybridSequential, Concurrent):
     ) -> None:
         Concurrent.__init__(self, axis, prefix, params)
 
+    forward = HybridSequential.forward
+
     def hybrid_forward(self, F: ModuleType, x: NDArray, *args: NDArray) -> NDArray:
         joined: NDArray = F.concat(*(block(x, *args) for block in self), dim=self.axis)
         return joined
