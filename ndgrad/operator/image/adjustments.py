@@ -55,7 +55,7 @@ def saturation(xp: Xp, x: Buffer, factor: Amount) -> Adjusted:
 
 
 def lighting(xp: Xp, x: Buffer, alpha: Amount) -> Adjusted:
-    shift = (COLOUR_AXES * COLOUR_SPREADS) @ alpha
+    shift = np.tile((COLOUR_AXES * COLOUR_SPREADS) @ alpha, (x.shape[-2], 1))  # a whole row
     return Adjusted(x if x.shape[-1] == 1 else x + _constant(xp, shift, x), lambda dy: dy)
 
 
@@ -69,7 +69,7 @@ class _Wheel(NamedTuple):
 
 
 def _wheel(xp: Xp, x: Buffer) -> _Wheel:
-    red, green, blue = (x[..., i] for i in range(3))
+    red, green, blue = (xp.ascontiguousarray(x[..., i]) for i in range(3))
     top = xp.maximum(xp.maximum(red, green), blue)
     chroma = top - xp.minimum(xp.minimum(red, green), blue)
     is_red, is_green = red == top, green == top
@@ -80,7 +80,8 @@ def _wheel(xp: Xp, x: Buffer) -> _Wheel:
 
 def _phases(xp: Xp, hue: Buffer) -> Buffer:
     """How far each channel's own hue is, in sixths of a turn from -3 to 3."""
-    phases = xp.stack([hue - own for own in (0, 2, 4)], axis=-1)
+    # Plane by plane in memory, which spares later steps an inner loop of three.
+    phases = xp.moveaxis(xp.stack([hue - own for own in (0, 2, 4)]), 0, -1)
     return xp.subtract(phases, 6 * xp.rint(phases / 6))
 
 

@@ -31,10 +31,8 @@ class Taps(NamedTuple):
     sources: Buffer
     weights: Buffer
 
-    def window(self, start: int, size: int, offset: int = 0) -> Taps:
-        """For a part of the new axis, with the old one starting at `offset`."""
-        part = slice(start, start + size)
-        return Taps(self.sources[part] + offset, self.weights[part])
+    def window(self, start: int, size: int) -> Taps:
+        return Taps(self.sources[start : start + size], self.weights[start : start + size])
 
 
 def chosen_interpolation(interp: int, sizes: Sequence[int] = ()) -> int:
