@@ -7,6 +7,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -16,28 +17,55 @@ from benchmarks.extras import copy_bandwidth
 from benchmarks.rows import ROWS
 
 ROOT = Path(__file__).parent.parent
-PEERS = {"torch": ["torch==2.13.0", "numpy"], "mxnet": ["mxnet==1.9.1", "numpy==1.23.5"]}
-NAMES = {"ndgrad": "ndgrad", "torch": "PyTorch", "mxnet": "MXNet"}
+# Each peer's title, and its environment. Its rows are in `in_<peer>.py`.
+PEERS = {
+    "torch": ("PyTorch", "torch"),
+    "mxnet": ("MXNet", "mxnet"),
+    "compile": ("torch.compile", "torch"),
+    "jax": ("JAX", "jax"),
+    "onnxruntime": ("ONNX Runtime", "onnxruntime"),
+    "fbgemm": ("FBGEMM", "fbgemm"),
+    "baseline": ("ndgrad's baseline", None),  # another way to do the row's work in ndgrad
+}
+PACKAGES = {
+    "torch": ["torch==2.13.0", "numpy"],
+    "mxnet": ["mxnet==1.9.1", "numpy==1.23.5"],
+    "jax": ["jax==0.10.2"],
+    "onnxruntime": ["onnxruntime==1.32.0", "onnx"],
+    "fbgemm": ["torch==2.13.0", "numpy", "fbgemm-gpu-cpu==1.8.0"],
+}
+ON_A_CARD = "ndgrad", "baseline", "torch", "compile"
+NAMES = {"ndgrad": "ndgrad"} | {peer: title for peer, (title, _) in PEERS.items()}
 
 
 def peer_python(peer):
     """The interpreter of a peer's own environment, which is made on first use."""
-    folder = ROOT / ".peers" / peer
+    if (name := PEERS[peer][1]) is None:
+        return sys.executable
+    folder = ROOT / ".peers" / name
     python = folder / "bin/python"
     if not (folder / "ready").exists():
-        print(f"installing {' '.join(PEERS[peer])} in {folder}", file=sys.stderr)
+        print(f"installing {' '.join(PACKAGES[name])} in {folder}", file=sys.stderr)
         # MXNet's NumPy has no build for a later Python.
-        base = "python3.11" if peer == "mxnet" else sys.executable
+        base = "python3.11" if name == "mxnet" else sys.executable
         subprocess.run([base, "-m", "venv", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *PEERS[peer]], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *PACKAGES[name]], check=True)
         (folder / "ready").touch()
     return python
 
 
-def start(python, framework, name, args):
+def pythons_for(name, args):
+    """The interpreter of ndgrad, and of each of the row's peers that was asked for."""
+    peers = [peer for peer in ROWS[name].peers if peer in args.peers]
+    if args.ctx == "gpu":
+        return {key: sys.executable for key in ("ndgrad", *peers) if key in ON_A_CARD}
+    return {"ndgrad": sys.executable} | {peer: peer_python(peer) for peer in peers}
+
+
+def start(python, framework, name, args, **variables):
     options = framework, name, args.ctx, str(args.scale), str(args.odd)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    environment = os.environ | {"MXNET_STORAGE_FALLBACK_LOG_VERBOSE": "0"}
+    environment = os.environ | {"MXNET_STORAGE_FALLBACK_LOG_VERBOSE": "0", **variables}
     command = [python, "-m", "benchmarks.worker", *options]
     return subprocess.Popen(command, cwd=ROOT, env=environment, **pipes)
 
@@ -63,17 +91,34 @@ def measure(name, pythons, args):
     return {key: each | {"time": statistics.median(each["times"])} for key, each in found.items()}
 
 
+def first_results(name, pythons, args):
+    """By framework, the seconds until the row's first results, from empty caches."""
+    seconds = {}
+    for framework, python in pythons.items():
+        with tempfile.TemporaryDirectory() as cache:
+            empty = {"NUMBA_CACHE_DIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
+            found = start(python, framework, name, args, **empty).communicate()[0]
+        seconds[NAMES[framework]] = f"{json.loads(found)['first']:.1f} s" if found else "failed"
+    return seconds
+
+
 def agrees(ours, theirs):
     pairs = zip(ours["samples"], theirs["samples"], strict=True)
     return all(np.allclose(a, b, rtol=2e-3, atol=1e-4 * np.abs(b).max()) for a, b in pairs)
 
 
+def milliseconds(found):
+    return f"{found['time'] * 1e3:.{3 if found['time'] < 1e-3 else 2}f}"
+
+
 def report(name, found, frameworks, bandwidth, has_target):
-    """The row's cells, and its speed-up over the faster peer."""
+    """The row's cells, and its speed-up over the fastest peer."""
     row, ours = ROWS[name], found["ndgrad"]
-    speedup = min(each["time"] for key, each in found.items() if key != "ndgrad") / ours["time"]
-    cells = [f"{found[key]['time'] * 1e3:.2f}" if key in found else "failed" for key in frameworks]
-    cells.append(f"{speedup:.2f}×")
+    peers = sorted(found.keys() - {"ndgrad"}, key=lambda key: found[key]["time"])
+    speedup = found[peers[0]]["time"] / ours["time"]
+    fastest, *others = (f"{NAMES[key]} {milliseconds(found[key])}" for key in peers)
+    others += [f"{NAMES[key]} failed" for key in frameworks if key not in found]
+    cells = [milliseconds(ours), fastest, ", ".join(others), f"{speedup:.2f}×"]
     cells.append(
         f"{row.target}×{' missed' * (speedup < row.target)}" if row.target and has_target else ""
     )
@@ -94,7 +139,7 @@ def draw(speedups, path):
     axes.barh(names, [speedups[name] - 1 for name in names], left=1, color="#4878a8")
     targets = [ROWS[name].target or np.nan for name in names]
     axes.plot(targets, names, "k|", markersize=12, label="target")
-    axes.set(xscale="log", xlabel="speed-up over the faster peer (left of 1× is a loss)")
+    axes.set(xscale="log", xlabel="speed-up over the fastest peer (left of 1× is a loss)")
     axes.set_xticks([0.5, 1, 2, 4, 8, 16], ["0.5×", "1×", "2×", "4×", "8×", "16×"])
     axes.minorticks_off()
     axes.legend()
@@ -111,6 +156,7 @@ def main():
     add("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
     add("--rounds", type=int, help="default 9; on a GPU, 3")
     add("--seconds", type=float, default=0.3, help="for each framework in a round")
+    add("--first", action="store_true", help="time the first results instead, from empty caches")
     add("--chart", type=Path, metavar="FILE.png")
     args = parser.parse_args()
     if unknown := set(args.rows) - set(ROWS):
@@ -120,15 +166,20 @@ def main():
         args.scale or (16 if on_card else 1),
         args.rounds or (3 if on_card else 9),
     )
-    peers = {"torch": sys.executable} if on_card else {p: peer_python(p) for p in args.peers}
-    pythons, bandwidth = {"ndgrad": sys.executable, **peers}, copy_bandwidth(args.ctx)
+    names = [name for name in args.rows or ROWS if len(pythons_for(name, args)) > 1]
+    if args.first:
+        for name in names:
+            print(name, first_results(name, pythons_for(name, args), args), flush=True)
+        return
+    bandwidth = copy_bandwidth(args.ctx)
 
     print(f"Copy bandwidth, read plus written: {bandwidth / 1e9:.0f} GB/s\n")
-    titles = ["Row", *(f"{NAMES[key]}, ms" for key in pythons), "Speed-up", "Target"]
+    titles = ["Row", "ndgrad, ms", "Fastest peer, ms", "Other peers, ms", "Speed-up", "Target"]
     titles += ["Of copy bandwidth", "Peak host MB, ndgrad / PyTorch", "Results"]
     print(f"| {' | '.join(titles)} |\n|---|{'--:|' * (len(titles) - 2)}---|")
     speedups = {}
-    for name in args.rows or ROWS:
+    for name in names:
+        pythons = pythons_for(name, args)
         found = measure(name, pythons, args)
         cells, speedups[name] = report(name, found, pythons, bandwidth, not on_card)
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -3,12 +3,17 @@
 A function takes the row's inputs and returns a step. A step returns the arrays to compare.
 """
 
+import functools
+
 import mxnet as mx
 from mxnet import autograd, gluon, nd
 from mxnet.gluon import nn
 
+from benchmarks.rows import mobilenet_strides
+
 NDGRAD = mx.__name__ == "ndgrad"
 wait = nd.waitall
+jit = mx.jit if NDGRAD else lambda step: step
 
 
 def prepare(device):
@@ -149,24 +154,30 @@ def adam_dense(w, grad):
     return lambda: [update(0, grad, w) or w]
 
 
-def training(net, criterion, x, y, values):
+def hybridized(net, compiled=True):
+    """MXNet always runs at its best. ndgrad compiles only in the rows that are about that."""
     net.initialize()
-    net.hybridize(static_alloc=True, static_shape=True)
+    net.hybridize(compiled or not NDGRAD, static_alloc=True, static_shape=True)
+    return net
+
+
+def training(net, criterion, x, y, values, rule=("sgd", {"momentum": 0.9}), compiled=False):
+    hybridized(net, compiled)
     x, y = nd.array(x), nd.array(y)
     net(x)
     params = [p for name, p in net.collect_params().items() if name.endswith(("weight", "bias"))]
     for param, value in zip(params, values, strict=True):
         param.set_data(nd.array(value))
-    trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 1e-3, "momentum": 0.9})
+    trainer = gluon.Trainer(net.collect_params(), rule[0], {"learning_rate": 1e-3, **rule[1]})
 
-    def step():
+    def step(x, y):
         with autograd.record():
             loss = criterion(net(x), y)
         loss.backward()
         trainer.step(loss.size)
         return [loss]
 
-    return step
+    return functools.partial(jit(step) if compiled else step, x, y)
 
 
 def stack(*layers):
@@ -214,9 +225,9 @@ def transformer_step(x, y, *values):
     return training(Transformer(x.shape[2]), gluon.loss.L2Loss(), x, y, values)
 
 
-def normalized_convolution(weight, stride):
+def normalized_convolution(weight, stride, groups=1):
     init, size = mx.init.Constant(nd.array(weight)), weight.shape[2]
-    options = {"use_bias": False, "weight_initializer": init}
+    options = {"groups": groups, "use_bias": False, "weight_initializer": init}
     return stack(nn.Conv2D(len(weight), size, stride, size // 2, **options), nn.BatchNorm())
 
 
@@ -233,15 +244,19 @@ class Residual(gluon.HybridBlock):
         return F.relu(self.second(F.relu(self.first(x))) + self.skip(x))
 
 
-def resnet18(x, *weights):
+def resnet18(x, *weights, compiled=False):
     x, weights = nd.array(x), iter(weights)
     net = stack(
         normalized_convolution(next(weights), 2), nn.Activation("relu"), nn.MaxPool2D(3, 2, 1)
     )
-    net.add(*(Residual(weights) for _ in range(8)), nn.GlobalAvgPool2D())
-    net.add(nn.Dense(1000, weight_initializer=mx.init.Constant(nd.array(next(weights)))))
-    net.initialize()
-    net.hybridize(static_alloc=True, static_shape=True)
+    net.add(*(Residual(weights) for _ in range(8)))
+    return classifying(net, x, next(weights), compiled)
+
+
+def classifying(net, x, weight, compiled=True):
+    init = mx.init.Constant(nd.array(weight))
+    net.add(nn.GlobalAvgPool2D(), nn.Dense(1000, weight_initializer=init))
+    hybridized(net, compiled)
     return lambda: [net(x)]
 
 
@@ -251,3 +266,86 @@ def binary_dense(x, weight):
         return lambda: [nd.dot(x, weight, transpose_b=True)]
     packed = nd.binarize_pack(weight)
     return lambda: [nd.binary_dense(nd.binarize_pack(x), packed)]
+
+
+class Formula(gluon.HybridBlock):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def hybrid_forward(self, F, x, *others):
+        return self.function(F, x, *others)
+
+
+def fused(function, x, head, *others):
+    block, others = hybridized(Formula(function)), [nd.array(each) for each in others]
+    return both_ways(lambda x: block(x, *others), x, head)
+
+
+def fused_gate(x, head, bias, z):
+    def gate(F, x, bias, z):
+        u = F.broadcast_add(x, bias)
+        return 0.5 * u * (1 + F.tanh(0.7978845608 * (u + 0.044715 * u * u * u))) * z
+
+    return fused(gate, x, head, bias[None], z)
+
+
+def fused_rms(x, head, gain):
+    def rms(F, x, gain):
+        scale = F.rsqrt(F.mean(F.square(x), axis=1, keepdims=True) + 1e-6)
+        return F.broadcast_mul(F.broadcast_mul(x, scale), gain)
+
+    return fused(rms, x, head, gain[None])
+
+
+def fused_l2_relu(x, head):
+    return fused(lambda F, x: F.relu(F.L2Normalization(x)) * 20, x, head)
+
+
+def fused_small(x, head, w):
+    def chain(F, x, w):
+        y = x
+        for _ in range(100):
+            y = F.tanh(y * w + x)
+        return y
+
+    return jit(fused(chain, x, head, w * 0.3))
+
+
+def gluon_mlp(x, y, *values):
+    net = stack(*(nn.Dense(len(weight), "relu") for weight in values[:6:2]), nn.Dense(10))
+    return training(net, gluon.loss.SoftmaxCrossEntropyLoss(), x, y, values, ("adam", {}), True)
+
+
+class Unrolled(gluon.HybridBlock):
+    """An LSTM cell, written out, over all the steps. It gives the last output."""
+
+    def __init__(self, steps, width):
+        super().__init__()
+        self.steps, self.i2h, self.h2h = steps, nn.Dense(4 * width), nn.Dense(4 * width)
+
+    def hybrid_forward(self, F, x):
+        steps = F.split(x, self.steps, axis=0, squeeze_axis=True)
+        h = c = F.zeros_like(steps[0])
+        for t in range(self.steps):
+            i, f, g, o = F.split(self.i2h(steps[t]) + self.h2h(h), 4, axis=1)
+            c = F.sigmoid(f) * c + F.sigmoid(i) * F.tanh(g)
+            h = F.sigmoid(o) * F.tanh(c)
+        return h
+
+
+def gluon_cell(x, y, *values):
+    net = Unrolled(len(x), x.shape[2])
+    return training(net, gluon.loss.L2Loss(), x, y, values, ("sgd", {}), True)
+
+
+def mobilenet_b1(x, *weights):
+    net = stack()
+    for weight, stride in zip(weights[:-1], mobilenet_strides(), strict=True):
+        groups = len(weight) if weight.shape[1] == 1 else 1
+        net.add(normalized_convolution(weight, stride, groups), nn.Activation("relu"))
+    return classifying(net, nd.array(x), weights[-1])
+
+
+def resnet18_b1(*inputs):
+    return resnet18(*inputs, compiled=True)

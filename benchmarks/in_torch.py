@@ -1,7 +1,16 @@
-"""Each row in eager PyTorch, in its fastest form. The conventions are those of `in_mxnet`."""
+"""Each row in PyTorch, in its fastest form. The conventions are those of `in_mxnet`.
+
+It runs eagerly, unless `in_compile` has set `compiled` to `torch.compile`.
+"""
 
 import torch
 from torch.nn import functional as F
+
+from benchmarks.rows import mobilenet_strides
+
+
+def compiled(function):
+    return function
 
 
 def prepare(device):
@@ -25,7 +34,7 @@ def variable(values):
 
 
 def both_ways(function, x, head, *others):
-    x, head = variable(x), torch.tensor(head)
+    x, head, function = variable(x), torch.tensor(head), compiled(function)
 
     def step():
         for each in (x, *others):
@@ -38,8 +47,8 @@ def both_ways(function, x, head, *others):
 
 
 def norm_all(x):
-    x = torch.tensor(x)
-    return lambda: [torch.linalg.vector_norm(x)]
+    x, norm = torch.tensor(x), compiled(lambda x: torch.linalg.vector_norm(x))
+    return lambda: [norm(x)]
 
 
 def norm_axis(*inputs):
@@ -79,8 +88,8 @@ def layer_norm(x, head, gamma, beta):
     return both_ways(lambda x: F.layer_norm(x, gamma.shape, gamma, beta), x, head)
 
 
-def small_ops(x, head, w):
-    w = variable(w * 0.3)
+def small_ops(x, head, w, learnt=True):
+    w = torch.tensor(w * 0.3, requires_grad=learnt)
 
     def chain(x):
         y = x
@@ -108,6 +117,8 @@ def csr_dot(data, indices, indptr, shape, dense):
 
 
 def stepping(optimizer, losses, before_update=lambda: None):
+    losses = compiled(losses)
+
     def step():
         optimizer.zero_grad()
         loss = losses()
@@ -149,7 +160,7 @@ def embedding_step(users, items, target, *tables):
 def adam_dense(w, grad):
     w = variable(w)
     w.grad, optimizer = torch.tensor(grad), torch.optim.Adam([w], 1e-3, fused=True)
-    return lambda: [optimizer.step() or w]
+    return lambda: [optimizer.step() or w]  # one fused kernel already
 
 
 def training(params, losses):
@@ -204,30 +215,106 @@ def transformer_step(x, y, *values):
     return training([*p, *first.parameters(), *second.parameters()], losses)
 
 
-def resnet18(x, *weights):
+def classifying(features, x, *weights):
+    """`features(x, kernels, convolve)` is the network before its pooling."""
     x, *kernels = (
         torch.tensor(a).to(memory_format=torch.channels_last) for a in (x, *weights[:-1])
     )
     dense, bias = torch.tensor(weights[-1]), torch.zeros(1000)
-    ones, zeros = torch.ones(512), torch.zeros(512)
+    statistics = {len(k): (torch.zeros(len(k)), torch.ones(len(k))) for k in kernels}
 
     def convolve(y, kernel, stride):
-        y, n = F.conv2d(y, kernel, None, stride, kernel.shape[2] // 2), len(kernel)
-        return F.batch_norm(y, zeros[:n], ones[:n], ones[:n], zeros[:n])
+        groups, (zeros, ones) = y.shape[1] // kernel.shape[1], statistics[len(kernel)]
+        y = F.conv2d(y, kernel, None, stride, kernel.shape[2] // 2, groups=groups)
+        return F.batch_norm(y, zeros, ones, ones, zeros)
 
-    @torch.inference_mode()
-    def step():
-        waiting = iter(kernels)
-        y = F.max_pool2d(convolve(x, next(waiting), 2).relu_(), 3, 2, 1)
-        for first in waiting:
-            stride = first.shape[0] // first.shape[1]
-            branch = convolve(convolve(y, first, stride).relu_(), next(waiting), 1)
-            y = branch.add_(convolve(y, next(waiting), 2) if stride == 2 else y).relu_()
-        return [F.linear(y.mean((2, 3)), dense, bias)]
+    class Net(torch.nn.Module):  # whose parameters the compiler may fold and pack
+        def __init__(self):
+            super().__init__()
+            self.kernels = torch.nn.ParameterList(kernels)
 
-    return step
+        def forward(self, x):
+            return F.linear(features(x, list(self.kernels), convolve).mean((2, 3)), dense, bias)
+
+    net = compiled(Net().eval())
+    return torch.no_grad()(lambda: [net(x)])
+
+
+def resnet18(*inputs):
+    def features(x, kernels, convolve):
+        y = F.max_pool2d(convolve(x, kernels.pop(0), 2).relu_(), 3, 2, 1)
+        while kernels:
+            stride = kernels[0].shape[0] // kernels[0].shape[1]
+            branch = convolve(convolve(y, kernels.pop(0), stride).relu_(), kernels.pop(0), 1)
+            y = branch.add_(convolve(y, kernels.pop(0), 2) if stride == 2 else y).relu_()
+        return y
+
+    return classifying(features, *inputs)
 
 
 def binary_dense(x, weight):
     x, weight = torch.tensor(x), torch.tensor(weight)
     return lambda: [x @ weight.T]  # the float product that it replaces
+
+
+def fused_gate(x, head, bias, z):
+    bias, z = torch.tensor(bias), torch.tensor(z)
+
+    def gate(x):
+        u = x + bias
+        return 0.5 * u * (1 + torch.tanh(0.7978845608 * (u + 0.044715 * u * u * u))) * z
+
+    return both_ways(gate, x, head)
+
+
+def fused_rms(x, head, gain):
+    gain = torch.tensor(gain)
+    return both_ways(lambda x: x * torch.rsqrt((x * x).mean(1, True) + 1e-6) * gain, x, head)
+
+
+def fused_l2_relu(*inputs):
+    return both_ways(lambda x: torch.relu(unit(1)(x)) * 20, *inputs)
+
+
+def fused_small(*inputs):
+    return small_ops(*inputs, learnt=False)
+
+
+def gluon_mlp(x, y, *values):
+    x, y, p = torch.tensor(x), torch.tensor(y), [variable(value) for value in values]
+
+    def losses():
+        hidden = x
+        for at in (0, 2, 4):
+            hidden = F.linear(hidden, *p[at : at + 2]).relu_()
+        return F.cross_entropy(F.linear(hidden, *p[6:]), y, reduction="none")
+
+    return stepping(torch.optim.Adam(p, 1e-3, fused=True), losses)
+
+
+def gluon_cell(x, y, *values):
+    x, y, p = torch.tensor(x), torch.tensor(y), [variable(value) for value in values]
+
+    def losses():
+        h = c = torch.zeros_like(y)
+        for step in x:
+            i, f, g, o = (F.linear(step, *p[:2]) + F.linear(h, *p[2:])).chunk(4, 1)
+            c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+            h = o.sigmoid() * c.tanh()
+        return (h - y).square().mean(1) / 2
+
+    return stepping(torch.optim.SGD(p, 1e-3, fused=True), losses)
+
+
+def mobilenet_b1(*inputs):
+    strides = mobilenet_strides()
+
+    def features(y, kernels, convolve):
+        for kernel, stride in zip(kernels, strides, strict=True):
+            y = convolve(y, kernel, stride).relu_()
+        return y
+
+    return classifying(features, *inputs)
+
+
+resnet18_b1 = resnet18

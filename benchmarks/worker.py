@@ -12,6 +12,8 @@ import numpy as np
 
 from benchmarks.rows import ROWS
 
+SHARES = {"ndgrad": "mxnet", "baseline": "mxnet", "fbgemm": "torch"}  # whose API each has
+
 
 def megabytes(field):
     status = Path("/proc/self/status")
@@ -36,9 +38,17 @@ def sizes(scale, odd):
 
 
 def load(framework):
-    if framework == "ndgrad":
+    """The module that prepares a framework, waits for it and reads its arrays."""
+    if framework in ("ndgrad", "baseline"):
         importlib.import_module("ndgrad").alias_as_mxnet()
-    return importlib.import_module(f"benchmarks.in_{'torch' if framework == 'torch' else 'mxnet'}")
+    return importlib.import_module(f"benchmarks.in_{SHARES.get(framework, framework)}")
+
+
+def written_in(framework, name):
+    """A row of `<topic>_rows.py` is written in `<topic>_in_<framework>.py`."""
+    topic = ROWS[name].inputs.__module__.removesuffix("rows")
+    module = load(framework) if topic == "benchmarks." else None
+    return getattr(module or importlib.import_module(f"{topic}in_{framework}"), name)
 
 
 def main(framework, name, device, scale, odd):
@@ -46,16 +56,20 @@ def main(framework, name, device, scale, odd):
     api.prepare(device)
     baseline = megabytes("VmRSS")
     inputs = ROWS[name].inputs(sizes(float(scale), odd == "True"))
-    step, first_bytes = getattr(api, name)(*inputs), inputs[0].nbytes
+    start = time.perf_counter()
+    step, first_bytes = written_in(framework, name)(*inputs), inputs[0].nbytes
     del inputs
-    for _ in range(3):  # a training row's third loss depends on its updates
+    for count in range(3):  # a training row's third loss depends on its updates
         results = step()
         api.wait()
+        if not count:
+            first = time.perf_counter() - start
     peak = megabytes("VmHWM") - baseline
     flat = [api.to_numpy(result).ravel() for result in results]
     samples = [x[np.linspace(0, x.size - 1, 200).astype(int)].tolist() for x in flat]
     del results, flat
-    print(json.dumps({"samples": samples, "bytes": first_bytes, "peak": peak}), flush=True)
+    report = {"samples": samples, "bytes": first_bytes, "peak": peak, "first": first}
+    print(json.dumps(report), flush=True)
     for line in sys.stdin:
         print(median_seconds(step, api.wait, float(line)), flush=True)
 
