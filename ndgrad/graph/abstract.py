@@ -19,7 +19,7 @@ from ndgrad.operator.dispatch import ForwardCall
 from ndgrad.operator.hooks import Call, hooked
 
 _REFUSALS: tuple[type[Exception], ...] = (*INPUT_ERRORS, MXNetError)
-_TRIAL_RANKS, _TRIAL_SIZE = (2, 4, 3, 1, 5), 24
+_TRIAL_RANKS, _TRIAL_SIZE = (2, 4, 3, 1, 5), 96
 
 
 class Undetermined(Exception):
@@ -113,7 +113,7 @@ def evaluate(
 def evaluate_without_shapes(function: Callable[..., Any], inputs: Sequence[Known]) -> Outcome:
     """The outcome for the first of some plain shapes that `function` accepts."""
     for rank in _TRIAL_RANKS:
-        trial = [Known((_TRIAL_SIZE,) * rank, known.dtype) for known in inputs]
+        trial = [known._replace(shape=(_TRIAL_SIZE,) * rank) for known in inputs]
         outcome = evaluate(function, trial, [position > 0 for position in range(len(trial))])
         if isinstance(outcome.error, TypeError):  # it may lack the attributes that size its weights
             outcome = evaluate(function, trial, [False] * len(trial))

@@ -34,6 +34,7 @@ class FunctionOp(NamedOp):
     def __init__(self, name: str, function: Function) -> None:
         self.name, self.function, self.schema = name, function.call, function.schema
         self.operator: Operator | None = OPERATORS.get(function.operator)
+        self._texts = {key for key, note in self.function.__annotations__.items() if note == "str"}
         self.entry = catalogue().get(name)
         self._count, self._names = conventions.output_count(name), conventions.output_names(name)
 
@@ -41,7 +42,7 @@ class FunctionOp(NamedOp):
         defaults, attributes = self.schema.attributes, {}
         for key, value in given.items():
             default, value = defaults.get(key), as_literal(value)
-            if isinstance(value, str) and (value == "None" or not isinstance(default, str)):
+            if isinstance(value, str) and (value == "None" or key not in self._texts):
                 value = parse(value)
             if key in ("ctx", self.counter):
                 continue  # a graph runs where it is bound, and its edges can be counted

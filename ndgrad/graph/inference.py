@@ -95,13 +95,13 @@ class Inference:
         run = functools.partial(self._remembered, evaluate, node)
         return shapes.refine(node, inputs, results, run)
 
-    def _result_dtypes(self, node: Node, dtypes: Sequence[DType | None]) -> list[DType | None]:
-        outcome = self._remembered(evaluate_without_shapes, node, [Known(None, x) for x in dtypes])
+    def _result_dtypes(self, node: Node, inputs: Sequence[Known]) -> list[DType | None]:
+        outcome = self._remembered(evaluate_without_shapes, node, inputs)
         if outcome.results is not None and len(outcome.results) == node.num_outputs:
             return [known.dtype for known in outcome.results]
-        if isinstance(outcome.error, TypeError):
+        if isinstance(outcome.error, TypeError) and "dtype" in str(outcome.error):
             raise outcome.error
-        usual = _named_dtype(node) or next((dtypes[i] for i in _data_positions(node)), FLOAT32)
+        usual = _named_dtype(node) or next((inputs[i].dtype for i in _data_positions(node)), FLOAT32)
         return [usual] * node.num_outputs
 
     def _dtype_rule(self, node: Node, inputs: list[Known], results: list[Known]) -> list[Known]:
@@ -120,7 +120,8 @@ class Inference:
             if not shared:
                 return [*inputs, Known(dtype=wanted), *results[1:]]
             dtypes = [x or _companion(node, i, i in data, shared) for i, x in enumerate(dtypes)]
-        found = self._result_dtypes(node, [x or FLOAT32 for x in dtypes])
+        pairs = zip(dtypes, inputs, strict=True)
+        found = self._result_dtypes(node, [Known(None, x or FLOAT32, y.stype) for x, y in pairs])
         return [Known(dtype=x) for x in (*dtypes, *found)]
 
     def _keeps_dtype(self, node: Node) -> bool:

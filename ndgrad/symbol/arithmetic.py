@@ -36,7 +36,15 @@ def _truth(name: str, test: Mixed) -> Mixed:
 maximum = _mixed("maximum", "maximum", max)
 minimum = _mixed("minimum", "minimum", min)
 hypot = _mixed("hypot", "hypot", math.hypot)  # type: ignore[arg-type]
-power = pow = _mixed("power", "power", operator.pow)
+
+
+def power(base: Symbol | float, exp: Symbol | float) -> Any:
+    """`base ** exp`, for symbols or numbers."""
+    return base**exp
+
+
+pow = power
+
 
 # MXNet has these in `nd` alone. They are here so that a block that uses them can be exported.
 add = _mixed("add", "plus", operator.add, "broadcast_add")

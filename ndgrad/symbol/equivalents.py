@@ -1,4 +1,4 @@
-"""What ndgrad has and MXNet lacks, in terms of MXNet's operators.
+"""The operators that MXNet lacks, in terms of those that it has.
 
 A rule takes a node's inputs and all its attributes. It gives None if MXNet has that very call.
 """
@@ -41,7 +41,7 @@ class Operand(Symbol):
         return self.known.shape
 
 
-def _rule(name: str) -> Callable[[Rule], Rule]:
+def rule_for(name: str) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
         EQUIVALENTS[name] = rule
         return rule
@@ -49,25 +49,25 @@ def _rule(name: str) -> Callable[[Rule], Rule]:
     return register
 
 
-@_rule("picked_log_softmax")
+@rule_for("picked_log_softmax")
 def _picked_log_softmax(data: Operand, label: Operand, axis: int) -> Symbol:
     return data.log_softmax(axis).pick(label, axis, keepdims=True)
 
 
-@_rule("l2_normalize")
+@rule_for("l2_normalize")
 def _l2_normalize(data: Operand, axis: Axis, eps: float) -> Symbol:
     squares = data.square().sum(axis, keepdims=True)
     return apply("broadcast_div", data, apply("_maximum_scalar", squares, scalar=eps).sqrt())
 
 
-@_rule("logsumexp")
+@rule_for("logsumexp")
 def _logsumexp(data: Operand, axis: Axis, keepdims: bool, **others: Any) -> Symbol:
     shifted = apply("broadcast_sub", data, apply("BlockGrad", data.max(axis, True, **others)))
     total = shifted.exp().sum(axis, keepdims, **others)
     return total.log() + apply("BlockGrad", data.max(axis, keepdims, **others))
 
 
-@_rule("scale_shift")
+@rule_for("scale_shift")
 def _scale_shift(data: Operand, scale: Operand, shift: Operand, axis: int) -> Symbol:
     rank = len(data.shape)
     shape = [-1 if each == axis % rank else 1 for each in range(rank)]
@@ -75,13 +75,13 @@ def _scale_shift(data: Operand, scale: Operand, shift: Operand, axis: int) -> Sy
     return apply("broadcast_add", scaled, shift.reshape(shape))
 
 
-@_rule("moveaxis")
+@rule_for("moveaxis")
 def _moveaxis(tensor: Operand, source: Any, destination: Any) -> Symbol:
     sizes = np.moveaxis(np.empty(range(len(tensor.shape))), source, destination).shape
     return tensor.transpose(sizes)  # each axis has its number as its size
 
 
-@_rule("matmul")
+@rule_for("matmul")
 def _matmul(lhs: Operand, rhs: Operand) -> Symbol:
     if len(rhs.shape) <= 2:
         return apply("dot", lhs, rhs)
@@ -102,47 +102,32 @@ def _matmul(lhs: Operand, rhs: Operand) -> Symbol:
     return product.squeeze(-2) if len(lhs.shape) == 1 else product
 
 
-@_rule("isnan")
+@rule_for("isnan")
 def _isnan(data: Operand) -> Symbol:
     return apply("_not_equal", data, data)
 
 
-@_rule("isinf")
+@rule_for("isinf")
 def _isinf(data: Operand) -> Symbol:
     return apply("_equal_scalar", data.abs(), scalar=math.inf)
 
 
-@_rule("isfinite")
+@rule_for("isfinite")
 def _isfinite(data: Operand) -> Symbol:
     return data.abs() < math.inf
 
 
-def _like(name: str) -> Rule:
-    return lambda data, dtype: apply(name, data).astype(dtype) if dtype else None
-
-
-EQUIVALENTS.update({name: _like(name) for name in ("zeros_like", "ones_like")})
-
-
-@_rule("_left_shift_scalar")
+@rule_for("_left_shift_scalar")
 def _left_shift(data: Operand, scalar: int, is_int: bool) -> Symbol:
     return data * (1 << scalar)
 
 
-@_rule("_right_shift_scalar")
+@rule_for("_right_shift_scalar")
 def _right_shift(data: Operand, scalar: int, is_int: bool) -> Symbol:
     return (data - data % (1 << scalar)) / (1 << scalar)
 
 
-@_rule("LRN")
-def _lrn(data: Operand, axis: int, **options: Any) -> Symbol | None:
-    if axis == 1:
-        return None
-    axis %= len(data.shape)
-    return apply("LRN", data.swapaxes(1, axis), **options).swapaxes(1, axis)
-
-
-@_rule("dilate")
+@rule_for("dilate")
 def _dilate(data: Operand, strides: int | Sequence[int]) -> Symbol:
     rank = len(data.shape)
     result: Symbol = data
@@ -151,25 +136,6 @@ def _dilate(data: Operand, strides: int | Sequence[int]) -> Symbol:
             spread = apply("stack", result, *[result.zeros_like()] * (stride - 1), axis=axis + 1)
             result = spread.reshape(*[0] * axis, -3, -2).slice_axis(axis, 0, 1 - stride)
     return result
-
-
-def _channels_first(name: str) -> Rule:
-    """MXNet's CPU convolves only with the channels on axis 1."""
-
-    def rule(data: Operand, weight: Operand, *bias: Operand, **options: Any) -> Symbol | None:
-        layout = options["layout"] or ""
-        if not layout.endswith("C"):
-            return None
-        last = len(layout) - 1
-        first, back = (0, last, *range(1, last)), (0, *range(2, last + 1), 1)
-        options["layout"] = "NC" + layout[1:-1]
-        inputs = data.transpose(first), weight.transpose(first), *bias
-        return apply(name, *inputs, **options).transpose(back)
-
-    return rule
-
-
-EQUIVALENTS.update({name: _channels_first(name) for name in ("Convolution", "Deconvolution")})
 
 
 def _pool3d(kind: str) -> Rule:
@@ -203,10 +169,3 @@ def _pool3d(kind: str) -> Rule:
 
 
 EQUIVALENTS.update(max_pool3d=_pool3d("max"), avg_pool3d=_pool3d("avg"))
-
-
-@_rule("_rnn_param_concat")
-def _flat_concat(*arrays: Operand, dim: int, **count: object) -> Symbol | None:
-    if all(x.known.shape and len(x.known.shape) == 1 for x in arrays):
-        return None
-    return apply("_rnn_param_concat", *(x.reshape(-1) for x in arrays), dim=0)

@@ -16,6 +16,7 @@ from ndgrad.graph.functions import FunctionOp
 from ndgrad.graph.rewrites import broadcasting
 from ndgrad.graph.shapes import is_open
 from ndgrad.name import Prefix
+from ndgrad.symbol import restrictions  # noqa: F401  # which adds to the rules
 from ndgrad.symbol.equivalents import EQUIVALENTS, Operand
 
 
@@ -76,6 +77,10 @@ def _completed(node: Node, inputs: list[Known]) -> Node:
             )
     if is_np_shape() and is_open(node) and "shape" in given:  # where 0 is a size like any other
         given["shape"] = partial_shape(given["shape"]) or given["shape"]
+    if weight and name == "UpSampling" and given["sample_type"] == "bilinear":
+        given["num_filter"] = weight[0]
+    if counted := {"amp_multicast": "num_outputs", "multi_sum_sq": "num_arrays"}.get(name):
+        given[counted] = len(inputs)
     if name == "clip":
         given = {"a_min": -math.inf, "a_max": math.inf} | given
     return node if given == node.attributes else node.replace(attributes=given)

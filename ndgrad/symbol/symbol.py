@@ -69,8 +69,15 @@ def compose(
         if wanted is None:
             inputs += named.values()
         else:
-            if named.keys() - set(wanted):  # optional inputs that no attribute announces
-                wanted = [role for role in roles if role in named or role in wanted] or wanted
+            stray = [role for role in roles if role in named and role not in wanted]
+            if (
+                stray
+                and wanted[-1] not in named
+                and roles.index(wanted[-1]) > roles.index(stray[0])
+            ):
+                named[wanted[-1]] = named.pop(stray[0])  # an absent input takes no position
+            elif stray:  # optional inputs that no attribute announces
+                wanted = [role for role in roles if role in named or role in wanted]
             for role in wanted[len(inputs) :]:
                 is_given = role in named
                 inputs.append(named.pop(role) if is_given else variable(f"{name}_{role}", notes))
