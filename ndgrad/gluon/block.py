@@ -231,7 +231,7 @@ class Block:
         return self
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
-        """Accepted, with its tuning options, and changes nothing: execution is always eager."""
+        """Have each `HybridBlock` within it fuse its calls, or with False, stop."""
         for child in self._children.values():
             child.hybridize(active, **kwargs)
 

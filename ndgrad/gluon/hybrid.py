@@ -10,12 +10,15 @@ from typing import Any
 from ndgrad import autograd
 from ndgrad import ndarray as nd
 from ndgrad.core.array import Pending
+from ndgrad.core.capture import uncaptured
 from ndgrad.core.context import Context, current_context
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import UnsupportedError
 from ndgrad.core.nesting import Layout
+from ndgrad.core.tape import mode
 from ndgrad.gluon import tracing
 from ndgrad.gluon.block import Block
+from ndgrad.gluon.fusing import Hybridized
 from ndgrad.gluon.parameter import Parameter
 from ndgrad.gluon.tracing import Example, OpHook, Trace
 from ndgrad.ndarray import NDArray
@@ -34,7 +37,8 @@ class _Unshaped(NDArray, Pending):
     def _settled(self, shape: Shape | None) -> NDArray:
         self._parameter.shape = shape
         if not self._parameter._shape_is_known():  # the operator that knows is further on
-            self._infer()
+            with uncaptured():
+                self._infer()
         return self._parameter.data(self.context)
 
 
@@ -62,11 +66,18 @@ class HybridBlock(Block):
     _op_hook: OpHook | None = None
     _is_watched = True  # whether either of those needs the next call
 
+    _hybridized: Hybridized | None = None
+
     # Libraries read these, under MXNet's names.
     _active = False
     _flags: Sequence[tuple[str, object]] = ()
     _in_format: Layout | None = None
     _out_format: Layout | None = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._hybridized is None or mode.capture is not None or context_of(args) is None:
+            return Block.__call__(self, *args, **kwargs)
+        return self._hybridized.call(self, super().__call__, args, kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         ctx, default = context_of(args), current_context()
@@ -96,7 +107,8 @@ class HybridBlock(Block):
             type(self).infer_shape is not HybridBlock.infer_shape
             and not parameter._shape_is_known()
         ):
-            self.infer_shape(*args)
+            with uncaptured():
+                self.infer_shape(*args)
         if parameter._shape_is_known():
             return parameter.data(ctx)
         return _Unshaped(
@@ -122,7 +134,10 @@ class HybridBlock(Block):
         raise UnsupportedError(f"{type(self).__name__} has no hybrid_forward method")
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
+        """Fuse its calls into compiled kernels. It still gives eager results. MXNet's options only
+        tune, and are accepted."""
         self._active, self._flags = active, list(kwargs.items())
+        self._hybridized = Hybridized() if active else None
         self._clear_cached_op()
         super().hybridize(active, **kwargs)
 

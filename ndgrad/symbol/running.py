@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ndgrad.compiler.fuser import Fuser
 from ndgrad.core.context import Context
 from ndgrad.graph import Edge, Graph, Interpreter, Node, Op
 from ndgrad.graph.interpreter import Watcher
@@ -17,7 +18,8 @@ def runner(graph: Graph, watcher: Watcher | None = None) -> Run:
     """The graph as a function from the arrays of its variables to the list of its outputs."""
     if watcher is not None:
         return for_any_shapes(graph, lambda x: functools.partial(Interpreter(x), watcher=watcher))
-    return for_any_shapes(graph, Interpreter)
+    fuser, interpret = Fuser(), for_any_shapes(graph, Interpreter)
+    return lambda arrays: fuser.replay(interpret, arrays)
 
 
 def monitor(callback: Callable[[str, str, Any], object], inputs_too: bool) -> Watcher:
