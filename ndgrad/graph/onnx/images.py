@@ -93,6 +93,44 @@ def _deconvolution(
     return _in_layout(y, layout)
 
 
+@converts("_contrib_DeformableConvolution", "_contrib_ModulatedDeformableConvolution")
+def _deformable(
+    x: Value,
+    offset: Value,
+    *others: Value | None,
+    builder: Builder,
+    kernel: Sizes,
+    stride: Sizes,
+    dilate: Sizes,
+    pad: Sizes,
+    num_group: int,
+    num_deformable_group: int,
+    layout: str | None,
+) -> Value:
+    """Each tap of each channel is sampled into a channel of its own, for a 1 by 1 convolution."""
+    mask, weight, bias = (None, *others)[-3:]
+    assert weight is not None
+    size, count = _per_axis(x, kernel, 1), offset.sizes[2:]
+    taps, grid = np.indices(size).reshape(2, -1, 1, 1), []
+    offset = offset.reshape([-1, taps.shape[1], 2, *count])
+    scales = mask and mask.reshape([-1, taps.shape[1], *count])
+    for axis in (1, 0):
+        first = taps[axis] * _per_axis(x, dilate, 1)[axis] - _per_axis(x, pad, 0)[axis]
+        starts = builder.arange(count[axis]).along(axis, 2) * _per_axis(x, stride, 1)[axis]
+        at = offset.at(2, axis) + (starts + first).cast(x.dtype)
+        extent = builder.real(x.size(2 + axis), x.dtype)
+        if mask is None:  # the images then end abruptly
+            inside = ((at >= 0) & (at < extent)).cast(x.dtype)
+            at, scales = at.op("Min", extent - 1), inside if scales is None else inside * scales
+        grid.append(((2 * at + 1) / extent - 1).unsqueeze(4))
+    points = builder.concat(grid, 4).reshape([offset.size(0), taps.shape[1], -1, 2])
+    groups = x.reshape([-1, x.size(1) // num_deformable_group, *x.sizes[2:]])
+    assert scales is not None
+    read = groups.op("GridSample", points) * scales.reshape([offset.size(0), 1, taps.shape[1], -1])
+    filters = weight.reshape([weight.size(0), -1, 1, 1])
+    return read.reshape([x.size(0), -1, *count]).op("Conv", filters, bias, group=num_group)
+
+
 def _padded(x: Value, before: Sequence[int], after: Sequence[int], number: float) -> Value:
     return x.op("Pad", [0, 0, *before, 0, 0, *after], number) if any([*before, *after]) else x
 

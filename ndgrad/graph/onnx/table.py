@@ -25,7 +25,7 @@ CONVERTERS: dict[str, Converter] = {}
 _WITHOUT_BEARING = frozenset({
     # Tuning hints, and storage types.
     "ctx", "cudnn_off", "cudnn_tune", "forward_stype", "is_int", "sparse_grad", "stype",
-    "workspace",
+    "im2col_step", "workspace",
     # These only repeat what the inputs and results say.
     "dtype", "input_dim", "no_bias", "num_args", "num_filter", "num_hidden", "out_dtype",
     "output_dim", "use_length", "use_sequence_length",

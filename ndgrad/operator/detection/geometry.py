@@ -58,7 +58,7 @@ def decoded(xp: Xp, offsets: Buffer, anchors: Buffer) -> Buffer:
     return xp.concatenate([centres - halves, centres + halves], -1)
 
 
-@tunable(cpu="detection.boxes", by="b", least=1 << 10)
+@tunable(cpu="detection.boxes", by="b", least=1 << 7)
 def overlaps(xp: Xp, a: Buffer, b: Buffer) -> Buffer:
     """Intersection over union, as (images, n, m), of corners (images, n, 4) and (images, m, 4)."""
     a, b = a[:, :, None], b[:, None]
@@ -68,4 +68,5 @@ def overlaps(xp: Xp, a: Buffer, b: Buffer) -> Buffer:
     )
     shared = width * height
     first, second = ((x[..., 2] - x[..., 0]) * (x[..., 3] - x[..., 1]) for x in (a, b))
-    return xp.where(shared == 0, 0, shared / (first + second - shared))
+    union = first + second - shared
+    return xp.where(union <= 0, 0, shared / union)

@@ -277,14 +277,17 @@ def _detection(
         objects = xp.concatenate([probabilities[:, :at], probabilities[:, at + 1 :]], 1)
     scores = objects.max(axis=1)
     valid = scores >= rules.threshold
-    images, sources = xp.nonzero(valid)
-    shifts = offsets.reshape(batch, count, 4)[images, sources] * xp.asarray(rules.variances, dtype)
-    boxes = decoded(xp, shifts, converted(xp, anchors[0][sources], "corner", "center"))
+    places = xp.flatnonzero(valid)
+    images, sources = places // count, places % count
+    # With a column's entries together, each step is a few long loops and not many short ones.
+    shifts = xp.asfortranarray(offsets.reshape(batch * count, 4).take(places, 0))
+    centres = converted(xp, anchors[0], "corner", "center").T.take(sources, 1).T
+    boxes = decoded(xp, shifts * xp.asarray(rules.variances, dtype), centres)
     labels = objects[images, :, sources].argmax(axis=1).astype(dtype)
-    columns = labels[:, None], scores[images, sources][:, None]
+    columns = labels[:, None], scores.take(places)[:, None]
     rows = xp.concatenate([*columns, xp.clip(boxes, 0, 1) if rules.clip else boxes], 1)
     y = xp.full((batch, count, 6), -1, dtype)
-    y[images, xp.cumsum(valid, 1)[images, sources] - 1] = rows
+    y[xp.arange(count) < valid.sum(axis=1)[:, None]] = rows
     if not 0 < rules.nms_threshold <= 1:
         return y
     order, counts = ranked(xp, y[..., 1], y[..., 0] >= 0, rules.nms_topk)

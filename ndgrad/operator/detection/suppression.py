@@ -22,6 +22,7 @@ from ndgrad.operator.tiers import tunable, widened
 __all__ = ["box_nms", "box_non_maximum_suppression"]
 
 _PAIRS_AT_ONCE = 1 << 23
+_SORTING_COST = 8  # for each entry, beside that of partitioning
 
 
 def ranked(xp: Xp, scores: Buffer, valid: Buffer, most: int) -> tuple[Buffer, Buffer]:
@@ -31,7 +32,7 @@ def ranked(xp: Xp, scores: Buffer, valid: Buffer, most: int) -> tuple[Buffer, Bu
     """
     batch, size = scores.shape
     most = most if 0 < most < size else size
-    if most < size:  # so that few are left to sort
+    if most < size and _SORTING_COST * valid.sum().item() > valid.size:  # leave few to sort
         least = xp.partition(xp.where(valid, scores, -np.inf), size - most, 1)[:, size - most]
         valid = valid & (scores >= least[:, None])
     places = xp.flatnonzero(valid)

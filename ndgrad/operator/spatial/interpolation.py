@@ -16,12 +16,11 @@ from ndgrad.core.dtypes import Shape
 from ndgrad.core.storage import Csr
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.backward import Backward, Gradients
-from ndgrad.operator.kernels import csr
+from ndgrad.operator.kernels import csr, runs
 from ndgrad.operator.linalg.csr import times_dense
 from ndgrad.operator.shape.axes import permuted
 
 _BORDER = 2  # rings of zeros, so that a point far outside has only zeros for neighbours
-_TERMS_AT_ONCE = 1 << 22
 
 
 def as_table(xp: Xp, x: Buffer) -> Buffer:
@@ -51,12 +50,7 @@ def _spread(
 
 
 def _dots(xp: Xp, values: Buffer, table: Buffer, indices: Buffer, indptr: Buffer) -> Buffer:
-    rows = Csr(indices, indices, indptr, (len(values), len(table))).rows(xp)
-    dots, step = xp.empty(len(rows), table.dtype), _TERMS_AT_ONCE // max(1, table.shape[1]) + 1
-    for start in range(0, len(rows), step):
-        some = slice(start, start + step)
-        dots[some] = xp.einsum("ij,ij->i", values[rows[some]], table[indices[some]])
-    return dots
+    return runs.run_products(xp, values[:, None], table[:, None], indices, indptr).reshape(-1)
 
 
 def _backward_blend(

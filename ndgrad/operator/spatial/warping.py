@@ -12,12 +12,12 @@ from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wanted, Wrt
 from ndgrad.operator.arguments import one_of
 from ndgrad.operator.backward import Gradients
-from ndgrad.operator.builtin import builtin
+from ndgrad.operator.builtin import Builtin, builtin
 from ndgrad.operator.registry import public
 from ndgrad.operator.spatial.interpolation import Points, as_images, as_table, locate
 from ndgrad.operator.spatial.resampling import image_size
 from ndgrad.operator.spatial.windows import Sizes, as_sizes
-from ndgrad.operator.tiers import widened
+from ndgrad.operator.tiers import tunable, widened
 
 __all__ = ["BilinearSampler", "GridGenerator", "SpatialTransformer"]
 
@@ -47,11 +47,16 @@ def _points(xp: Xp, x: Buffer, grid: Buffer) -> Points:
     return locate(xp, x.shape, xp.arange(len(x))[:, None, None], rows, columns)
 
 
-@builtin("BilinearSampler", lambda x, grid: x.shape[:2] + grid.shape[2:], dtypes="float")
 @widened
-def _sampler(xp: Xp, x: Buffer, grid: Buffer) -> Buffer:
+@tunable(cpu="spatial.warping", by="grid", least=1 << 12)
+def _sample(xp: Xp, x: Buffer, grid: Buffer) -> Buffer:
     points = _points(xp, x, grid)
     return as_images(xp, points.read(xp, points.table(xp, x)), x.shape[:2] + grid.shape[2:])
+
+
+_sampler = Builtin(
+    "BilinearSampler", _sample, lambda x, grid: x.shape[:2] + grid.shape[2:], dtypes="float"
+)
 
 
 @_sampler.check
@@ -62,15 +67,22 @@ def _check_sampler(x: Shaped, grid: Shaped) -> tuple[()]:
     return ()
 
 
-@_sampler.backward(saves=(0, 1))
 @widened
-def _backward_sampler(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, grid: Buffer) -> Gradients:
+@tunable(cpu="spatial.warping", by="grid", least=1 << 12)
+def _sample_gradients(
+    xp: Xp, dy: Buffer, x: Buffer, grid: Buffer, wanted: tuple[bool, bool]
+) -> Gradients:
     points, dy, dgrid = _points(xp, x, grid), as_table(xp, dy), None
-    if wrt[1]:
+    if wanted[1]:
         slopes = points.gradients(xp, dy, points.table(xp, x))
         planes = [slopes[i].reshape(grid[:, 0].shape) * ((x.shape[2 + i] - 1) / 2) for i in (1, 0)]
         dgrid = xp.stack(planes, 1)
-    return wrt[0] and points.image_gradient(xp, dy), dgrid
+    return points.image_gradient(xp, dy) if wanted[0] else None, dgrid
+
+
+@_sampler.backward(saves=(0, 1))
+def _backward_sampler(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, grid: Buffer) -> Gradients:
+    return _sample_gradients(xp, dy, x, grid, (wrt[0] is not None, wrt[1] is not None))
 
 
 @public("GridGenerator")

@@ -6,7 +6,7 @@ import numpy as np
 
 from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.operator.cpu.runtime.compiling import helper, ordered_kernel
+from ndgrad.operator.cpu.runtime.compiling import helper, row_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 from ndgrad.operator.tiers import tuned
 
@@ -21,19 +21,20 @@ def _overlap(
     """With the box in column `j` of `others`."""
     zero = others.dtype.type(0)
     x1, y1, x2, y2 = others[0, j], others[1, j], others[2, j], others[3, j]
-    width = np.maximum(np.minimum(right, x2) - np.maximum(left, x1), zero)
-    shared = width * np.maximum(np.minimum(bottom, y2) - np.maximum(top, y1), zero)
-    ratio = shared / ((right - left) * (bottom - top) + (x2 - x1) * (y2 - y1) - shared)
-    return zero if shared == 0 else ratio  # type: ignore[no-any-return]
+    width = (right if right < x2 else x2) - (left if left > x1 else x1)
+    height = (bottom if bottom < y2 else y2) - (top if top > y1 else y1)
+    shared = (zero if width < 0 else width) * (zero if height < 0 else height)
+    union = (right - left) * (bottom - top) + (x2 - x1) * (y2 - y1) - shared
+    return zero if union <= 0 else shared / union  # type: ignore[no-any-return]
 
 
-@ordered_kernel
+@row_kernel
 def _compare(start: int, stop: int, a: Buffer, b: Buffer, y: Buffer) -> None:
     for row in range(start, stop):
-        others = b[row // (len(a) // len(b))]
+        others, found = b[row // (len(a) // len(b))], y[row]
         left, top, right, bottom = a[row, 0], a[row, 1], a[row, 2], a[row, 3]
         for j in range(y.shape[1]):
-            y[row, j] = _overlap(left, top, right, bottom, others, np.uint64(j))
+            found[j] = _overlap(left, top, right, bottom, others, np.uint64(j))
 
 
 @tuned
@@ -44,7 +45,7 @@ def overlaps(xp: Xp, a: Buffer, b: Buffer) -> Buffer:
     return y.reshape(*a.shape[:2], b.shape[1])
 
 
-@ordered_kernel
+@row_kernel
 def _suppress(
     start: int,
     stop: int,
@@ -54,10 +55,10 @@ def _suppress(
     threshold: float,
     most: int,
     alive: Buffer,
+    room: Buffer,
 ) -> None:
-    kept = np.empty((5, min(most, boxes.shape[1])), boxes.dtype)  # corners and class, by column
     for image in range(start, stop):
-        total = 0
+        kept, total = room[image], 0  # the survivors' corners and classes, as columns
         for i in range(counts[image]):
             box, label = boxes[image, i], classes[image, i]
             left, top, right, bottom = box[0], box[1], box[2], box[3]
@@ -82,6 +83,7 @@ def survivors(
     xp: Xp, boxes: Buffer, classes: Buffer, counts: Buffer, threshold: float, most: int
 ) -> Buffer:
     alive = np.zeros(classes.shape, bool)
-    work, limit = alive.size * min(most, classes.shape[1]), boxes.dtype.type(threshold)
-    parallel_for(_suppress, len(boxes), work, boxes, classes, counts, limit, most, alive)
+    room = np.empty((len(boxes), 5, min(most, classes.shape[1])), boxes.dtype)
+    arguments = boxes, classes, counts, boxes.dtype.type(threshold), most, alive, room
+    parallel_for(_suppress, len(boxes), alive.size * room.shape[2], *arguments)
     return alive
