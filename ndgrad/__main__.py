@@ -87,7 +87,7 @@ def _pack(args: argparse.Namespace) -> None:
 def _info() -> None:
     print(f"ndgrad {mx.__version__}, Python {platform.python_version()}, {platform.platform()}")
     providers = metadata.packages_distributions()
-    for module in ("numpy", "scipy", "numba", "cupy", "mpi4py", "safetensors"):
+    for module in ("numpy", "scipy", "numba", "cupy", "mpi4py", "safetensors", "PIL", "onnx"):
         found = providers.get(module)
         print(f"{module}: {metadata.version(found[0]) if found else 'not installed'}")
     cards = [mx.gpu(i) for i in range(mx.context.num_gpus())]
@@ -98,7 +98,13 @@ def _info() -> None:
     print(f"kernel tiers: {', '.join(active)} (NDGRAD_KERNELS={tiers.settings.kernels})")
 
 
-def _command() -> None:
+def _warm() -> None:
+    if not tiers.tier_available("cpu"):
+        sys.exit("warm: Numba cannot be used, so there are no kernels to compile")
+    import_late("ndgrad.warming").warm()
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m ndgrad")
     commands = parser.add_subparsers(dest="command", required=True)
     run = commands.add_parser("run", help="run a script whose `import mxnet` gives ndgrad")
@@ -132,30 +138,33 @@ def _command() -> None:
     pack.add_argument("--shuffle", action="store_true", help="mix the order, alike on each run")
     commands.add_parser("info", help="show versions, threads, devices and kernel tiers")
     commands.add_parser("warm", help="compile the CPU kernels now, and not at their first use")
+    return parser
+
+
+def _command() -> None:
+    parser = _parser()
     args = parser.parse_args()
-    if args.command == "run":
+    if args.command == "run":  # whose errors are the script's own, and keep their tracebacks
         if not args.m and not os.path.isfile(args.script):
             parser.error(f"there is no file {args.script}")
-        _run(args.script, args.m, sys.argv[sys.argv.index(args.script, 2) + 1 :])
-    elif args.command == "info":
-        _info()
-    elif args.command == "warm":
-        if not tiers.tier_available("cpu"):
-            sys.exit("warm: Numba cannot be used, so there are no kernels to compile")
-        import_late("ndgrad.warming").warm()
-    else:
-        try:
-            if args.command == "check":
+        return _run(args.script, args.m, sys.argv[sys.argv.index(args.script, 2) + 1 :])
+    try:
+        match args.command:
+            case "check":
                 _check(args.path)
-            elif args.command == "export":
+            case "inspect":
+                _inspect(args.file)
+            case "export":
                 files = args.symbol, args.params, args.output
                 print(import_late("ndgrad.onnx.command").export(*files, args.shape, args.dtype))
-            elif args.command == "pack":
+            case "pack":
                 _pack(args)
-            else:
-                _inspect(args.file)
-        except mx.MXNetError as error:
-            sys.exit(str(error))
+            case "info":
+                _info()
+            case "warm":
+                _warm()
+    except mx.MXNetError as error:
+        sys.exit(str(error))
 
 
 def main() -> None:

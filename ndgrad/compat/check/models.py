@@ -23,6 +23,14 @@ def _lines_of_nodes(text: bytes) -> Iterator[int]:
 
 
 def in_graph(path: Path) -> Iterator[Finding]:
+    """Each finding at the first node to which it applies."""
+    first: dict[str, Finding] = {}
+    for finding in _in_nodes(path):
+        first.setdefault(finding.text, finding)
+    yield from first.values()
+
+
+def _in_nodes(path: Path) -> Iterator[Finding]:
     text = read_text("check", path)
     if b'"arg_nodes"' not in text and not path.name.endswith("-symbol.json"):
         return
