@@ -14,13 +14,13 @@ from ndgrad.core.array import Array, stored_bytes
 from ndgrad.core.disk import Path, replacing
 from ndgrad.operator.builtin import Composite
 from ndgrad.operator.dispatch import ForwardCall
-from ndgrad.operator.hooks import Call, hooked
+from ndgrad.operator.hooks import Call, FusedCall, hooked, observer
 from ndgrad.operator.routes import stypes_of
 from ndgrad.operator.tiers import tally
 
 
 class Row(NamedTuple):
-    """The calls of one operator on one route: "tuned", "portable", "sparse" or "fallback".
+    """The calls of one operator on one route: "fused", "tuned", "portable", "sparse" or "fallback".
 
     `seconds` leaves out operators called from within it. `bytes` counts inputs and results.
     """
@@ -60,6 +60,7 @@ class Profile:
         self._start = time.perf_counter()
         self.seconds = 0.0  # the whole block's time, once it has ended
 
+    @observer
     def _observe(self, call: Call, proceed: Callable[[], object]) -> object:
         if isinstance(call.operator, Composite) and call.operator.nests:
             return proceed()
@@ -74,7 +75,9 @@ class Profile:
         seconds = time.perf_counter() - start
         own = seconds - (self._counted.get(thread, 0.0) - counted)
         self._counted[thread] = counted + seconds
-        if sparse:
+        if isinstance(call, FusedCall):
+            kind, size = "fused", call.nbytes
+        elif sparse:
             kind = (
                 "fallback"
                 if route is None and not isinstance(call.operator, Composite)
