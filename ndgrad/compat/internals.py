@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from ndgrad import autograd
 from ndgrad import ndarray as nd
 from ndgrad.compat import introspection
+from ndgrad.compat.local_store import TestStore
 from ndgrad.compat.worker_iterator import MultiWorkerIter
 from ndgrad.contrib.amp import LossScaler
 from ndgrad.core.array import variable_of
@@ -22,6 +23,7 @@ from ndgrad.gluon import Parameter, Trainer, downloading
 from ndgrad.gluon.data import dataloader
 from ndgrad.gluon.loading import load_into
 from ndgrad.gluon.parameter import Contexts
+from ndgrad.kvstore import KVStoreBase
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.image.resampling import chosen_interpolation
 
@@ -125,6 +127,7 @@ def _by_module() -> dict[str, dict[str, object]]:
         },
         "mxnet.image.image": {"_get_interp_method": chosen_interpolation},
         "mxnet.contrib.amp.loss_scaler": {"LossScaler": LossScaler},
+        "mxnet.kvstore.base": {"TestStore": KVStoreBase.register(TestStore)},
         "mxnet.ndarray": tables,
         "mxnet.ndarray.ndarray": tables | {"array": nd.array, "empty": nd.empty, "zeros": nd.zeros},
         "mxnet.operator": {

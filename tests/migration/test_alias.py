@@ -117,6 +117,14 @@ def test_a_loader_with_its_own_pool_can_extend_the_worker_iterator():
     """)
 
 
+def test_the_test_store_sums_over_devices():
+    aliased("""
+        parts = [mx.nd.ones(1, mx.cpu(0)), mx.nd.full(1, 2, mx.cpu(1))]
+        mx.kv.create("teststore").pushpull("w", parts)
+        assert [float(part) for part in parts] == [3, 3]
+    """)
+
+
 def test_operators_are_described():
     aliased("""
         names = mx.operator.get_all_registered_operators()

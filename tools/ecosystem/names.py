@@ -29,7 +29,7 @@ def walk():
 def share(found):
     total = sum(count for count, _ in found.values())
     present = total - sum(len(absent) for _, absent in found.values())
-    return f"{present:,} of {total:,} ({present / total:.0%})"
+    return f"{present:,} of {total:,} ({present / total:.1%})"
 
 
 def main():
@@ -37,8 +37,8 @@ def main():
     parser.add_argument("-v", "--verbose", action="store_true", help="list the absent names")
     verbose, found = parser.parse_args().verbose, walk()
     for path, (count, absent) in found.items():
-        print(f"{path:48}{share({path: (count, absent)}):>20}", *(absent if verbose else ()))
-    print(f"{'all':48}{share(found):>20}")
+        print(f"{path:48}{share({path: (count, absent)}):>24}", *(absent if verbose else ()))
+    print(f"{'all':48}{share(found):>24}")
 
 
 if __name__ == "__main__":

@@ -9,31 +9,12 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ndgrad.contrib.amp.lists import symbol_fp16 as lists
 from ndgrad.core.errors import UnsupportedError
 from ndgrad.operator.registry import FUNCTIONS, OPERATORS
 
 # An operator, one of its attributes, and the values of it for which the operator runs in float32.
 Condition: TypeAlias = tuple[str, str, Sequence[str]]
-
-_HALF = "Convolution", "Deconvolution", "FullyConnected", "RNN"
-_LOSSES = (
-    "SoftmaxOutput", "LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput",
-)  # fmt: skip
-# Their results leave float16's range, or are long sums. All of `linalg` joins them.
-_SINGLE = (
-    *_LOSSES, "exp", "expm1", "log", "log2", "log10", "log1p", "sinh", "cosh", "tan", "arcsin",
-    "arccos", "arctanh", "erfinv", "gamma", "gammaln", "square", "reciprocal", "rsqrt", "rcbrt",
-    "_rdiv_scalar", "broadcast_power", "_power_scalar", "_rpower_scalar", "broadcast_hypot",
-    "_hypot_scalar", "sum", "nansum", "mean", "prod", "nanprod", "norm", "moments", "khatri_rao",
-    "argsort", "topk", "softmax", "softmin", "log_softmax", "softmax_with_length",
-    "picked_log_softmax", "SoftmaxActivation", "softmax_cross_entropy", "CTCLoss", "smooth_l1",
-    "MakeLoss", "make_loss", "InstanceNorm", "LayerNorm", "GroupNorm", "L2Normalization", "LRN",
-    "Custom",
-)  # fmt: skip
-_CONDITIONAL: tuple[Condition, ...] = (
-    ("Activation", "act_type", ["softrelu"]),
-    ("LeakyReLU", "act_type", ["elu", "selu"]),
-)
 
 
 def _check(target_dtype: DTypeLike) -> None:
@@ -44,25 +25,25 @@ def _check(target_dtype: DTypeLike) -> None:
 def list_lp16_ops(target_dtype: DTypeLike) -> list[str]:
     """The operators whose inputs are cast to float16."""
     _check(target_dtype)
-    return list(_HALF)
+    return list(lists.FP16_FUNCS)
 
 
 def list_fp32_ops(target_dtype: DTypeLike) -> list[str]:
     """The operators whose inputs are cast to float32."""
     _check(target_dtype)
-    return [*_SINGLE, *(name for name in OPERATORS if name.startswith("linalg_"))]
+    return [*lists.FP32_FUNCS, *(name for name in OPERATORS if name.startswith("linalg_"))]
 
 
 def list_conditional_fp32_ops(target_dtype: DTypeLike) -> list[Condition]:
     """Each operator, attribute and list of its values for which inputs are cast to float32."""
     _check(target_dtype)
-    return list(_CONDITIONAL)
+    return list(lists.CONDITIONAL_FP32_FUNCS)
 
 
 def list_loss_output_functions(target_dtype: DTypeLike) -> list[str]:
     """The operators that make their own gradient, which `scale_loss` therefore does not reach."""
     _check(target_dtype)
-    return list(_LOSSES)
+    return list(lists.LOSS_OUTPUT_FUNCTIONS)
 
 
 def list_lp16_fp32_ops(target_dtype: DTypeLike) -> list[str]:
@@ -78,6 +59,10 @@ def list_widest_type_cast(target_dtype: DTypeLike) -> list[str]:
 
 def _operator_name(name: str) -> str:
     return FUNCTIONS[name].operator if name in FUNCTIONS else name
+
+
+def _operators(names: Sequence[str]) -> frozenset[str]:
+    return frozenset(map(_operator_name, names))
 
 
 def index_inputs(name: str) -> Sequence[int]:
@@ -125,11 +110,11 @@ def choose(
     named = [*(half or ()), *(single or ()), *(each[0] for each in conditional or ())]
     if unknown := [name for name in named if name not in FUNCTIONS and name not in OPERATORS]:
         raise ValueError(f"there is no operator {unknown[0]!r}")
-    low, high = (frozenset(map(_operator_name, names or ())) for names in (half, single))
+    low, high = _operators(half or ()), _operators(single or ())
     if both := low & high:
         raise ValueError(f"{min(both)} is listed for both float16 and float32")
     return Policy(
-        frozenset(_HALF) - high if half is None else low,
-        frozenset(list_fp32_ops(target_dtype)) - low if single is None else high,
-        _CONDITIONAL if conditional is None else conditional,
+        _operators(lists.FP16_FUNCS) - high if half is None else low,
+        _operators(list_fp32_ops(target_dtype)) - low if single is None else high,
+        lists.CONDITIONAL_FP32_FUNCS if conditional is None else conditional,
     )
