@@ -23,7 +23,10 @@ def differences(got, wanted, path=""):
     return [] if got == expected else [f"{path}: {got} instead of {wanted}"]
 
 
-@pytest.mark.parametrize("name", ["models", "layers", "around_the_loop", "idioms"])
+@pytest.mark.parametrize(
+    "name",
+    ["models", "layers", "around_the_loop", "idioms", "contrib", "model_zoo", "symbolic_cells"],
+)
 def test_program_gives_mxnets_results(name):
     command = [sys.executable, "-m", "ndgrad", "run", HERE / "programs/record.py", name]
     run = subprocess.run(command, capture_output=True, text=True, cwd=HERE.parent.parent)
