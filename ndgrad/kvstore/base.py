@@ -93,6 +93,12 @@ class _StoreWorld(World):
         self._new_keys = itertools.count()
         self._keys: dict[object, int] = {}
 
+    def agree(self, step: str, note: object = None) -> list[object]:
+        """Notes on gradients that are summed are taken to be alike. Others would have to travel."""
+        if self.size > 1 and note is not None and not step.startswith("allreduce"):
+            raise self._store._lacks(f"way to share what {step!r} needs; use 'dist_sync'")
+        return [note]
+
     def broadcast(self, name: str, array: NDArray) -> None:
         self._store.broadcast(next(self._new_keys), array, array)
 

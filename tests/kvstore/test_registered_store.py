@@ -29,6 +29,8 @@ def test_a_trainer_starts_from_rank_0_and_sums_through_the_store(stype):
         loss.backward()
         trainer.step(1)
     assert weight.data().asnumpy().ravel().tolist() == [10, 4]
+    with pytest.raises(NotImplementedError, match="clip_global_norm"):
+        trainer.clip_global_norm(1)
 
 
 def test_what_a_store_lacks_is_named():

@@ -73,22 +73,21 @@ def difference(ours, theirs):
 
 
 def verdict(folder):
-    """Whether a case passed, and its largest difference from MXNet or what went wrong."""
+    """The largest difference from MXNet of a case that passed, or else what went wrong."""
     results = {}
     for step in "mxnet", "ndgrad", "exports":
         if (error := folder / f"{step}.error").exists():
-            return False, f"fails under {step}: {error.read_text().splitlines()[-1][:120]}"
+            return f"fails under {step}: {error.read_text().splitlines()[-1][:120]}"
         if not (folder / f"{step}.npz").exists():
-            return False, f"the process died under {step}"
+            return f"the process died under {step}"
         results[step] = dict(np.load(folder / f"{step}.npz"))
     theirs = results["mxnet"]
     if not theirs or results["ndgrad"].keys() != theirs.keys():
-        return False, "the two sides did not note the same results"
+        return "the two sides did not note the same results"
     gaps = {name: difference(x, theirs[name]) for name, x in results["ndgrad"].items()}
     gaps |= {f"{k} in MXNet": difference(x, theirs[k]) for k, x in results["exports"].items()}
     worst = max(gaps, key=gaps.get)
-    passed = gaps[worst] <= TOLERANCE
-    return passed, f"{gaps[worst]:.0e}" + ("" if passed else f" in {worst}")
+    return gaps[worst] if gaps[worst] <= TOLERANCE else f"{gaps[worst]:.0e} in {worst}"
 
 
 def run(home, library, cases, reuse):
@@ -100,7 +99,7 @@ def run(home, library, cases, reuse):
     for side, step in ("mxnet", "mxnet"), ("ndgrad", "ndgrad"), ("mxnet", "exports"):
         work(home, side, library, step, results, *cases)
     folders = [x for x in sorted(results.iterdir()) if not cases or x.name in cases]
-    return {x.name: verdict(x) for x in folders} or {"import": (False, f"see {home}/*.log")}
+    return {x.name: verdict(x) for x in folders} or {"import": f"see {home}/*.log"}
 
 
 def main():
@@ -115,11 +114,15 @@ def main():
         parser.error(f"{unknown.pop()} is not one of {', '.join(LIBRARIES)}")
     home, failures = args.home.absolute(), 0
     install(home)
-    print("| Library | Case | Works | Largest difference from MXNet |\n|---|---|---|---|")
+    print("| Library | Cases that work | Cases that fail | Largest difference |\n|---|---|---|---|")
     for library in args.libraries:
-        for case, (passed, remark) in run(home, library, args.cases, args.reuse).items():
-            failures += not passed
-            print(f"| {library} | {case} | {'yes' if passed else 'no'} | {remark} |", flush=True)
+        verdicts = run(home, library, args.cases, args.reuse)
+        gaps = {case: x for case, x in verdicts.items() if not isinstance(x, str)}
+        failed = [f"{case} ({x})" for case, x in verdicts.items() if case not in gaps]
+        failures += len(failed)
+        largest = f"{max(gaps.values()):.0e}" if gaps else ""
+        cells = f"{library} {LIBRARIES[library]}", ", ".join(gaps), "; ".join(failed), largest
+        print("|", " | ".join(cell or "none" for cell in cells), "|", flush=True)
     print(f"\nMXNet's public names: {names.share(names.walk())}")
     sys.exit(bool(failures))
 

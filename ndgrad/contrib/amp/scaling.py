@@ -39,7 +39,7 @@ class LossScaler:
         trained = [param for param in params if param.grad_req != "null"]
         found = not _are_finite([gradient for param in trained for gradient in param.list_grad()])
         if trained:  # a rank sees only its own rows of a sharded table
-            found = any(trained[0]._world.agree("has_overflow", found))
+            found = any(trained[0]._world.agree("allreduce overflow", found))
         self._loss_scale = self._next_loss_scale
         self._unskipped = 0 if found else self._unskipped + 1
         if found:
