@@ -50,6 +50,7 @@ def _layers() -> None:
 def _detectors() -> None:
     boxes = nd.ones((4, 6))
     nd.contrib.box_nms(boxes)
+    _both_ways(lambda x: nd.BilinearSampler(x, x), nd.ones((1, 2, 4, 4)))
     nd.contrib.box_iou(boxes[:, 2:], boxes[:, 2:])
     nd.ROIPooling(nd.ones((2, 16, 4, 4)), boxes[:, 1:], pooled_size=2, spatial_scale=1)
 
