@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from ndgrad.kvstore.world import World
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates.backlog import with_current_rows
 from ndgrad.operator.updates.in_place import resize_rows
-from ndgrad.optimizer.updater import Updater, state_arrays
+from ndgrad.optimizer.updater import RowState, Updater, state_arrays
 
 if TYPE_CHECKING:
     from ndgrad.gluon.trainer import Trainer
@@ -121,7 +121,7 @@ class HashedRows(_Growing):
 
     @autograd.pause()
     def _load(self, values: NDArray, contexts: list[Context]) -> None:
-        self._deferred = None
+        self._deferred, self._loaded_rows = None, len(values)
         own = values.copyto(nd.zeros(values.shape, contexts[0], self._dtype))
         self._install(as_active(own), contexts)
 
@@ -137,28 +137,27 @@ class HashedRows(_Growing):
         self._trainers[trainer] = index
 
     def _operands(self, array: NDArray) -> tuple[NDArray, NDArray]:
-        for _ in self._states(array):  # which fits them, after a load
-            pass
+        self._states(array)  # which fits them, after a load
         return super()._operands(array)
 
     def _resize(self, count: int) -> None:
         for array in self._replicas().values():
+            self._states(array)  # which drops any rows left from before a load
             resize_rows(array, params=(count,))
         traces.outdate()
 
-    def _states(self, array: NDArray) -> Iterator[tuple[Updater, int, list[NDArray | None]]]:
-        """Each updater with a state for this replica, and that state's arrays, fitted to its rows.
-
-        None stands for an array that has no row for each key.
-        """
+    def _states(self, array: NDArray) -> list[tuple[Updater, int, list[RowState]]]:
+        """Each updater of this replica, its index there, and its state, fitted to its rows."""
         position = list(self._arrays).index(array.context)
-        for trainer, index in self._trainers.items():
-            for updater in trainer._updaters[position : position + 1]:
-                if parts := updater._rows_of_state(index, array):
-                    for part in parts:
-                        if part is not None and len(part) != len(array):
-                            resize_rows(part, params=(len(array),))
-                    yield updater, index, parts
+        states = [
+            (updater, index, updater._rows_of_state(index, array))
+            for trainer, index in self._trainers.items()
+            for updater in trainer._updaters[position : position + 1]
+        ]
+        for part in (part.array for *_, parts in states for part in parts):
+            if len(part) != len(array):
+                resize_rows(part, params=(len(array),))
+        return states
 
     @autograd.pause()
     def admit(self, keys: Buffer) -> Buffer:
@@ -167,13 +166,13 @@ class HashedRows(_Growing):
         everyone = world.agree(f"admit keys to {self.name}", keys)
         with naming(self.name):
             rows, new, evicted = vocabulary.admit(np.concatenate(everyone))
-        first = self.list_data()[0]
+        first, *others = self._replicas().values()
         if len(vocabulary) > len(first):
             wanted = max(2 * len(first), len(vocabulary), _FIRST_ROWS)
             self._resize(min(wanted, vocabulary.capacity or wanted))
         if len(new):
             values = self._new_rows(len(new), first.context)
-            for array in self._arrays.values():
+            for array in first, *others:
                 self._start_rows(array, new, evicted, values.as_in_context(array.context))
         start = sum(map(len, everyone[: world.rank]))
         return rows[start : start + len(keys)]
@@ -182,13 +181,14 @@ class HashedRows(_Growing):
         """Give rows their first values and states, and drop what their old keys left behind."""
         ids = nd.array(rows, array.context, np.int64)
         where = ids if evicted else slice(rows[0], rows[-1] + 1)
-        states = list(self._states(array))
+        were_spare = not evicted and rows[0] >= self._loaded_rows
+        states = self._states(array)
         with_current_rows(array, ids)[where] = values  # type: ignore[index]
         for updater, index, parts in states:
-            fresh = state_arrays(updater.optimizer.create_state_multi_precision(index, values))
-            for part, initial in zip(parts, fresh, strict=True):
-                if part is not None:
-                    with_current_rows(part, ids)[where] = initial  # type: ignore[index]
+            if stale := [part for part in parts if not (were_spare and part.starts_at_zero)]:
+                fresh = state_arrays(updater.optimizer.create_state_multi_precision(index, values))
+                for part in stale:
+                    with_current_rows(part.array, ids)[where] = fresh[part.position]  # type: ignore[index]
         if evicted and (variable_of(array).fresh or self.grad_req == "add"):
             gradient = self.grad(array.context)
             kept = np.setdiff1d(gradient.indices.asnumpy(), rows[:evicted])  # type: ignore[attr-defined]

@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import io
 from collections.abc import Sequence, ValuesView
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from ndgrad.core.capture import replayed
 from ndgrad.core.context import Context
 from ndgrad.core.disk import Path, accessing, replacing
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
-from ndgrad.ndarray import NDArray, zeros
+from ndgrad.ndarray import NDArray, ones
 from ndgrad.optimizer import checkpoints
 from ndgrad.optimizer.matching import Roster
 from ndgrad.optimizer.optimizer import Index, Optimizer
+
+
+class RowState(NamedTuple):
+    """An array of a state with a row for each of its weight's, and its place in `state_arrays`."""
+
+    array: NDArray
+    position: int
+    starts_at_zero: bool
 
 
 class Updater:
@@ -28,7 +36,7 @@ class Updater:
         self.optimizer = optimizer
         self.states: dict[Index, Any] = {}
         self.states_synced: dict[Index, bool] = {}  # whether a state is on its weight's device
-        self._by_rows: dict[Index, list[bool]] = {}  # for each array of a state that may grow
+        self._layouts: dict[Index, list[tuple[int, bool]]] = {}  # see `RowState`
 
     @replayed
     def __call__(self, index: Index | Sequence[Index], grad: Any, weight: Any) -> None:
@@ -69,18 +77,21 @@ class Updater:
             return {key: self.sync_state_context(part, context) for key, part in state.items()}
         return state
 
-    def _rows_of_state(self, index: Index, weight: NDArray) -> list[NDArray | None]:
-        """The arrays of a weight's state, with None for any that does not follow its rows."""
+    def _rows_of_state(self, index: Index, weight: NDArray) -> list[RowState]:
+        """The arrays of a weight's state that have its rows, for a weight that may grow."""
         if not self.states_synced.get(index, True):
             self.states[index] = self.sync_state_context(self.states[index], weight.context)
             self.states_synced[index] = True
-        arrays = state_arrays(self.states.get(index))
-        if arrays and index not in self._by_rows:
+        if not (arrays := state_arrays(self.states.get(index))):
+            return []
+        if index not in self._layouts:
             rows = sum(weight.shape[1:]) + 2  # which no other axis has
-            trial = zeros((rows, *weight.shape[1:]), weight.context, weight.dtype)
-            made = state_arrays(self.optimizer.create_state_multi_precision(index, trial))
-            self._by_rows[index] = [len(array) == rows for array in made]
-        return [x if self._by_rows[index][i] else None for i, x in enumerate(arrays)]
+            trial = ones((rows, *weight.shape[1:]), weight.context, weight.dtype)
+            made = enumerate(
+                state_arrays(self.optimizer.create_state_multi_precision(index, trial))
+            )
+            self._layouts[index] = [(i, not x.asnumpy().any()) for i, x in made if len(x) == rows]
+        return [RowState(arrays[i], i, is_zero) for i, is_zero in self._layouts[index]]
 
     def get_states(self, dump_optimizer: bool = False) -> bytes:
         """The states and step counts; with `dump_optimizer`, also its settings and schedule."""
@@ -98,7 +109,7 @@ class Updater:
 
     def _restore(self, stream: BinaryIO, renumber: Roster | dict[int, int] | None = None) -> None:
         self.states = checkpoints.restore(stream, self.optimizer, renumber)
-        self.states_synced, self._by_rows = dict.fromkeys(self.states, False), {}
+        self.states_synced, self._layouts = dict.fromkeys(self.states, False), {}
 
     def _save(
         self, caller: str, fname: Path, dump_optimizer: bool, roster: Roster | None = None

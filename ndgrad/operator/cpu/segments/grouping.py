@@ -70,33 +70,31 @@ def _group(
         starts[used], counts[part] = count, used - first - part
 
 
-def group_parts(ids: Buffer, bounds: Sequence[int], counts: Sequence[int]) -> list[Groups] | None:
-    """`grouped` for each part of `ids` between two `bounds`. None if the ids are too large."""
-    entry_bits, id_bits = (
-        len(ids).bit_length(),
-        [max(count - 1, 1).bit_length() for count in counts],
-    )
+def group_parts(
+    ids: Buffer, bounds: Buffer, counts: Sequence[int]
+) -> tuple[Groups, list[int]] | None:
+    """`grouped` for each part of `ids` between two `bounds`, and how many runs each has.
+
+    Part `i` has its picks from `bounds[i]`, and its starts and ids from `bounds[i] + i`. It gives
+    None if the ids are too large.
+    """
+    entry_bits = len(ids).bit_length()
+    id_bits = [max(count - 1, 1).bit_length() for count in counts]
     if entry_bits + max(id_bits) > 64:
         return None
     picks, used = np.empty_like(ids), np.empty(len(counts), np.int64)
     starts, distinct = (np.empty(len(ids) + len(counts), np.int64) for _ in range(2))
-    layout = np.array(bounds), np.array(id_bits), entry_bits
-    found = picks, starts, distinct, used
+    layout, found = (bounds, np.array(id_bits), entry_bits), (picks, starts, distinct, used)
     parallel_for(_group, len(counts), len(ids) * _SORT_COST, ids, *layout, found)
-    return [
-        Groups(
-            picks[first : bounds[part + 1]],
-            starts[first + part : first + part + runs + 1],
-            distinct[first + part : first + part + runs],
-        )
-        for part, (first, runs) in enumerate(zip(bounds, used.tolist(), strict=False))
-    ]
+    return Groups(picks, starts, distinct), used.tolist()
 
 
 @tuned
 def grouped(xp: Xp, ids: Buffer, count: int) -> Groups | Declined:
-    parts = group_parts(ids, (0, len(ids)), (count,))
-    return DECLINED if parts is None else parts[0]
+    if (found := group_parts(ids, np.array([0, len(ids)]), (count,))) is None:
+        return DECLINED
+    (picks, starts, distinct), (runs,) = found
+    return Groups(picks, starts[: runs + 1], distinct[:runs])
 
 
 @row_kernel

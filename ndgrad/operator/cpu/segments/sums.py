@@ -42,6 +42,41 @@ def runs_starting_in(start: int, stop: int, starts: Buffer) -> tuple[int, int]:
 
 
 @helper
+def _sum_columns(
+    rows: Buffer,
+    stride: int,
+    left: int,
+    count: int,
+    picks: Buffer,
+    entries: tuple[int, int, int],
+    weights: Buffer,
+    head: int,
+    out: Buffer,
+    to: int,
+) -> None:
+    """`sum_run` for at most two vectors of columns, whose sums stay in registers."""
+    entry, end, final = entries
+    first = second = p = q = zeros_for(out)
+    while entry < end:
+        keep_rolled()
+        coming = picks[np.uint64(min(entry + _AHEAD, final))] * stride + left
+        prefetch(rows, coming)
+        prefetch(rows, coming + count - 1)
+        at, weight = picks[np.uint64(entry)] * stride + left, weights.dtype.type(1)
+        if len(weights):
+            weight = weights[np.uint64(entry), np.uint64(head)]
+        p += weight * read(rows, at, count)
+        if count > LANES:
+            q += weight * read(rows, at + LANES, count - LANES)
+        entry += 1
+        if not entry & (_BLOCK - 1):
+            first, second, p, q = first + p, second + q, zeros_for(out), zeros_for(out)
+    write(out, to, count, first + p)
+    if count > LANES:
+        write(out, to + LANES, count - LANES, second + q)
+
+
+@helper
 def sum_run(
     rows: Buffer,
     stride: int,
@@ -58,26 +93,11 @@ def sum_run(
 
     `entries` has where the run begins and ends, and the last entry that picks from these rows.
     """
-    begin, end, final = entries
-    for column in range(0, width, 2 * LANES):
-        count = width - column
-        first = second = zeros_for(out)
-        for block in range(begin, end, _BLOCK):
-            p = q = zeros_for(out)
-            for entry in range(np.uint64(block), np.uint64(min(block + _BLOCK, end))):
-                keep_rolled()
-                coming = picks[np.uint64(min(np.int64(entry) + _AHEAD, final))] * stride  # type: ignore[arg-type]
-                prefetch(rows, coming + left + column)
-                prefetch(rows, coming + left + column + min(count, 2 * LANES) - 1)
-                at = picks[entry] * stride + left + column
-                weight = weights[entry, np.uint64(head)] if len(weights) else weights.dtype.type(1)
-                p += weight * read(rows, at, count)
-                if count > LANES:
-                    q += weight * read(rows, at + LANES, count - LANES)
-            first, second = first + p, second + q
-        write(out, to + column, count, first)
-        if count > LANES:
-            write(out, to + column + LANES, count - LANES, second)
+    while width >= 2 * LANES:  # with a constant count, no mask is compiled
+        _sum_columns(rows, stride, left, 2 * LANES, picks, entries, weights, head, out, to)
+        left, to, width = left + 2 * LANES, to + 2 * LANES, width - 2 * LANES
+    if width:
+        _sum_columns(rows, stride, left, width, picks, entries, weights, head, out, to)
 
 
 @row_kernel
@@ -85,7 +105,6 @@ def _sum_runs(
     start: int,
     stop: int,
     rows: Buffer,
-    left: int,
     picks: Buffer,
     starts: Buffer,
     weights: Buffer,
@@ -96,8 +115,8 @@ def _sum_runs(
     for run in range(first, last):
         entries = starts[run], starts[run + 1], len(picks) - 1
         for head in range(heads):
-            at, to = left + head * width, (run * heads + head) * width
-            sum_run(rows, rows.shape[1], at, width, picks, entries, weights, head, out, to)
+            at, to = head * width, (run * heads + head) * width
+            sum_run(rows, heads * width, at, width, picks, entries, weights, head, out, to)
 
 
 def as_weights(weights: Buffer | None, dtype: DType) -> Buffer:
@@ -107,15 +126,6 @@ def as_weights(weights: Buffer | None, dtype: DType) -> Buffer:
     return weights.astype(arithmetic_dtype(dtype), copy=False).reshape(len(weights), -1)
 
 
-def sum_runs(
-    rows: Buffer, left: int, picks: Buffer, starts: Buffer, weights: Buffer | None, out: Buffer
-) -> None:
-    """`run_sums` of the columns of a matrix from `left` on."""
-    work = len(picks) * (out[0].size + GATHER_COST)
-    factors = as_weights(weights, rows.dtype)
-    parallel_for(_sum_runs, len(picks), work, bits(rows), left, picks, starts, factors, bits(out))
-
-
 @tuned
 def run_sums(
     xp: Xp, rows: Buffer, picks: Buffer, starts: Buffer, weights: Buffer | None
@@ -123,7 +133,8 @@ def run_sums(
     if rows.dtype not in READABLE_DTYPES:
         return DECLINED
     out = allocator.empty((len(starts) - 1, *rows.shape[1:]), rows.dtype)
-    sum_runs(rows.reshape(len(rows), out[0].size), 0, picks, starts, weights, out)
+    work, factors = len(picks) * (out[0].size + GATHER_COST), as_weights(weights, rows.dtype)
+    parallel_for(_sum_runs, len(picks), work, bits(rows), picks, starts, factors, bits(out))
     return out
 
 
@@ -139,12 +150,12 @@ def _multiply_runs(
             own, picked = run * stride, picks[entry] * stride
             coming = picks[min(entry + ahead, len(picks) - 1)] * stride
             for head in range(heads):
-                total = zeros_for(x)
-                for column in range(0, width, LANES):
+                total, at, count = zeros_for(x), head * width, width
+                while count > 0:
                     keep_rolled()
-                    at, count = head * width + column, width - column
                     prefetch(rows, coming + at)
                     total += read(x, own + at, count) * read(rows, picked + at, count)
+                    at, count = at + LANES, count - LANES
                 out[np.uint64(entry), np.uint64(head)] = sum_lanes(total)
 
 

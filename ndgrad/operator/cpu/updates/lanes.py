@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -25,11 +26,17 @@ from ndgrad.operator.cpu.vector.halves import (
     emit_read,
     emit_write,
 )
-from ndgrad.operator.cpu.vector.simd import IS_X86, emit_prefetch, emit_splat, primitive
+from ndgrad.operator.cpu.vector.simd import (
+    IS_X86,
+    emit_prefetch,
+    emit_splat,
+    keep_rolled,
+    primitive,
+)
 from ndgrad.operator.kernels.expression import Program, trace
 from ndgrad.operator.routes import Kernel
 
-_LINES_AHEAD = 32  # of each array, asked for before they are needed
+_LEAD = 512  # entries of a row to ask for; the processor then follows a longer row by itself
 _INT64 = ir.IntType(64)
 
 
@@ -69,14 +76,15 @@ def prefetch_each(builder: ir.IRBuilder, arrays: list[ir.Value], at: ir.Value) -
 @helper
 def prefetch_coming_row(arrays: Any, slots: Buffer, row: int, width: int) -> None:
     """Ask for a row that `slots` names some way after `row`."""
-    per_line = LINE_BYTES // 4
-    reach = min(width, _LINES_AHEAD * per_line)
-    coming = row + max(2, _LINES_AHEAD * per_line // max(reach, 2 * per_line))
+    coming = row + (16 if width <= 32 else 8 if width <= 128 else 2)
     if coming < len(slots):
-        first = slots[coming] * width
-        for i in range(0, reach, per_line):
-            prefetch_each(arrays, first + i)
-        prefetch_each(arrays, first + reach - 1)  # a row need not start on a line
+        at = slots[np.uint64(coming)] * width
+        last = at + min(width, _LEAD) - 1
+        while at < last:
+            keep_rolled()
+            prefetch_each(arrays, at)
+            at += LINE_BYTES // 4
+        prefetch_each(arrays, last)  # a row need not start on a line
 
 
 def program_of(formula: Kernel, count: int | None = None) -> Program:

@@ -42,7 +42,8 @@ from ndgrad.operator.updates.algorithms import lamb_constants, lamb_trust
 from ndgrad.operator.updates.formulas import N, New, V
 from ndgrad.operator.updates.step import Step
 
-_SUMS_AHEAD = 16  # rows
+_SUMS_AHEAD, _SCALES_AHEAD = 16, 4  # rows
+_GRADIENT_AHEAD = 1024  # entries
 _BLOCK = 1 << 8
 
 
@@ -51,7 +52,7 @@ def _clipped(xp: Xp, g: V, rescale: N, clip: N) -> New:
 
 
 def _scaled_step(xp: Xp, g: V, w: V, rescale: N, clip: N, lr: N, wd: N, scale: N) -> New:
-    return formulas.sgd(xp, scale * _clipped(xp, g, rescale, clip)[0], w, 1.0, math.inf, lr, wd)
+    return formulas.sgd(xp, _clipped(xp, g, rescale, clip)[0], w, scale, math.inf, lr, wd)
 
 
 def _noisy_step(xp: Xp, g: V, w: V, a: V, b: V, rescale: N, clip: N, lr: N, wd: N) -> New:
@@ -89,23 +90,32 @@ def _group_adagrad(
     history: Buffer,
     numbers: tuple[float, float, float, float],
     epsilon: float,
+    scales: Buffer,
 ) -> None:
-    flushed = flush_subnormals(True)
-    for row in range(start, stop):
-        prefetch_coming_row(arrays, slots, row, width)
-        prefetch(history, slots[min(row + _SUMS_AHEAD, len(slots) - 1)])
-        squares, slot = wide(zeros_for(grad)), np.uint64(slots[row])
-        for i in range(0, width, LANES):
-            keep_rolled()
-            g = wide(_clip((read(grad, row * width + i, width - i),), numbers[:2])[0])
-            squares += g * g
-        history[slot] = total = history[slot] + sum_lanes(squares) * (1 / width)
-        settings = (*numbers, 1 / math.sqrt(total + epsilon))
-        for i in range(0, width, LANES):
-            keep_rolled()
-            at, count = slots[row] * width + i, width - i
-            old = read_each((grad,), row * width + i, count) + read_each(arrays, at, count)
-            write_each(arrays, at, count, _take_scaled_step(old, settings))
+    """A row's scale is found some rows before it is used, so that nothing waits for the root."""
+    flushed, share = flush_subnormals(True), history.dtype.type(1 / width)
+    for row in range(start, stop + _SCALES_AHEAD):
+        if row < stop:
+            prefetch_coming_row(arrays, slots, row, width)
+            prefetch(history, slots[np.uint64(min(row + _SUMS_AHEAD, len(slots) - 1))])
+            squares, own, count = zeros_for(grad), row * width, width
+            while count > 0:
+                keep_rolled()
+                prefetch(grad, own + _GRADIENT_AHEAD)
+                (g,) = _clip((read(grad, own, count),), numbers[:2])
+                squares, own, count = squares + g * share * g, own + LANES, count - LANES
+            slot = np.uint64(slots[np.uint64(row)])
+            history[slot] = total = history[slot] + sum_lanes(squares)
+            scales[np.uint64(row)] = history.dtype.type(1) / np.sqrt(total + epsilon)
+        due = row - _SCALES_AHEAD
+        if due >= start:
+            settings = (*numbers, scales[np.uint64(due)])
+            at, own, count = slots[np.uint64(due)] * width, due * width, width
+            while count > 0:
+                keep_rolled()
+                old = read_each((grad,), own, count) + read_each(arrays, at, count)
+                write_each(arrays, at, count, _take_scaled_step(old, settings))
+                at, own, count = at + LANES, own + LANES, count - LANES
     flush_subnormals(flushed)
 
 
@@ -114,8 +124,9 @@ def group_adagrad(xp: Xp, step: Step, epsilon: float) -> Declined | None:
     arrays, history = flattened([step.weight]), step.states[0].ravel()
     if arrays is None or history.dtype != step.dtype or not (step.lazy or step.slots is None):
         return DECLINED
-    numbers = step.rescale, step.clip, step.lr, step.wd
-    parallel_for(_group_adagrad, *_rows(step, arrays), arrays, history, numbers, epsilon)
+    *numbers, floor = map(history.dtype.type, (step.rescale, step.clip, step.lr, step.wd, epsilon))
+    scales = np.empty(len(step.grad), history.dtype)
+    parallel_for(_group_adagrad, *_rows(step, arrays), arrays, history, (*numbers,), floor, scales)
     return None
 
 
