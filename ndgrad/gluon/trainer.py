@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from ndgrad import autograd, kvstore, optimizer
+from ndgrad.compiler.updating import Updates
 from ndgrad.core.array import variable_of
 from ndgrad.core.capture import replayed
 from ndgrad.core.context import Context
@@ -31,6 +32,7 @@ from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import as_float
 from ndgrad.optimizer import Optimizer, Updater
 from ndgrad.optimizer.clipping import shrink
+from ndgrad.optimizer.fused import takes_plain_steps
 from ndgrad.optimizer.matching import Roster, Slot
 
 T = TypeVar("T")
@@ -205,22 +207,38 @@ class Trainer:
         scaler = self._amp_loss_scaler
         loss_scale = 1.0 if scaler is None else scaler._end_step([param for _, param in ready])
         self._optimizer.rescale_grad = self._scale / batch_size / (loss_scale or 1.0)
+        together = None if ignore_stale_grad else self._together()
         recording = autograd.set_recording(False)
         try:
             for index, param in ready:
                 if loss_scale is not None:
-                    self._update(index, param)
+                    self._update(index, param, together)
                 self._reduced.discard(index)
                 _mark_used(param)
         finally:
             autograd.set_recording(recording)
+            if together is not None:
+                together.run()
 
-    def _update(self, index: int, param: Parameter) -> None:
+    def _together(self) -> Updates | None:
+        """What collects the dense updates into one call, if that pays."""
+        if len(self._updaters) > 1 or not takes_plain_steps(self._optimizer):
+            return None
+        return Updates.if_worthwhile(x for p in self._params for x in p._arrays.values())
+
+    def _update(self, index: int, param: Parameter, together: Updates | None) -> None:
         if isinstance(param, TableParameter):
             table = param.table()
             return self._updaters[0](
                 index, table.local(_by_rows(param.list_grad()[0])), table.shard
             )
+        if together is not None and self._updaters[0].states_synced.get(index):
+            array, *replicas = param._arrays.values()
+            if not replicas and together.may_take(array._spec):
+                optimizer: Any = self._optimizer
+                optimizer._set_current_context(array._ctx.device_id)
+                state = self._updaters[0].states[index]
+                return optimizer._step(index, array, array.grad, state, None, together)  # type: ignore[no-any-return]
         for position, array in enumerate(param._arrays.values()):
             if position == len(self._updaters):
                 self._updaters.append(Updater(self._optimizer))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,6 +17,9 @@ from ndgrad.operator.updates.history import NO_CLOSED_FORM
 from ndgrad.operator.updates.step import Laziness
 from ndgrad.operator.updates.update_operator import UpdateOperator
 from ndgrad.optimizer.optimizer import Index, Optimizer, State
+
+if TYPE_CHECKING:
+    from ndgrad.compiler.updating import Updates
 
 Update = tuple[UpdateOperator, Sequence[float]]  # an operator, and its lr, wd and constants
 LazyUpdate: TypeAlias = Laziness | None
@@ -76,6 +79,7 @@ class FusedOptimizer(Optimizer):
         grad: NDArray,
         state: State,
         master: NDArray | None = None,
+        together: Updates | None = None,
     ) -> None:
         counts = self._index_update_count
         count, num_update = counts.get(index), self.num_update
@@ -92,10 +96,11 @@ class FusedOptimizer(Optimizer):
                 )
             lazy = self._is_lazy(weight) if self.lazy_update is None else self.lazy_update
             params = lazy, self.rescale_grad, self.clip_gradient or -1.0, *numbers
+            inputs = weight, grad, master, *states
             if lazy == "exact":
-                operator((weight, grad, master, *states), params, weight)
-            else:
-                operator.in_place._call((weight, grad, master, *states), params, None)
+                operator(inputs, params, weight)
+            elif together is None or not together.add(operator, inputs, params):
+                operator.in_place._call(inputs, params, None)
         except Exception:
             self.num_update = num_update
             if count is None:
@@ -113,10 +118,7 @@ class FusedOptimizer(Optimizer):
 
         A subclass with its own update gets the weight's dtype, which its arithmetic expects.
         """
-        narrow = weight.dtype == np.float16 and all(
-            getattr(type(self), method) is getattr(FusedOptimizer, method)
-            for method in ("update", "update_multi_precision")
-        )
+        narrow = weight.dtype == np.float16 and takes_plain_steps(self)
         return zeros_for(weight, shape, np.float32 if narrow else None)
 
     def _arrays(self, state: State) -> Sequence[NDArray]:
@@ -135,6 +137,16 @@ class FusedOptimizer(Optimizer):
         if self._number(value, name) >= 1:
             raise InvalidValueError(f"{type(self).__name__}: {name} must be below 1, not {value}")
         return float(value)
+
+
+def takes_plain_steps(optimizer: Optimizer) -> bool:
+    """Whether its updates are those of `FusedOptimizer`, with nothing of a user's around them."""
+    kind, own = type(optimizer), vars(optimizer)
+    return (
+        kind.update is FusedOptimizer.update
+        and kind.update_multi_precision is FusedOptimizer.update_multi_precision
+        and "update" not in own
+    )
 
 
 def zeros_for(

@@ -64,6 +64,7 @@ class LBSGD(SGD):
         grad: NDArray,
         state: Any,
         master: NDArray | None = None,
+        together: object = None,  # its steps are taken one at a time
     ) -> None:
         taken = self._index_update_count.get(index, self.begin_num_update) - self.begin_num_update
         count, total = self.init_updates + taken + 1, None
