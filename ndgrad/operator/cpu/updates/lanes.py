@@ -10,13 +10,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.typing import Signature
 
 from ndgrad.core.allocator import LINE_BYTES
 from ndgrad.core.backend import Buffer
 from ndgrad.operator.cpu.runtime.compiling import helper
-from ndgrad.operator.cpu.runtime.handoff import intrinsic
 from ndgrad.operator.cpu.vector.emitting import emit
 from ndgrad.operator.cpu.vector.functions import FLOAT32_FUNCTIONS
 from ndgrad.operator.cpu.vector.halves import (
@@ -26,13 +23,7 @@ from ndgrad.operator.cpu.vector.halves import (
     emit_read,
     emit_write,
 )
-from ndgrad.operator.cpu.vector.simd import (
-    IS_X86,
-    emit_prefetch,
-    emit_splat,
-    keep_rolled,
-    primitive,
-)
+from ndgrad.operator.cpu.vector.simd import emit_prefetch, emit_splat, keep_rolled, primitive
 from ndgrad.operator.kernels.expression import Program, trace
 from ndgrad.operator.routes import Kernel
 
@@ -113,34 +104,3 @@ def vectorised(program: Program) -> Kernel:
         return cgutils.pack_array(builder, emit(builder, program, operands))
 
     return run  # type: ignore[no-any-return]
-
-
-@intrinsic
-def flush_subnormals(typing: object, wanted: Any) -> Any:
-    """Set whether this thread turns subnormal results into zero, and return the old setting.
-
-    Momentum and unused weights decay into subnormals and stay there, and x86 is slow on those.
-    """
-
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
-    ) -> ir.Value:
-        if not IS_X86:
-            return args[0]
-        word, bit = ir.IntType(32), 1 << 15
-        slot = cgutils.alloca_once(builder, word)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
-
-        def transfer(instruction: str) -> None:
-            name = f"llvm.x86.sse.{instruction}"
-            function = cgutils.get_or_insert_function(builder.module, kind, name)
-            builder.call(function, [builder.bitcast(slot, cgutils.voidptr_t)])
-
-        transfer("stmxcsr")
-        old = builder.load(slot)
-        on, off = builder.or_(old, word(bit)), builder.and_(old, word(~bit))
-        builder.store(builder.select(args[0], on, off), slot)
-        transfer("ldmxcsr")
-        return builder.icmp_unsigned("==", old, on)
-
-    return types.boolean(types.boolean), generate

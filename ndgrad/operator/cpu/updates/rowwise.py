@@ -16,7 +16,6 @@ from ndgrad.operator.cpu.runtime.compiling import row_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 from ndgrad.operator.cpu.updates.lanes import (
     flattened,
-    flush_subnormals,
     prefetch_coming_row,
     program_of,
     read_each,
@@ -30,6 +29,7 @@ from ndgrad.operator.cpu.vector.simd import (
     LANES,
     Vector,
     emit_splat,
+    flush_subnormals,
     keep_rolled,
     prefetch,
     primitive,

@@ -12,7 +12,6 @@ from ndgrad.operator.cpu.runtime.compiling import named_after, row_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 from ndgrad.operator.cpu.updates.lanes import (
     flattened,
-    flush_subnormals,
     prefetch_coming_row,
     prefetch_each,
     program_of,
@@ -22,7 +21,7 @@ from ndgrad.operator.cpu.updates.lanes import (
     write_each,
 )
 from ndgrad.operator.cpu.vector.halves import bits
-from ndgrad.operator.cpu.vector.simd import LANES, keep_rolled
+from ndgrad.operator.cpu.vector.simd import LANES, flush_subnormals, keep_rolled
 from ndgrad.operator.routes import Kernel
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 from ndgrad.operator.updates.step import Buffers, Numbers
