@@ -16,12 +16,12 @@ __version__ = "0.1.0"
 __all__ = [
     "AttrScope", "Context", "MXNetError", "StorageFallbackWarning", "alias_as_mxnet", "attribute",
     "autograd", "base", "callback", "compiler", "context", "contrib", "cpu", "cpu_pinned",
-    "current_context",
-    "engine", "executor", "get_num_threads", "gluon", "gpu", "image", "img", "init", "initializer",
-    "io", "jit", "kv", "kvstore", "log", "lr_scheduler", "metric", "mod", "model", "module", "mon",
-    "monitor", "name", "nd", "ndarray", "np", "npx", "numpy", "numpy_extension", "onnx", "operator",
-    "optimizer", "profiler", "random", "recordio", "registry", "rnd", "rnn", "runtime",
-    "set_num_threads", "sparse", "sym", "symbol", "test_utils", "util", "visualization", "viz",
+    "current_context", "engine", "executor", "get_num_threads", "gluon", "gpu", "image", "img",
+    "init", "initializer", "io", "jit", "kv", "kvstore", "log", "lr_scheduler", "metric", "mod",
+    "model", "module", "mon", "monitor", "name", "nd", "ndarray", "np", "npx", "numpy",
+    "numpy_extension", "onnx", "operator", "optimizer", "profiler", "random", "recordio",
+    "registry", "rnd", "rnn", "runtime", "set_num_threads", "sparse", "sym", "symbol", "test_utils",
+    "util", "visualization", "viz",
 ]  # fmt: skip
 
 # Where the names are that are not those of submodules.
@@ -36,18 +36,50 @@ sys.modules[f"{__name__}.nd"] = nd
 
 if TYPE_CHECKING:
     from ndgrad import (
+        attribute,
+        callback,
+        compiler,
+        contrib,
+        engine,
         gluon,
+        image,
         initializer,
         io,
         kvstore,
+        log,
         lr_scheduler,
         metric,
+        model,
+        module,
+        monitor,
+        name,
+        numpy,
+        numpy_extension,
+        onnx,
         optimizer,
         profiler,
+        recordio,
+        registry,
+        rnn,
+        runtime,
+        symbol,
         test_utils,
+        util,
+        visualization,
     )
+    from ndgrad import image as img
     from ndgrad import initializer as init
     from ndgrad import kvstore as kv
+    from ndgrad import module as mod
+    from ndgrad import monitor as mon
+    from ndgrad import numpy as np
+    from ndgrad import numpy_extension as npx
+    from ndgrad import random as rnd
+    from ndgrad import symbol as sym
+    from ndgrad import visualization as viz
+    from ndgrad.attribute import AttrScope
+    from ndgrad.compiler import jit
+    from ndgrad.symbol import executor
 else:
 
     def __getattr__(name: str) -> Any:

@@ -17,25 +17,47 @@ ROOT = Path(__file__).parent.parent
 
 PUBLIC_MODULES = [
     "",
+    ".attribute",
     ".autograd",
     ".base",
+    ".callback",
+    ".compiler",
     ".context",
+    ".contrib.amp",
+    ".contrib.onnx",
+    ".contrib.text.embedding",
+    ".contrib.text.utils",
+    ".contrib.text.vocab",
+    ".engine",
     ".gluon",
+    ".gluon.contrib.cnn",
+    ".gluon.contrib.data",
+    ".gluon.contrib.estimator",
     ".gluon.contrib.nn",
+    ".gluon.contrib.rnn",
     ".gluon.data",
     ".gluon.data.vision",
     ".gluon.data.vision.transforms",
     ".gluon.loss",
+    ".gluon.model_zoo.model_store",
+    ".gluon.model_zoo.vision",
     ".gluon.nn",
     ".gluon.rnn",
     ".gluon.utils",
+    ".image",
     ".initializer",
     ".io",
     ".kvstore",
+    ".log",
     ".lr_scheduler",
     ".metric",
+    ".model",
+    ".module",
+    ".monitor",
+    ".name",
     ".ndarray",
     ".ndarray.contrib",
+    ".ndarray.image",
     ".ndarray.linalg",
     ".ndarray.random",
     ".numpy",
@@ -43,13 +65,27 @@ PUBLIC_MODULES = [
     ".numpy.random",
     ".numpy_extension",
     ".numpy_extension.random",
+    ".onnx",
     ".operator",
     ".optimizer",
     ".optimizer.contrib",
     ".profiler",
     ".random",
+    ".recordio",
+    ".registry",
+    ".rnn",
+    ".runtime",
     ".sparse",
+    ".symbol",
+    ".symbol.contrib",
+    ".symbol.executor",
+    ".symbol.image",
+    ".symbol.linalg",
+    ".symbol.random",
+    ".symbol.sparse",
     ".test_utils",
+    ".util",
+    ".visualization",
 ]
 
 FAMILIES = {
@@ -65,6 +101,7 @@ FAMILIES = {
     "spatial": "Convolution and pooling",
     "detection": "Detection",
     "segments": "Segments, bags and edges",
+    "image": "Images",
     "sampling": "Random",
     "updates": "Optimizer updates",
     "extras": "Others",
@@ -113,10 +150,10 @@ def signature(function, leave_out=()):
 
 
 class Name:
-    """Shows a function or a class by its name alone."""
+    """Shows a function or a class by its name alone, and another callable by that of its class."""
 
     def __init__(self, value):
-        self.name = value.__name__
+        self.name = getattr(value, "__name__", type(value).__name__)
 
     def __repr__(self):
         return self.name
@@ -181,7 +218,7 @@ def family_of(function, operator):
 
 def operator_reference():
     spellings = {}
-    for prefix in ("linalg.", "random.", "", "contrib.", "sparse."):
+    for prefix in ("linalg.", "random.", "", "contrib.", "image.", "sparse."):
         for name, value in public_names(getattr(nd, prefix[:-1]) if prefix else nd):
             if prefix != "sparse." or value not in spellings:
                 spellings.setdefault(value, []).append(prefix + name)
