@@ -34,6 +34,7 @@ from ndgrad.operator.linalg.dot import *
 from ndgrad.operator.linalg.fully_connected import *
 from ndgrad.operator.linalg.triangular import *
 from ndgrad.operator.nn.activations import *
+from ndgrad.operator.nn.batch_norms import BatchNorm_v1 as BatchNorm_v1
 from ndgrad.operator.nn.cross_entropy import *
 from ndgrad.operator.nn.ctc import *
 from ndgrad.operator.nn.dropout import *

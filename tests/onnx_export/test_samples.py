@@ -1,65 +1,57 @@
 """Every row of the sample table runs in ONNX Runtime as it does here, or is refused by name."""
 
-import inspect
 import re
 
 import pytest
 
 import ndgrad as mx
-from ndgrad.graph import find_op
-from ndgrad.operator.registry import FUNCTIONS
-from ndgrad.symbol.symbol import apply
+from ndgrad.graph.rewrites import without_labels
 from tests.onnx_export.runtime import assert_same, session
-from tests.operator.test_samples import arrays, call, draw, each
+from tests.operator.test_samples import arrays, each
 from tests.operator.test_stress import resized
+from tests.symbol.calls import calls_of
 
-NAMES = {function.call: name for name, function in reversed(FUNCTIONS.items())}
 SUPPORTED = set(mx.onnx.get_operator_support())
-# The attributes for which an operator that is supported may be refused.
-LIMITS = "output_mean_var|projection_size|lstm_state_clip|position_sensitive|a fixed size|'always'"
+# Why an operator that is supported may yet be refused.
+LIMITS = "output_mean_var|projection_size|lstm_state_clip|position_sensitive|fixed size|'always'"
+
+pytestmark = pytest.mark.filterwarnings("ignore::ndgrad.StorageFallbackWarning")
 
 
-def has_a_graph(sample):
-    name = NAMES.get(inspect.unwrap(sample.function))
-    is_plain = not any(isinstance(x, mx.nd.NDArray) for x in sample.params.values())
-    return (
-        name and is_plain and sample.inputs and not name.startswith("_np") and "update" not in name
-    )
-
-
-@each(has_a_graph)
-def test_runs_on_any_shapes_or_is_refused(sample, tmp_path):
-    name = NAMES[inspect.unwrap(sample.function)]
-    values = draw(sample, "float32" if "float32" in sample.dtypes else sample.dtypes[-1])
-    variables = [mx.sym.var(f"x{position}") for position in range(len(values))]
-    try:
-        symbol = apply(name, *variables, **sample.params)
-    except mx.MXNetError:
-        pytest.skip("a graph cannot hold this call")
-    order = [int(each[1:]) for each in symbol.list_inputs() if each[1:].isdigit()]
+def check(call, path):
+    symbol, inputs = call.symbol(), call.inputs()
+    values = {name: inputs[name].asnumpy() for name in without_labels(symbol._graph, ()).variables}
 
     def export(dynamic):
-        shapes, dtypes = ([getattr(values[i], key) for i in order] for key in ("shape", "dtype"))
-        path = mx.onnx.export_model(symbol, {}, shapes, dtypes, tmp_path / "m", dynamic=dynamic)
-        return session(path)
+        shapes, dtypes = ([getattr(x, key) for x in values.values()] for key in ("shape", "dtype"))
+        return session(mx.onnx.export_model(symbol, {}, shapes, dtypes, path, dynamic=dynamic))
 
-    if (op := find_op(name).name) not in SUPPORTED:
-        with pytest.raises(NotImplementedError, match=op):
+    if lacking := {node.op_name for node in symbol._graph.nodes if node.op} - SUPPORTED:
+        with pytest.raises(NotImplementedError, match=min(lacking)):
             export(False)
         return
+    sizes = sorted({n for x in values.values() for n in x.shape if n > 1})
+    others = [{name: resized(x, n, 2 * n + n % 2 + 1) for name, x in values.items()} for n in sizes]
     for dynamic in False, True:
         try:
             run = export(dynamic)
         except NotImplementedError as error:
             assert re.search(LIMITS, str(error)), error
             return
-        trials = [values]
-        for size in {n for value in values for n in value.shape if dynamic and n > 1}:
-            trials.append([resized(value, size, 2 * size + size % 2 + 1) for value in values])
-        for trial in trials:
+        for trial in (values, *others * dynamic):
             try:
-                wanted = call(sample, arrays(trial))
+                wanted = call.eagerly(
+                    inputs | dict(zip(trial, arrays(trial.values()), strict=True))
+                )
             except mx.MXNetError:
                 assert trial is not values
             else:
-                assert_same(run(*(trial[i] for i in order)), wanted)
+                assert_same(run(*trial.values()), wanted)
+
+
+@each()
+def test_runs_on_any_shapes_or_is_refused(sample, tmp_path):
+    for call in calls_of(sample):
+        dense = [x.stype == "default" for x in call.inputs().values()]
+        if dense and all(dense) and call.has_a_graph() and not re.search("_np|update", call.name):
+            check(call, tmp_path / "model.onnx")

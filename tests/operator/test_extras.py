@@ -57,9 +57,10 @@ def test_the_other_batch_norms():
         nd.contrib.SyncBatchNorm(*inputs, ndev=4, key="a")
     with autograd.train_mode():
         with pytest.warns(UserWarning, match="statistics of its own batch"):
-            shared = nd.contrib.SyncBatchNorm(*inputs, ndev=4, key="a")
+            shared, _, variance = nd.contrib.SyncBatchNorm(*inputs, output_mean_var=True, ndev=4)
         rectified = nd.contrib.BatchNormWithReLU(*inputs)
     np.testing.assert_allclose(shared.asnumpy(), wanted, atol=1e-5)
+    np.testing.assert_allclose(variance.asnumpy(), X.var(0), 1e-5)
     np.testing.assert_allclose(rectified.asnumpy(), wanted.clip(0), atol=1e-5)
 
 

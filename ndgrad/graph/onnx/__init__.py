@@ -20,6 +20,7 @@ from ndgrad.graph.onnx import (  # noqa: F401  # each adds its converters to the
     images,
     indexing,
     layers,
+    numpy_forms,
     reductions,
     sequences,
     shapes,

@@ -10,10 +10,13 @@ import numpy as np
 from ndgrad.core.array import Array
 from ndgrad.core.context import CPU
 from ndgrad.core.dtypes import FLOAT64
-from ndgrad.core.spec import spec_of
+from ndgrad.core.spec import Spec, spec_of
 from ndgrad.graph.abstract import placeholder
+from ndgrad.graph.functions import FunctionOp
 from ndgrad.graph.nodes import Node, as_list
 from ndgrad.graph.onnx.builder import Value
+from ndgrad.numpy import ndarray
+from ndgrad.numpy.ufuncs import Predicate
 from ndgrad.operator.dispatch import ForwardCall
 from ndgrad.operator.elementwise.families import Entrywise
 from ndgrad.operator.hooks import Call, hooked
@@ -50,6 +53,15 @@ _SPELLED: dict[str, Kernel] = {
     "expm1": lambda xp, x: xp.tanh(x / 2) * (xp.exp(x) + 1),
     "log1p": lambda xp, x: xp.where(abs(x) < 0.5, 2 * xp.arctanh(x / (2 + x)), xp.log(1 + x)),
 }
+# The tests of `mx.np` that formulas spell with operators.
+_PREDICATES: dict[str, Kernel] = {
+    "greater": lambda xp, a, b: a > b,
+    "greater_equal": lambda xp, a, b: a >= b,
+    "logical_and": lambda xp, a, b: a & b,
+    "logical_not": lambda xp, x: ~x,
+    "logical_or": lambda xp, a, b: a | b,
+    "logical_xor": lambda xp, a, b: a ^ b,
+}
 
 
 def printed(formula: Kernel, *operands: Value | float) -> Value:
@@ -59,7 +71,8 @@ def printed(formula: Kernel, *operands: Value | float) -> Value:
     except TypeError:  # it is for integers only, and has no form on symbols
         raise NotImplementedError from None
     first = next(x for x in operands if isinstance(x, Value))
-    builder, dtype = first.builder, first.dtype
+    builder = first.builder
+    dtype = np.result_type(*(x.dtype for x in operands if isinstance(x, Value)))
     numbers = [x for x in operands if not isinstance(x, Value)]
     numbers += [float.fromhex(step[1][0]) for step in program.steps if step[0] == "constant"]
     functions = {step.function for step in program.steps} - {"input", "constant", "real"}
@@ -82,24 +95,39 @@ def printed(formula: Kernel, *operands: Value | float) -> Value:
     return values[program.results[0]]
 
 
+def _result(call: ForwardCall, operands: Sequence[Value | None]) -> Value:
+    operator, numbers = call.operator, call.planned[1]
+    present = list(filter(None, operands))
+    if isinstance(operator, Entrywise):
+        return printed(operator.formula.function, *present, *numbers)
+    if isinstance(operator, Predicate):
+        test = _PREDICATES.get(operator.name) or (lambda xp, *xs: getattr(xp, operator.name)(*xs))
+        return printed(test, *present, *(x for x in numbers if x is not None))
+    if operator.name == "cast":
+        return present[0]
+    raise NotImplementedError
+
+
 def convert(node: Node, inputs: Sequence[Value]) -> list[Value]:
     """The results of a node whose function calls only entrywise operators."""
-    arrays = [placeholder(spec_of(x.example, x.dtype, "default", CPU)) for x in inputs]
-    values = {id(array): x for array, x in zip(arrays, inputs, strict=True)}
+    if not isinstance(node.op, FunctionOp):
+        raise NotImplementedError
+    values: dict[int, tuple[Array, Value]] = {}  # holding an array keeps its id from being reused
+
+    def array_for(value: Value, spec: Spec) -> Array:
+        array: Array = placeholder(spec, ndarray if node.op_name.startswith("_np") else None)
+        values[id(array)] = array, value.cast(spec.dtype)
+        return array
 
     def print_call(call: Call, proceed: Callable[[], object]) -> Array:
-        if not isinstance(call, ForwardCall) or not isinstance(call.operator, Entrywise):
+        if not isinstance(call, ForwardCall) or call.out is not None:
             raise NotImplementedError
-        (plan, numbers), operands = call.planned, [values[id(x)] for x in call.inputs]
-        (spec,) = plan.results or []
-        arrays.append(placeholder(spec))  # which keeps its id from being used again
-        with np.errstate(all="ignore"):
-            value = printed(call.operator.formula.function, *operands, *numbers)
-        values[id(arrays[-1])] = value.cast(spec.dtype)
-        return arrays[-1]  # type: ignore[no-any-return]
+        value = _result(call, [None if x is None else values[id(x)][1] for x in call.inputs])
+        return array_for(value, (call.plan.results or [])[0])
 
-    assert node.op is not None
-    if node.subgraphs or node.op_name == "Custom":
-        raise NotImplementedError
-    with CPU, hooked(print_call):
-        return [values[id(x)] for x in as_list(node.op.bind(node)(*arrays))]
+    arrays = [array_for(x, spec_of(x.example, x.dtype, "default", CPU)) for x in inputs]
+    try:
+        with CPU, hooked(print_call):
+            return [values[id(x)][1] for x in as_list(node.op.bind(node)(*arrays))]
+    except (AttributeError, KeyError):  # the function reads values, or makes arrays of its own
+        raise NotImplementedError from None

@@ -16,13 +16,13 @@ def _valid(indices: Value, size: Size, mode: str) -> Value:
 
 
 @converts("take")
-def taken(x: Value, indices: Value, *, axis: int, mode: str) -> Value:
+def _take(x: Value, indices: Value, *, axis: int, mode: str) -> Value:
     return x.op("Gather", _valid(indices, x.size(axis), mode), axis=axis)
 
 
 @converts("Embedding", "_contrib_SparseEmbedding")
 def _embedding(ids: Value, table: Value) -> Value:
-    return taken(table, ids, axis=0, mode="clip")
+    return _take(table, ids, axis=0, mode="clip")
 
 
 @converts("pick")

@@ -89,7 +89,7 @@ def _squeeze(x: Value, *, axis: Axis) -> Value:
 
 
 @converts("slice")
-def sliced(x: Value, *, begin: Bounds, end: Bounds, step: Bounds) -> Value:
+def _slice(x: Value, *, begin: Bounds, end: Bounds, step: Bounds) -> Value:
     rows = []
     for axis, part in enumerate(region_between(begin, end, step, x.ndim)):
         first, last = (0, _END) if (part.step or 1) > 0 else (_END, -_END)
@@ -112,7 +112,7 @@ def _slice_like(x: Value, like: Value, *, axes: Axis) -> Value:
 
 
 @converts("reverse")
-def _reverse(x: Value, *, axis: Axis) -> Value:
+def flipped(x: Value, *, axis: Axis) -> Value:
     axes = ordered_axes(axis, x.ndim)
     return x.op("Slice", [_END] * len(axes), [-_END] * len(axes), axes, [-1] * len(axes))
 
@@ -167,14 +167,14 @@ def _broadcast_like(x: Value, like: Value, *, lhs_axes: Axis, rhs_axes: Axis) ->
 
 
 @converts("tile")
-def tiled(x: Value, *, reps: Ints) -> Value:
+def _tile(x: Value, *, reps: Ints) -> Value:
     counts = as_ints(reps, "reps")
     x = x.unsqueeze(*range(len(counts) - x.ndim))
     return x.op("Tile", (1,) * (x.ndim - len(counts)) + counts)
 
 
 @converts("repeat")
-def repeated(x: Value, *, repeats: int, axis: int | None) -> Value:
+def _repeat(x: Value, *, repeats: int, axis: int | None) -> Value:
     x, axis = (x.reshape([-1]), 0) if axis is None else (x, axis % x.ndim)
     sizes = x.sizes
     sizes[axis] *= repeats

@@ -8,11 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from ndgrad import autograd
+from ndgrad import autograd, numpy
 from ndgrad import ndarray as nd
 from ndgrad.core.context import CPU
 from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.errors import INPUT_ERRORS
+from ndgrad.graph.catalogue import catalogue
 from ndgrad.graph.functions import FunctionOp
 from ndgrad.graph.inference import Inference, infer
 from ndgrad.graph.lookup import find_op
@@ -21,7 +22,6 @@ from ndgrad.graph.onnx import formulas, table
 from ndgrad.graph.onnx.builder import Builder, Size, Value
 from ndgrad.graph.shapes import is_open
 from ndgrad.operator.dispatch import ForwardCall
-from ndgrad.operator.elementwise.families import Entrywise
 from ndgrad.operator.hooks import Call, hooked
 from ndgrad.operator.plan import UNKNOWN, Effect
 from ndgrad.operator.registry import FUNCTIONS
@@ -45,7 +45,7 @@ def _folded(builder: Builder, node: Node, inputs: Sequence[Value]) -> list[Value
     if any(x.array is None for x in inputs):
         return None
     with contextlib.suppress(_Random), CPU, autograd.pause():
-        arrays = [nd.array(x.array, dtype=x.dtype) for x in inputs]
+        arrays = [(nd if x.ndim else numpy).array(x.array, dtype=x.dtype) for x in inputs]
         with hooked(_unless_random):
             results = as_list(node.op.bind(node)(*arrays))
         return [builder.constant(x.asnumpy(), node.name) for x in results]
@@ -142,7 +142,7 @@ def translate(builder: Builder, graph: Graph, values: Mapping[str, Value]) -> li
         except NotImplementedError as error:
             cause = f" (node {node.name!r}: {error})" if str(error) else ""
             refused.setdefault(f"{node.op_name}{error}", node.op_name + cause)
-            if not all(known.shape and known.dtype for known in knowns):
+            if not all(known.shape is not None and known.dtype for known in knowns):
                 break
             # Stand-ins let the walk go on, to find what else is lacking.
             stand_ins = (Value(builder, node.name, np.dtype(x.dtype), None) for x in knowns)
@@ -157,11 +157,12 @@ def translate(builder: Builder, graph: Graph, values: Mapping[str, Value]) -> li
 def supported_operators() -> list[str]:
     """The names of the operators that can be written for inputs that are not constants."""
     names = set(table.CONVERTERS)
-    for op in map(find_op, list(FUNCTIONS)):
-        if isinstance(op, FunctionOp) and isinstance(op.operator, Entrywise):
-            x = Value(Builder(["x"]), "x", FLOAT32, (1,))
-            x.example, count = (1,), len(op.schema.inputs)
-            with contextlib.suppress(*INPUT_ERRORS):  # its formula needs what ONNX lacks
-                formulas.convert(Node(op, op.name, [variable("x")] * count), [x] * count)
-                names.add(op.name)
+    for op in map(find_op, [*catalogue(), *FUNCTIONS]):
+        if isinstance(op, FunctionOp) and op.name not in names and op.schema.inputs:
+            x = Value(Builder(["x"]), "x", FLOAT32, (2,))
+            x.example, count = (2,), len(op.schema.inputs)
+            with contextlib.suppress(*INPUT_ERRORS):  # it is not entrywise, or ONNX lacks a part
+                node = Node(op, op.name, [variable("x")] * count, op.checked({}))
+                if formulas.convert(node, [x] * count) != [x]:
+                    names.add(op.name)
     return sorted(names)

@@ -8,11 +8,14 @@ from ndgrad.core.tape import mode
 from ndgrad.operator.arguments import as_int
 from ndgrad.operator.dispatch import Out, Results
 from ndgrad.operator.elementwise.activations import relu
+from ndgrad.operator.elementwise.arithmetic import power, subtract
 from ndgrad.operator.nn.normalization import BatchNorm
 from ndgrad.operator.registry import public
 from ndgrad.operator.schema import Auxiliary
 
-__all__ = ["BatchNormWithReLU", "SyncBatchNorm"]
+__all__ = ["BatchNormWithReLU", "BatchNorm_v1", "SyncBatchNorm"]
+
+BatchNorm_v1 = BatchNorm
 
 
 @public("BatchNorm", "_contrib_SyncBatchNorm")
@@ -36,12 +39,17 @@ def SyncBatchNorm(
 
     A call returns before the next device's begins, so the statistics are those of this call's
     batch. Training with `ndev` above 1 warns of that. Prediction does not depend on it.
+    `output_mean_var` gives a list: the result, the mean and the variance.
     """
     with naming("SyncBatchNorm"):
         if as_int(ndev, "ndev", least=1) > 1 and mode.training and not use_global_stats:
             warn(f"SyncBatchNorm: each of the {ndev} devices uses the statistics of its own batch")
     options = eps, momentum, fix_gamma, use_global_stats, output_mean_var
-    return BatchNorm(data, gamma, beta, moving_mean, moving_var, *options, out=out)
+    found = BatchNorm(data, gamma, beta, moving_mean, moving_var, *options, out=out)
+    if not isinstance(found, list):
+        return found
+    target = None if out is None else found[2]
+    return [*found[:2], subtract(power(found[2], -2), eps, out=target)]
 
 
 @public("BatchNorm", "_contrib_BatchNormWithReLU")
