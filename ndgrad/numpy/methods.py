@@ -86,7 +86,6 @@ class Methods(Array["ndarray"]):
     argmin = reductions.argmin
     argsort = statistics.argsort
     broadcast_to = shapes.broadcast_to
-    clip = maths.clip
     cumsum = reductions.cumsum
     diagonal = editing.diagonal
     dot = products.dot
@@ -113,18 +112,26 @@ class Methods(Array["ndarray"]):
         """The sum. See `np.sum`."""
         return reductions.sum(self, axis, dtype, keepdims, None, out)
 
+    def clip(
+        self, min: ArrayLike | None = None, max: ArrayLike | None = None, out: ndarray | None = None
+    ) -> ndarray:
+        """The values, limited to a range. See `np.clip`."""
+        return maths.clip(self, min, max, out)
+
     def reshape(
-        self, *sizes: ShapeLike, newshape: ShapeLike | None = None, order: str = "C"
+        self, *sizes: ShapeLike, shape: ShapeLike | None = None, order: str = "C"
     ) -> ndarray:
         """A view with another shape, given as numbers or as a sequence. One size may be -1."""
-        if len(sizes) == 1 and newshape is None and order == "C":
+        if len(sizes) == 1 and shape is None and order == "C":
             return shapes.reshaped._call((self,), sizes, None)  # type: ignore[no-any-return]
-        if bool(sizes) == (newshape is not None):
+        if bool(sizes) == (shape is not None):
             raise TypeError("reshape: needs one shape")
-        given: Any = sizes[0] if len(sizes) == 1 else sizes or newshape
+        given: Any = sizes[0] if len(sizes) == 1 else sizes or shape
         if order == "C":
             return shapes.reshaped._call((self,), (given,), None)  # type: ignore[no-any-return]
         return shapes.reshape(self, given, order)
+
+    reshape_view = reshape
 
     def transpose(self, *order: Axis, axes: Axis = None) -> ndarray:
         """A copy with the axes in an order, given as numbers or as a sequence, or reversed."""

@@ -5,10 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
+
+from ndgrad.core import allocator
 from ndgrad.core.array import CLASSES, Array
 from ndgrad.core.backend import Buffer, Xp
+from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import naming
 from ndgrad.core.spec import Shaped
+from ndgrad.core.threads import parallel_map
 from ndgrad.numpy.operands import (
     BOOL,
     ArrayLike,
@@ -27,6 +32,7 @@ from ndgrad.operator.builtin import Builtin
 from ndgrad.operator.elementwise.binary import Binary
 from ndgrad.operator.kernels.formula import broadcast_shape
 from ndgrad.operator.plan import Typed
+from ndgrad.operator.reduction.family import SHARED
 from ndgrad.operator.routes import K
 
 if TYPE_CHECKING:
@@ -55,7 +61,7 @@ def unary(name: str, base: Callable[..., Any], least: Kind = "f") -> UnaryUfunc:
     """`base`, a function of `nd`, on an operand that is made of kind `least` if it is below."""
 
     def function(x: ArrayLike, out: ndarray | None = None) -> ndarray:
-        if out is None and type(x) is CLASSES["numpy"] and x._spec.dtype.kind == "f":
+        if out is None and type(x) is CLASSES["numpy"] and x._spec.is_small:  # and so of floats
             return base(x)  # type: ignore[no-any-return]
         if out is None and isinstance(x, SCALAR_TYPES):
             return on_numbers(name, x)
@@ -129,6 +135,17 @@ class Arithmetic:
             return into(out, family.apply(a, b, out if fits else None))
 
 
+def _on_all_cores(ufunc: np.ufunc, operands: Sequence[Any], shape: Shape) -> Buffer:
+    out = allocator.empty(shape, BOOL)
+
+    def fill(start: int, stop: int) -> None:
+        *parts, target = (x.ravel()[start:stop] if np.ndim(x) else x for x in (*operands, out))
+        ufunc(*parts, out=target)
+
+    parallel_map(fill, out.size, out.size)
+    return out
+
+
 class Predicate(Builtin):
     """The operator for a ufunc of NumPy that gives bools. Its second operand may be a number."""
 
@@ -137,6 +154,8 @@ class Predicate(Builtin):
     def __init__(self, name: str, operands: int) -> None:
         def kernel(xp: Xp, x1: Buffer, x2: Buffer | None, scalar: Scalar | None) -> Buffer:
             given = (x1, scalar if x2 is None else x2)[:operands]
+            if xp is np and x1.size >= SHARED and (x2 is None or x2.shape == x1.shape):
+                return _on_all_cores(getattr(np, name), given, x1.shape)
             return getattr(xp, name)(*given)  # type: ignore[no-any-return]
 
         def infer(x1: Shaped, x2: Shaped | None, scalar: object = None) -> Typed:

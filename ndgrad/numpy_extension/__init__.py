@@ -11,7 +11,7 @@ from ndgrad.numpy_extension import graph_forms as graph_forms
 from ndgrad.numpy_extension import operators, random
 from ndgrad.numpy_extension.files import load, save
 from ndgrad.numpy_extension.operators import *
-from ndgrad.random import seed
+from ndgrad.numpy_extension.random import seed
 
 __all__ = [
     "Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory_info", "load", "num_gpus",

@@ -154,6 +154,36 @@ def _npi_diff(a: ArrayLike, n: int = 1, axis: int = -1) -> np.ndarray:
 
 
 @_form
+def _npi_ediff1d(
+    *data: ArrayLike,
+    to_begin_arr_given: bool = False,
+    to_end_arr_given: bool = False,
+    to_begin_scalar: float | None = None,
+    to_end_scalar: float | None = None,
+) -> np.ndarray:
+    first = data[1] if to_begin_arr_given else to_begin_scalar
+    return np.ediff1d(data[0], data[-1] if to_end_arr_given else to_end_scalar, first)
+
+
+@_form
+def _npi_delete(
+    *data: ArrayLike,
+    start: int | None = None,
+    stop: int | None = None,
+    step: int | None = None,
+    int_ind: int | None = None,
+    axis: int | None = None,
+) -> np.ndarray:
+    obj = data[1] if data[1:] else slice(start, stop, step) if int_ind is None else int_ind
+    return np.delete(data[0], obj, axis)
+
+
+@_form
+def _npi_bincount(*data: ArrayLike, minlength: int = 0, has_weights: bool = False) -> np.ndarray:
+    return np.bincount(data[0], data[1] if has_weights else None, minlength)
+
+
+@_form
 def _npi_pad(
     data: ArrayLike,
     pad_width: Sequence[Sequence[int]],

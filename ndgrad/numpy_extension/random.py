@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 
 from ndgrad import ndarray as nd
+from ndgrad import random
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import Shape
 from ndgrad.numpy import ndarray, shape
 from ndgrad.numpy.operands import ArrayLike, DTypeLike, named, sizes_of
 from ndgrad.numpy.random import Draws, Size, normal, uniform
-from ndgrad.random import seed
 
 __all__ = ["bernoulli", "normal_n", "seed", "uniform_n"]
+
+
+def seed(seed: int, ctx: Context | Literal["all"] = "all") -> None:
+    """`mx.random.seed`: seed the generator of one device, or those of all."""
+    random.seed(seed, ctx)
 
 
 @named

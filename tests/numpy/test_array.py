@@ -258,3 +258,19 @@ def test_financial_functions_say_where_they_went(monkeypatch):
     monkeypatch.setitem(sys.modules, "numpy_financial", None)
     with pytest.raises(mx.MXNetError, match="install numpy-financial"):
         np.npv(0.1, np.ones(2))
+
+
+@pytest.mark.parametrize("size", [1 << 15, (1 << 18) + 5])
+def test_large_masks(size, device):
+    a, b = onp.random.default_rng(0).standard_normal((2, size)).astype("float32")
+    a[3] = onp.nan
+    x, y = np.array(a), np.array(b)
+    x.attach_grad()
+    y.attach_grad()
+    with autograd.record():
+        chosen = np.where(x > y, x, y) + np.where(x < 0.5, 2, y)
+    chosen.backward(y)
+    assert_array_equal(chosen.asnumpy(), onp.where(a > b, a, b) + onp.where(a < 0.5, 2, b))
+    assert_array_equal(x.grad.asnumpy(), b * (a > b))
+    assert_array_equal(y.grad.asnumpy(), b * ~(a > b) + b * ~(a < 0.5))
+    assert np.nonzero(np.isnan(x))[0].tolist() == [3]

@@ -1,5 +1,6 @@
 """Files go both ways with MXNet's `npx.save` and `npx.load`."""
 
+import pickle
 from pathlib import Path
 
 import pytest
@@ -27,3 +28,8 @@ def test_lists_and_arrays_of_nd(name, tmp_path, device):
     assert [x.tolist() for x in npx.load(tmp_path / name, device)] == [1, [1, 1]]
     nd.save(tmp_path / name, nd.ones(2))
     assert [type(x) for x in npx.load(tmp_path / name)] == [np.ndarray]
+
+
+def test_a_stored_pickle_loads():
+    x = pickle.loads(FROM_MXNET.with_name("number.pickle").read_bytes())
+    assert (type(x), x.shape, x.dtype, x.item()) == (np.ndarray, (), "int32", 7)

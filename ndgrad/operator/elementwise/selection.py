@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ndgrad.core.allocator import LARGE
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
@@ -27,6 +28,7 @@ from ndgrad.operator.kernels.patterns import union, values_at
 from ndgrad.operator.kernels.totals import sum_to_shape
 from ndgrad.operator.plan import Typed
 from ndgrad.operator.registry import public
+from ndgrad.operator.tiers import tunable
 
 __all__ = ["clip", "where"]
 
@@ -100,6 +102,16 @@ _WHERE_CHOSEN = Formula(lambda xp, dy, condition: xp.where(condition != 0, dy, 0
 _ELSEWHERE = Formula(lambda xp, dy, condition: xp.where(condition != 0, 0, dy), widens=False)
 
 
+@tunable(cpu="kernels.masks", by="mask")
+def _by_mask(xp: Xp, x: Buffer, y: Buffer, mask: Buffer, out: Buffer | None) -> Buffer:
+    return _CHOOSE(xp, x, y, mask, out=out)
+
+
+def _is_large_mask(xp: Xp, condition: Buffer) -> bool:
+    """A formula's kernel takes operands of one dtype, so bools on the host have their own."""
+    return xp is np and condition.dtype.kind == "b" and condition.size >= LARGE
+
+
 def _by_rows(condition: Any, ndim: int) -> Any:
     """The condition, shaped to broadcast against an array of `ndim` axes."""
     if condition.ndim > 1 or ndim == 1:
@@ -109,7 +121,12 @@ def _by_rows(condition: Any, ndim: int) -> Any:
 
 @builtin("where", lambda *inputs: _where_shape(*inputs), indices=(0,), takes_out=True)
 def _where(xp: Xp, condition: Buffer, x: Buffer, y: Buffer, out: Buffer | None = None) -> Buffer:
-    return _CHOOSE(xp, x, y, _by_rows(condition, max(x.ndim, y.ndim)), out=out)
+    condition = _by_rows(condition, max(x.ndim, y.ndim))
+    if _is_large_mask(xp, condition):
+        return _by_mask(xp, x, y, condition, out)
+    if xp is np and condition.dtype.kind == "b" and max(x.size, y.size) < LARGE:
+        return np.where(condition, x, y)
+    return _CHOOSE(xp, x, y, condition, out=out)
 
 
 def _where_shape(condition: Shaped, x: Shaped, y: Shaped) -> Shape:
@@ -145,6 +162,13 @@ def _where_sparse_condition(xp: Xp, condition: Sparse, x: Storage, y: Buffer) ->
 @_where.backward(saves=(0,))
 def _backward_where(xp: Xp, wrt: Wrt, dy: Buffer, condition: Buffer) -> Gradients:
     condition = _by_rows(condition, dy.ndim)
+    if _is_large_mask(xp, condition):
+        zero = np.zeros((), dy.dtype)
+        return (
+            None,
+            wrt[1] and _by_mask(xp, dy, zero, condition, wrt[1].out),
+            wrt[2] and _by_mask(xp, zero, dy, condition, wrt[2].out),
+        )
     return (
         None,
         wrt[1] and _WHERE_CHOSEN(xp, dy, condition, out=wrt[1].out),

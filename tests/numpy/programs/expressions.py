@@ -2,11 +2,10 @@
 
 # fmt: off
 UNARY = """abs negative sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh exp expm1
-log
-log2 log10 log1p sqrt cbrt square reciprocal sign floor ceil trunc fix degrees radians isnan isinf
-isfinite isposinf isneginf logical_not copy ravel transpose flip fliplr flipud rot90 diag diagflat
-diagonal trace tril sum mean prod max min std var argmax argmin cumsum sort argsort diff around
-zeros_like ones_like nan_to_num atleast_3d average"""
+log log2 log10 log1p sqrt cbrt square reciprocal sign floor ceil trunc fix degrees radians isnan
+isinf isfinite isposinf isneginf logical_not copy ravel transpose flip fliplr flipud rot90 diag
+diagflat diagonal trace tril sum mean prod max min std var argmax argmin cumsum sort argsort diff
+around zeros_like ones_like nan_to_num atleast_3d average"""
 BINARY = """add subtract multiply divide mod power maximum minimum hypot arctan2 ldexp equal
 not_equal less less_equal greater greater_equal"""
 PRODUCTS = "dot matmul inner outer vdot tensordot"
@@ -63,9 +62,14 @@ def own(F, x, y):
     ]
 
 
-def joins(F, x, y):
-    """MXNet has these, but infers wrong shapes for them in a larger graph."""
-    return [F.np.hstack([x, y]), F.np.dstack([x, y]), F.np.column_stack([x, y])]
+def fragile(F, x, y):
+    """MXNet has these, but cannot run them within a larger block."""
+    np = F.np
+    return [
+        np.hstack([x, y]), np.dstack([x, y]), np.column_stack([x, y]), np.histogram(x, 2, (0, 1)),
+        np.ediff1d(x, 1.0), np.delete(x, 1, 0), np.delete(x, slice(0, 4, 2), 1),
+        np.bincount(x.argmax(0), y[0]),
+    ]
 
 
 def draws(F, x, y):
