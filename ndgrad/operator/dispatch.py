@@ -24,7 +24,7 @@ from ndgrad.operator import results
 from ndgrad.operator.backward import FLAT, Backward, Kept, record_call
 from ndgrad.operator.hooks import Call, hooks, through_hooks
 from ndgrad.operator.plan import Effect, Fusion, Infer, Plan, Typed
-from ndgrad.operator.results import Inputs
+from ndgrad.operator.results import Inputs, is_one_device
 from ndgrad.operator.routes import K, Kernel, Route, Routed, announce_fallback, densified
 
 Out: TypeAlias = A | Sequence[A] | None
@@ -350,11 +350,11 @@ class Operator(Routed):
                 array._settle(infer(inputs[0].shape, *params).get(position) if infer else None)  # type: ignore[union-attr]
             if not isinstance(array, Array):
                 raise TypeError(f"input {position} must be an NDArray, not {type(array).__name__}")
-            if ctx is not None and array._ctx is not ctx:
+            if ctx is not None and not is_one_device(array._ctx, ctx):
                 raise ValueError(
                     f"inputs are on {ctx} and {array._ctx}; move one with as_in_context"
                 )
-            ctx = array._ctx
+            ctx = ctx if ctx is not None and ctx.device_type == "cpu" else array._ctx
         if ctx is None:
             raise ValueError("needs at least one input")
         return ctx

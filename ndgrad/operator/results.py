@@ -51,9 +51,8 @@ def check_targets(out: object, results: Sequence[Shaped], ctx: Context) -> list[
     for target, result in zip(targets, results, strict=True):
         if not isinstance(target, Array):
             raise TypeError(f"out must be an NDArray, not {type(target).__name__}")
-        if (
-            target.shape != (shape := result.shape or target._scalar_shape)
-            or target._ctx is not ctx
+        if target.shape != (shape := result.shape or target._scalar_shape) or not is_one_device(
+            target._ctx, ctx
         ):
             raise ValueError(
                 f"out has shape {target.shape} on {target._ctx}, "
@@ -64,6 +63,11 @@ def check_targets(out: object, results: Sequence[Shaped], ctx: Context) -> list[
                 f"out has dtype {target._data.dtype}, but the result has {result.dtype}"
             )
     return targets
+
+
+def is_one_device(a: Context, b: Context) -> bool:
+    """Pinned and shared memory, in which loaders put their batches, are the CPU's own."""
+    return a is b or (a.device_id == b.device_id and "gpu" not in (a.device_type, b.device_type))
 
 
 def sharing(target: Array, inputs: Inputs) -> Inputs:
