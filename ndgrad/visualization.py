@@ -151,7 +151,7 @@ def plot_network(
         look |= {"shape": "oval"} if node.op is None else {}
         number = str(graph.first_slots[node])
         label, tip = graphviz.escape(_label(node)), graphviz.escape(node.name)
-        drawing.node(number, label, look | {"tooltip": tip, **(node_attrs or {})})
+        drawing.node(number, label, **look | {"tooltip": tip, **(node_attrs or {})})
         for edge in node.inputs:
             if not (hide_weights and _is_weight(edge.node)):
                 known = inferred[edge]

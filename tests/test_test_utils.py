@@ -1,9 +1,12 @@
 """The helpers for users' tests."""
 
+import os
+
 import numpy as np
 import pytest
 
-from ndgrad import nd, test_utils
+import ndgrad as mx
+from ndgrad import nd, sym, test_utils
 
 
 def test_comparisons():
@@ -51,3 +54,69 @@ def test_random_shapes_cover_their_range():
 
 def test_the_default_context_is_the_current_one(device):
     assert test_utils.default_context() == device
+
+
+@pytest.mark.parametrize("grad_req", ["write", "add"])
+def test_symbolic_checks_pass_what_is_right_and_fail_the_rest(grad_req):
+    np.random.seed(0)
+    x, values = sym.var("x"), np.array([[1.0, -2.0]])
+    test_utils.check_symbolic_forward(x * x, [values], [values**2])
+    test_utils.check_symbolic_backward(x * x, [values], [values], [2 * values**2], grad_req=grad_req)
+    test_utils.check_numeric_gradient(sym=x * x, location=[values], grad_nodes={"x": grad_req})
+    with pytest.raises(AssertionError, match="expected"):
+        test_utils.check_symbolic_forward(x * x, [values], [values])
+    with pytest.raises(AssertionError, match="gradient of x"):
+        test_utils.check_symbolic_backward(x * x, [values], [values], [values], grad_req=grad_req)
+    with pytest.raises(AssertionError, match="central differences"):
+        test_utils.check_numeric_gradient(x * sym.BlockGrad(x), [values])
+
+
+def test_a_numeric_gradient_restores_auxiliary_states():
+    np.random.seed(0)
+    net, location = sym.BatchNorm(sym.var("x"), fix_gamma=False), test_utils.random_arrays((4, 2), (2,), (2,))
+    test_utils.check_numeric_gradient(net, location, [np.zeros(2), np.ones(2)], 1e-3, 1e-2)
+
+
+def test_consistency_compares_dtypes_and_symbols():
+    np.random.seed(0)
+    net = sym.FullyConnected(sym.var("x"), num_hidden=2, name="f")
+    runs = [{"ctx": mx.cpu(), "x": (3, 4), "type_dict": {"x": t}} for t in ("float64", "float16")]
+    assert test_utils.check_consistency(net, runs)["f_weight"].dtype == np.float64
+    with pytest.raises(AssertionError, match="run 1"):
+        test_utils.check_consistency([net, net * 2], runs)
+
+
+def test_statistical_checks():
+    rng = np.random.default_rng(0)
+    buckets, probs = test_utils.gen_buckets_probs_with_ppf(lambda p: p, 4)
+    test_utils.verify_generator(rng.random, buckets, probs, 5000)
+    with pytest.raises(AssertionError, match="p-values"):
+        test_utils.verify_generator(lambda n: rng.random(n) ** 2, buckets, probs, 5000)
+    assert test_utils.mean_check(rng.standard_normal, 0, 1, 5000)
+    assert not test_utils.var_check(rng.standard_normal, 1.2, 5000)
+
+
+def test_optimizers_and_hybridized_blocks_are_compared():
+    np.random.seed(0)
+    slow, fast = (mx.optimizer.SGD(learning_rate=rate, momentum=0.5) for rate in (0.1, 0.2))
+    test_utils.compare_optimizer(slow, slow, (9, 2), "float32", "row_sparse", "row_sparse")
+    with pytest.raises(AssertionError):
+        test_utils.compare_optimizer(slow, fast, (9, 2), "float32")
+    check = test_utils.check_gluon_hybridize_consistency
+    check(lambda: mx.gluon.nn.Activation("tanh"), [nd.ones(2)], np.tanh)
+    with pytest.raises(AssertionError):
+        check(lambda: mx.gluon.nn.Activation("tanh"), [nd.ones(2)], np.sin)
+
+
+def test_small_helpers():
+    np.random.seed(0)
+    values, array = np.arange(24.0).reshape(2, 3, 4), nd.ones(2)
+    assert test_utils.same(test_utils.np_reduce(values, (0, -1), True, np.sum), values.sum((0, 2), keepdims=True))
+    assert test_utils.same(test_utils.collapse_sum_like(values, (3, 1)), values.sum((0, 2))[:, None])
+    assert test_utils.same_array(array, array.detach()) and not test_utils.same_array(array, +array)
+    assert not np.iscomplexobj(np.linalg.eigvals(test_utils.new_matrix_with_real_eigvals_nd((2, 4, 4))))
+    test_utils.assert_almost_equal_with_err([1.0, 2.0], [1.0, 3.0], etol=0.5)
+    test_utils.assert_exception(test_utils.assert_almost_equal_with_err, AssertionError, [1.0], [3.0])
+    with test_utils.environment("NDGRAD_TEST_VALUE", "1"):
+        assert os.environ["NDGRAD_TEST_VALUE"] == "1"
+    assert "NDGRAD_TEST_VALUE" not in os.environ

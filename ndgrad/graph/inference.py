@@ -105,6 +105,10 @@ class Inference:
         return [usual] * node.num_outputs
 
     def _dtype_rule(self, node: Node, inputs: list[Known], results: list[Known]) -> list[Known]:
+        if inputs and all(x.has_shape and x.dtype for x in inputs):
+            exact = self._shape_rule(node, inputs, results)
+            if all(x.dtype for x in exact):  # or else the operator is opaque
+                return exact
         dtypes, wanted = [x.dtype for x in inputs], results[0].dtype
         if any(dtype is None for dtype in dtypes):
             data = _data_positions(node)

@@ -167,7 +167,8 @@ class _Trials:
             return
         causes = causes or [hole for hole, size in alone.items() if size is None]  # tied ones
         end = size_with(causes, _LARGE)
-        if start is not None and end is not None and end - start >= _LARGE - _SMALL:
+        if start is not None and end is not None and end != start:
             value = _SMALL + (wanted - start) * (_LARGE - _SMALL) // (end - start)
-            if value > 0 and size_with(causes, value) == wanted:
+            near = [size_with(causes, size) == wanted for size in (value - 1, value, value + 1)]
+            if value > 0 and near == [False, True, False]:  # a stride leaves several solutions
                 self.sizes |= dict.fromkeys(causes, value)

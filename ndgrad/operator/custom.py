@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from ndgrad.ndarray.ndarray import NDArray
 
     Arrays = list[NDArray]
-    Idle = dict[object, "CustomOp"]  # by their inputs' layout: those that no backward pass awaits
 
 
 class CustomOp:
@@ -118,6 +117,13 @@ class CustomOpProp:
         raise UnsupportedError(f"{type(self).__name__} has no create_operator method")
 
 
+class _Idle:
+    """The operators that no backward pass awaits, by the layout of their inputs."""
+
+    def __init__(self) -> None:
+        self.operators: dict[object, CustomOp] = {}
+
+
 def _zeros(
     ctx: Context, shape: Sequence[int] | tuple[int], dtype: DTypeLike, stype: str
 ) -> NDArray:
@@ -143,18 +149,18 @@ def Custom(
     arrays: list[Any] = [*data, *(named.pop(key) for key in expected[len(data) :] if key in named)]
     if named or len(arrays) != len(expected) or not all(isinstance(x, Array) for x in arrays):
         raise InvalidTypeError(f"Custom: {op_type} takes the arrays {', '.join(expected)}")
-    return _custom.call_multi(*arrays, params=(op_type, prop, {}), out=out)
+    return _custom.call_multi(*arrays, params=(op_type, prop, _Idle()), out=out)
 
 
 def repeatable(op_type: str, prop: CustomOpProp) -> Callable[..., Results[NDArray]]:
     """A function of the arrays that keeps its `CustomOp` between calls, as a bound graph does."""
-    idle: Idle = {}
+    idle = _Idle()
     return lambda *arrays: _custom.call_multi(*arrays, params=(op_type, prop, idle))
 
 
 @composite("Custom", None, nests=True, variadic=True, attributes=("op_type", "prop", "idle"))
 def _custom(
-    arrays: Arrays, op_type: str, prop: CustomOpProp, idle: Idle, out: Out[NDArray] = None
+    arrays: Arrays, op_type: str, prop: CustomOpProp, idle: _Idle, out: Out[NDArray] = None
 ) -> Results[NDArray]:
     ctx, count = arrays[0]._ctx if arrays else current_context(), len(prop.list_arguments())
     inputs, aux = list(arrays[:count]), [x.detach() for x in arrays[count:]]
@@ -170,8 +176,8 @@ def _custom(
         results = [_zeros(ctx, *layout) for layout in layouts]
         targets = [] if out is None else check_targets(out, [x._spec for x in results], ctx)
     key = ctx, repr((shapes, dtypes))
-    operator = idle.pop(key, None) or prop.create_operator(ctx, shapes, dtypes)
-    release = functools.partial(idle.__setitem__, key, operator)
+    operator = idle.operators.pop(key, None) or prop.create_operator(ctx, shapes, dtypes)
+    release = functools.partial(idle.operators.__setitem__, key, operator)
     recording, mode.recording = mode.recording, False
     try:
         with ctx:

@@ -56,7 +56,13 @@ class Call(NamedTuple):
 
     def symbol(self):
         function = getattr(sym._internal if self.name.startswith("_") else sym, self.name)
-        return self.on(function, lambda at, x: sym.var(f"x{at}", stype=x.stype))
+        # Routes depend on shapes, so those of a sparse call are declared.
+        is_sparse = any(x.stype != "default" for x in self.inputs().values())
+
+        def variable(at, x):
+            return sym.var(f"x{at}", stype=x.stype, shape=x.shape if is_sparse else None)
+
+        return self.on(function, variable)
 
 
 def _function_of(frame):

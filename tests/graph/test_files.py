@@ -1,0 +1,107 @@
+"""Graph files are data: bad ones are refused by node, and long ones need no recursion."""
+
+import copy
+import json
+import pickle
+import random
+
+import pytest
+
+import ndgrad as mx
+from ndgrad import nd, sym
+from ndgrad.graph.attributes import as_text, parse
+from ndgrad.graph.report import report
+
+X = {"op": "null", "name": "x"}
+
+
+def text_of(*nodes, heads=None):
+    heads = heads or [[len(nodes) - 1, 0, 0]]
+    return json.dumps({"nodes": nodes, "heads": heads, "attrs": {"mxnet_version": ["int", 10901]}})
+
+
+def node(op, *inputs, **attrs):
+    return {"op": op, "name": "culprit", "inputs": list(inputs), "attrs": attrs}
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (node("relu", [1, 0]), "cycle"),
+        (node("relu", [7, 0]), "bad reference"),
+        (node("relu", [-1, 0]), "bad reference"),
+        (node("relu", "x"), "bad reference"),
+        (node("relu", [0, 1]), "no result 1"),
+        (node("relu", [0, 0], [0, 0]), "takes the inputs data"),
+        (node("relu", [0, 0], colour="red"), "no attribute 'colour'"),
+        (node("relu", [0, 0], out="x"), "no attribute 'out'"),
+        (node("Activation", [0, 0]), "needs the attribute 'act_type'"),
+        (node("Reshape", [0, 0], shape="(1, os)"), "not a literal"),
+        (node("Reshape", [0, 0], shape="(" * 9999 + ")" * 9999), "not a literal"),
+        (node("Reshape", [0, 0], shape=[1]), "not a string"),
+        (node("SliceChannel", [0, 0], num_outputs="99999999999"), "cannot have"),
+        (node("SliceChannel", [0, 0], num_outputs="many"), "cannot have"),
+        (node("Custom", [0, 0], op_type="absent"), "has been registered"),
+        (node("Warp", [0, 0]), "Warp"),
+        (node("null", __dtype__="99"), "__dtype__"),
+        (node("null", __shape__="(1.5,)"), "not a shape"),
+        (node("_cond", [0, 0], num_outputs="1"), "missing or unknown"),
+    ],
+)
+def test_a_bad_node_is_named(bad, cause):
+    with pytest.raises(mx.MXNetError, match=cause) as caught:
+        sym.load_json(text_of(X, bad))
+    assert "culprit" in str(caught.value)
+
+
+def test_a_quantized_graph_is_refused_by_name(tmp_path):
+    (path := tmp_path / "q.json").write_text(text_of(X, node("_contrib_quantize_v2", [0, 0])))
+    with pytest.raises(NotImplementedError, match=r"q\.json.*quantized.*_contrib_quantize_v2"):
+        sym.load(path)
+    assert "lacking: _contrib_quantize_v2" in list(report(path))[-1]
+
+
+def test_the_report_lists_variables_and_operators(tmp_path):
+    sym.BatchNorm(sym.var("x", shape=(0, 3)), name="bn").save(path := tmp_path / "n.json")
+    wanted = {"argument: x ?x3", "auxiliary: bn_moving_var", "output: bn_output"}
+    assert wanted | {"operator: BatchNorm x 1"} < set(report(path))
+
+
+@pytest.mark.parametrize(
+    "value", [1, -2.5, 1e-9, float("inf"), True, None, (), (1,), (None, -1), ((1, 2), (3, 4)), "relu"]
+)
+def test_attributes_survive_as_text(value):
+    assert repr(parse(as_text(value))) == repr(value)
+
+
+def test_damage_anywhere_gives_a_clear_error_or_a_graph():
+    x, state = sym.var("x"), sym.zeros((0, 2))
+    rows, _ = sym.contrib.foreach(lambda row, s: (row + s, row * s), x, state)
+    document = json.loads(sym.split(sym.BatchNorm(rows), 2, axis=2)[1].tojson())
+    junk = [None, -1, 10**9, "", "x", "(0,)", "-3", [], {}, [[]], [0, 0], 1.5, True]
+    rng = random.Random(0)
+    for _ in range(250):
+        place = damaged = copy.deepcopy(document)
+        while True:
+            key = rng.choice(list(place) if isinstance(place, dict) else range(len(place)))
+            if not isinstance(place[key], (dict, list)) or not place[key] or rng.random() < 0.1:
+                break
+            place = place[key]
+        place[key] = rng.choice(junk)
+        try:
+            loaded = sym.load_json(json.dumps(damaged))
+            loaded.simple_bind(mx.cpu(), x=(3, 4, 2)).forward()
+        except mx.MXNetError as error:
+            assert str(error)
+
+
+def test_a_long_chain_needs_no_recursion():
+    y = x = sym.var("x")
+    for _ in range(3000):
+        y = y + 1
+    y = pickle.loads(pickle.dumps(copy.deepcopy(y(x=x * 1))))
+    assert y.infer_shape(x=(2,))[1] == [(2,)]
+    executor = y.simple_bind(mx.cpu(), x=(2,))
+    assert executor.forward(is_train=True, x=nd.ones(2))[0].asnumpy().tolist() == [3001, 3001]
+    executor.backward()
+    assert executor.grad_dict["x"].asnumpy().tolist() == [1, 1]
