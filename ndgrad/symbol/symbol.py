@@ -51,7 +51,8 @@ def compose(
     """A new call. The inputs that are missing become variables, named after it."""
     with naming(hint):
         name = NameManager.current.get(kwargs.pop("name", None), hint.lower())
-        notes = annotations_for(kwargs.pop("attr", None))
+        given = (kwargs.pop("attr", None) or {}).items()  # unlike a variable's, of any type
+        notes = annotations_for({k: x.dumps() if hasattr(x, "dumps") else str(x) for k, x in given})
         if kwargs.pop("out", None) is not None:
             raise TypeError("a symbol cannot be written to `out`")
         roles = op.schema.inputs if isinstance(op, FunctionOp) else ()
