@@ -14,12 +14,13 @@ from ndgrad.symbol.numpy.nodes import Operand, _Symbol, binary, listed, node
 from ndgrad.symbol.symbol import Symbol
 
 __all__ = [
-    "append", "arange", "argsort", "average", "clip", "column_stack", "concatenate", "cumsum",
-    "diff", "dsplit", "dstack", "einsum", "expand_dims", "fabs", "flip", "fliplr", "flipud", "full",
-    "full_like", "hsplit", "hstack", "identity", "inner", "linspace", "logical_and", "logical_or",
-    "logical_xor", "logspace", "maximum", "minimum", "ones_like", "outer", "pad", "percentile",
-    "quantile", "ravel", "repeat", "row_stack", "sort", "split", "stack", "swapaxes", "take",
-    "tensordot", "tile", "triu", "vdot", "vsplit", "vstack", "where", "zeros_like",
+    "append", "arange", "argsort", "average", "bincount", "clip", "column_stack", "concatenate",
+    "cumsum", "delete", "diff", "dsplit", "dstack", "ediff1d", "einsum", "empty_like",
+    "expand_dims", "fabs", "flip", "fliplr", "flipud", "full", "full_like", "histogram", "hsplit",
+    "hstack", "identity", "inner", "linspace", "logical_and", "logical_or", "logical_xor",
+    "logspace", "maximum", "minimum", "ones_like", "outer", "pad", "percentile", "quantile",
+    "ravel", "repeat", "row_stack", "sort", "split", "stack", "swapaxes", "take", "tensordot",
+    "tile", "triu", "vdot", "vsplit", "vstack", "where", "zeros_like",
 ]  # fmt: skip
 
 
@@ -89,6 +90,10 @@ def ones_like(
     a: Symbol, dtype: DTypeLike = None, order: str = "C", ctx: Context | None = None
 ) -> _Symbol:
     return full_like(a, 1, dtype, order, ctx)
+
+
+def empty_like(prototype: Symbol, dtype: DTypeLike = None, order: str = "C") -> _Symbol:
+    return zeros_like(prototype, dtype, order)
 
 
 def full(
@@ -244,6 +249,29 @@ def cumsum(a: Symbol, axis: int | None = None, dtype: DTypeLike = None) -> _Symb
 
 def diff(a: Symbol, n: int = 1, axis: int = -1) -> _Symbol:
     return node("_npi_diff", a, n=n, axis=axis)
+
+
+def ediff1d(ary: Symbol, to_end: float | None = None, to_begin: float | None = None) -> _Symbol:
+    return node("_npi_ediff1d", ary, to_begin_scalar=to_begin, to_end_scalar=to_end)
+
+
+def delete(arr: Symbol, obj: int | slice, axis: int | None = None) -> _Symbol:
+    if not isinstance(obj, slice):
+        return node("_npi_delete", arr, int_ind=obj, axis=axis)
+    return node("_npi_delete", arr, start=obj.start, stop=obj.stop, step=obj.step or 1, axis=axis)
+
+
+def bincount(x: Symbol, weights: Symbol | None = None, minlength: int = 0) -> _Symbol:
+    inputs = (x,) if weights is None else (x, weights)
+    return node("_npi_bincount", *inputs, minlength=minlength, has_weights=len(inputs) > 1)
+
+
+def histogram(
+    a: Symbol, bins: Symbol | int = 10, range: Sequence[float] | None = None
+) -> list[_Symbol]:
+    if isinstance(bins, Symbol):
+        return listed(node("_histogram", a, bins, range=range))
+    return listed(node("_histogram", a, bin_cnt=bins, range=range))
 
 
 def sort(a: Symbol, axis: int | None = -1, kind: str | None = None) -> _Symbol:

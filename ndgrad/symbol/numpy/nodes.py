@@ -145,6 +145,10 @@ class _Symbol(Symbol):
         """The entries as a vector."""
         return self.reshape(-1, order=order)
 
+    def clip(self, min: Operand | None = None, max: Operand | None = None) -> _Symbol:
+        """`np.clip` of this symbol."""
+        return _function("clip")(self, min, max)
+
     def copy(self) -> _Symbol:  # type: ignore[override]
         """`np.copy` of this symbol."""
         return node("_np_copy", self)
@@ -155,7 +159,6 @@ class _Symbol(Symbol):
     argmin = _method("argmin")
     argsort = _method("argsort")
     broadcast_to = _method("broadcast_to")
-    clip = _method("clip")
     cumsum = _method("cumsum")
     diagonal = _method("diagonal")
     dot = _method("dot")
