@@ -26,7 +26,7 @@ _RESHAPE_CODES = {-2: 0, -3: _DROPPED, -4: -2, -5: -3, -6: -4}
 
 
 def _axes(x: Value, axis: Axis) -> Shape:
-    return normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)  # type: ignore[arg-type]
+    return normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
 
 
 def _floats(x: Value, dtype: str | None) -> Value:
