@@ -8,6 +8,7 @@ from common import digest, ids, noise, same_weights
 from mxnet import autograd, gluon
 from mxnet.contrib import text
 from mxnet.gluon.contrib import data, estimator, nn, rnn
+from mxnet.gluon.contrib.rnn.rnn_cell import dynamic_unroll
 
 
 def prepared(block, run):
@@ -27,6 +28,12 @@ def layer(block, *shape):
 
 def cell(block, *shape):
     return prepared(block, lambda: block.unroll(3, noise(2, 3, *shape)))
+
+
+def looped(block):
+    states, lengths = [noise(2, 3), noise(2, 3, seed=1)], ids(3, 2) + 1
+    options = {"layout": "NTC", "valid_length": lengths}
+    return prepared(block, lambda: dynamic_unroll(block, noise(2, 3, 4), states, **options))
 
 
 def trained(folder):
@@ -79,6 +86,7 @@ def results():
         layer(nn.PixelShuffle3D((2, 1, 3)), 2, 12, 2, 3, 2),
     ]
     found["cells"] = [
+        looped(gluon.rnn.LSTMCell(3)),
         cell(rnn.LSTMPCell(5, 3), 4),
         cell(rnn.VariationalDropoutCell(gluon.rnn.GRUCell(3)), 4),
         cell(rnn.Conv1DRNNCell((2, 7), 3, 3, 3, i2h_dilate=2, activation="relu"), 2, 7),

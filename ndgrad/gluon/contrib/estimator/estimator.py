@@ -51,6 +51,8 @@ class Estimator:
         batch_processor: A `BatchProcessor`, for batches that are not pairs of data and labels.
     """
 
+    logger = logging.getLogger("Estimator")  # each instance has its own, which prints
+
     def __init__(
         self,
         net: Block,

@@ -1,11 +1,13 @@
-"""The projected LSTM cell, and variational dropout."""
+"""The projected LSTM cell, variational dropout, and unrolling by a loop in the graph."""
 
 from __future__ import annotations
 
 from types import ModuleType
 
+from ndgrad.core.context import current_context
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.gluon.contrib.rnn.steps import lstm_step
+from ndgrad.gluon.hybrid import context_of
 from ndgrad.gluon.nn.layer import Layer
 from ndgrad.gluon.parameter_dict import ParameterDict
 from ndgrad.gluon.rnn import BidirectionalCell, HybridRecurrentCell, ModifierCell, RecurrentCell
@@ -129,3 +131,35 @@ class VariationalDropoutCell(ModifierCell):
         steps = [self._dropped(F, step, "inputs") for step in steps]
         steps, states = self.base_cell.unroll(len(steps), steps, states, "TNC", False, valid_length)
         return [self._dropped(F, step, "outputs") for step in steps], states
+
+
+def dynamic_unroll(
+    cell: RecurrentCell,
+    inputs: NDArray,
+    begin_state: States,
+    drop_inputs: float = 0,
+    drop_outputs: float = 0,
+    layout: str = "TNC",
+    valid_length: NDArray | None = None,
+) -> tuple[NDArray, States]:
+    """As `cell.unroll`, by `foreach`, so that a graph of it takes sequences of any length.
+
+    The inputs and outputs get dropout at these rates, with one mask for all steps.
+    """
+    F, axis = namespace_of(inputs), layout.index("T")
+
+    def step(x: NDArray, carried: States) -> tuple[NDArray, States]:
+        *states, count = carried
+        output, after = cell(x, states)
+        if valid_length is not None:
+            running = F.broadcast_lesser(count, F.cast(valid_length, "float32"))
+            after = [F.where(running, *pair) for pair in zip(after, states, strict=True)]
+        return output, [*after, count + 1]
+
+    steps = F.Dropout(F.swapaxes(inputs, 0, axis), p=drop_inputs, axes=(0,))
+    with context_of(inputs) or current_context():
+        outputs, (*last, _) = F.contrib.foreach(step, steps, [*begin_state, F.zeros((1,))])
+    outputs = F.Dropout(outputs, p=drop_outputs, axes=(0,))
+    if valid_length is not None:
+        outputs = F.SequenceMask(outputs, valid_length, True)
+    return F.swapaxes(outputs, 0, axis), last
