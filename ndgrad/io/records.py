@@ -52,6 +52,9 @@ def lenient(kind: Kind) -> Kind:
                 options[key] = value if takes_text or not isinstance(value, str) else _read(value)
             strict(self, **options)
 
+    for base, name in itertools.product(kind.__mro__, types):
+        if name in vars(base):  # the defaults are the constructor's, and no attributes of the class
+            delattr(base, name)
     kind.__init__ = initialize  # type: ignore[misc]
     return kind
 

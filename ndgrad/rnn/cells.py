@@ -19,7 +19,11 @@ _STEPS: dict[str, Callable[..., object]] = {
     "lstm": lstm_step,
     "gru": gru_step,
 }
-_LEAKY = functools.partial(sym.LeakyReLU, act_type="leaky", slope=0.2)
+
+
+def _leaky(x: Symbol, **kwargs: object) -> Symbol:
+    y: Symbol = sym.LeakyReLU(x, act_type="leaky", slope=0.2, **kwargs)
+    return y
 
 
 class _Cell(BaseRNNCell):
@@ -129,7 +133,7 @@ class BaseConvRNNCell(_Cell):
         h2h_weight_initializer: InitializerLike = None,
         i2h_bias_initializer: InitializerLike = "zeros",
         h2h_bias_initializer: InitializerLike = "zeros",
-        activation: Activation = _LEAKY,
+        activation: Activation = _leaky,
         prefix: str | None = None,
         params: RNNParams | None = None,
         conv_layout: str = "NCHW",
