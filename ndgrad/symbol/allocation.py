@@ -80,4 +80,4 @@ def allocated(
             known = known._replace(stype="row_sparse" if name in sparse else "default")
             borrowed = source._gradients.get(name) if source else None
             gradients[name] = array(f"grad of {name}", known, homes[node], borrowed)
-    return Executor(symbol, ctx, arrays, gradients, requests, group2ctx)
+    return Executor(symbol, ctx, arrays, gradients, requests, group2ctx, inferred)

@@ -17,7 +17,7 @@ from ndgrad.core.critical import import_late
 from ndgrad.core.dtypes import Shape, ShapeLike, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, naming
 from ndgrad.core.tape import mode
-from ndgrad.graph import Known, infer
+from ndgrad.graph import Inference, Known, infer
 from ndgrad.graph.abstract import known_of
 from ndgrad.graph.nodes import as_list
 from ndgrad.ndarray import NDArray
@@ -98,6 +98,7 @@ class Executor:
         gradients: Mapping[str, NDArray],
         grad_req: Requests,
         group2ctx: Mapping[str, Context] | None = None,
+        inferred: Inference | None = None,
     ) -> None:
         self._symbol, self._ctx, self._group2ctx = symbol, ctx, group2ctx
         graph = symbol._graph
@@ -110,7 +111,7 @@ class Executor:
             if not group2ctx and arrays[name].context is not ctx:
                 raise ValueError(f"{name} is on {arrays[name].context}, not on {ctx}")
             self._attach(name, arrays[name], gradients.get(name))
-        inferred = infer(graph, {name: known_of(x) for name, x in self._arrays.items()})
+        inferred = inferred or infer(graph, {name: known_of(x) for name, x in self._arrays.items()})
         self._expected = [inferred[edge] for edge in graph.outputs]
         self._graph = placed(graph, ctx, group2ctx) if group2ctx else graph
         self._run = runner(self._graph)
