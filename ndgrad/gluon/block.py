@@ -174,7 +174,16 @@ class Block:
 
     def _namings(self, saved: dict[str, NDArray]) -> Iterator[dict[str, Parameter]]:
         """The parameters under each kind of name that a file may use."""
-        yield self._collect_params_with_prefix()
+        paths = self._collect_params_with_prefix()
+        yield paths
+        # Released files have the whole names of the parameters of a SymbolBlock inside a model.
+        named = {
+            p for block in self._walk() for key, p in block._reg_params.items() if key == p.name
+        }
+        yield {
+            f"{path.rpartition('.')[0]}.{param.name}" if param in named else path: param
+            for path, param in paths.items()
+        }
         full = dict(self.collect_params())
         yield full
         bare = {name.removeprefix(self.prefix): param for name, param in full.items()}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from numpy.typing import DTypeLike
@@ -124,6 +125,20 @@ class SymbolBlock(HybridBlock):
                 arrays = read_named(param_file)
                 load_into(block.params, arrays, ctx, allow_missing, ignore_extra, True, "saved")
         return block
+
+    def _short_names(self) -> dict[str, Parameter]:
+        """Without the start that all share, which holds the numbers of the blocks around it."""
+        shared = len(os.path.commonprefix(list(self._reg_params)))
+        return {name[shared:]: param for name, param in self._reg_params.items()}
+
+    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
+        if not prefix:  # MXNet cannot load the short names of a block that stands alone
+            return dict(self._reg_params)
+        return {f"{prefix}.{name}": param for name, param in self._short_names().items()}
+
+    def _namings(self, saved: dict[str, NDArray]) -> Iterator[dict[str, Parameter]]:
+        yield from super()._namings(saved)
+        yield self._short_names()
 
     def _dtype_for(self, param: Parameter, dtype: DTypeLike) -> DTypeLike:
         if as_dtype(dtype) == FLOAT16:  # too narrow for BatchNorm's variables

@@ -168,3 +168,18 @@ def test_an_old_graph_gives_its_variables_their_settings(tmp_path):
     net.initialize()
     assert net(nd.array([[-4, 4]])).asnumpy().tolist() == [[-1, 4]]
     assert net.params["unit_gamma"].lr_mult == 0.5
+
+
+def test_inside_a_model_its_parameters_have_mxnets_short_names(tmp_path):
+    def model(prefix):
+        net, data = mx.gluon.nn.HybridSequential(), mx.sym.var("data")
+        net.add(mx.gluon.SymbolBlock(mx.sym.FullyConnected(data, num_hidden=1, name=prefix), data))
+        return net
+
+    assert list(model("a")._collect_params_with_prefix()) == ["0.weight", "0.bias"]
+    for start in "0.", "0.b_":  # the second as released
+        arrays = {f"{start}weight": mx.nd.ones((1, 2)), f"{start}bias": mx.nd.ones(1)}
+        mx.nd.save(tmp_path / "saved", arrays)
+        net = model("b")
+        net.load_parameters(tmp_path / "saved")
+        assert net(mx.nd.ones((1, 2))).asscalar() == 3
