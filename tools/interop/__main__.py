@@ -120,8 +120,7 @@ def main():
     for name in columns["ndgrad to MXNet"]:
         cells = []
         for title, column in columns.items():
-            is_refused = "ONNX" in title and "export_model" in column[name]
-            cells.append("ok" if column[name] == "ok" else "refused" if is_refused else "FAILED")
+            cells.append("ok" if column[name] == "ok" else "FAILED")
             failures += [f"{name}, {title}: {column[name]}"] * (cells[-1] == "FAILED")
         print(f"{name:16}", *(f"{cell:16}" for cell in cells))
     wrong = {name: text for name, text in calls.items() if text != "ok"}
