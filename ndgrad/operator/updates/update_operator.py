@@ -25,7 +25,22 @@ from ndgrad.operator.routes import Kernel
 from ndgrad.operator.updates.exact import exact_step
 from ndgrad.operator.updates.step import Laziness, Step, align
 
+Applied = tuple[Kernel, tuple[float, ...]]  # a formula, and the numbers that it takes
+
 _SETTINGS = ("rescale_grad", "clip_gradient", "lr", "wd")
+
+
+class _DryStep:
+    """Stands for a `Step`, to learn the formulas that a rule applies."""
+
+    __slots__ = ("applied", "clip", "dtype", "lr", "rescale", "wd")
+
+    def __init__(self, dtype: DType, settings: Sequence[float]) -> None:
+        self.dtype, (self.rescale, self.clip, self.lr, self.wd) = dtype, settings
+        self.applied: list[Applied] = []
+
+    def apply(self, xp: object, formula: Kernel, *constants: float) -> None:
+        self.applied.append((formula, (self.rescale, self.clip, self.lr, self.wd, *constants)))
 
 
 class UpdateOperator:
@@ -70,12 +85,22 @@ class UpdateOperator:
         in_place = out is inputs[0] or not isinstance(inputs[0], Array)
         if params[0] == "exact":
             if in_place:
-                exact_step(self.in_place, self._take, inputs, params[1:])
+                exact_step(self, inputs, params[1:])
                 return out  # type: ignore[return-value]
             params = False, *params[1:]
         if in_place:
             return self.in_place(*inputs, params=params)
         return self._on_copy(*inputs, params=params, out=out)
+
+    def formula_for(self, weight: Shaped, params: Params) -> Applied | None:
+        """The one formula that a call would apply, and its numbers. None if it does otherwise."""
+        try:
+            _, *numbers = self._check_numbers(weight, *params)
+            step = _DryStep(weight.dtype, numbers[:4])  # type: ignore[arg-type]
+            self._take(None, step, *numbers[4:])
+        except (AttributeError, TypeError, ValueError):  # it reads arrays, or will be refused
+            return None
+        return step.applied[0] if len(step.applied) == 1 else None
 
     def _update_copy(
         self, inputs: Sequence[Any], *params: object, out: Array | None = None
