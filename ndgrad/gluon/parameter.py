@@ -356,8 +356,10 @@ class Parameter:
         """Move the parameter to other devices."""
         if self._deferred is not None:
             self._deferred = self._deferred[0], as_contexts(ctx)
-        else:
+        elif self._arrays:
             self._load(self._reduce(), as_contexts(ctx))
+        else:
+            raise InvalidValueError(f"reset_ctx: Parameter {self.name} has not been initialized")
 
     @autograd.pause()
     def cast(self, dtype: DTypeLike) -> None:
