@@ -307,3 +307,7 @@ def _backward_make_loss(
 ) -> Buffer:
     count = 1 if valid_thresh is None else xp.maximum((x > valid_thresh).sum(), 1)
     return xp.full(x.shape, scale, np.float64) / count  # type: ignore[no-any-return]
+
+
+for _layer in _softmax_output, _linear, _absolute, _logistic, _svm, _make_loss:
+    _layer.gradient.is_loss = True
