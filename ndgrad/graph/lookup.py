@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
 from collections.abc import Callable, Iterable
 
 from ndgrad import ndarray as nd
+from ndgrad.core.critical import import_late
 from ndgrad.core.dtypes import ShapeLike
 from ndgrad.core.errors import naming
 from ndgrad.graph.catalogue import catalogue
@@ -35,23 +35,24 @@ _FILLERS: dict[str, Callable[..., NDArray]] = {"_zeros": _zeros, "_zeros_without
 GRAPH_OPS: dict[str, NamedOp] = {"Custom": Custom()}
 GRAPH_OPS |= {name: FunctionOp(name, Function(each, "full")) for name, each in _FILLERS.items()}
 
-# The packages that register operators only once they are imported, by the start of their names.
-_LATE = {"_np": ("ndgrad.numpy", "ndgrad.numpy_extension")}
+
+def _registered(name: str) -> Function | None:
+    entry = catalogue().get(name)
+    if entry and name not in FUNCTIONS and name.startswith("_np"):
+        import_late("ndgrad.numpy_extension")  # which registers them, with those of `mx.np`
+    names = name, *(entry.names if entry else ())
+    return next((FUNCTIONS[each] for each in names if each in FUNCTIONS), None)
+
+
+def has_op(name: str) -> bool:
+    return name in GRAPH_OPS or _registered(name) is not None
 
 
 def find_op(name: str) -> NamedOp | None:
     """The operator with this name here or in MXNet, if ndgrad has it."""
     if name in GRAPH_OPS:
         return GRAPH_OPS[name]
-    entry = catalogue().get(name)
-    if entry and name not in FUNCTIONS:
-        for package in _LATE.get(name[:3], ()):
-            if importlib.util.find_spec(package):
-                importlib.import_module(package)
-    for each in (name, *(entry.names if entry else ())):
-        if each in FUNCTIONS:
-            return _function_op(name, FUNCTIONS[each])
-    return None
+    return None if (function := _registered(name)) is None else _function_op(name, function)
 
 
 @functools.cache

@@ -9,10 +9,10 @@ Each operator of `nd` has a function of the same name here, made from its schema
 ([(2, 3), (4, 3), (4,)], [(2, 4)], [])
 """
 
-import importlib as _importlib
 from typing import Any as _Any
 
 from ndgrad import ndarray as _nd
+from ndgrad.core.critical import import_late as _import_late
 from ndgrad.symbol import _internal as _internal
 from ndgrad.symbol import contrib, image, linalg, op, random, sparse
 from ndgrad.symbol.arithmetic import *
@@ -28,5 +28,5 @@ _NUMPY = {"np": "numpy", "numpy": "numpy", "npx": "numpy_extension"}
 def __getattr__(name: str) -> _Any:
     """`F.np` and `F.npx`, which load on first use, and operators that were registered later."""
     if name in _NUMPY:
-        return _importlib.import_module(f"{__name__}.{_NUMPY[name]}")
+        return _import_late(f"{__name__}.{_NUMPY[name]}")
     return _find_operator(name)

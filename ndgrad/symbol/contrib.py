@@ -27,3 +27,5 @@ def rand_zipfian(
 
 
 __getattr__ = mirror(globals(), _arrays, "_contrib_")
+for _name in set(globals()["__all__"]) - globals().keys():  # libraries look in `__dict__`
+    __getattr__(_name)

@@ -12,6 +12,7 @@ from ndgrad.core.errors import InvalidTypeError
 from ndgrad.graph import find_op
 from ndgrad.graph.catalogue import catalogue
 from ndgrad.graph.functions import FunctionOp
+from ndgrad.graph.lookup import has_op
 from ndgrad.operator.registry import FUNCTIONS
 from ndgrad.symbol.symbol import Symbol, compose
 
@@ -63,32 +64,31 @@ def _signature(op: FunctionOp) -> inspect.Signature:
 def mirror(
     namespace: dict[str, Any], source: ModuleType | None, prefix: str, private: bool = False
 ) -> Callable[[str], SymbolFunction]:
-    """Fill a module with the operators of `source`, and those whose names start with `prefix`.
+    """List in a module the operators of `source`, and those whose names start with `prefix`.
 
-    It gives the module's `__getattr__`, which finds the operators that are registered later.
+    It gives the module's `__getattr__`, which makes each function at its first use, and also finds
+    the operators that are registered later.
     """
 
     def operator_for(name: str) -> str | None:
-        if name.startswith("__"):
-            return None
-        if find_op(prefix + name) is not None:
+        if has_op(prefix + name):
             return prefix + name
         twin = getattr(source, name, None)
         aliases = (key for key, function in FUNCTIONS.items() if function.call is twin)
         return next(aliases, None) if isinstance(twin, FunctionType) else None
 
     def find(name: str) -> SymbolFunction:
-        if (operator := operator_for(name)) is None:
+        if name.startswith("__") or (operator := operator_for(name)) is None:
             raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
         namespace[name] = function = symbolic(operator, name)
         return function
 
-    known = [key for key in (*FUNCTIONS, *catalogue()) if not key.startswith("_np")]
-    names = [key.removeprefix(prefix) for key in known if key.startswith(prefix)]
-    for name in (*getattr(source, "__all__", ()), *names):
-        if name not in namespace and name.startswith("_") == private and operator_for(name):
-            find(name)
-    functions = [key for key, x in namespace.items() if isinstance(x, FunctionType)]
-    exported = (key for key in functions if key != "mirror" and key.startswith("_") == private)
-    namespace["__all__"] = sorted({*namespace.get("__all__", ()), *exported})
+    known = (key for key in (*FUNCTIONS, *catalogue()) if not key.startswith("_np"))
+    names = {key.removeprefix(prefix) for key in known if key.startswith(prefix)}
+    names.update(getattr(source, "__all__", ()))
+    names = {name for name in names if name.startswith("_") == private and operator_for(name)}
+    own = (key for key, x in namespace.items() if isinstance(x, FunctionType) and x is not mirror)
+    names.update(namespace.get("__all__", ()), (key for key in own if not key.startswith("_")))
+    namespace["__all__"] = sorted(names)
+    namespace["__dir__"] = lambda: sorted({*namespace, *names})
     return find

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, Self
 
 from ndgrad.attribute import AttrScope
 from ndgrad.base import NotImplementedForSymbol
+from ndgrad.core.critical import import_late
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedError, naming
 from ndgrad.core.nesting import Layout, flatten
 from ndgrad.graph import Edge, Node, find_op, variable
@@ -273,7 +273,7 @@ class Symbol(Binding):
 
     def as_np_ndarray(self) -> Symbol:
         """The same outputs, with the meaning that `mx.np` gives to operators."""
-        kind: type[Symbol] = importlib.import_module("ndgrad.symbol.numpy")._Symbol
+        kind: type[Symbol] = import_late("ndgrad.symbol.numpy")._Symbol
         return kind(self._outputs)
 
     def optimize_for(self, backend: str, *args: object, **kwargs: object) -> NoReturn:
