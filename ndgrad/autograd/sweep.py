@@ -87,6 +87,7 @@ class Sweep:
         self.nodes, self.variables, self.wanted = nodes, variables, wanted
         # Variables that only flat operators lead to have a gradient too: zero.
         seen: set[Source] = set()
+        losses: list[Node] = []
         while behind_flat:
             source = behind_flat.pop()
             if type(source) is Variable:
@@ -94,6 +95,13 @@ class Sweep:
             elif source is not None and source not in wanted and source not in seen:
                 seen.add(source)
                 behind_flat.extend(source.parents or ())
+                if type(source) is Node and source.parents and source.backward.is_loss:
+                    losses.append(source)
+        if losses:  # as in `BlockGrad(SoftmaxOutput(x, label))`, which trains `x`
+            for loss in losses:
+                zeros = storage.zeros, loss.shape, loss.dtype, "default"
+                self.gradients[loss] = loss.ctx._backend.run(*zeros)
+            self._collect([*heads, *losses])
 
     def _check_versions(self) -> None:
         for node in self.nodes:

@@ -52,6 +52,7 @@ class Backward(Routed):
     when a sparse result has a fixed pattern (see `sparse_sources`).
     """
 
+    is_loss = False  # it makes a gradient of its own, even if none reaches it
     fixes_pattern = False  # it always has
     is_builtin = False  # it has if the inputs have, unless:
     drops_zeros: Callable[[Sequence[Storage | None]], bool] | None = None  # true for these inputs
