@@ -1,6 +1,7 @@
 """One side's run of a library's cases. Its arguments are those of `main`.
 
 A file in `cases/` has a dict `CASES` of functions that take a `Trial`. It imports only `mxnet`.
+It may have its own `run_exports`, with which MXNet reads what ndgrad saved.
 """
 
 import faulthandler
@@ -38,7 +39,7 @@ class Trial:
 
     def __init__(self, folder, side):
         self.own, self.reference = folder / side, folder / "mxnet"
-        self.results = {}
+        self.results, self.trainings = {}, 0
 
     def note(self, name, values):
         for number, value in enumerate(flat(values)):
@@ -53,13 +54,14 @@ class Trial:
 
     def train(self, net, loss, optimizer="sgd", rate=0.01, train_mode=True):
         """Note `loss()` at each of three steps."""
+        self.trainings += 1
         trainer = mx.gluon.Trainer(net.collect_params(), optimizer, {"learning_rate": rate})
         for step in range(3):
             with mx.autograd.record(train_mode):
                 value = loss()
             value.backward()
             trainer.step(1, ignore_stale_grad=True)
-            self.note(f"loss at step {step}", value)
+            self.note(f"loss at step {self.trainings}.{step}", value)
 
     def export(self, net, inputs):
         """Hybridize, export and import a block. MXNet later runs the files that ndgrad wrote."""
@@ -76,7 +78,7 @@ class Trial:
         self.note("exported", mx.gluon.SymbolBlock.imports(files[0], names, files[1])(*inputs))
 
     def exercise(self, net, inputs, loss=mean_square, export=True, **training):
-        """What users do with a block: predict, train, save and load, and export."""
+        """With a block: predict, train, save and load, export, and train hybridized."""
         net.initialize(mx.init.Xavier())
         net(*inputs)
         self.share_weights(net)
@@ -88,6 +90,7 @@ class Trial:
         self.note("trained", net(*inputs))
         if export:
             self.export(net, inputs)
+            self.train(net, lambda: loss(net(*inputs)), **training)
 
 
 def attempt(folder, step, case):
@@ -113,10 +116,10 @@ def run_exports(trial):
 
 
 def main(library, step, results, *chosen):
+    module = importlib.import_module(f"tools.ecosystem.cases.{library}")
+    cases = module.CASES
     if step == "exports":
-        cases = {folder.name: run_exports for folder in Path(results).iterdir()}
-    else:
-        cases = importlib.import_module(f"tools.ecosystem.cases.{library}").CASES
+        cases = dict.fromkeys(cases, getattr(module, "run_exports", run_exports))
     for name, case in cases.items():
         folder = Path(results, name)
         is_kept = step == "mxnet" and (folder / "mxnet.npz").exists()

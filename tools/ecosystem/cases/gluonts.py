@@ -1,6 +1,7 @@
 """DeepAR and its kin."""
 
 import functools
+from pathlib import Path
 
 import gluonts.mx as ts
 import numpy as np
@@ -26,6 +27,7 @@ def forecasts(predictor, data):
 def estimate(make, trial, shape=(), is_random=True, exports=True):
     """Sampled forecasts cannot be compared, so for those the training network's numbers stand."""
     data = series(*shape)
+    np.save(trial.own / "shape.npy", np.array(shape, int))
     estimator = make(batch_size=4, trainer=ts.Trainer(epochs=2, num_batches_per_epoch=2))
     transformed = estimator.create_transformation().apply(data)
     batch = next(iter(estimator.create_training_data_loader(transformed)))
@@ -34,7 +36,9 @@ def estimate(make, trial, shape=(), is_random=True, exports=True):
     net.initialize()
     net(*inputs)
     trial.share_weights(net)
-    trial.train(net, lambda: flat(net(*inputs))[0].mean(), rate=1e-3, train_mode=False)
+    for hybridize in False, estimator.trainer.hybridize:
+        net.hybridize(hybridize)
+        trial.train(net, lambda: flat(net(*inputs))[0].mean(), rate=1e-3, train_mode=False)
 
     predictors = {"trained": estimator.train(data)}
     if exports:
@@ -45,6 +49,12 @@ def estimate(make, trial, shape=(), is_random=True, exports=True):
         own = forecasts(Predictor.deserialize(trial.own / name), data)
         theirs = forecasts(Predictor.deserialize(trial.reference / name), data)
         trial.note(name, [np.isfinite(own), np.isfinite(theirs) if is_random else theirs])
+
+
+def run_exports(trial):
+    data = series(*np.load(trial.own / "shape.npy"))
+    for folder in filter(Path.is_dir, trial.own.iterdir()):
+        trial.note(folder.name, np.isfinite(forecasts(Predictor.deserialize(folder), data)))
 
 
 def case(estimator, *args, shape=(), is_random=True, exports=True, **settings):

@@ -52,8 +52,14 @@ def translate(options, trial):
     found = [json.loads(line) for line in (own / "out").read_text().splitlines()]
     trial.note("scores", np.array([each["score"] for each in found]))
     trial.note("translations", [np.array(list(each["translation"].encode())) for each in found])
-    command("score", "", model=own / "model", **data, output=own / "scores")
-    trial.note("references", np.loadtxt(own / "scores"))
+    run_exports(trial)
+
+
+def run_exports(trial):
+    """Score the references with this side's trained model."""
+    data = {side: trial.own / side for side in ("source", "target")}
+    command("score", "", model=trial.own / "model", **data, output=trial.own / "scores")
+    trial.note("references", np.loadtxt(trial.own / "scores"))
 
 
 CASES = {
