@@ -327,8 +327,12 @@ class Operator(Routed):
         pieces = data if is_list else (data,)
         if plan.route is not None and pieces and stype_of(pieces[0]) != plan.stype:
             warn(f"{self.name}: a route that gives {plan.stype!r} gave {stype_of(pieces[0])!r}")
+        kind: type[Array] = plan.array_class
+        if not kind._scalar_shape and plan.results:  # a scalar may stand for (1,)
+            pairs = zip(pieces, plan.results, strict=True)
+            pieces = [x if x.ndim else x.reshape(spec.shape) for x, spec in pairs]
         if out is None:
-            how = inputs, plan.array_class, self.view
+            how = inputs, kind, self.view
             arrays = [ctx._backend.run(results.adopted, ctx, piece, *how) for piece in pieces]
             if not is_list and Effect.DATA_DEPENDENT_SIZE not in self.effects:
                 plan.seen = arrays[0]._spec

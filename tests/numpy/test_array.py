@@ -254,6 +254,21 @@ def test_operators_of_nd_give_these_arrays():
         npx.constraint_check(x > 0, "must be positive")
 
 
+def test_a_result_has_the_shape_that_its_operator_declares():
+    for _ in range(2):
+        assert nd.softmax_cross_entropy(np.ones((2, 3)), np.ones(2)).shape == (1,)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_gradients_pass_through_lone_numbers(dtype, device):
+    x = np.array(2, dtype)
+    x.attach_grad()
+    with autograd.record():
+        y = 3 * (x * x / 4) ** 2
+    y.backward()
+    assert (x.grad.shape, x.grad.dtype, x.grad.item()) == ((), dtype, 6)
+
+
 def test_financial_functions_say_where_they_went(monkeypatch):
     monkeypatch.setitem(sys.modules, "numpy_financial", None)
     with pytest.raises(mx.MXNetError, match="install numpy-financial"):
