@@ -105,6 +105,7 @@ def make_loss(data: Array[A], out: A | None = None, name: str | None = None) -> 
 _make_loss = Builtin("make_loss", unchanged, like_input, fusion=Fusion.INJECTIVE)
 _make_loss.route("sparse", gives="same")(unchanged)
 _backward_make_loss = _make_loss.backward()(lambda xp, wrt, dy: xp.ones(dy.shape, dy.dtype))
+_backward_make_loss.is_loss = True
 _backward_make_loss.route("sparse", gives="default")(_backward_make_loss.kernel)
 
 
