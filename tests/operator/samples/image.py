@@ -1,3 +1,4 @@
+from ndgrad import random
 from ndgrad.ndarray import image
 from tests.operator.sample import Sample, normal, uniform
 
@@ -5,7 +6,20 @@ PICTURE, BATCH = normal(4, 5, 3), normal(2, 4, 5, 3)
 BYTES = {"order": 0, "dtypes": ("uint8",)}
 FIXED = {"min_factor": 0.7, "max_factor": 0.7, "order": 1}
 
+
+def seeded_flips(x):
+    random.seed(2)  # with which both flip
+    return image.random_flip_top_bottom(image.random_flip_left_right(x))
+
+
+def magnified_to_tensor(x):
+    """The result is float32, in which only a large step makes a difference."""
+    return image.to_tensor(x * 1e6)
+
+
 SAMPLES = [
+    Sample(seeded_flips, PICTURE),
+    Sample(magnified_to_tensor, uniform(0, 1e-6, 4, 5, 3), order=1, dtypes=("float64",)),
     *(Sample(image.resize, PICTURE, size=(7, 3), interp=code) for code in range(5)),
     Sample(image.resize, BATCH, size=3, keep_ratio=True, interp=3),
     Sample(image.crop, BATCH, x=1, y=2, width=3, height=2),
