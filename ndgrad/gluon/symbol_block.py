@@ -128,7 +128,7 @@ class SymbolBlock(HybridBlock):
 
     def _short_names(self) -> dict[str, Parameter]:
         """Without the start that all share, which holds the numbers of the blocks around it."""
-        shared = len(os.path.commonprefix(list(self._reg_params)))
+        shared = len(os.path.commonprefix(list(self._reg_params)))  # noqa: RUF071
         return {name[shared:]: param for name, param in self._reg_params.items()}
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:

@@ -52,7 +52,7 @@ def compose(
     with naming(hint):
         name = NameManager.current.get(kwargs.pop("name", None), hint.lower())
         given = (kwargs.pop("attr", None) or {}).items()  # unlike a variable's, of any type
-        notes = annotations_for({k: x.dumps() if hasattr(x, "dumps") else str(x) for k, x in given})
+        notes = annotations_for({key: str(value) for key, value in given})
         if kwargs.pop("out", None) is not None:
             raise TypeError("a symbol cannot be written to `out`")
         roles = op.schema.inputs if isinstance(op, FunctionOp) else ()
