@@ -17,7 +17,7 @@ import numpy as np
 from ndgrad.compiler import primitives as ops
 from ndgrad.compiler.observing import is_observed, observed
 from ndgrad.compiler.primitives import NotLowered, Primitive
-from ndgrad.compiler.schedule import Instruction, Launch, Schedule, lifetimes
+from ndgrad.compiler.schedule import Instruction, Launch, Schedule, lifetimes, tables
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import FLOAT32, DType, Shape, as_dtype
@@ -172,7 +172,7 @@ class Queued:
         for node, (first, last) in lifetimes(plan).items():
             born[first].append(node)
             spent[last].append(node)
-        self.tables: dict[Primitive, Buffer] = {}
+        self.tables = {node: backend.upload(values) for node, values in tables(plan).items()}
         for launch, new, old in zip(plan.launches, born, spent, strict=True):
             node, step = launch.group.members[0], cast(Any, None)
             if node.op is ops.CLEAR:  # the whole is filled as it is allocated
@@ -181,8 +181,6 @@ class Queued:
                 is_total = node.op is ops.TOTAL
                 step = functools.partial(_total, backend.xp, node) if is_total else None
                 step = step or backend.run(_Loop, launch)
-                tables = (x for x, _ in launch.operands if x.op is ops.TABLE)
-                self.tables |= {table: backend.upload(table.detail) for table in tables}
             self.steps.append((launch, step, new, old))
 
     def __call__(

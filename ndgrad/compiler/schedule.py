@@ -10,10 +10,15 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ndgrad.compiler import primitives as ops
 from ndgrad.compiler.fusion import Group, extent, fuse, streamed
 from ndgrad.compiler.primitives import Layout, Primitive, View, needed_for
+from ndgrad.core.backend import Buffer
 from ndgrad.core.dtypes import Shape
+
+_FIXED = ops.TABLE, ops.CONSTANT
 
 
 class Access(NamedTuple):
@@ -166,12 +171,18 @@ class _Printer:
         return self.group.size // node.size
 
 
+def tables(plan: Schedule) -> dict[Primitive, Buffer]:
+    """The fixed values that kernels read from memory, as a product does even a constant."""
+    read = (node for launch in plan.launches for node, _ in launch.operands)
+    return {node: np.array(node.detail, node.dtype, ndmin=1) for node in read if node.op in _FIXED}
+
+
 def lifetimes(plan: Schedule) -> dict[Primitive, tuple[int, int]]:
     """The first and the last launch that touches each node between the inputs and the outputs."""
     outside = {*plan.inputs, *(view.node for view in plan.outputs)}
     spans: dict[Primitive, tuple[int, int]] = {}
     for moment, launch in enumerate(plan.launches):
         for node, _ in launch.operands:
-            if node not in outside and node.op is not ops.TABLE:
+            if node not in outside and node.op not in _FIXED:
                 spans[node] = spans.get(node, (moment,))[0], moment
     return spans

@@ -16,12 +16,11 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from ndgrad.compiler import primitives as ops
 from ndgrad.compiler.cpu import kernels, machine_code
 from ndgrad.compiler.cpu.loops import WORD, Frame
 from ndgrad.compiler.memory import arrange
 from ndgrad.compiler.observing import is_observed, observed
-from ndgrad.compiler.schedule import Schedule
+from ndgrad.compiler.schedule import Schedule, tables
 from ndgrad.core import allocator
 from ndgrad.core.allocator import LARGE, LINE_BYTES
 from ndgrad.core.backend import Buffer
@@ -111,12 +110,11 @@ class Native:
         runner, *entries = machine_code.addresses([_Runner(), *(job.code for job in jobs)])
         self.run = _Run(runner)
         offsets, self.arena_bytes = arrange(plan)
-        used = dict.fromkeys(node for launch in plan.launches for node, _ in launch.operands)
-        tables = [node for node in used if node.op is ops.TABLE]
-        held = [*plan.inputs, *(view.node for view in plan.outputs), *tables]
+        fixed = tables(plan)
+        held = [*plan.inputs, *(view.node for view in plan.outputs), *fixed]
         places = {node: (position, 0) for position, node in enumerate(held)}
         places |= {node: (len(held), offset) for node, offset in offsets.items()}
-        self.tables, self.threads, self.lines = [node.detail for node in tables], 1, []
+        self.tables, self.threads, self.lines = [*fixed.values()], 1, []
         for launch, job, entry in zip(plan.launches, jobs, entries, strict=True):
             threads = useful_threads(job.items, job.work)
             self.threads = max(self.threads, threads)
