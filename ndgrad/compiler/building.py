@@ -17,6 +17,7 @@ Key = tuple[slice, ...]
 
 _BLOCK = 1 << 15  # entries in a partial sum, fixed so that threads do not change the result
 _MOST_BLOCKS = 32
+_NARROW = 8  # entries; a shorter row is better scattered than transposed
 _FEW_ROWS = 16  # are too few to share out
 
 
@@ -164,7 +165,8 @@ class Builder:
             target = whole.sliced(key)
             view = self.reshape(view, target.shape)
             order = view.layout.memory_order()
-            if order and target.strides[order[-1]] == 1:  # so it can share the loop that made it
+            is_narrow = target.shape[-1] < _NARROW
+            if order and (is_narrow or target.strides[order[-1]] == 1):  # to share its loop
                 view, target = View(view.node, view.layout.along(order)), target.along(order)
             places.append((view.merged(), target.merged()))
         identity = ops.ASSEMBLE, shape, tuple(places), fill

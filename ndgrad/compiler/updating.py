@@ -16,10 +16,11 @@ from ndgrad.compiler.observing import is_intercepted, is_observed
 from ndgrad.compiler.schedule import Schedule, single_loop
 from ndgrad.compiler.symbolic import Namespace, Tensor
 from ndgrad.compiler.targets import Executable, target_of
-from ndgrad.core.array import Array, begin_write
+from ndgrad.core.array import Array
 from ndgrad.core.context import CPU
 from ndgrad.core.dtypes import DType
 from ndgrad.core.spec import Spec
+from ndgrad.core.tape import count_write
 from ndgrad.operator.dispatch import Params
 from ndgrad.operator.routes import Kernel
 from ndgrad.operator.updates.update_operator import UpdateOperator
@@ -51,7 +52,7 @@ class _Rule:
 
 
 class Updates:
-    """Collects updates until `run`. Nothing may read their weights meanwhile."""
+    """Collects the updates of parameters until `run`. Nothing may read them meanwhile."""
 
     def __init__(self) -> None:
         self.updates: list[_Update] = []
@@ -85,11 +86,12 @@ class Updates:
         if self._last[1] is None:
             return False
         formula, numbers = self._last[1]
-        self.buffers.append(grad._data)
+        written = []
         for x in (weight, *states):
-            begin_write(operator.name, x)
-            self.buffers.append(x._data)
-            self.written.append(x._data)
+            count_write(x._version)
+            written.append(x._data)
+        self.buffers += grad._data, *written
+        self.written += written
         self.numbers += numbers
         clips = numbers[1] != math.inf
         self.updates.append((operator.name, formula, clips, len(numbers), spec, 2 + len(states)))

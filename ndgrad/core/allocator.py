@@ -20,27 +20,31 @@ _LARGEST_REUSED = 32 << 20  # the most that every glibc accepts
 _MOST_KEPT = 512 << 20
 LINE_BYTES = 64  # of a cache line
 LARGE = 1 << 15  # entries; for fewer, aligning and counting cost more than they save
+_LASTING = 1 << 12  # of zeros, which weights, gradients and states start as
 
 
-def _aligned(allocate: Callable[..., Any], shape: Sequence[int], dtype: DTypeLike) -> Any:
+def _aligned(
+    allocate: Callable[..., Any], shape: Sequence[int], dtype: DTypeLike, least: int
+) -> Any:
     """NumPy aligns to 16 bytes, so a wide vector would straddle two lines, and a row one extra."""
     count = math.prod(shape)
-    if count < LARGE:
+    if count < least:
         return allocate(shape, dtype)
     memory = allocate(count + LINE_BYTES, dtype)
-    _heap.add(memory)
+    if count >= LARGE:
+        _heap.add(memory)
     first = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % LINE_BYTES // memory.itemsize
     return memory[first : first + count].reshape(shape)
 
 
 def empty(shape: Sequence[int], dtype: DTypeLike) -> Buffer:
     """`np.empty`, starting on a cache line if it is large."""
-    return _aligned(np.empty, shape, dtype)  # type: ignore[no-any-return]
+    return _aligned(np.empty, shape, dtype, LARGE)  # type: ignore[no-any-return]
 
 
 def zeros(shape: Sequence[int], dtype: DTypeLike) -> Any:
-    """`np.zeros`, starting on a cache line if it is large."""
-    return _aligned(np.zeros, shape, dtype)
+    """`np.zeros`, starting on a cache line unless it is small."""
+    return _aligned(np.zeros, shape, dtype, _LASTING)
 
 
 class _Alias:

@@ -31,7 +31,7 @@ def tile(rows: int, depth: int, columns: int, dtype: DType) -> tuple[int, int]:
 
     def cycles(shape: tuple[int, int]) -> float:
         height, vectors = shape
-        step = max(height * vectors / 2, (height + vectors) / 2, 2 * vectors, 4) + 1
+        step = max(height * vectors / 2, (height + vectors) / 2, 2.5 * vectors, 4) + 1
         spills = depth * vectors * LANES > _LONGEST_PANEL and rows > height
         return -(-rows // height) * -(-columns // (vectors * LANES)) * step * (1 + spills / 4)
 

@@ -18,7 +18,7 @@ from ndgrad.operator.cpu.vector.simd import LANES, emit_pointer, emit_prefetch
 from ndgrad.operator.cpu.vector.tiles import emit_sums, emit_transpose, emit_zeros
 
 _CACHED = 1 << 17  # float32s of a right factor that may be read again for each row of tiles
-_FETCHED, UNCACHED = 2 << 20, 16 << 20  # bytes of an operand
+_FETCHED, UNCACHED = 1 << 20, 8 << 20  # bytes of an operand
 _TERMS_PER_ELEMENT = 32  # multiplied and added in the time that one element is streamed
 _LINE = 16  # float32s
 
@@ -63,10 +63,13 @@ class Product(NamedTuple):
                 )
                 starts.append(builder.gep(left, [frame.distance(at, factors[0].strides)]))
             start = builder.gep(right, [builder.mul(panel, panel_step)])
-            # The first few bands each ask for a part of the next panel.
-            part = builder.udiv(panel_step, WORD(max(self.width // _LINE, 1)))
-            ahead = frame.least(builder.mul(band, part), builder.sub(panel_step, part))
-            coming = builder.gep(start, [builder.add(panel_step, ahead)])
+            # Each band asks for its share of the next panel, a little at each term.
+            pace = builder.udiv(builder.add(bands, WORD(self.width - 1)), bands)
+            ahead = builder.mul(builder.udiv(panel_step, WORD(self.width)), builder.mul(band, pace))
+            coming = (
+                builder.gep(start, [builder.add(panel_step, frame.least(ahead, panel_step))]),
+                pace,
+            )
             for i, total in enumerate(self._sums(frame, starts, start, coming, first_size)):
                 builder.store(builder.load(total), emit_pointer(builder, tile, WORD(i * LANES)))
             first = builder.mul(panel, WORD(self.width))
@@ -81,7 +84,7 @@ class Product(NamedTuple):
         frame: Frame,
         starts: list[ir.Value],
         panel: ir.Value,
-        coming: ir.Value,
+        coming: tuple[ir.Value, ir.Value],
         size: ir.Value,
     ) -> list[ir.Value]:
         builder, vectors = frame.builder, self.width // LANES
@@ -94,7 +97,7 @@ class Product(NamedTuple):
             def steps(k: ir.Value) -> tuple[ir.Value, ir.Value]:
                 term = builder.add(done, k)
                 if self.by_panels:
-                    emit_prefetch(builder, coming, builder.mul(term, WORD(_LINE)), level=2)
+                    emit_prefetch(builder, coming[0], builder.mul(term, coming[1]), level=2)
                 along = builder.mul(k, WORD(self.depth_strides[-1]))
                 return along, builder.mul(term, WORD(self.pitch))
 
@@ -160,10 +163,10 @@ def job_for(launch: Launch, plan: Schedule) -> Job:
     rows, width = math.prod(shape[: -launch.row_axes]), shape[-1]
     work = group.size * (len(launch.operands) + len(body) // 8)
     loop = Loop((0, *shape[1:]), launch.row_axes, body, len(launch.operands), width % LANES > 0)
-    if group.product:
-        return _product(loop, group.product.detail, work)
     fetched = [i for i, (node, _) in enumerate(launch.operands) if _bytes(node) >= _FETCHED]
     loop = loop._replace(fetched=tuple(fetched), flushes=plan.in_place)
+    if group.product:
+        return _product(loop, group.product.detail, work)
     if not loop.is_ragged and not plan.in_place:
         results = {view.node for view in plan.outputs} & {*group.members}
         large = {node for node in results if node.size == group.size and _bytes(node) >= UNCACHED}

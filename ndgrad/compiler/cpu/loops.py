@@ -282,7 +282,7 @@ class Rows:
         if access.operand in self.loop.fetched:
             bytes_ = self.builder.bitcast(array, BYTE.as_pointer())
             row = self.loop.shape[-1] * _bytes(array) if max(self.passes) else 0
-            simd.emit_prefetch(self.builder, bytes_, WORD(max(row, _AHEAD)), level=2)
+            simd.emit_prefetch(self.builder, bytes_, WORD(max(row, _AHEAD)))
 
     def _addresses(self, array: ir.Value, positions: ir.Value) -> ir.Value:
         builder = self.builder
