@@ -128,6 +128,21 @@ class _Pool:
             for _ in range(helpers - len(self.awake)):
                 self.jobs.put(None)
 
+    def leave_core(self, core: int) -> bool:
+        """Move this worker off a core, if each thread can have its own.
+
+        A scheduler may wake a worker on its caller's core, and leave them taking turns for seconds.
+        """
+        cores = usable_cores()
+        if len(cores) < self.size:
+            return False
+        try:
+            os.sched_setaffinity(0, cores - {core})
+            os.sched_setaffinity(0, cores)
+        except OSError:
+            return False
+        return True
+
     def serve(self, seat: int) -> None:
         while True:
             job = self.jobs.get()

@@ -38,8 +38,8 @@ _POLLS_PER_TURN, _TURNS = 32, 512  # a turn takes about two microseconds, and en
 
 # The board's words. Those that different threads write lie on different cache lines.
 _LINE = 8
-_TAKEN, _YIELD = 0, 1
-_EPOCH, _ENTRY, _ARGUMENTS, _COUNT, _THREADS = range(_LINE, _LINE + 5)  # odd while open
+_TAKEN, _YIELD, _WHICH_CORE = range(3)
+_EPOCH, _ENTRY, _ARGUMENTS, _COUNT, _THREADS, _CORE = range(_LINE, _LINE + 6)  # odd while open
 _INSIDE, _JOINED, _DECLINED, _EXCEPTION = range(2 * _LINE, 2 * _LINE + 4)
 _CLAIMED = 3 * _LINE  # and on, a line for each thread's share of the ranges
 
@@ -49,6 +49,8 @@ if sys.platform == "win32":
 else:
     _yield = ctypes.CDLL(None).sched_yield
 _board[_YIELD] = ctypes.c_int64.from_buffer(_yield).value
+if sys.platform == "linux":
+    _board[_WHICH_CORE] = ctypes.c_int64.from_buffer(ctypes.CDLL(None).sched_getcpu).value
 
 
 @helper
@@ -79,12 +81,23 @@ def _wait_a_moment(board: Buffer, polls: int) -> None:
 
 
 @helper
-def _watch(board: Buffer, seat: int, summons: Buffer, heard: int) -> None:
-    """Help with each job that is posted, until none comes or the pool has other work."""
+def _core(board: Buffer) -> int:
+    """The one that this thread is on, from 1; or 0 where that cannot be told."""
+    return int(np.int32(call(board[_WHICH_CORE]))) + 1 if board[_WHICH_CORE] else 0
+
+
+@helper
+def _watch(board: Buffer, seat: int, summons: Buffer, heard: int, may_move: int) -> int:
+    """Help with each job that is posted, until none comes or the pool has other work.
+
+    If it `may_move`, it also stops on finding itself on the caller's core, and gives that.
+    """
     served = polls = 0
     while polls < _POLLS_PER_TURN * _TURNS and read(summons, 0) == heard:
         polls += 1
         epoch = read(board, _EPOCH)
+        if may_move and polls % _POLLS_PER_TURN == 1 and 0 < _core(board) == read(board, _CORE):
+            return _core(board)
         if epoch % 2 == 0 or epoch == served:
             _wait_a_moment(board, polls)
             continue
@@ -94,6 +107,7 @@ def _watch(board: Buffer, seat: int, summons: Buffer, heard: int) -> None:
             polls = 0
         add(board, _INSIDE, -1)
         served = epoch
+    return 0
 
 
 @helper
@@ -102,7 +116,7 @@ def _lead(board: Buffer, entry: int, arguments: int, count: int, threads: int) -
     if exchange(board, _TAKEN, 1):  # another caller has the workers
         return int(call(entry, arguments, 0, count))
     board[_ENTRY], board[_ARGUMENTS] = entry, arguments
-    board[_COUNT], board[_THREADS] = count, threads
+    board[_COUNT], board[_THREADS], board[_CORE] = count, threads, _core(board)
     board[_JOINED], board[_DECLINED], board[_EXCEPTION] = 1, 0, 0
     for share in range(threads):
         board[_CLAIMED + share * _LINE] = 0
@@ -123,8 +137,7 @@ def _serve(board: int, seat: int, first: int, second: int, count: int, threads: 
     """Lead, in seat 0, or watch. Kernels call it by address, so that it is compiled only once."""
     if seat == 0:
         return _lead(words_at(board), first, second, count, threads)
-    _watch(words_at(board), seat, words_at(first), second)
-    return 0
+    return _watch(words_at(board), seat, words_at(first), second, count)
 
 
 @functools.cache
@@ -136,7 +149,10 @@ def server() -> tuple[int, int]:
 
     # A worker may linger while Python clears the modules at exit, so its frame holds the board.
     def linger(seat: int, summons: Buffer, heard: int, board: Buffer = _board) -> None:
-        serve(board.ctypes.data, seat, summons.ctypes.data, heard, 0, 0)
+        place = board.ctypes.data, seat, summons.ctypes.data, heard
+        may_move = True
+        while core := serve(*place, int(may_move), 0):
+            may_move = pool.leave_core(core - 1)
 
     pool.linger, name = linger, compiled.fndesc.llvm_cfunc_wrapper_name
     return compiled.library.get_pointer_to_function(name), _board.ctypes.data
