@@ -21,11 +21,12 @@ from ndgrad.operator.cpu.vector.simd import (
     LANES,
     Vector,
     load,
-    prefetch,
+    prefetch_near,
     splat,
     store,
     sum_lanes,
 )
+from ndgrad.operator.cpu.vector.streaming import AHEAD, put, spans
 from ndgrad.operator.nn.standardization import first_entries
 from ndgrad.operator.tiers import DECLINED, tuned
 
@@ -43,10 +44,12 @@ def _sums(
     begin, end = row * n, (row + 1) * n
     first = second = level = tilt = splat(0.0)
     for at in range(begin, end, LANES):
+        prefetch_near(x, at + min(n, AHEAD))
         d = load(x, at, end, pivot) - pivot
         first += d
         second += d * d
         if dy is not None:
+            prefetch_near(dy, at + min(n, AHEAD))
             g = load(dy, at, end, 0.0)
             if gamma is not None:
                 g *= load(gamma, at - begin, n, 0.0)
@@ -86,12 +89,11 @@ def _layer(
         if x.itemsize == 8 and not _LEAST < variance + eps < _MOST:
             return False
         statistics[0, row], statistics[1, row] = pivot + offset, math.sqrt(variance)
-        inverse, end = 1 / math.sqrt(variance + eps), (row + 1) * n
-        for i in range(0, n, LANES):
-            prefetch(x, end + i)
-            prefetch(out, end + i)
-            score = (load(x, row * n + i, end, 0.0) - pivot) * inverse - offset * inverse
-            store(out, row * n + i, end, score * load(gamma, i, n, 0.0) + load(beta, i, n, 0.0))
+        inverse, begin = 1 / math.sqrt(variance + eps), row * n
+        for first, last in spans(out, begin, begin + n):
+            for at in range(first, last, LANES):
+                i, score = at - begin, (load(x, at, last, 0.0) - pivot) * inverse - offset * inverse
+                put(out, at, last, score * load(gamma, i, n, 0.0) + load(beta, i, n, 0.0))
     return True
 
 
@@ -113,19 +115,19 @@ def _layer_gradient(
         pivot, offset, variance, level, tilt = _row_moments(dy, x, gamma, row)
         if x.itemsize == 8 and not (_LEAST < variance + eps < _MOST and abs(tilt) < _MOST):
             return False
-        inverse, end, block = 1 / math.sqrt(variance + eps), (row + 1) * n, row // depth * 2 * n
-        for i in range(0, n, LANES):
-            prefetch(x, end + i)
-            prefetch(dy, end + i)
-            head = load(dy, row * n + i, end, 0.0)
-            score = (load(x, row * n + i, end, 0.0) - pivot) * inverse - offset * inverse
-            if len(out):
-                prefetch(out, end + i)
-                slope = head * load(gamma, i, n, 0.0) - level - score * (tilt * inverse)
-                store(out, row * n + i, end, slope * inverse)
-            if len(sums):
-                _accumulate(sums, block + i, block + n, head * score)
-                _accumulate(sums, block + n + i, block + 2 * n, head)
+        inverse, begin, block = 1 / math.sqrt(variance + eps), row * n, (row // depth * 2 - row) * n
+        for first, last in spans(out, begin, begin + n):
+            for at in range(first, last, LANES):
+                head = load(dy, at, last, 0.0)
+                score = (load(x, at, last, 0.0) - pivot) * inverse - offset * inverse
+                if len(out):
+                    slope = (
+                        head * load(gamma, at - begin, n, 0.0) - level - score * (tilt * inverse)
+                    )
+                    put(out, at, last, slope * inverse)
+                if len(sums):
+                    _accumulate(sums, block + at, block + last, head * score)
+                    _accumulate(sums, block + n + at, block + n + last, head)
     return True
 
 

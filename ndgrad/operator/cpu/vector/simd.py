@@ -214,6 +214,10 @@ def prefetch(builder: ir.IRBuilder, array: ir.Value, at: ir.Value) -> None:
     emit_prefetch(builder, array, at, level=2)
 
 
+# Into the first level, for a stream that is read within the next few hundred cycles.
+prefetch_near = primitive(lambda array, at: types.none)(emit_prefetch)
+
+
 @primitive(_entries)
 def load_all(builder: ir.IRBuilder, array: ir.Value, at: ir.Value) -> ir.Value:
     return builder.load(emit_pointer(builder, array, at), align=4)

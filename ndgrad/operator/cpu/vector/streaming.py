@@ -20,7 +20,7 @@ from ndgrad.operator.cpu.runtime.compiling import helper
 from ndgrad.operator.cpu.vector.simd import LANES, emit_write, prefetch, primitive, store
 
 AHEAD = 1024  # entries by which a request runs before the reading of a stream
-_UNCACHED = 16 << 20  # bytes
+_UNCACHED = 8 << 20  # bytes
 _ALIGNMENT = 4 * LANES  # bytes
 _WORD = ir.IntType(64)
 
