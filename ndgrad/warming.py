@@ -60,6 +60,7 @@ def _arrays() -> None:
     for axis in None, 0, 1:
         for reduce in nd.sum, nd.norm, nd.max, nd.argmax:
             _both_ways(functools.partial(reduce, axis=axis), x)
+    nd.where(x.astype(bool), x, x)
     nd.topk(x, k=2)
     nd.argsort(x)
     image.to_tensor(image.resize(nd.ones((8, 8, 3), dtype="uint8"), 4))
