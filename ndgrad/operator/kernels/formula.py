@@ -60,7 +60,9 @@ class Formula:
                     break
             else:
                 return self.on_host(*operands, out=out) if self.ufunc else self.on_host(*operands)
-        arrays = [x for x in operands if isinstance(x, xp.ndarray)] or operands
+        arrays = [x for x in operands if isinstance(x, xp.ndarray)]
+        # NumPy gives scalars in the place of arrays with no axes.
+        arrays = arrays or [x for x in operands if hasattr(x, "dtype")]
         dtype, shape = arrays[0].dtype, arrays[0].shape
         if not self.bools:
             refuse_bool(dtype)
