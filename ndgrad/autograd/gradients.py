@@ -17,7 +17,7 @@ from ndgrad.core.tape import Source, count_write
 from ndgrad.operator.backward import Backward, record_call
 from ndgrad.operator.builtin import composite
 from ndgrad.operator.routes import announce_fallback
-from ndgrad.operator.sparse_sources import variable_spec
+from ndgrad.operator.sparse_sources import fixed_pattern, variable_spec
 
 GRAD_REQS = ("write", "add", "null")
 
@@ -118,6 +118,8 @@ def _sweep(
 
 
 def _ones(xp: Xp, source: Source) -> Storage:
+    if (pattern := fixed_pattern(source)) is not None:
+        return pattern.with_data(xp.ones(pattern.data.shape, source.dtype))
     if source.stype != "default":
         announce_fallback("backward", [_nothing(xp, source)], "a head gradient of ones")
     return xp.ones(source.shape, source.dtype)

@@ -18,7 +18,6 @@ from ndgrad.compiler.symbolic import Namespace, Tensor
 from ndgrad.compiler.targets import Executable, target_of
 from ndgrad.core.array import Array
 from ndgrad.core.context import CPU
-from ndgrad.core.dtypes import DType
 from ndgrad.core.spec import Spec
 from ndgrad.core.tape import count_write
 from ndgrad.operator.dispatch import Params
@@ -36,19 +35,6 @@ class _Within(threading.local):
 
 
 within = _Within()
-
-
-class _Rule:
-    """Stands for a `Step`, to learn the one formula that a rule applies, and its numbers."""
-
-    __slots__ = ("applied", "clip", "dtype", "lr", "rescale", "wd")
-
-    def __init__(self, dtype: DType, settings: Sequence[float]) -> None:
-        self.dtype, (self.rescale, self.clip, self.lr, self.wd) = dtype, settings
-        self.applied: list[tuple[Kernel, tuple[float, ...]]] = []
-
-    def apply(self, xp: object, formula: Kernel, *constants: float) -> None:
-        self.applied.append((formula, (self.rescale, self.clip, self.lr, self.wd, *constants)))
 
 
 class Updates:
@@ -82,7 +68,7 @@ class Updates:
             if x._spec is not spec:
                 return False
         if self._last[0] != (key := (operator, spec.dtype, params)):
-            self._last = key, _applied(operator, spec, params)
+            self._last = key, operator.formula_for(spec, params)
         if self._last[1] is None:
             return False
         formula, numbers = self._last[1]
@@ -102,16 +88,6 @@ class Updates:
             _compiled(tuple(self.updates))(
                 self.buffers + Numbers(self.numbers).buffers, self.written
             )
-
-
-def _applied(operator: UpdateOperator, spec: Spec, params: Params) -> object:
-    try:
-        _, *numbers = operator._check_numbers(spec, *params)
-        rule = _Rule(spec.dtype, numbers[:4])  # type: ignore[arg-type]
-        operator._take(None, rule, *numbers[4:])
-    except (AttributeError, TypeError, ValueError):  # the ordinary call does more, or says why not
-        return None
-    return rule.applied[0] if len(rule.applied) == 1 else None
 
 
 @functools.lru_cache(64)
