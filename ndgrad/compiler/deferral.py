@@ -98,6 +98,8 @@ def _refusal(operator: Operator) -> str:
         return "it writes into an array" if operator.mutates else "it works on whole arrays"
     if operator.mutates:
         return "it writes into an array"
+    if operator.gradient.is_loss:  # the tape must find it, even behind a `BlockGrad`
+        return "it makes a gradient of its own"
     return next((why for effect, why in _EFFECTS.items() if effect in operator.effects), "")
 
 
