@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,7 +23,7 @@ from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore.world import World
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates.backlog import with_current_rows
-from ndgrad.operator.updates.in_place import resize_rows
+from ndgrad.operator.updates.in_place import draw_rows, resize_rows
 from ndgrad.optimizer.updater import RowState, Updater, state_arrays
 
 if TYPE_CHECKING:
@@ -98,17 +98,22 @@ class HashedRows(_Growing):
 
     def _materialize(self, init: InitializerLike, contexts: list[Context]) -> None:
         self._row_init = init
-        self._load(self._new_rows(len(self.keys.vocabulary), contexts[0]), contexts)
+        rows = nd.zeros((len(self.keys.vocabulary), self.width), contexts[0], self._dtype)
+        self._load(self._filled(rows) if len(rows) else rows, contexts)
 
-    def _new_rows(self, count: int, ctx: Context) -> NDArray:
-        rows, described = (
-            nd.zeros((count, self.width), ctx, self._dtype),
-            initializer.InitDesc(self.name),
-        )
-        described.shape = 1, self.width  # so that no scale depends on how many keys came at once
-        if count:
-            initializer.fill(self._row_init, described, rows)
-            self._world.broadcast("new rows", rows)
+    def _filled(self, rows: NDArray) -> NDArray:
+        """`rows`, with first values. Most steps need some, so the usual kinds take one pass."""
+        init = self._row_init
+        if type(init) is initializer.Uniform:
+            draw_rows(rows, params=(False, float(init.scale)))
+        elif type(init) is initializer.Normal:
+            draw_rows(rows, params=(True, float(init.sigma)))
+        else:
+            described = initializer.InitDesc(self.name)
+            described.shape = 1, self.width  # so that no scale depends on how many keys came
+            rows[:] = 0
+            initializer.fill(init, described, rows)
+        self._world.broadcast("new rows", rows)
         return rows
 
     def _check_among(self, found: Mapping[Parameter, NDArray]) -> None:
@@ -171,28 +176,36 @@ class HashedRows(_Growing):
             wanted = max(2 * len(first), len(vocabulary), _FIRST_ROWS)
             self._resize(min(wanted, vocabulary.capacity or wanted))
         if len(new):
-            values = self._new_rows(len(new), first.context)
+            values = None
             for array in first, *others:
-                self._start_rows(array, new, evicted, values.as_in_context(array.context))
+                values = self._start_rows(array, new, evicted, values)
         start = sum(map(len, everyone[: world.rank]))
         return rows[start : start + len(keys)]
 
-    def _start_rows(self, array: NDArray, rows: Buffer, evicted: int, values: NDArray) -> None:
-        """Give rows their first values and states, and drop what their old keys left behind."""
+    def _start_rows(
+        self, array: NDArray, rows: Buffer, evicted: int, values: NDArray | None
+    ) -> NDArray:
+        """Give rows their first states, and `values` or new ones, which it returns."""
         ids = nd.array(rows, array.context, np.int64)
         where = ids if evicted else slice(rows[0], rows[-1] + 1)
         were_spare = not evicted and rows[0] >= self._loaded_rows
         states = self._states(array)
-        with_current_rows(array, ids)[where] = values  # type: ignore[index]
+        table = cast(NDArray, with_current_rows(array, ids))
+        if values is None and not evicted:
+            values = self._filled(table[where])  # a view
+        else:
+            values = self._filled(table[where]) if values is None else values.copyto(array.context)
+            table[where] = values
         for updater, index, parts in states:
             if stale := [part for part in parts if not (were_spare and part.starts_at_zero)]:
                 fresh = state_arrays(updater.optimizer.create_state_multi_precision(index, values))
                 for part in stale:
                     with_current_rows(part.array, ids)[where] = fresh[part.position]  # type: ignore[index]
-        if evicted and (variable_of(array).fresh or self.grad_req == "add"):
+        if evicted and (variable_of(array).fresh or self.grad_req == "add"):  # the old keys'
             gradient = self.grad(array.context)
             kept = np.setdiff1d(gradient.indices.asnumpy(), rows[:evicted])  # type: ignore[attr-defined]
             nd.sparse.retain(gradient, nd.array(kept, array.context, np.int64), out=gradient)
+        return values
 
     def rows_on(self, ctx: Context) -> NDArray:
         """`data`, which must have a row for each key."""

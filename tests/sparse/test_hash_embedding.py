@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ndgrad as mx
@@ -89,6 +90,20 @@ def test_many_keys_keep_their_own_rows_as_the_table_grows(device):
     table, given = layer(init=mx.init.Normal(1)), np.arange(-3000, 3000) << 40
     first = [learn(table, part).asnumpy() for part in np.split(given, 10)]
     assert_array_equal(table(keys(given)).asnumpy(), np.concatenate(first))
+
+
+@pytest.mark.parametrize(
+    ("init", "law"),
+    [(mx.init.Normal(2), scipy.stats.norm(0, 2)), (mx.init.Uniform(2), scipy.stats.uniform(-2, 4))],
+)
+def test_new_rows_follow_their_initializer(init, law, device):
+    mx.random.seed(0)
+    table = layer(init=init)
+    first, second = (
+        learn(table, part).asnumpy().ravel() for part in np.arange(6002).reshape(2, -1)
+    )
+    assert scipy.stats.kstest(np.append(first, second), law.cdf).pvalue > 1e-4
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.06
 
 
 @pytest.mark.parametrize("after_backward", [False, True])

@@ -58,7 +58,7 @@ def sgld(xp: Xp, step: Step, seed: float, t: float) -> None:
         _noisy_step(xp, Step(buffers, grad, None, False, settings), key)
 
 
-@_fused_on_rows
+@tunable(cpu="updates.noise", by="step", least=1 << 12)
 def _noisy_step(xp: Xp, step: Step, key: int) -> None:
     with step.as_dense(xp) as (grad, (weight,)):
         numbers = step.rescale, step.clip, step.lr / 2, step.wd

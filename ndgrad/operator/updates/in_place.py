@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from ndgrad.core import storage
-from ndgrad.core.array import Array, Variable, wrap
+from ndgrad.core.array import Array, Variable, begin_write, wrap
 from ndgrad.core.backend import Xp
 from ndgrad.core.spec import spec_of
 from ndgrad.core.storage import RowSparse, Sparse, Storage
 from ndgrad.operator.builtin import composite
 from ndgrad.operator.kernels.patterns import values_at
 from ndgrad.operator.sparse_sources import SparseSpec, fixed_pattern
+from ndgrad.operator.updates import noise
 
 
 @composite("resize_rows", None, mutates=(0,))
@@ -34,6 +35,15 @@ def _resized(xp: Xp, old: Storage, count: int) -> Storage:
     new = storage.stored_values(storage.zeros(xp, shape, old.dtype))
     new[: len(old)] = old[:count]
     return new
+
+
+@composite("draw_rows", None, mutates=(0,))
+def draw_rows(array: Array, is_normal: bool, scale: float) -> Array:
+    """Fill an array with normal or uniform noise in one pass, unlike `nd.random` and a copy."""
+    begin_write("draw_rows", array)
+    backend, kind = array._ctx._backend, noise.normal if is_normal else noise.uniform
+    backend.run(noise.fill_with_noise, array._data, kind, backend.draw_seed(), scale)
+    return array
 
 
 def fix_pattern(array: Array) -> None:

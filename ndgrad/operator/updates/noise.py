@@ -1,7 +1,7 @@
-"""Normal noise that is a function of a key and a position, so that a kernel can make it in place.
+"""Noise that is a function of a key and a position, so that a kernel can make it in place.
 
-Every tier and device gives the same: SplitMix64's output at that position, whose two halves go
-through Box and Muller's transform.
+Every tier and device gives the same: SplitMix64's output at that position, whose two halves are
+uniform numbers.
 """
 
 from __future__ import annotations
@@ -11,6 +11,8 @@ import math
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
+from ndgrad.operator.routes import Kernel
+from ndgrad.operator.tiers import tunable
 from ndgrad.operator.updates.formulas import V
 
 STRIDE = 0x9E3779B97F4A7C15
@@ -32,8 +34,19 @@ def uniforms(xp: Xp, key: int, count: int) -> list[Buffer]:
 
 
 def normal(xp: Xp, a: V, b: V) -> V:
-    """From two uniform numbers. Half a turn of the sine is enough, and has a short series."""
+    """Box and Muller's transform. Half a turn of the sine is enough, and has a short series."""
     angle, series = math.pi * (b - 0.5), 0.0
     for power in range(11, 0, -2):
         series = 1 / math.factorial(power) - series * angle * angle
     return xp.sqrt(-2 * xp.log(a)) * angle * series
+
+
+def uniform(xp: Xp, a: V, b: V) -> V:
+    """Between -1 and 1."""
+    return 1 - 2 * a
+
+
+@tunable(cpu="updates.noise", by="out", least=1 << 12)
+def fill_with_noise(xp: Xp, out: Buffer, kind: Kernel, key: int, scale: float) -> None:
+    """Write `scale` times noise of a `kind`, which is `normal` or `uniform`."""
+    out[...] = scale * kind(xp, *uniforms(xp, key, out.size)).reshape(out.shape)

@@ -26,6 +26,7 @@ from ndgrad.operator.cpu.vector.halves import (
 from ndgrad.operator.cpu.vector.simd import emit_prefetch, emit_splat, keep_rolled, primitive
 from ndgrad.operator.kernels.expression import Program, trace
 from ndgrad.operator.routes import Kernel
+from ndgrad.operator.updates.step import Step
 
 _LEAD = 512  # entries of a row to ask for; the processor then follows a longer row by itself
 _INT64 = ir.IntType(64)
@@ -41,6 +42,19 @@ def flattened(arrays: Sequence[Buffer]) -> tuple[Buffer, ...] | None:
 def row_work(rows: int, width: int, arrays: Sequence[Buffer]) -> int:
     """The cost of updating scattered rows, each of which starts with a cache miss."""
     return rows * len(arrays) * (width + LINE_BYTES // arrays[0].itemsize)
+
+
+def rows_of(
+    step: Step, arrays: tuple[Buffer, ...], block: int = 0
+) -> tuple[int, int, Buffer, Buffer, int]:
+    """The count and work for `parallel_for`, then the gradient, its slots and its width.
+
+    With a `block`, a dense step is cut into rows of that width, of which the last may be short.
+    """
+    width = block if block and step.slots is None else step.grad[0].size
+    count = -(-step.size // width)
+    slots = np.arange(count) if step.slots is None else step.slots
+    return count, row_work(count, width, arrays), bits(step.grad.ravel()), slots, width
 
 
 @primitive(lambda arrays, at, count: types.UniTuple(computed_in(arrays[0]), len(arrays)))

@@ -1,4 +1,4 @@
-"""Lazy steps that are no formula of single entries: they need a row's norm, all rows', or noise."""
+"""Lazy steps that are no formula of single entries: they need a row's norm, or that of all."""
 
 from __future__ import annotations
 
@@ -6,9 +6,6 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
 from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp
@@ -19,32 +16,28 @@ from ndgrad.operator.cpu.updates.lanes import (
     prefetch_coming_row,
     program_of,
     read_each,
-    row_work,
+    rows_of,
     vectorised,
     write_each,
 )
 from ndgrad.operator.cpu.updates.step import update_rows
-from ndgrad.operator.cpu.vector.halves import bits, read, write, zeros_for
+from ndgrad.operator.cpu.vector.halves import read, write, zeros_for
 from ndgrad.operator.cpu.vector.simd import (
     LANES,
-    Vector,
-    emit_splat,
     flush_subnormals,
     keep_rolled,
     prefetch,
-    primitive,
     sum_lanes,
     wide,
 )
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
-from ndgrad.operator.updates import formulas, noise
+from ndgrad.operator.updates import formulas
 from ndgrad.operator.updates.algorithms import lamb_constants, lamb_trust
 from ndgrad.operator.updates.formulas import N, New, V
 from ndgrad.operator.updates.step import Step
 
 _SUMS_AHEAD, _SCALES_AHEAD = 16, 4  # rows
 _GRADIENT_AHEAD = 1024  # entries
-_BLOCK = 1 << 8
 
 
 def _clipped(xp: Xp, g: V, rescale: N, clip: N) -> New:
@@ -55,28 +48,9 @@ def _scaled_step(xp: Xp, g: V, w: V, rescale: N, clip: N, lr: N, wd: N, scale: N
     return formulas.sgd(xp, _clipped(xp, g, rescale, clip)[0], w, scale, math.inf, lr, wd)
 
 
-def _noisy_step(xp: Xp, g: V, w: V, a: V, b: V, rescale: N, clip: N, lr: N, wd: N) -> New:
-    (w,) = formulas.sgd(xp, g, w, rescale, clip, lr / 2, wd)
-    return (w + xp.sqrt(lr) * noise.normal(xp, a, b),)
-
-
-_clip, _take_scaled_step, _take_noisy_step, _find_direction = (
-    vectorised(program_of(formula))
-    for formula in (_clipped, _scaled_step, _noisy_step, formulas.lamb_direction)
+_clip, _take_scaled_step, _find_direction = (
+    vectorised(program_of(formula)) for formula in (_clipped, _scaled_step, formulas.lamb_direction)
 )
-
-
-def _rows(
-    step: Step, arrays: tuple[Buffer, ...], block: int = 0
-) -> tuple[int, int, Buffer, Buffer, int]:
-    """The count and work for `parallel_for`, then the gradient, its slots and its width.
-
-    With a `block`, a dense step is cut into rows of that width, of which the last may be short.
-    """
-    width = block if block and step.slots is None else step.grad[0].size
-    count = -(-step.size // width)
-    slots = np.arange(count) if step.slots is None else step.slots
-    return count, row_work(count, width, arrays), bits(step.grad.ravel()), slots, width
 
 
 @row_kernel
@@ -126,7 +100,9 @@ def group_adagrad(xp: Xp, step: Step, epsilon: float) -> Declined | None:
         return DECLINED
     *numbers, floor = map(history.dtype.type, (step.rescale, step.clip, step.lr, step.wd, epsilon))
     scales = np.empty(len(step.grad), history.dtype)
-    parallel_for(_group_adagrad, *_rows(step, arrays), arrays, history, (*numbers,), floor, scales)
+    parallel_for(
+        _group_adagrad, *rows_of(step, arrays), arrays, history, (*numbers,), floor, scales
+    )
     return None
 
 
@@ -168,61 +144,7 @@ def lamb(
         return DECLINED  # the squares of float64 could overflow
     numbers = step.rescale, step.clip, step.lr, step.wd, *lamb_constants(beta1, beta2, epsilon, t)
     direction, squares = allocator.empty((step.size,), step.dtype), np.empty((2, len(step.grad)))
-    parallel_for(_lamb_direction, *_rows(step, arrays), arrays, numbers, direction, squares)
+    parallel_for(_lamb_direction, *rows_of(step, arrays), arrays, numbers, direction, squares)
     size, slope = np.sqrt(squares.sum(axis=1))
     settings = 1.0, math.inf, step.lr * lamb_trust(xp, size, slope, *bounds).item(), 0.0
     return update_rows(xp, formulas.sgd, step.weight, (), direction, step.slots, settings)
-
-
-@primitive(lambda key, at: types.UniTuple(Vector(types.float32), 2))
-def _uniforms(builder: ir.IRBuilder, key: ir.Value, at: ir.Value) -> ir.Value:
-    """`noise.uniforms` for the positions from `at`."""
-    words, floats = ir.VectorType(key.type, LANES), ir.VectorType(ir.FloatType(), LANES)
-
-    def word(value: int) -> ir.Value:
-        return words([value] * LANES)
-
-    x = builder.add(emit_splat(builder, at), words(list(range(LANES))))
-    x = builder.add(emit_splat(builder, key), builder.mul(x, word(noise.STRIDE)))
-    for shift, factor in noise.ROUNDS:
-        x = builder.mul(builder.xor(x, builder.lshr(x, word(shift))), word(factor))
-    halves = (
-        builder.trunc(half, ir.VectorType(ir.IntType(32), LANES))
-        for half in (builder.lshr(x, word(32)), x)
-    )
-    counts = (builder.fadd(builder.uitofp(half, floats), floats([0.5] * LANES)) for half in halves)
-    return cgutils.pack_array(
-        builder, [builder.fmul(n, floats([2.0**-32] * LANES)) for n in counts]
-    )
-
-
-@row_kernel
-def _sgld(
-    start: int,
-    stop: int,
-    grad: Buffer,
-    slots: Buffer,
-    width: int,
-    arrays: Any,
-    numbers: Any,
-    key: int,
-) -> None:
-    for row in range(start, stop):
-        prefetch_coming_row(arrays, slots, row, width)
-        length = min(width, len(grad) - row * width)
-        for i in range(0, length, LANES):
-            keep_rolled()
-            at, own, count = slots[row] * width + i, row * width + i, length - i
-            old = read_each((grad,), own, count) + read_each(arrays, at, count)
-            write_each(arrays, at, count, _take_noisy_step(old + _uniforms(key, own), numbers))
-
-
-@tuned
-def noisy_step(xp: Xp, step: Step, key: int) -> Declined | None:
-    arrays = flattened([step.weight])
-    if arrays is None or step.dtype != np.float32:
-        return DECLINED
-    count, work, grad, slots, width = _rows(step, arrays, _BLOCK)
-    numbers = step.rescale, step.clip, step.lr, step.wd
-    parallel_for(_sgld, count, 4 * work, grad, slots, width, arrays, numbers, np.uint64(key))
-    return None
