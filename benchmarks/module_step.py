@@ -43,7 +43,7 @@ def gluon_step(layers, x, y, hybridized):
 def module_step(layers, x, y):
     module = mx.mod.Module(mx.sym.SoftmaxOutput(network(layers)(mx.sym.var("data")), name="softmax"))
     module.bind([("data", x.shape)], [("softmax_label", y.shape)])
-    module.init_params()
+    module.init_params(mx.init.Uniform(0.07))  # as Gluon's
     module.init_optimizer(optimizer_params=OPTIONS)
     batch = mx.io.DataBatch([x], [y])
 

@@ -91,11 +91,17 @@ class DataParallelExecutorGroup:
         return [array[(*[slice(None)] * axis, rows)] for rows in self.slices]
 
     def load(self, names: Sequence[str], arrays: Sequence[Any]) -> None:
-        """Copy each array into its variable, a part to each device."""
+        """Copy each state into its variable, a part to each device."""
         for name, array in zip(names, arrays, strict=True):
-            parts = self._parts(array, self._axes.get(name, 0))
-            for executor, part in zip(self.execs, parts, strict=True):
+            for executor, part in zip(self.execs, self._parts(array, 0), strict=True):
                 fill(name, executor._arrays[name], part)
+
+    def feed(self, descs: Sequence[DataDesc], arrays: Sequence[Any]) -> None:
+        """`load` for a batch, which is read where it is if it can be. Unused labels are skipped."""
+        for (name, _), array in zip(descs, arrays, strict=False):
+            if name in self._axes:
+                for executor, part in zip(self.execs, self._parts(array, self._axes[name]), strict=True):
+                    executor._feed(name, part)
 
     def merged(self, parts: Sequence[NDArray], axis: int) -> NDArray:
         if len(parts) == 1 or axis < 0:

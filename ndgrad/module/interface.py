@@ -40,6 +40,8 @@ class Interface:
 
     def _require(self, caller: str, stage: str = "params_initialized") -> None:
         """Refuse a call that comes before `stage`, or before an earlier one."""
+        if self.binded and self.params_initialized and getattr(self, stage):
+            return
         for flag, method in _STAGES.items():
             if not getattr(self, flag):
                 raise MXNetError(f"{type(self).__name__}.{caller}: call {method} first")
@@ -136,7 +138,10 @@ class Interface:
         """Get ready for a batch: pull the rows that `sparse_row_id_fn(batch)` gives, by name."""
 
     def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
-        """Compute the outputs for a batch, of any shape. `is_train` defaults to `for_training`."""
+        """Compute the outputs for a batch, of any shape. `is_train` defaults to `for_training`.
+
+        The batch is not copied, so it must not be written before `backward`.
+        """
         raise self._lacks("forward")
 
     def backward(self, out_grads: Any = None) -> None:

@@ -250,10 +250,8 @@ class Module(Bindings):
                 data, labels = data_batch.data, getattr(data_batch, "label", None) or []
                 self._fit_shapes(data, labels)
             group = self._exec_group
-            group.load([x.name for x in self._data_shapes], data)
-            for desc, label in zip(self._label_shapes, labels, strict=False):
-                if desc.name in group._axes:
-                    group.load([desc.name], [label])
+            group.feed(self._data_shapes, data)
+            group.feed(self._label_shapes, labels)
         group.forward(self.for_training if is_train is None else bool(is_train))
 
     def backward(self, out_grads: Any = None) -> None:
@@ -262,7 +260,10 @@ class Module(Bindings):
         self._exec_group.backward(out_grads)
 
     def update(self) -> None:
-        self._ready("update").step(self._exec_group)
+        updating = self._ready("update")
+        for executor in self._exec_group.execs:
+            executor._forget()  # or the tape would have to keep the weights as they were
+        updating.step(self._exec_group)
 
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
         self._require("get_outputs")

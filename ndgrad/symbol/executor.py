@@ -117,7 +117,7 @@ class Executor:
         self._run = runner(self._graph)
         self._results: list[NDArray] = []
         self._outputs: list[NDArray] | None = None
-        self._was_recorded = self._was_training = False
+        self._was_recorded = self._was_training = self._is_watched = False
 
     def _attach(self, name: str, array: NDArray, gradient: NDArray | None) -> None:
         """Use this array for a variable from now on."""
@@ -129,6 +129,16 @@ class Executor:
                 with naming(name):
                     autograd.mark_variables(self._inputs[name], gradient, request)
                 self._marked[name] = self._inputs[name]
+
+    def _feed(self, name: str, values: Any) -> None:
+        """Give a variable these values for the next passes, without a copy if they fit."""
+        own = self._arrays[name]
+        fits = isinstance(values, NDArray) and values._spec is own._spec
+        if name in self._marked or self._is_watched or not fits:
+            fill(name, own, values)
+            self._inputs[name] = self._marked.get(name, own)
+        else:
+            self._inputs[name] = values.detach() if is_recorded(values) else values
 
     @property
     def arg_dict(self) -> dict[str, NDArray]:
@@ -224,11 +234,17 @@ class Executor:
                 unreached = self._gradients[name]
                 zeros(known_of(unreached), unreached.context).copyto(unreached)
 
-    def _heads(self, out_grads: Any) -> tuple[list[NDArray], list[NDArray | None]]:
+    def _forget(self) -> None:
+        """Free what the last pass keeps for `backward`, but not its results."""
+        self._results, self._was_recorded = [result.detach() for result in self._results], False
+
+    def _heads(self, out_grads: Any) -> tuple[list[NDArray], list[NDArray | None] | None]:
         """The results from which a gradient flows, and their own gradients."""
+        if out_grads is None:
+            return [result for result in self._results if is_recorded(result)], None
         if isinstance(out_grads, Mapping):
             out_grads = [out_grads.get(name) for name in self._symbol.list_outputs()]
-        given = [] if out_grads is None else as_list(out_grads)
+        given = as_list(out_grads)
         if len(given) > len(self._results) or not all(isinstance(x, NDArray | None) for x in given):
             raise InvalidValueError(f"backward: out_grads must be {len(self._results)} NDArrays")
         heads, seeds = [], []
@@ -295,7 +311,7 @@ class Executor:
     ) -> None:
         """Have `forward` call `callback(name, array)` for each result, or also each input."""
         watcher = monitor(lambda name, _, array: callback(name, array), monitor_all)
-        self._run = runner(self._graph, watcher)
+        self._run, self._is_watched = runner(self._graph, watcher), True
 
     def get_optimized_symbol(self) -> Any:
         """The symbol. Calls are fused as they run, which leaves it as it is."""
