@@ -8,41 +8,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ndgrad import ndarray as nd
-from ndgrad.core.array import Array
-from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.context import Context
-from ndgrad.core.dtypes import FLOAT64, INT64, Shape, ShapeLike, as_dtype
-from ndgrad.core.spec import Shaped
+from ndgrad.core.dtypes import FLOAT64, INT64
 from ndgrad.numpy import linalg, maths
 from ndgrad.numpy.creation import arange, asarray
+from ndgrad.numpy.draws import NORMAL, RANDINT, SUM_TOLERANCE, UNIFORM, Draws, count_outcomes
+from ndgrad.numpy.draws import Size as Size
 from ndgrad.numpy.indexing import take
 from ndgrad.numpy.operands import (
-    BOOL,
     ArrayLike,
     DTypeLike,
     as_array,
-    common_dtype,
     device_of,
     into,
     named,
     promoted,
-    refuse_to_cut,
-    retyped,
     sizes_of,
 )
-from ndgrad.numpy.shapes import broadcast_to
 from ndgrad.numpy.statistics import argsort
-from ndgrad.numpy.variants import Variant
 from ndgrad.operator.arguments import SCALAR_TYPES, as_int, one_of
-from ndgrad.operator.builtin import builtin
-from ndgrad.operator.plan import Effect, Typed
-from ndgrad.operator.registry import OPERATORS
-from ndgrad.operator.sampling import distributions
 from ndgrad.random import seed
 
 if TYPE_CHECKING:
@@ -53,73 +42,6 @@ __all__ = [
     "multinomial", "multivariate_normal", "normal", "pareto", "permutation", "power", "rand",
     "randint", "randn", "rayleigh", "seed", "shuffle", "uniform", "weibull",
 ]  # fmt: skip
-
-Size = ShapeLike | None
-_TINY = float(np.finfo(np.float64).tiny)
-_SUM_TOLERANCE = 1e-3  # loose enough for float16 probabilities
-
-
-def _of_any_rank(name: str) -> Variant:
-    """The variant of a random operator whose result may have no axes."""
-    check = OPERATORS[name]._check
-    assert check is not None
-
-    def check_size(size: Size, dtype: DTypeLike, first: float, second: float) -> tuple[Any, ...]:
-        return () if size is None else sizes_of(size), *check(1, dtype, first, second)[1:]
-
-    return Variant(name, check_size)
-
-
-_uniform, _normal, _randint = map(
-    _of_any_rank, ("random_uniform", "random_normal", "random_randint")
-)
-
-
-@builtin("constraint_check", lambda holds, msg: Typed((), BOOL), flat=True)
-def constraint_check(xp: Xp, holds: Buffer, msg: str) -> Buffer:
-    if not (verdict := holds.all()).item():
-        raise ValueError(msg)
-    return verdict  # type: ignore[return-value]
-
-
-class Draws:
-    """The shape, dtype and device of some draws, and their parameters as arrays of float64."""
-
-    def __init__(
-        self, size: Size, dtype: DTypeLike, ctx: Context | None, out: ndarray | None, *given: Any
-    ) -> None:
-        self.out, self.ctx = out, ctx or device_of((*given, out))
-        typed = [x for x in (*given, out) if isinstance(x, Array)]
-        self.dtype = as_dtype(dtype, common_dtype(typed, "f"))
-        self.parameters = [asarray(x, FLOAT64, self.ctx) for x in given]
-        shape = np.broadcast_shapes(*(x.shape for x in self.parameters))
-        self.shape = sizes_of(size) if size is not None else shape if out is None else out.shape
-        if np.broadcast_shapes(shape, self.shape) != self.shape:
-            raise ValueError(f"parameters of shape {shape} do not broadcast to {self.shape}")
-
-    def require(self, holds: ndarray, rule: str) -> None:
-        constraint_check(holds, params=(f"needs {rule}",))
-
-    def uniform(self) -> ndarray:
-        """Draws between 0 and 1, which exclude both."""
-        return _uniform.create(self.ctx, (self.shape, "float64", _TINY, 1))
-
-    def normal(self) -> ndarray:
-        return _normal.create(self.ctx, (self.shape, "float64", 0, 1))
-
-    def exponential(self) -> ndarray:
-        return -maths.log(self.uniform())
-
-    def log_gamma(self, shape: ndarray) -> ndarray:
-        """The logarithms of gamma draws. For a small `shape`, the draws themselves underflow."""
-        refuse_to_cut("the shape of a gamma distribution", shape)
-        self.require(shape > 0, "parameters above 0")
-        larger = broadcast_to(shape + 1, self.shape)
-        drawn = distributions.gamma.sample(larger, nd.ones_like(larger), params=(None, "float64"))
-        return maths.log(drawn) - self.exponential() / shape
-
-    def result(self, values: ndarray) -> ndarray:
-        return into(self.out, retyped(values, self.dtype))
 
 
 def _are_numbers(first: object, second: object, out: ndarray | None) -> bool:
@@ -137,7 +59,7 @@ def uniform(
 ) -> ndarray:
     """Draws spread evenly from `low` up to `high`."""
     if _are_numbers(low, high, out):
-        return _uniform.create(ctx, (size, dtype, low, high))
+        return UNIFORM.create(ctx, (size, dtype, low, high))
     draws = Draws(size, dtype, ctx, out, low, high)
     low, high = draws.parameters
     return draws.result(low + (high - low) * draws.uniform())
@@ -165,7 +87,7 @@ def normal(
     (2, 3)
     """
     if _are_numbers(loc, scale, out):
-        return _normal.create(ctx, (size, dtype, loc, scale))
+        return NORMAL.create(ctx, (size, dtype, loc, scale))
     draws = Draws(size, dtype, ctx, out, loc, scale)
     return draws.result(_scaled(draws, draws.normal()))
 
@@ -345,7 +267,7 @@ def randint(
     ends = (0, low) if high is None else (low, high)
     if out is not None:
         size, ctx = out.shape if size is None else size, ctx or out._ctx
-    return into(out, _randint.create(ctx, (size, "int64" if dtype is None else dtype, *ends)))
+    return into(out, RANDINT.create(ctx, (size, "int64" if dtype is None else dtype, *ends)))
 
 
 @named
@@ -394,36 +316,15 @@ def _weighted(p: ndarray, count: int, wanted: int, replace: bool) -> ndarray:
     if p.shape != (count,):
         raise ValueError(f"p has shape {p.shape}, but there are {count} entries")
     draws = Draws(None, None, None, None, p)
-    draws.require((p >= 0) & (abs(p.sum() - 1) < _SUM_TOLERANCE), "probabilities that sum to 1")
+    draws.require((p >= 0) & (abs(p.sum() - 1) < SUM_TOLERANCE), "probabilities that sum to 1")
     if replace:
         return nd.sample_multinomial(p, wanted or 1, dtype="int64")  # type: ignore[return-value]
     draws.require((p > 0).sum() >= wanted, f"{wanted} probabilities above 0")
     return argsort(draws.exponential() / p)  # the order in which exponential clocks ring
 
 
-@builtin(
-    "multinomial",
-    lambda pvals, n, size: Typed(size + pvals.shape, INT64),
-    effects=Effect.RANDOM,
-    flat=True,
-)
-def _multinomial(xp: Xp, pvals: Buffer, n: int, size: Shape) -> Buffer:
-    backend = backend_of(xp)  # CuPy's generator has no `multinomial`
-    shares = backend.download(pvals).astype(FLOAT64)
-    if 1 < (total := shares.sum()) < 1 + _SUM_TOLERANCE:
-        shares /= total
-    return backend.upload(np.random.default_rng(backend.draw_seed()).multinomial(n, shares, size))
-
-
-@_multinomial.check
-def _check_multinomial(pvals: Shaped, n: int, size: Size) -> tuple[int, Shape]:
-    if pvals.ndim != 1:
-        raise ValueError("pvals must be a vector")
-    return as_int(n, "n", least=0), () if size is None else sizes_of(size)
-
-
 def multinomial(
     n: int, pvals: ndarray | Sequence[float], size: Size = None, ctx: Context | None = None
 ) -> ndarray:
     """How often each outcome comes up in `n` trials, along a last axis, as int64."""
-    return _multinomial(asarray(pvals, FLOAT64, ctx), params=(n, size))
+    return count_outcomes(asarray(pvals, FLOAT64, ctx), params=(n, size))

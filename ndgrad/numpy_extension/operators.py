@@ -7,7 +7,7 @@ import math
 from ndgrad import ndarray as nd
 from ndgrad.core.dtypes import Shape, ShapeLike
 from ndgrad.core.spec import Shaped
-from ndgrad.numpy import ndarray, random
+from ndgrad.numpy import draws, ndarray
 from ndgrad.numpy.operands import ArrayLike, as_array, sizes_of
 from ndgrad.numpy.variants import Variant
 from ndgrad.operator.arguments import one_of
@@ -106,4 +106,4 @@ def nonzero(a: ArrayLike) -> ndarray:
 
 def constraint_check(x: ArrayLike, msg: str = "Constraint violated!") -> ndarray:
     """True, with no axes, if all of `x` is; otherwise a `ValueError` with this message."""
-    return random.constraint_check(as_array(x), params=(msg,))
+    return draws.constraint_check(as_array(x), params=(msg,))

@@ -11,8 +11,9 @@ from ndgrad import random
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import Shape
 from ndgrad.numpy import ndarray, shape
+from ndgrad.numpy.draws import Draws, Size
 from ndgrad.numpy.operands import ArrayLike, DTypeLike, named, sizes_of
-from ndgrad.numpy.random import Draws, Size, normal, uniform
+from ndgrad.numpy.random import normal, uniform
 
 __all__ = ["bernoulli", "normal_n", "seed", "uniform_n"]
 

@@ -212,3 +212,15 @@ def test_use_np_covers_a_class_and_what_it_inherits():
     layer.initialize()
     assert type(layer(np.ones((1, 3)))) is type(layer.weight.data()) is np.ndarray
     assert layer.active and not npx.is_np_array()
+
+
+@pytest.mark.parametrize("array", [nd.array, np.array], ids=["nd", "np"])
+@pytest.mark.parametrize("name", [name for name in BLOCKS if name.endswith("Loss")])
+def test_losses_are_exported(name, array, tmp_path):
+    make, *shapes = BLOCKS[name]
+    rng, block = onp.random.default_rng(0), make()
+    inputs = [array(rng.integers(0, 3, shape).astype("float32")) for shape in shapes]
+    with npx.np_array(array is np.array):
+        wanted, (graph, _) = block(*inputs), block.export(str(tmp_path / "loss"))
+        got = gluon.SymbolBlock.imports(graph, [f"data{i}" for i in range(len(inputs))])(*inputs)
+    onp.testing.assert_allclose(got.asnumpy(), wanted.asnumpy(), 1e-5, 1e-6, strict=True)
