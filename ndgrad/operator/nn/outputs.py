@@ -62,7 +62,7 @@ def SoftmaxOutput(
     (array([[0.5, 0.5]], dtype=float32), array([[ 0.5, -0.5]], dtype=float32))
     """
     ignored = ignore_label if use_ignore else None
-    loss = _Loss(grad_scale, ignored, normalization, out_grad, smooth_alpha)
+    loss = grad_scale, ignored, normalization, out_grad, smooth_alpha  # plain, so the plan is kept
     return _softmax_output(data, label, params=(multi_output, preserve_shape, loss), out=out)
 
 
@@ -161,7 +161,7 @@ def _softmax_output(xp: Xp, x: Buffer, label: Buffer | None, shape: Shape, loss:
 
 @_softmax_output.parameter_shapes
 def _label_shape(
-    shape: Shape, multi_output: bool, preserve_shape: bool, loss: _Loss
+    shape: Shape, multi_output: bool, preserve_shape: bool, loss: object
 ) -> dict[int, Shape]:
     if multi_output:
         return {1: shape[:1] + shape[2:]}
@@ -170,8 +170,9 @@ def _label_shape(
 
 @_softmax_output.check
 def _check_softmax_output(
-    x: Shaped, label: Shaped | None, multi_output: bool, preserve_shape: bool, loss: _Loss
+    x: Shaped, label: Shaped | None, multi_output: bool, preserve_shape: bool, given: Any
 ) -> tuple[Shape, _Loss]:
+    loss = _Loss(*given)
     one_of(loss.normalization, _NORMALIZATIONS, "normalization")
     if as_float(loss.smooth_alpha, "smooth_alpha", least=0) > 1:
         raise ValueError(f"smooth_alpha must be at most 1, not {loss.smooth_alpha}")
