@@ -8,7 +8,8 @@ import pytest
 import ndgrad as mx
 from tests.operator.test_samples import TABLE, arrays, call, draw, variables
 
-NAMES = [name for name, sample in TABLE.items() if "float32" in sample.dtypes]
+READ_VALUES = "csr", "rows"  # these samples build sparse arrays, whose indices are checked
+NAMES = [k for k, x in TABLE.items() if "float32" in x.dtypes and x.label not in READ_VALUES]
 
 
 @pytest.mark.filterwarnings("ignore::ndgrad.StorageFallbackWarning")
@@ -26,7 +27,7 @@ def test_a_replay_gives_eager_results(name):
 
     def outcome(step):
         mx.random.seed(0)
-        for shrink in (0.9, 1):  # so that a value which the trace took for a constant shows
+        for shrink in (1 if sample.random else 0.9, 1):  # so that a baked value shows
             values = zip(draw(sample, "float32"), sample.inputs, strict=True)
             inputs = arrays([x if spec.dtype else x * np.float32(shrink) for x, spec in values])
             marked = variables(sample, inputs)

@@ -352,3 +352,13 @@ def test_constants_as_the_operands_of_products():
 
     w = noise(4, 4)
     assert_close(hybridized(function)(w), function(w))
+
+
+def test_special_values_come_out_as_they_do_eagerly():
+    def function(x):
+        unary = nd.relu, nd.tanh, nd.sigmoid, nd.sqrt, nd.sign, nd.log1p, nd.max, nd.round
+        return [f(x * 1) for f in unary] + [nd.log(nd.exp(x)), nd.clip(x, -1, 1) / x]
+
+    x = nd.array([np.nan, np.inf, -np.inf, 0, -0.0, 1e-40, -95, 95, -2.5, 3e38])
+    for got, want in zip(hybridized(function)(x), function(x), strict=True):
+        np.testing.assert_allclose(got.asnumpy(), want.asnumpy(), 1e-5)

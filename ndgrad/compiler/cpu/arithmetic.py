@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 
 from llvmlite import ir
@@ -13,7 +14,7 @@ from ndgrad.core.dtypes import DType
 from ndgrad.operator.cpu.vector.emitting import can_emit, emit
 from ndgrad.operator.cpu.vector.functions import FLOAT32_FUNCTIONS
 from ndgrad.operator.cpu.vector.simd import LANES
-from ndgrad.operator.kernels.expression import Program, trace
+from ndgrad.operator.kernels.expression import Program, Symbolic, Term, trace
 from ndgrad.operator.routes import Kernel
 
 TYPES: dict[str, ir.Type] = {
@@ -46,9 +47,15 @@ _C_NAMES = {
 _MOST_FOR_C = 1 << 12  # entries; for more, NumPy's vectors repay a pass of their own
 
 
+def _exp(xp: Symbolic, x: Term) -> Term:
+    """With subnormal results, as NumPy's has, so that the logarithm of one stays finite."""
+    tiny = x < -87
+    return FLOAT32_FUNCTIONS["exp"](xp, xp.where(tiny, x + 32, x)) * xp.where(tiny, math.exp(-32), 1)  # type: ignore[no-any-return]
+
+
 @functools.cache
 def _program(function: str, dtype: str) -> Program | None:
-    spelled = FLOAT32_FUNCTIONS if dtype == "float32" else None
+    spelled = FLOAT32_FUNCTIONS | {"exp": _exp} if dtype == "float32" else None
     count = 3 if function == "fma" else 1 + (function in _BINARY)
     program = trace(lambda xp, *x: getattr(xp, function)(*x), count, spelled)
     last = program.steps[program.results[0]]
