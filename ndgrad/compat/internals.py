@@ -23,6 +23,7 @@ from ndgrad.gluon import Parameter, Trainer, downloading
 from ndgrad.gluon.data import dataloader
 from ndgrad.gluon.loading import load_into
 from ndgrad.gluon.parameter import Contexts
+from ndgrad.image import copyMakeBorder
 from ndgrad.kvstore import KVStoreBase
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.image.resampling import chosen_interpolation
@@ -125,7 +126,10 @@ def _by_module() -> dict[str, dict[str, object]]:
             "_get_repo_url": downloading.repo_url,
             "_get_repo_file_url": downloading.repo_file_url,
         },
-        "mxnet.image.image": {"_get_interp_method": chosen_interpolation},
+        "mxnet.image.image": {
+            "_get_interp_method": chosen_interpolation,
+            "copyMakeBorder": copyMakeBorder,
+        },
         "mxnet.contrib.amp.loss_scaler": {"LossScaler": LossScaler},
         "mxnet.kvstore.base": {"TestStore": KVStoreBase.register(TestStore)},
         "mxnet.ndarray": tables,

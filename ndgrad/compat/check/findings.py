@@ -51,6 +51,12 @@ _NOTES = (
     _Note("F1 MCC PCC", "one probability for each label means class 1 above a half"),
     _Note(".save_parameters", "a shared parameter keeps its first name", "deduplicate=True"),
     _Note("CSVIter LibSVMIter", "a header is not read as zeros, and each pass starts at row 0"),
+    _Note(
+        "random_saturation RandomSaturation random_color_jitter RandomColorJitter",
+        "the grey is taken from all three channels",
+    ),
+    _Note("ImageRecordIter ImageDetRecordIter", "each pass starts at record 0, padding is zeros"),
+    _Note("CheckpointHandler", "it writes no symbol file"),
     _Note("seed", "the random numbers are not MXNet's, though their distributions are"),
     _Note("sort argsort topk", "ties keep their order, and NaN comes last"),
     _Note("histogram", "the counts are int64"),
