@@ -21,6 +21,7 @@ wheel: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ROWS)
 	$(if $(ROWS),,$(BIN)/python -m benchmarks.extras)
+	$(if $(ROWS),,$(BIN)/python -m benchmarks.twins)
 
 ecosystem: .venv/.run
 	$(BIN)/python -m tools.ecosystem $(LIBRARIES)
