@@ -139,7 +139,7 @@ class _Reader:
     ) -> None:
         """Give a node of an old graph the meaning that it had."""
         if BATCH_NORM.fullmatch(op.name) and len(inputs) == 3:
-            inputs += variable(f"{name}_moving_mean"), variable(f"{name}_moving_var")
+            inputs += (variable(f"{name}_moving_{part}", annotations) for part in ("mean", "var"))
         if self.version < 905 and op.name in ("argmax", "argmin") and attributes.get("axis") == -1:
             del attributes["axis"]  # it meant the flattened array
         for source, _ in inputs[1:] if annotations else ():

@@ -65,7 +65,6 @@ class BucketingModule(BaseModule):
         self._default = self._curr_module = self._generated(default_bucket_key)
         self._curr_bucket_key = default_bucket_key
         self._buckets = {default_bucket_key: self._default}
-        self._grad_req: Requests = "write"
 
     def _generated(self, key: Hashable) -> Module:
         with NameManager():  # so that each bucket's parameters get the same names
@@ -95,7 +94,7 @@ class BucketingModule(BaseModule):
         options = for_training, inputs_need_grad, True, lender, grad_req
         self._default.bind(data_shapes, label_shapes, *options)
         self._curr_module, self._curr_bucket_key = self._default, self._default_bucket_key
-        self._buckets, self._grad_req = {self._default_bucket_key: self._default}, grad_req
+        self._buckets = {self._default_bucket_key: self._default}
         self.binded, self.for_training, self.inputs_need_grad = True, for_training, inputs_need_grad
         self.params_initialized = self._default.params_initialized
 
@@ -111,7 +110,9 @@ class BucketingModule(BaseModule):
             )
             if extra := set(module._param_names).difference(self._default._param_names):
                 raise InvalidValueError(f"switch_bucket: the default bucket lacks {min(extra)!r}")
-            module.bind(data_shapes, label_shapes, *options, False, self._default, self._grad_req)
+            module.bind(
+                data_shapes, label_shapes, *options, False, self._default, self._default._grad_req
+            )
             for monitor in self._default._monitors:
                 module.install_monitor(monitor)
             self._buckets[bucket_key] = module

@@ -95,6 +95,7 @@ class Module(Bindings):
             trained.difference_update(self._fixed_param_names)
             self._requests = {name: requests[name] for name in trained if for_training}
             self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
+            self._grad_req = grad_req
             self._groups = {}
             lender = shared_module._exec_group if shared_module else None
             self._switch(described(data_shapes), described(label_shapes), lender)

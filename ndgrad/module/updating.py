@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ndgrad import kvstore as kv
+from ndgrad import ndarray as nd
 from ndgrad import optimizer as optimizers
 from ndgrad.core.disk import Path
 from ndgrad.core.errors import warn
@@ -22,13 +23,23 @@ def _store(given: Any, devices: int) -> KVStoreBase | None:
     return store if devices > 1 or "dist" in given or store.num_workers > 1 else None
 
 
+def _pull(store: KVStore, name: str, arrays: list[NDArray]) -> None:
+    """The whole of a weight. A row-sparse one may be sharded, and so is asked for by its rows."""
+    if arrays[0].stype == "row_sparse":
+        store.row_sparse_pull(name, arrays, row_ids=nd.arange(len(arrays[0]), dtype="int64"))
+    else:
+        store.pull(name, arrays, ignore_sparse=False)
+
+
 class Updating:
     """An optimizer on a store that holds the weights, or else on each device's own copy."""
 
     def __init__(self, group: Group, kvstore: Any, optimizer: Any, options: Any) -> None:
         self.store = store = _store(kvstore, len(group.execs))
         self.is_on_store = store is not None and store.is_capable(KVStoreBase.OPTIMIZER)
-        self.indices = {name: index for index, name in enumerate(group.param_names)}
+        self.indices: dict[str, int | str] = {
+            name: index for index, name in enumerate(group.param_names)
+        }
         names = dict(enumerate(group.param_names))
         scale = 1 / (group.batch_size * (store.num_workers if store else 1))
         if isinstance(optimizer, Optimizer):
@@ -43,8 +54,11 @@ class Updating:
         self._by_rows: set[str] = set()  # the weights of which `prepare` pulls what is needed
         if store is not None:
             for name, arrays in zip(group.param_names, group.param_arrays, strict=True):
-                if not self.overwrite(name, arrays[0]):
+                if not isinstance(store, KVStore):
                     store.broadcast(name, arrays[0], arrays)
+                elif not self.overwrite(name, arrays[0]):
+                    store.init(name, arrays[0])
+                    _pull(store, name, arrays)
             if self.is_on_store:
                 store.set_optimizer(optimizer)
 
@@ -60,14 +74,16 @@ class Updating:
         return name in tables or name in arrays
 
     def step(self, group: Group) -> None:
-        store: Any = self.store
+        store = self.store
         for name, weights, gradients in zip(
             group.param_names, group.param_arrays, group.grad_arrays, strict=True
         ):
             if gradients[0] is None:
                 continue
-            if name in self._by_rows:
+            if isinstance(store, KVStore):
                 store.push(name, gradients)
+                if name not in self._by_rows:
+                    _pull(store, name, weights)
             elif store is not None:
                 store.pushpull(name, gradients, weights if self.is_on_store else None)
             for updater, weight, gradient in zip(self.updaters, weights, gradients, strict=False):
@@ -85,7 +101,7 @@ class Updating:
     def read(self, name: str, target: NDArray) -> bool:
         """Copy the whole of a weight of which the devices have only some rows."""
         if name in self._by_rows and isinstance(self.store, KVStore):
-            self.store.pull(name, target, ignore_sparse=False)
+            _pull(self.store, name, [target])
         return name in self._by_rows
 
     def save(self, fname: Path) -> None:
@@ -95,7 +111,13 @@ class Updating:
             self.updaters[0]._save("save_optimizer_states", fname, False)
 
     def load(self, fname: Path) -> None:
+        """A store keys its states by name, and a device by number. A file may have either."""
         if self.store is not None and self.is_on_store:
             self.store.load_optimizer_states(fname)
+        if isinstance(self.store, KVStore) and (updater := self.store._contents()[2]):
+            names, counts = dict(enumerate(self.indices)), self.optimizer._furthest_counts()
+            updater.states = {names.get(key, key): x for key, x in updater.states.items()}  # type: ignore[arg-type]
+            self.optimizer._resume_counts({names.get(key, key): x for key, x in counts.items()})
         for updater in self.updaters:
             updater._load("load_optimizer_states", fname)
+            self.indices |= {name: name for name in self.indices if name in updater.states}

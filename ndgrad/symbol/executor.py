@@ -304,7 +304,11 @@ class Executor:
             arrays = {name: resized(name, x) for name, x in self._arrays.items()}
             gradients = {name: resized(name, x) for name, x in self._gradients.items()}
             bound = arrays, gradients, self._requests, self._group2ctx
-            return Executor(self._symbol, self._ctx, *bound)
+            executor = Executor(self._symbol, self._ctx, *bound)
+            for position, (old, new) in enumerate(zip(self.outputs, executor.outputs, strict=True)):
+                if (view := leading_view(old, new.shape)) is not None:
+                    executor.outputs[position] = view
+            return executor
 
     def set_monitor_callback(
         self, callback: Callable[[str, NDArray], object], monitor_all: bool = False

@@ -34,7 +34,9 @@ def batches(size=20):
 
 
 def fitted(module, epochs=3, **options):
-    module.fit(batches(), num_epoch=epochs, **{"optimizer_params": SGD, "arg_params": START} | options)
+    module.fit(
+        batches(), num_epoch=epochs, **{"optimizer_params": SGD, "arg_params": START} | options
+    )
     return module
 
 
@@ -83,11 +85,12 @@ def test_a_chain_of_modules_trains_as_one_does(by_gluon):
     assert_same_params(fitted(chain).get_params()[0], by_gluon)
 
 
+@pytest.mark.parametrize("before", [lambda: None, mx.kv.create])
 @pytest.mark.parametrize("store", [lambda: None, mx.kv.create])
-def test_a_checkpoint_resumes_exactly(by_gluon, tmp_path, store):
+def test_a_checkpoint_resumes_exactly(by_gluon, tmp_path, before, store):
     module, prefix = mx.mod.Module(head(hidden())), str(tmp_path / "net")
     saving = mx.callback.module_checkpoint(module, prefix, 2, save_optimizer_states=True)
-    fitted(module, 2, epoch_end_callback=saving, kvstore=store())
+    fitted(module, 2, epoch_end_callback=saving, kvstore=before())
     resumed = fitted(mx.mod.Module.load(prefix, 2, True), begin_epoch=2, kvstore=store())
     assert_same_params(resumed.get_params()[0], by_gluon)
 
@@ -122,7 +125,9 @@ def test_frozen_parameters_multipliers_and_set_params():
 
 def test_input_gradients_and_states_on_two_devices():
     net = sym.var("data") * sym.var("state")
-    module = mx.mod.Module(net, label_names=None, state_names=["state"], context=[mx.cpu(0), mx.cpu(1)])
+    module = mx.mod.Module(
+        net, label_names=None, state_names=["state"], context=[mx.cpu(0), mx.cpu(1)]
+    )
     module.bind([mx.io.DataDesc("data", (2, 4), layout="NC")], inputs_need_grad=True)
     module.init_params()
     module.set_states(value=2)
@@ -186,10 +191,20 @@ def test_the_factorization_machine_learns_pairs(capsys):
 
 
 def test_callbacks_and_the_monitor_log(caplog):
-    callbacks = [mx.callback.Speedometer(20, 2), mx.callback.log_train_metric(2), mx.callback.ProgressBar(3, 3)]
+    callbacks = [
+        mx.callback.Speedometer(20, 2),
+        mx.callback.log_train_metric(2),
+        mx.callback.ProgressBar(3, 3),
+    ]
     monitor = mx.mon.Monitor(3, pattern="b_", sort=True)
     with caplog.at_level(logging.INFO):
-        fitted(mx.mod.Module(head(hidden())), 1, eval_data=batches(), batch_end_callback=callbacks, monitor=monitor)
+        fitted(
+            mx.mod.Module(head(hidden())),
+            1,
+            eval_data=batches(),
+            batch_end_callback=callbacks,
+            monitor=monitor,
+        )
     for wanted in ("Epoch[0] Batch [0-2]\tSpeed", "Iter[0] Batch[2] Train-accuracy", "[==-] 67%"):
         assert wanted in caplog.text
     assert "Epoch[0] Train-accuracy=0." in caplog.text and "Validation-accuracy=0." in caplog.text
@@ -198,7 +213,9 @@ def test_callbacks_and_the_monitor_log(caplog):
 
 
 def test_feed_forward(by_gluon, tmp_path):
-    model = mx.model.FeedForward.create(head(hidden()), batches(), num_epoch=3, arg_params=START, **SGD)
+    model = mx.model.FeedForward.create(
+        head(hidden()), batches(), num_epoch=3, arg_params=START, **SGD
+    )
     assert_same_params(model.arg_params, by_gluon)
     model.save(str(tmp_path / "net"))
     loaded = mx.model.FeedForward.load(str(tmp_path / "net"), 3, numpy_batch_size=25, num_epoch=4)
