@@ -218,9 +218,11 @@ def mirror(namespace: dict[str, Any], source: ModuleType) -> Callable[[str], obj
     operators |= {x.call: key for key, x in FUNCTIONS.items() if key.startswith("_np")}
     for name in names:
         eager = getattr(source, name)
-        if name in namespace or isinstance(eager, ModuleType):
+        if isinstance(eager, ModuleType):
             continue
-        if not isinstance(eager, FunctionType):
+        if name in namespace:
+            namespace[name].__doc__ = (eager.__doc__ or "").partition(">>>")[0].strip()
+        elif not isinstance(eager, FunctionType):
             namespace[name] = eager
         elif eager in operators:
             namespace[name] = _on_symbols(name, operators[eager], eager)
