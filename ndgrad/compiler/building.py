@@ -18,6 +18,7 @@ Key = tuple[slice, ...]
 _BLOCK = 1 << 15  # entries in a partial sum, fixed so that threads do not change the result
 _MOST_BLOCKS = 32
 _NARROW = 8  # entries; a shorter row is better scattered than transposed
+_DEEPEST = 2304  # terms; a panel and the next then fit the second-level cache
 _FEW_ROWS = 16  # are too few to share out
 
 
@@ -186,7 +187,9 @@ class Builder:
         rows, columns = left.layout.along(range(split)), right.shape[-1]
         depth = left.layout.along(range(split, len(left.shape))).merged()._replace(offset=0)
         count, length = math.prod(rows.shape), math.prod(depth.shape)
-        height, width = self.target.tile(count, length, columns, left.node.dtype)
+        if length > _DEEPEST and right.shape[0] > 1:
+            return self._product_in_layers(left, right, depth_axes, -(-length // _DEEPEST))
+        height, width = self.target.tile(count, columns, left.node.dtype)
         flat = right.layout.reshaped((length, columns))
         in_rows = flat and flat.strides[1] == 1 and not columns % width
         if flat and in_rows and (count <= height or self.target.stays_cached(length * columns)):
@@ -197,6 +200,17 @@ class Builder:
         read = View(left.node, rows.merged()), right
         node = self.node(ops.PRODUCT, read, count * columns, left.node.dtype, tiling)
         return View(node, Layout.dense((*rows.shape, columns)))
+
+    def _product_in_layers(self, left: View, right: View, depth_axes: int, layers: int) -> View:
+        """A sum of products, each of which is added to the last within its tiles."""
+        size, rows = right.shape[0], [slice(None)] * (len(left.shape) - depth_axes)
+        step, total = -(-size // layers), None
+        for first in range(0, size, step):
+            part = slice(first, first + step)
+            a, b = left.layout.sliced([*rows, part]), right.layout.sliced([part])
+            term = self.product(View(left.node, a), View(right.node, b), depth_axes)
+            total = term if total is None else self.map("add", [total, term], term.node.dtype)
+        return total  # type: ignore[return-value]
 
     def _panels(self, right: View, width: int) -> View:
         """The columns in panels of `width`, each of which is one run of memory."""

@@ -44,7 +44,7 @@ dtypes = frozenset(map(as_dtype, _STORED))
 reduces = False
 
 
-def tile(rows: int, depth: int, columns: int, dtype: DType) -> tuple[int, int]:
+def tile(rows: int, columns: int, dtype: DType) -> tuple[int, int]:
     raise NotLowered("the device has its own kernel for it")
 
 

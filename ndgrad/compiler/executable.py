@@ -29,15 +29,21 @@ class Compiled:
     """`run(buffers)` gives the outputs. They are the inputs', and then `prepared(arrays)`."""
 
     def __init__(
-        self, builder: Builder, inputs: Sequence[Primitive], outputs: Sequence[View], ctx: Context
+        self,
+        builder: Builder,
+        inputs: Sequence[Primitive],
+        outputs: Sequence[View],
+        ctx: Context,
+        is_taped: bool,
     ) -> None:
         outputs = owned(outputs)
         self.weights = [i for i, node in enumerate(inputs) if node in builder.weights]
         steady = _from_weights_alone(builder.weights, outputs) if self.weights else []
-        self.run = builder.target.load(schedule([*inputs, *steady], outputs), ctx)
+        plan = schedule([*inputs, *steady], outputs)._replace(keeps_arena=not is_taped)
+        self.run = builder.target.load(plan, ctx)
         if steady:
             packed = [View(node, Layout.dense((node.size,))) for node in steady]
-            plan = schedule([inputs[i] for i in self.weights], packed)
+            plan = schedule([inputs[i] for i in self.weights], packed)._replace(keeps_arena=False)
             self._prepare = builder.target.load(plan, ctx)
         else:
             self.weights = []

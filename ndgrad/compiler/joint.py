@@ -72,5 +72,5 @@ class Joint:
         for position, request in zip(self.leaves, requests, strict=True):
             dx = found[~position] if ~position in found else xp.zeros_like(tensors[~position])
             outputs.append(graph.input(segment.specs[~position]) + dx if request == "add" else dx)
-        self._codes[requests] = graph.compiled(outputs)
+        self._codes[requests] = graph.compiled(outputs, is_taped=False)
         return self._codes[requests]

@@ -64,6 +64,7 @@ class Schedule(NamedTuple):
     outputs: Sequence[View]  # each all of a node that is no other's
     launches: list[Launch]
     in_place: bool = False  # outputs may be written over inputs, and subnormal ones become zero
+    keeps_arena: bool = True  # between runs; not where ordinary calls could use the memory
 
 
 def schedule(inputs: Sequence[Primitive], outputs: Sequence[View]) -> Schedule:

@@ -83,7 +83,9 @@ class Segment:
         graph = self.lowering()
         graph.compute(self.calls)
         extra = self.tape.extra if self.tape else []
-        return graph.compiled([graph.tensors[value] for value in (*self.outputs, *extra)])
+        return graph.compiled(
+            [graph.tensors[value] for value in (*self.outputs, *extra)], self.tape is not None
+        )
 
     def fits(self, inputs: Sequence[Array]) -> bool:
         return [(x._spec, role(x)) for x in inputs] == self.signature
@@ -209,8 +211,10 @@ class Lowering:
                     gradients.add(argument, term)
         return {value: dx for value in wanted if (dx := gradients.total(value)) is not None}
 
-    def compiled(self, outputs: Sequence[Tensor]) -> Compiled:
-        return Compiled(self.builder, self.inputs, [x.view for x in outputs], self.segment.ctx)
+    def compiled(self, outputs: Sequence[Tensor], is_taped: bool) -> Compiled:
+        return Compiled(
+            self.builder, self.inputs, [x.view for x in outputs], self.segment.ctx, is_taped
+        )
 
 
 class _Gradients:

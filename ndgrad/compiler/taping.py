@@ -124,7 +124,7 @@ class Taping:
             places = {view: i for i, view in enumerate([*new, *given])}
             where = [places[found[x].view] if x in found else None for x in self.reach.inputs]
             takers = [where.index(i) if where.count(i) == 1 else None for i in range(len(new))]
-            self._backwards[repeats, wanted] = graph.compiled([*new.values()]), where, takers
+            self._backwards[repeats, wanted] = graph.compiled([*new.values()], True), where, takers
         return self._backwards[repeats, wanted]
 
 

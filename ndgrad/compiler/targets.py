@@ -32,7 +32,7 @@ class Target(Protocol):
 
     def check_map(self, function: str, operand: DType, result: DType, size: int) -> None: ...
 
-    def tile(self, rows: int, depth: int, columns: int, dtype: DType) -> tuple[int, int]:
+    def tile(self, rows: int, columns: int, dtype: DType) -> tuple[int, int]:
         """The height and width of a product's tiles."""
 
     def stays_cached(self, entries: int) -> bool: ...

@@ -347,7 +347,9 @@ def test_constants_as_the_operands_of_products():
             nd.dot(w, ones),
             nd.dot(ones, ones),
         )
-        image = nd.Convolution(nd.full((1, 1, 2, 2), 3), kernel, None, (2, 2), no_bias=True, num_filter=4)
+        image = nd.Convolution(
+            nd.full((1, 1, 2, 2), 3), kernel, None, (2, 2), no_bias=True, num_filter=4
+        )
         return *products, image, nd.pick(nd.ones((1, 1)), w[0, :1]) + 1
 
     w = noise(4, 4)
@@ -362,3 +364,15 @@ def test_special_values_come_out_as_they_do_eagerly():
     x = nd.array([np.nan, np.inf, -np.inf, 0, -0.0, 1e-40, -95, 95, -2.5, 3e38])
     for got, want in zip(hybridized(function)(x), function(x), strict=True):
         np.testing.assert_allclose(got.asnumpy(), want.asnumpy(), 1e-5)
+
+
+@pytest.mark.parametrize("shapes", [((3, 5000), (20, 5000)), ((1, 300, 3, 3), (4, 300, 3, 3))])
+def test_a_deep_product_is_summed_in_layers(shapes):
+    def function(x, w):
+        if x.ndim == 2:
+            return nd.relu(nd.dot(x, w, transpose_b=True))
+        return nd.relu(nd.Convolution(x, w, kernel=(3, 3), pad=(1, 1), num_filter=4, no_bias=True))
+
+    x, w = (noise(*shape, seed=seed) for seed, shape in enumerate(shapes))
+    assert is_all_fused(hybridized(function), x, w)
+    assert_close(hybridized(function)(x, w), function(x, w))

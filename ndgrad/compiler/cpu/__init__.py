@@ -16,7 +16,6 @@ dtypes = frozenset(map(as_dtype, TYPES))
 reduces = True
 
 _CACHED = 1 << 16  # float32s that the second-level cache holds beside a stream, in any layout
-_LONGEST_PANEL = 5 << 15  # and in one run
 
 
 def stays_cached(entries: int) -> bool:
@@ -24,7 +23,7 @@ def stays_cached(entries: int) -> bool:
 
 
 @functools.lru_cache(1024)
-def tile(rows: int, depth: int, columns: int, dtype: DType) -> tuple[int, int]:
+def tile(rows: int, columns: int, dtype: DType) -> tuple[int, int]:
     """The tile that fits the registers and takes the fewest cycles, its padding included."""
     if dtype != FLOAT32 or LANES < 8:
         raise NotLowered("only float32 products have tiles")
@@ -32,8 +31,7 @@ def tile(rows: int, depth: int, columns: int, dtype: DType) -> tuple[int, int]:
     def cycles(shape: tuple[int, int]) -> float:
         height, vectors = shape
         step = max(height * vectors / 2, (height + vectors) / 2, 2.5 * vectors, 4) + 1
-        spills = depth * vectors * LANES > _LONGEST_PANEL and rows > height
-        return -(-rows // height) * -(-columns // (vectors * LANES)) * step * (1 + spills / 4)
+        return -(-rows // height) * -(-columns // (vectors * LANES)) * step
 
     shapes = [(h, v) for h in (1, 2, 4, 6, 7, 8) for v in range(1, 5) if (h + 1) * v < REGISTERS]
     height, vectors = min(shapes, key=cycles)

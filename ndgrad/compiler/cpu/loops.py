@@ -28,6 +28,7 @@ CHUNK = 1 << 11  # entries of a long row that are one item of work
 _INT32 = ir.IntType(32)
 _EVERY_LANE = ir.VectorType(ir.IntType(1), LANES)([1] * LANES)
 _AHEAD = 1 << 11  # bytes by which a request runs before a stream
+_LONGEST_KEPT = 1 << 10  # entries in a row
 _WRITES = ("store", "accumulate")
 
 
@@ -152,31 +153,52 @@ class Rows:
             before = max((self.passes[i] for i in arguments), default=0)
             self.passes.append(before + (action == "reduce"))
         self.scalars: dict[int, ir.Value] = {}
+        self.ends: list[list[int]] = [[] for _ in range(max(self.passes) + 1)]  # of each pass
+        for i, step in enumerate(self.body):
+            if step.action == "reduce" or (step.action in _WRITES and self.varies[i]):
+                self.ends[self.passes[i] - (step.action == "reduce")].append(i)
+        self.kept: dict[int, ir.Value] = {}  # rows on the stack, which a later pass reads
+        self.computed: list[set[int]] = []  # in each pass
+        for ends in self.ends:
+            self.computed.append(self._needed(ends))
         self.product: ir.Value = None  # where the row of a product's tile would start
+
+    def _needed(self, ends: list[int]) -> set[int]:
+        """The steps of a pass. What an earlier one has worked out is kept, if the row is short."""
+        width, earlier, needed = self.loop.shape[-1], set().union(*self.computed), set(ends)
+        may_keep = self.loop.row_axes == 1 and 0 < width <= _LONGEST_KEPT
+        for i in range(max(ends, default=-1), -1, -1):
+            action, dtype, arguments, _, _ = self.body[i]
+            if i not in needed:
+                continue
+            is_worked_out = action == "map" and any(
+                self.varies[k] and self.body[k].action == "map" for k in arguments
+            )
+            if may_keep and i in earlier and is_worked_out and dtype != "bool":
+                if i not in self.kept:
+                    self.kept[i] = cgutils.alloca_once(self.builder, TYPES[dtype], width + LANES)
+                    self.kept[i].align = 4 * LANES
+                needed.remove(i)
+            else:
+                needed.update(k for k in arguments if self.varies[k])
+        return needed
 
     def emit(self, row: ir.Value, first: ir.Value, stop: ir.Value) -> None:
         """Entries `first` up to `stop` of the innermost axis."""
         outer = self.frame.unravel(row, self.loop.shape[: -self.loop.row_axes])
-        self.scalars = {}
-        for done in range(max(self.passes) + 1):
-            ends = []
+        for done, ends in enumerate(self.ends):
             for i, step in enumerate(self.body):
-                if step.action == "reduce":
-                    ends += [i] * (self.passes[i] == done + 1)
-                elif self.passes[i] == done and not self.varies[i]:
+                if self.passes[i] == done and not self.varies[i] and step.action != "reduce":
                     self.scalars[i] = self._step(i, self.scalars, outer, None)
-                elif self.passes[i] == done and step.action in _WRITES:
-                    ends.append(i)
             if ends:
-                self._pass(ends, outer, first, stop)
+                self._pass(ends, self.computed[done], outer, first, stop)
 
-    def _pass(self, ends: list[int], outer: list[ir.Value], first: Any, stop: Any) -> None:
+    def _pass(
+        self, ends: list[int], steps: set[int], outer: list[ir.Value], first: Any, stop: Any
+    ) -> None:
         frame, builder, loop = self.frame, self.builder, self.loop
-        needed = set(ends)
-        for i in range(max(ends), -1, -1):
-            if i in needed and i not in self.scalars:
-                needed.update(self.body[i].arguments)
-        splats = {i: simd.emit_splat(builder, self.scalars[i]) for i in needed & {*self.scalars}}
+        given = sorted({k for i in steps for k in self.body[i].arguments} - steps)
+        splats = {i: simd.emit_splat(builder, self.scalars[i]) for i in given if not self.varies[i]}
         totals = {
             i: cgutils.alloca_once_value(
                 builder, filled(ir.VectorType(TYPES[step.dtype], LANES), _neutral(step))
@@ -186,10 +208,13 @@ class Rows:
         }
 
         def vector(positions: list[ir.Value], mask: ir.Value) -> None:
-            values = dict(splats)
-            for i in sorted(needed - {*splats}):
+            kept = {i: simd.emit_pointer(builder, x, positions[-1]) for i, x in self.kept.items()}
+            values = {i: splats.get(i) or builder.load(kept[i], align=1) for i in given}
+            for i in sorted(steps):
                 if i not in totals:
                     values[i] = self._step(i, values, positions, mask)
+                    if i in kept:
+                        builder.store(values[i], kept[i], align=1)
                     continue
                 old = builder.load(totals[i])
                 new = self._combine(i, old, values[self.body[i].arguments[0]])

@@ -29,7 +29,7 @@ from ndgrad.core.threads import pool
 from ndgrad.operator.cpu.runtime.sharing import server, useful_threads
 
 _MOST_WORDS = 1 << 10  # of a kernel
-_MOST_KEPT = 512 << 20  # bytes of arena
+_ALWAYS_KEPT, _MOST_KEPT = 64 << 10, 512 << 20  # bytes of arena
 _NUMBER = -1  # in place of a buffer's position
 
 
@@ -89,12 +89,12 @@ class _Runner(NamedTuple):
 class _Arena(threading.local):
     memory: Buffer = np.empty(0, np.uint8)
 
-    def grown(self, size: int) -> Buffer:
+    def grown(self, size: int, keep: bool) -> Buffer:
+        if size > (_MOST_KEPT if keep else _ALWAYS_KEPT):
+            return allocator.empty((size,), np.uint8)
         self.memory = _Arena.memory  # so that the old and the new are never both held
-        memory = allocator.empty((max(size, LARGE),), np.uint8)
-        if size <= _MOST_KEPT:
-            self.memory = memory
-        return memory
+        self.memory = allocator.empty((max(size, LARGE),), np.uint8)
+        return self.memory
 
 
 _arena = _Arena()
@@ -147,7 +147,7 @@ class Native:
         memory = _arena.memory
         if len(memory) < self.arena_bytes:
             del memory
-            memory = _arena.grown(self.arena_bytes)
+            memory = _arena.grown(self.arena_bytes, self.plan.keeps_arena)
         buffers, threads = (*inputs, *results, *self.tables, memory), 1
         if self.threads > 1:
             threads = min(self.threads, pool.size)
