@@ -83,17 +83,22 @@ def main(argv: list[str] | None = None) -> None:
         print(f"resuming after epoch {done}")
 
     criterion = gluon.loss.SoftmaxCrossEntropyLoss()
+
+    @mx.jit  # its Python runs once for each batch size
+    def step(images: nd.NDArray, labels: nd.NDArray) -> Any:
+        with autograd.record():
+            loss = criterion(net(images), labels)
+        loss.backward()
+        trainer.step(len(images))
+        return loss
+
     for epoch in range(done, args.epochs):
         # Seeding each epoch makes a resumed run the same as an unbroken one.
         mx.random.seed(epoch)
         np.random.seed(epoch)
         mean_loss, accuracy = mx.metric.Loss(), mx.metric.Accuracy()
         for images, labels in gluon.data.DataLoader(training, batch_size=64, shuffle=True):
-            with autograd.record():
-                loss = criterion(net(images), labels)
-            loss.backward()
-            trainer.step(len(images))
-            mean_loss.update(None, loss)
+            mean_loss.update(None, step(images, labels))
         accuracy.update(test_labels, net(test_images))
         curves.data()[epoch] = scores = mean_loss.get()[1], accuracy.get()[1]
         print(f"epoch {epoch + 1}: loss {scores[0]:.4f}, held-out accuracy {scores[1]:.3f}")
