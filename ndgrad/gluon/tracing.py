@@ -47,9 +47,16 @@ class _Input:
     is_numpy: bool = False
 
 
+@dataclass
+class _Other:
+    """An argument that is not plain. It is not kept, since the block must be easy to copy."""
+
+    kind: str
+
+
 def _described(value: object) -> object:
-    if not isinstance(value, NDArray):  # what is not plain might not be copied with the block
-        return value if isinstance(value, (*SCALAR_TYPES, str)) else type(value)
+    if not isinstance(value, NDArray):
+        return value if isinstance(value, (*SCALAR_TYPES, str)) else _Other(type(value).__name__)
     known = Known() if isinstance(value, Pending) else known_of(value)
     return _Input(known, value._scalar_shape == ())
 
@@ -110,8 +117,8 @@ def trace(block: HybridBlock, example: Example) -> Trace:
             name = "data" if count == 1 else f"data{len(inputs)}"
             given[name], variable = value.known, symbol.var(name)
             inputs.append(value := variable.as_np_ndarray() if value.is_numpy else variable)
-        elif isinstance(value, type):
-            raise TypeError(f"a graph cannot take an argument of type {value.__name__}")
+        elif isinstance(value, _Other):
+            raise TypeError(f"a graph cannot take an argument of type {value.kind}")
         values.append(value)
     args, keywords = regroup(values, [example.in_format, list(example.keywords.values())])
     with NameManager():

@@ -206,6 +206,9 @@ class Executor:
                 raise TypeError(f"there is no argument {min(unknown)!r}")
             for name, values in kwargs.items():
                 fill(name, self._arrays[name], values)
+        for name, array in self._arrays.items():
+            if self._inputs[name]._version is not array._version:  # `set_data` gave it new memory
+                self._attach(name, array, self._gradients.get(name))
         self._forward(bool(is_train), bool(is_train))
         for position, result in enumerate(self._results if self._outputs else ()):
             output, spec = self.outputs[position], result._spec

@@ -69,6 +69,9 @@ def compose(
         wanted = op.wanted_inputs(attributes)
         if wanted is None:
             inputs += named.values()
+            if (count := int(arguments.get("num_args") or len(inputs))) < len(inputs):
+                raise TypeError(f"num_args is {count}, but there are {len(inputs)} inputs")
+            inputs += (variable(f"{name}_arg{at}", notes) for at in range(len(inputs), count))
         else:
             stray = [role for role in roles if role in named and role not in wanted]
             if (

@@ -24,6 +24,15 @@ def test_it_reads_and_writes_the_callers_arrays(device):
     assert a.grad is None
 
 
+def test_it_follows_a_parameter_that_gets_new_memory():
+    weight = mx.gluon.Parameter("x", shape=1, init="ones")
+    weight.initialize()
+    executor = (x * x).bind(mx.cpu(), [weight.data()], [nd.zeros(1)])
+    executor.forward(is_train=True)
+    weight.set_data([3])
+    assert same(executor.forward()[0], [9])
+
+
 def test_backward_repeats_and_follows_a_prediction():
     executor = sym.Dropout(x * x, 0.5).simple_bind(mx.cpu(), x=(50,))
     executor.forward(x=np.ones(50))

@@ -26,6 +26,7 @@ def _numbers_from_zero():
         (lambda: 1 - x, "_rminusscalar0_output", "x"),
         (lambda: x > 1, "_greater_scalar0_output", "x"),
         (lambda: sym.split(x, 2), "split0_output0 split0_output1", "x"),
+        (lambda: sym.Concat(x, num_args=2), "concat0_output", "x concat0_arg1"),
         (lambda: sym.dot(), "dot0_output", "dot0_lhs dot0_rhs"),
         (lambda: sym.linalg.gemm2(x, y), "gemm20_output", "x y"),
         (lambda: sym.random.normal(x, y), "_sample_normal0_output", "x y"),

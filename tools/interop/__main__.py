@@ -31,13 +31,13 @@ KNOWN = {
         ("MultiBoxTarget", "amp_cast", "box_decode", "col2im", "dot", "retain", "image_random_contrast"),
         "it refuses the sample's shapes, dtypes or padding",
     ),
-    **dict.fromkeys(("fill_element_0index", "softmax"), "it crashes on the sample's indices"),
+    **dict.fromkeys(("fill_element_0index", "softmax"), "it crashes on the sample"),
     **dict.fromkeys(
         (
             *("PSROIPooling", "ROIAlign", "bipartite_matching", "random_pdf_uniform"),
             *("image_random_color_jitter", "image_random_saturation"),
         ),
-        "its results differ at an edge case",
+        "it is wrong on the sample, as docs/migration.md says",
     ),
 }
 
