@@ -11,7 +11,7 @@
 | `cpu`, `cuda` | Printing and running kernels |
 """
 
-from ndgrad.compiler.explaining import explain
 from ndgrad.compiler.jitting import jit
+from ndgrad.operator.explanation import explain
 
 __all__ = ["explain", "jit"]

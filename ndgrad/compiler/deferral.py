@@ -182,7 +182,10 @@ class Deferral:
         """Why a call is not deferred, as far as that can be told at once."""
         if call.out is not None:
             return "it writes into an array"
-        return _refusal(call.operator) or ("a hook must see each call" if is_intercepted() else "")
+        if is_intercepted():
+            return "a hook must see each call"
+        is_idle = call.operator.name == "Dropout" and not (call.training or "always" in call.params)
+        return "" if is_idle else _refusal(call.operator)
 
     def run_call(self, call: ForwardCall, proceed: Callable[[], object]) -> object:
         return proceed()

@@ -8,7 +8,6 @@ from collections.abc import Callable, Hashable
 from typing import Any, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
 from ndgrad.compiler.deferral import Deferral
-from ndgrad.compiler.explaining import Report, explain
 from ndgrad.compiler.program import Program
 from ndgrad.compiler.tracing import Trace, gradients_of
 from ndgrad.compiler.trees import outline
@@ -17,6 +16,7 @@ from ndgrad.core.capture import traces, uncaptured
 from ndgrad.core.context import current_context
 from ndgrad.core.errors import InvalidTypeError, warn
 from ndgrad.core.tape import Source, mode
+from ndgrad.operator.explanation import Report, explain
 from ndgrad.operator.tiers import settings
 
 P = ParamSpec("P")

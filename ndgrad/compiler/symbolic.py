@@ -68,9 +68,6 @@ class Tensor:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"`{name}` of an array")
-
     def _refuse(self, *args: object, **options: object) -> NoReturn:
         raise NotLowered("it looks at values")
 
@@ -185,7 +182,7 @@ class Namespace:
             return getattr(Tensor, name)  # type: ignore[no-any-return]
         if name in ("erf", "ndtr") or isinstance(getattr(np, name, None), np.ufunc):
             return functools.partial(self.apply, name)
-        raise NotLowered(f"it uses `{name}`")
+        raise NotLowered("it has a kernel of its own")
 
     def asarray(self, x: Operand, dtype: DTypeLike | None = None) -> Tensor:
         if isinstance(x, Tensor):

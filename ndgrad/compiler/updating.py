@@ -55,10 +55,8 @@ class Updates:
         return None if is_intercepted() or target_of(CPU) is None else cls()
 
     @staticmethod
-    @functools.lru_cache(1 << 12)
-    def may_take(weight: Spec) -> bool:
-        is_dense = weight.stype == "default" and weight.ctx is CPU
-        return is_dense and min(weight.shape, default=0) > 0 and weight.dtype in Numbers.DTYPES
+    def may_take(weight: Array | Spec) -> bool:
+        return _is_plain(weight._spec if isinstance(weight, Array) else weight)
 
     def add(self, operator: UpdateOperator, inputs: Sequence[Any], params: Params) -> bool:
         """Take a call of `operator.in_place`, if it applies one formula to like arrays."""
@@ -88,6 +86,12 @@ class Updates:
             _compiled(tuple(self.updates))(
                 self.buffers + Numbers(self.numbers).buffers, self.written
             )
+
+
+@functools.lru_cache(1 << 12)
+def _is_plain(weight: Spec) -> bool:
+    is_dense = weight.stype == "default" and weight.ctx is CPU
+    return is_dense and min(weight.shape, default=0) > 0 and weight.dtype in Numbers.DTYPES
 
 
 @functools.lru_cache(64)

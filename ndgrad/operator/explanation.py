@@ -1,14 +1,16 @@
-"""Asking the dispatcher what it would do."""
+"""Asking the dispatcher what it would do, and the compiler what it fused."""
 
 from __future__ import annotations
 
+import collections
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, overload
 
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.operator.builtin import Composite
-from ndgrad.operator.hooks import Call, hooked
+from ndgrad.operator.hooks import Call, FusedCall, hooked, observer
 from ndgrad.operator.registry import FUNCTIONS, OPERATORS
 from ndgrad.operator.routes import Route, Routed, fallback_refusal, stypes_of
 
@@ -26,19 +28,54 @@ class Explanation:
         return f"{self.operator}: {self.route} route, {self.stype} result; {self.reason}"
 
 
+class Line(NamedTuple):
+    """A kernel and how often it ran. `reason` says why it was not fused, if it was not."""
+
+    operators: tuple[str, ...]
+    calls: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """The kernels of one call, in the order of their first runs. `print` shows them."""
+
+    fused: list[Line]
+    apart: list[Line]
+
+    def __str__(self) -> str:
+        lines = [f"fused {x.calls:4} × {' + '.join(x.operators)}" for x in self.fused]
+        lines += [f"apart {x.calls:4} × {x.operators[0]}: {x.reason}" for x in self.apart]
+        return "\n".join(lines)
+
+
 class _Explained(BaseException):
     """Carries the answer out of the dispatcher before any kernel runs."""
 
 
-def explain(name: str, /, *inputs: Any, **params: Any) -> Explanation:
+@overload
+def explain(name: str, /, *inputs: Any, **params: Any) -> Explanation: ...
+@overload
+def explain(name: Callable[..., object], /, *inputs: Any, **params: Any) -> Report: ...
+def explain(
+    name: str | Callable[..., object], /, *inputs: Any, **params: Any
+) -> Explanation | Report:
     """Say, without computing, how `nd.<name>(*inputs, **params)` would be dispatched.
+
+    Given a hybridized block or a `jit` function in place of a name, it calls that once, and says
+    what was fused, and what stayed apart and why.
 
     >>> x = mx.nd.ones((2, 3)).tostype("csr")
     >>> print(mx.operator.explain("norm", x, axis=1))
     norm: sparse route, default result; it has a kernel for (csr)
     >>> mx.operator.explain("exp", x).route
     'fallback'
+    >>> print(mx.operator.explain(mx.jit(lambda x: mx.nd.sort(mx.nd.tanh(x * 2))), mx.nd.ones(4)))
+    fused    1 × _mul_scalar + tanh
+    apart    1 × sort: it has a kernel of its own
     """
+    if callable(name):
+        return _report(functools.partial(name, *inputs, **params))
     if name not in FUNCTIONS and name not in OPERATORS:
         raise InvalidValueError(f"explain: there is no operator {name!r}")
 
@@ -56,6 +93,26 @@ def explain(name: str, /, *inputs: Any, **params: Any) -> Explanation:
     except _Explained as explained:
         return explained.args[0]  # type: ignore[no-any-return]
     raise InvalidValueError(f"explain: {name} runs no operator for these arguments")
+
+
+def _report(run: Callable[[], object]) -> Report:
+    counts: collections.Counter[tuple[str, str]] = collections.Counter()
+
+    @observer
+    def count(call: Call, proceed: Callable[[], object]) -> object:
+        name = call.operator.name
+        nests = isinstance(call.operator, Composite) and call.operator.nests
+        if isinstance(call, FusedCall):
+            counts[name, ""] += 1
+        elif name not in ("backward", "_backward_fused") and (call.apart or not nests):
+            otherwise = "so is its forward call" if "_backward" in name else "it is not compiled"
+            counts[name, call.apart or otherwise] += 1
+        return proceed()
+
+    with hooked(count):
+        run()
+    lines = [Line(tuple(name.split("+")), calls, why) for (name, why), calls in counts.items()]
+    return Report([x for x in lines if not x.reason], [x for x in lines if x.reason])
 
 
 def _explanation(operator: Routed, route: Route | None, inputs: Sequence[Any]) -> Explanation:

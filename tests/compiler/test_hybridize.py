@@ -216,7 +216,8 @@ def test_prediction_follows_the_weights(layout):
         net.add(nn.Conv2D(5, 3, 2, (1, 0), **last), nn.BatchNorm(axis), nn.Activation("relu"))
         net.add(nn.Conv2D(5, 3, padding=2, dilation=2, groups=5, **last))
         net.add(nn.MaxPool2D(3, 2, 1, ceil_mode=True, **last), nn.Conv2D(20, 1, **last))
-        net.add(nn.AvgPool2D(2, 1, 1, **last), nn.GlobalAvgPool2D(**last), nn.Dense(3))
+        net.add(nn.AvgPool2D(2, 1, 1, **last), nn.GlobalAvgPool2D(**last))
+        net.add(nn.Dropout(0.5), nn.Dense(3))
         return net
 
     def use(net, step):

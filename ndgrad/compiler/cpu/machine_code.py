@@ -13,6 +13,7 @@ from ndgrad.compiler.cpu.kernels import Code
 from ndgrad.compiler.cpu.loops import WORD, Frame
 from ndgrad.core.critical import critical_section
 from ndgrad.operator.cpu.runtime.caching import files_of
+from ndgrad.operator.cpu.runtime.compiling import compile_anew
 
 _KERNEL = ir.FunctionType(WORD, [WORD.as_pointer(), WORD, WORD])
 _PROCESSOR = cpu_target.target_context.codegen().magic_tuple()
@@ -32,7 +33,7 @@ class _Linker:
             name = f"kernel_{hashlib.blake2b(description.encode(), digest_size=16).hexdigest()}"
             compiled = self.files and self.files.load(name)
             if not compiled:
-                compiled = _compile(code, name, self.machine)
+                compiled = compile_anew(_compile, code, name, self.machine)
                 if self.files:
                     with contextlib.suppress(OSError):
                         self.files.save(name, compiled)

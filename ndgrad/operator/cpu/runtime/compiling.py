@@ -95,6 +95,20 @@ class _Notice:
 _notice = _Notice()
 
 
+def compile_anew(compile_form: Callable[..., object], *signature: object) -> object:
+    """Make a compile that no cache could spare, and tell the user if such take long."""
+    _notice.consider()
+    start, collecting = time.process_time(), gc.isenabled()
+    gc.disable()  # Numba makes many objects, and looking them over costs a fifth of its time
+    try:
+        return compile_form(*signature)
+    finally:
+        if collecting:
+            gc.enable()
+        _notice.seconds += time.process_time() - start
+        _notice.consider()
+
+
 class Entry(registry.CPUDispatcher):
     """A kernel that Python calls. Its cache goes by the source of `module` and its imports."""
 
@@ -103,26 +117,13 @@ class Entry(registry.CPUDispatcher):
     ) -> None:
         options = {"no_cfunc_wrapper": True} | options
         super().__init__(function, targetoptions=options, pipeline_class=_pipeline(_Optimised))
-        self._compiler.compile = functools.partial(self._compile_anew, self._compiler.compile)
+        self._compiler.compile = functools.partial(compile_anew, self._compiler.compile)
         with contextlib.suppress(RuntimeError):  # no folder for the cache is writable
             self._cache = KernelCache(function, module)
 
     def compile(self, signature: object) -> object:
         with critical_section():
             return super().compile(signature)
-
-    @staticmethod
-    def _compile_anew(compile_form: Callable[..., object], *signature: object) -> object:
-        _notice.consider()
-        start, collecting = time.process_time(), gc.isenabled()
-        gc.disable()  # Numba makes many objects, and looking them over costs a fifth of its time
-        try:
-            return compile_form(*signature)
-        finally:
-            if collecting:
-                gc.enable()
-            _notice.seconds += time.process_time() - start
-            _notice.consider()
 
 
 class Fragment(registry.CPUDispatcher):
