@@ -25,6 +25,7 @@ from ndgrad.gluon.loading import load_into
 from ndgrad.gluon.parameter import Contexts
 from ndgrad.image import copyMakeBorder
 from ndgrad.kvstore import KVStoreBase
+from ndgrad.module.executor_group import split_batch
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.image.resampling import chosen_interpolation
 
@@ -131,6 +132,7 @@ def _by_module() -> dict[str, dict[str, object]]:
             "copyMakeBorder": copyMakeBorder,
         },
         "mxnet.contrib.amp.loss_scaler": {"LossScaler": LossScaler},
+        "mxnet.executor_manager": {"_split_input_slice": split_batch},
         "mxnet.kvstore.base": {"TestStore": KVStoreBase.register(TestStore)},
         "mxnet.ndarray": tables,
         "mxnet.ndarray.ndarray": tables | {"array": nd.array, "empty": nd.empty, "zeros": nd.zeros},

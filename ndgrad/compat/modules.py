@@ -20,6 +20,7 @@ _ELSEWHERE = {
     "mxnet.contrib.autograd": "ndgrad.compat.old_autograd",
     "mxnet.contrib.io": "ndgrad.compat.loader_iterator",
     "mxnet.error": "ndgrad.compat.error",
+    "mxnet.onnx.mx2onnx": "ndgrad.onnx",
 }
 _ON_DEMAND = ".onnx"  # these import an extra
 

@@ -44,6 +44,7 @@ def test_names_are_found_at_mxnets_paths():
         from mxnet.gluon.block import Block, HybridBlock, SymbolBlock
         from mxnet.gluon.rnn.rnn_layer import LSTM
         from mxnet.ndarray.ndarray import concatenate
+        from mxnet.onnx.mx2onnx import export_model
         from mxnet.optimizer.optimizer import Adam
         assert mxnet is mx and mx.__version__ == "1.9.1" and T is mx.gluon.data.vision.transforms
         assert mx.gluon.nn.basic_layers.Dense is mx.gluon.nn.Dense and Adam is mx.optimizer.Adam
