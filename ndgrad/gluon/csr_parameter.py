@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ndgrad import autograd, initializer
 from ndgrad import ndarray as nd
 from ndgrad.core.context import CPU, Context
+from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import naming
+from ndgrad.core.spec import spec_of
 from ndgrad.core.storage import check_stype
 from ndgrad.gluon.parameter import Parameter
+from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore.world import World
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.routes import announce_fallback
 from ndgrad.operator.updates.in_place import fix_pattern, values_view
+from ndgrad.sparse import CSRNDArray
 
 
 class CsrParameter(Parameter):
@@ -24,23 +26,25 @@ class CsrParameter(Parameter):
 
     _fills_on_first_use = _is_loaded_whole = True
 
-    def _materialize(self, init: Any, contexts: list[Context]) -> None:
-        given = init.value if isinstance(init, initializer.Constant) else None
-        if isinstance(given, NDArray) and given.stype == "csr":
+    def _materialize(self, init: InitializerLike, contexts: list[Context]) -> None:
+        ctx, given = contexts[0], init.value if isinstance(init, initializer.Constant) else None
+        if isinstance(given, CSRNDArray):
             self._check_values(given)
-            return self._install(given.copyto(self._zeros(contexts[0])), contexts)
-        described = initializer.InitDesc(self.name, {"__init__": init})
-        if self._arrays:  # which have a pattern to keep
-            pattern = next(iter(self._arrays.values())).as_in_context(contexts[0])
-            values = nd.zeros((pattern.nnz, 1), contexts[0], self._dtype)  # type: ignore[attr-defined]
+            matrix = given.copyto(self._zeros(ctx))
+        elif isinstance(old := next(iter(self._arrays.values()), None), CSRNDArray):
+            values = self._drawn(init, (old.nnz, 1), old.context)[:, 0]
+            matrix = old.with_values(values)
         else:
-            pattern = self._zeros(contexts[0])
-            announce_fallback(f"Parameter {self.name}", [pattern._spec], "no pattern from set_data")
-            values = nd.zeros(pattern.shape, contexts[0], self._dtype)
-        init(described, values)
+            spec = spec_of(self._shape or (), self._dtype, "csr", ctx)
+            announce_fallback(f"Parameter {self.name}", [spec], "no pattern from set_data")
+            matrix = self._drawn(init, spec.shape, ctx).tostype("csr")
+        self._install(matrix, contexts)
+
+    def _drawn(self, init: InitializerLike, shape: Shape, ctx: Context) -> NDArray:
+        values = nd.zeros(shape, ctx, self._dtype)
+        initializer.fill(init, initializer.InitDesc(self.name), values)
         self._world.broadcast("a parameter", values)
-        filled = pattern.with_values(values[:, 0]) if self._arrays else values.tostype("csr")  # type: ignore[attr-defined]
-        self._install(filled, contexts)
+        return values
 
     def _zeros(self, ctx: Context) -> NDArray:
         return nd.zeros(self._shape or (), ctx, self._dtype, "csr")

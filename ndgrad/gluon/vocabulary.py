@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ndgrad.core.backend import Buffer
-from ndgrad.operator.kernels.hashing import enter_keys, find_keys
+from ndgrad.operator.kernels.hashing import distinct_keys, enter_keys, find_keys
 
 COLUMNS = 3  # of a saved vocabulary: the key, its last use or -1 if it waits, and its sightings
 _FEWEST_WAITING = 1 << 16
@@ -80,7 +80,8 @@ class Vocabulary:
         """Note a use of each key. If they need more rows than the capacity, nothing changes."""
         stored, rows = self._stored, self.find(keys)
         unknown = np.flatnonzero(rows < 0)
-        new, which, sightings = np.unique(keys[unknown], return_inverse=True, return_counts=True)
+        new, which = distinct_keys(np, keys[unknown])
+        sightings = np.bincount(which)
         if self.min_count > 1:
             places = self._waiting.find(new)
             sightings += np.where(places < 0, 0, self._waiting.numbers[places])

@@ -96,6 +96,14 @@ def test_a_learned_scale_of_a_large_adjacency():
     assert (scale.grad.asnumpy() == 8).all()
 
 
+def test_a_missing_head_gradient_is_ones_at_a_fixed_pattern():
+    x = variable(np.ones((100_000, 1)))
+    with autograd.record():
+        y = nd.sparse.sddmm(ring(len(x)), x, x)
+    y.backward()
+    assert (x.grad.asnumpy() == 4).all()
+
+
 def test_constructors_and_data_are_recorded(device):
     v, dense = variable([1, 2, 4]), variable([[0, 3]])
     with autograd.record():

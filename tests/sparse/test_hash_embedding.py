@@ -179,6 +179,15 @@ def test_an_empty_table_loads_and_copies_are_apart(tmp_path):
     assert_allclose(learn(table, [2]).asnumpy(), 1)
 
 
+def test_the_stored_layout_stays_readable(tmp_path):
+    table, lines = layer(2, 3), keys([[8, 5, 0], [-4, 2, 0], [6, -1, 2]])
+    nd.save(tmp_path / "old", {"weight": nd.array([[2, 2], [3, 3]]), "key_table": lines})
+    table.load_parameters(tmp_path / "old")
+    assert contents(table) == {8: 2, -4: 3}
+    learn(table, [6])  # its third sighting, so it takes the row of the older key
+    assert contents(table) == {8: 2, 6: 1}
+
+
 def test_two_devices_stay_alike():
     table, devices = nn.HashEmbedding(2), [mx.cpu(0), mx.cpu(1)]
     table.initialize(ctx=devices)

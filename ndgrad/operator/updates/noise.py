@@ -16,13 +16,16 @@ from ndgrad.operator.tiers import tunable
 from ndgrad.operator.updates.formulas import V
 
 STRIDE = 0x9E3779B97F4A7C15
-ROUNDS = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)  # each a shift and a factor
+ROUNDS = tuple(  # each a shift and a factor
+    (np.uint64(shift), np.uint64(factor))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
+)
 
 
 def mixed(words: Buffer) -> Buffer:
     """A one-to-one hash of uint64, in which each bit depends on all."""
     for shift, factor in ROUNDS:
-        words = (words ^ (words >> np.uint64(shift))) * np.uint64(factor)
+        words = (words ^ (words >> shift)) * factor
     return words
 
 

@@ -20,7 +20,9 @@ from ndgrad.operator.cpu.vector.halves import (
     READABLE_DTYPES,
     bits,
     computed_in,
+    emit_narrowed,
     emit_read,
+    emit_widened,
     emit_write,
 )
 from ndgrad.operator.cpu.vector.simd import emit_prefetch, emit_splat, keep_rolled, primitive
@@ -72,6 +74,20 @@ def write_each(
         emit_write(builder, array, at, count, vector)
 
 
+@primitive(lambda arrays, at: types.UniTuple(computed_in(arrays[0]).element, len(arrays)))
+def read_entries(builder: ir.IRBuilder, arrays: list[ir.Value], at: ir.Value) -> ir.Value:
+    entries = [emit_widened(builder, builder.load(builder.gep(array, [at]))) for array in arrays]
+    return cgutils.pack_array(builder, entries)
+
+
+@primitive(lambda arrays, at, values: types.none)
+def write_entries(
+    builder: ir.IRBuilder, arrays: list[ir.Value], at: ir.Value, values: ir.Value
+) -> None:
+    for array, value in zip(arrays, cgutils.unpack_tuple(builder, values), strict=True):
+        builder.store(emit_narrowed(builder, value, array), builder.gep(array, [at]))
+
+
 @primitive(lambda arrays, at: types.none)
 def prefetch_each(builder: ir.IRBuilder, arrays: list[ir.Value], at: ir.Value) -> None:
     for array in arrays:
@@ -100,7 +116,8 @@ def program_of(formula: Kernel, count: int | None = None) -> Program:
 def vectorised(program: Program) -> Kernel:
     """`run(vectors, numbers)` for kernels to call, which gives a tuple of the program's results.
 
-    `numbers` are its other operands, as a tuple or as a row of a matrix.
+    `numbers` are its other operands, as a tuple or as a row of a matrix. Single entries may stand
+    for the vectors.
     """
     count = sum(step.function == "input" for step in program.steps)
 
@@ -112,9 +129,11 @@ def vectorised(program: Program) -> Kernel:
             others = list(map(builder.load, places))
         else:
             others = cgutils.unpack_tuple(builder, numbers)
-        element = operands[0].type.element
+        element = getattr(operands[0].type, "element", operands[0].type)
         others = [x if x.type == element else builder.fptrunc(x, element) for x in others]
-        operands += [emit_splat(builder, number) for number in others]
+        operands += (
+            others if operands[0].type == element else [emit_splat(builder, x) for x in others]
+        )
         return cgutils.pack_array(builder, emit(builder, program, operands))
 
     return run  # type: ignore[no-any-return]

@@ -52,8 +52,8 @@ def _uniforms(builder: ir.IRBuilder, key: ir.Value, at: ir.Value) -> ir.Value:
     """`noise.uniforms` for the positions from `at`."""
     words, floats = ir.VectorType(key.type, LANES), ir.VectorType(ir.FloatType(), LANES)
 
-    def word(value: int) -> ir.Value:
-        return words([value] * LANES)
+    def word(value: int | np.uint64) -> ir.Value:
+        return words([int(value)] * LANES)
 
     x = builder.add(emit_splat(builder, at), words(list(range(LANES))))
     x = builder.add(emit_splat(builder, key), builder.mul(x, word(noise.STRIDE)))

@@ -16,9 +16,11 @@ from ndgrad.operator.cpu.updates.lanes import (
     prefetch_each,
     program_of,
     read_each,
+    read_entries,
     row_work,
     vectorised,
     write_each,
+    write_entries,
 )
 from ndgrad.operator.cpu.vector.halves import bits
 from ndgrad.operator.cpu.vector.simd import LANES, flush_subnormals, keep_rolled
@@ -27,6 +29,7 @@ from ndgrad.operator.tiers import DECLINED, Declined, tuned
 from ndgrad.operator.updates.step import Buffers, Numbers
 
 _BLOCK = 1 << 7  # entries of a dense array that are handled as one row
+_NARROW = 4  # below this, single entries beat a masked vector
 _DENSE_AHEAD = 512  # entries
 _IN_ORDER = np.empty(0, np.int64)  # in place of slots
 
@@ -53,6 +56,14 @@ def _kernel(formula: Kernel) -> Kernel:
             first = (slots[row] if len(slots) else row) * width
             prefetch_coming_row(arrays, slots, row, width)
             length = min(width, len(arrays[0]) - first)
+            if length < _NARROW:
+                for i in range(length):
+                    keep_rolled()
+                    entries = read_entries((grad,), row * stride + i) + read_entries(
+                        arrays, first + i
+                    )
+                    write_entries(arrays, first + i, run(entries, numbers))
+                continue
             for i in range(0, length, LANES):
                 keep_rolled()
                 at, own, count = first + i, row * stride + i, length - i

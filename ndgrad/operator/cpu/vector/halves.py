@@ -30,7 +30,6 @@ _CONVERTS = "+f16c" in _FEATURES or _TRIPLE.startswith(("aarch64", "arm64"))
 READABLE_DTYPES = (*COMPILED_DTYPES, FLOAT16) if _CONVERTS else COMPILED_DTYPES
 
 _BITS, _INT64 = ir.IntType(16), ir.IntType(64)
-_HALVES, _FLOATS = ir.VectorType(ir.HalfType(), LANES), ir.VectorType(ir.FloatType(), LANES)
 
 
 def bits(array: Buffer) -> Buffer:
@@ -41,6 +40,26 @@ def bits(array: Buffer) -> Buffer:
 def computed_in(array: types.Array, *others: object) -> Vector:
     """Numba's type for what `read` gives."""
     return Vector(types.float32 if array.dtype == types.uint16 else array.dtype)
+
+
+def _like(values: ir.Value, element: ir.Type) -> ir.Type:
+    return ir.VectorType(element, LANES) if isinstance(values.type, ir.VectorType) else element
+
+
+def emit_widened(builder: ir.IRBuilder, stored: ir.Value) -> ir.Value:
+    """An entry or a vector from an array, in the type that it is computed in."""
+    if stored.type != _like(stored, _BITS):
+        return stored
+    halves = builder.bitcast(stored, _like(stored, ir.HalfType()))
+    return builder.fpext(halves, _like(stored, ir.FloatType()))
+
+
+def emit_narrowed(builder: ir.IRBuilder, values: ir.Value, array: ir.Value) -> ir.Value:
+    """The reverse of `emit_widened`, for this array."""
+    if array.type.pointee != _BITS:
+        return values
+    halves = builder.fptrunc(values, _like(values, ir.HalfType()))
+    return builder.bitcast(halves, _like(values, _BITS))
 
 
 def _extent(builder: ir.IRBuilder, count: ir.Value) -> tuple[ir.Value, ir.Value]:
@@ -55,17 +74,13 @@ def emit_read(builder: ir.IRBuilder, array: ir.Value, at: ir.Value, count: ir.Va
             builder.store(builder.load(emit_pointer(builder, array, at), align=2), slot)
         with ragged:
             builder.store(emit_load(builder, array, at, mask), slot)
-    values = builder.load(slot)
-    if array.type.pointee == _BITS:
-        return builder.fpext(builder.bitcast(values, _HALVES), _FLOATS)
-    return values
+    return emit_widened(builder, builder.load(slot))
 
 
 def emit_write(
     builder: ir.IRBuilder, array: ir.Value, at: ir.Value, count: ir.Value, values: ir.Value
 ) -> None:
-    if array.type.pointee == _BITS:
-        values = builder.bitcast(builder.fptrunc(values, _HALVES), ir.VectorType(_BITS, LANES))
+    values = emit_narrowed(builder, values, array)
     is_whole, mask = _extent(builder, count)
     with builder.if_else(is_whole, likely=True) as (plain, ragged):
         with plain:
@@ -83,7 +98,7 @@ write = primitive(lambda array, at, count, values: types.none)(emit_write)
 @primitive(computed_in)
 def zeros_for(builder: ir.IRBuilder, array: ir.Value) -> ir.Value:
     element = array.type.pointee
-    return (_FLOATS if element == _BITS else ir.VectorType(element, LANES))(None)
+    return ir.VectorType(ir.FloatType() if element == _BITS else element, LANES)(None)
 
 
 @primitive(lambda address, like: types.CPointer(like.dtype))
