@@ -53,7 +53,7 @@ class Updater:
         if not (isinstance(weight, NDArray) and isinstance(grad, NDArray)):
             given = f"{type(grad).__name__} and {type(weight).__name__}"
             raise InvalidTypeError(f"Updater: grad and weight must be NDArrays, not {given}")
-        if not weight._spec.ndim:  # states are arrays of `nd`, so they have an axis
+        if not weight.ndim:  # states are arrays of `nd`, so they have an axis
             weight, grad = weight.as_nd_ndarray(), grad.as_nd_ndarray()
         optimizer, ctx = self.optimizer, weight.context
         optimizer._set_current_context(ctx.device_id)
