@@ -244,7 +244,8 @@ def test_a_schema_comes_from_the_signature():
 
 def test_nothing_above_the_array_types_reads_an_arrays_insides():
     root = Path(mx.__file__).parent
-    below = "core", "operator", "autograd", "ndarray", "sparse", "numpy", "compiler"
+    below = "core", "operator", "autograd", "ndarray", "sparse", "numpy"
+    below += "graph", "compiler", "symbol"  # which work on calls and the tape
     found = [
         f"{path.name}:{node.lineno}"
         for path in root.rglob("*.py")
