@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint wheel bench ecosystem
+.PHONY: run test lint wheel bench ecosystem interop
 
 run: .venv/.run
 	$(BIN)/python -m ndgrad.examples.word_vectors
@@ -25,6 +25,9 @@ bench: .venv/.dev
 
 ecosystem: .venv/.run
 	$(BIN)/python -m tools.ecosystem $(LIBRARIES)
+
+interop: .venv/.dev
+	$(BIN)/python -m tools.interop
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
