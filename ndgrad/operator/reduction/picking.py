@@ -74,6 +74,11 @@ def _pick(xp: Xp, x: Buffer, index: Buffer, axis: int, keepdims: bool, mode: str
     return Kept(x.take(positions), positions)
 
 
+@_pick.parameter_shapes
+def _index_shape(shape: Shape, axis: int, *others: object) -> dict[int, Shape]:
+    return {1: reduced_shape(shape, (as_axis(axis, len(shape)),), keepdims=False)}
+
+
 @_pick.check
 def _check_pick(
     x: Shaped, index: Shaped, axis: int, keepdims: bool, mode: str
