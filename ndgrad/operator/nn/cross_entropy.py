@@ -9,6 +9,7 @@ import numpy as np
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT16
+from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import around, as_axis, reduced_shape
@@ -110,6 +111,11 @@ def _log_probabilities(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
 def _picked(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept:
     picked, cache = _log_probabilities(xp, x, label, axis)
     return Kept(picked.astype(x.dtype, copy=False), cache)
+
+
+@_picked.parameter_shapes
+def _label_shape(shape: Shape, axis: int) -> dict[int, Shape]:
+    return {1: reduced_shape(shape, (as_axis(axis, len(shape)),), keepdims=False)}
 
 
 @_picked.check

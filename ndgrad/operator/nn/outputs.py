@@ -164,7 +164,7 @@ def _label_shape(
     shape: Shape, multi_output: bool, preserve_shape: bool, loss: object
 ) -> dict[int, Shape]:
     if multi_output:
-        return {1: shape[:1] + shape[2:]}
+        return {1: (shape[0], math.prod(shape[2:])) if shape[2:] else shape[:1]}
     return {1: (shape[:-1] if preserve_shape else shape[:1]) or (1,)}
 
 
