@@ -8,8 +8,7 @@ import numpy as np
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT16
-from ndgrad.core.dtypes import Shape
+from ndgrad.core.dtypes import FLOAT16, Shape
 from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import around, as_axis, reduced_shape
