@@ -234,9 +234,9 @@ class Trainer:
             )
         if together is not None and self._updaters[0].states_synced.get(index):
             array, *replicas = param._arrays.values()
-            if not replicas and together.may_take(array._spec):
+            if not replicas and together.may_take(array):
                 optimizer: Any = self._optimizer
-                optimizer._set_current_context(array._ctx.device_id)
+                optimizer._set_current_context(array.ctx.device_id)
                 state = self._updaters[0].states[index]
                 return optimizer._step(index, array, array.grad, state, None, together)  # type: ignore[no-any-return]
         for position, array in enumerate(param._arrays.values()):
