@@ -46,6 +46,7 @@ _NOTES = (
     _Note("MultiBoxTarget", "it is honoured on the CPU too", "minimum_negative_samples"),
     _Note("SyncBatchNorm", "in training, each device uses its own batch"),
     _Note("AdaDelta 'adadelta'", "the caller's gradient is not rescaled"),
+    _Note("LBSGD 'lbsgd'", "gradients are summed in an array that backward does not overwrite"),
     _Note("Nadam 'nadam'", "each weight has a momentum schedule of its own"),
     _Note("clip_global_norm", "sparse gradients stay sparse, and an inf or NaN norm clips nothing"),
     _Note("F1 MCC PCC", "one probability for each label means class 1 above a half"),
