@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from ndgrad import kvstore as kv
 from ndgrad import ndarray as nd
 from ndgrad import optimizer as optimizers
+from ndgrad.compiler.updating import Updates
 from ndgrad.core.disk import Path
 from ndgrad.core.errors import warn
+from ndgrad.core.tape import mode
 from ndgrad.kvstore import KVStore, KVStoreBase
 from ndgrad.module.executor_group import DataParallelExecutorGroup as Group
 from ndgrad.ndarray import NDArray
 from ndgrad.optimizer import Optimizer, Updater
+from ndgrad.optimizer.fused import FusedOptimizer, takes_plain_steps
 
 
 def _store(given: Any, devices: int) -> KVStoreBase | None:
@@ -74,7 +77,19 @@ class Updating:
         return name in tables or name in arrays
 
     def step(self, group: Group) -> None:
-        store = self.store
+        together = None
+        is_alone = len(self.updaters) == 1 and mode.capture is None
+        if is_alone and takes_plain_steps(self.optimizer):
+            together = Updates.if_worthwhile(arrays[0] for arrays in group.param_arrays)
+        try:
+            self._step(group, together)
+        finally:
+            if together is not None:
+                together.run()
+
+    def _step(self, group: Group, together: Updates | None) -> None:
+        """`together` collects the dense updates into one call."""
+        store, optimizer = self.store, cast(FusedOptimizer, self.optimizer)
         for name, weights, gradients in zip(
             group.param_names, group.param_arrays, group.grad_arrays, strict=True
         ):
@@ -87,7 +102,16 @@ class Updating:
             elif store is not None:
                 store.pushpull(name, gradients, weights if self.is_on_store else None)
             for updater, weight, gradient in zip(self.updaters, weights, gradients, strict=False):
-                updater(self.indices[name], gradient, weight)
+                index = self.indices[name]
+                if (
+                    together
+                    and updater.states_synced.get(index)
+                    and together.may_take(weight._spec)
+                ):
+                    optimizer._set_current_context(weight.context.device_id)
+                    optimizer._step(index, weight, gradient, updater.states[index], None, together)
+                else:
+                    updater(index, gradient, weight)
 
     def pull_rows(self, group: Group, row_ids: Mapping[str, NDArray]) -> None:
         """Without a store, each device has all the rows already."""

@@ -234,3 +234,12 @@ def test_steps_out_of_order_are_explained():
         module.update()
     with pytest.raises(mx.MXNetError, match="data_names has 'image'"):
         mx.mod.Module(hidden(), ["image"])
+
+
+def test_large_weights_are_updated_together_to_the_same_effect():
+    wide = sym.FullyConnected(sym.var("data"), num_hidden=1 << 12, name="a").tanh()
+    results = []
+    for store in (None, mx.kv.create()):  # a store updates each weight by itself
+        mx.random.seed(0)
+        results.append(fitted(mx.mod.Module(head(wide)), 1, arg_params=None, kvstore=store))
+    assert_same_params(*(module.get_params()[0] for module in results))
