@@ -103,11 +103,7 @@ class Updating:
                 store.pushpull(name, gradients, weights if self.is_on_store else None)
             for updater, weight, gradient in zip(self.updaters, weights, gradients, strict=False):
                 index = self.indices[name]
-                if (
-                    together
-                    and updater.states_synced.get(index)
-                    and together.may_take(weight._spec)
-                ):
+                if together and updater.states_synced.get(index) and together.may_take(weight):
                     optimizer._set_current_context(weight.context.device_id)
                     optimizer._step(index, weight, gradient, updater.states[index], None, together)
                 else:

@@ -219,4 +219,10 @@ def compare_ndarray_tuple(
 
 def same_array(array1: NDArray, array2: NDArray) -> bool:
     """Whether two arrays show the same memory, so that a write to one changes the other."""
-    return array1._version is array2._version and same(array1, array2)
+    saved = array1.copy()
+    if not same(saved, array2):
+        return False
+    (saved == 0).astype(saved.dtype).copyto(array1)  # which differs in every entry
+    follows = same(array1, array2)
+    saved.copyto(array1)
+    return follows
