@@ -16,7 +16,6 @@ import onnxruntime
 import ndgrad as mx
 from benchmarks.__main__ import peer_python
 from ndgrad.graph.abstract import known_of
-from ndgrad.operator.plan import Effect
 from ndgrad.symbol.lowering import for_mxnet
 from tests.operator.test_samples import TABLE
 from tests.symbol.calls import calls_of
@@ -77,11 +76,10 @@ def write_samples(folder):
     for label, sample in TABLE.items():
         for number, call in enumerate(calls_of(sample)):
             inputs = call.inputs()
-            operator = mx.graph.find_op(call.name).operator
             is_plain = all(x.stype == "default" and x.dtype != np.float64 for x in inputs.values())
             if sample.random or not is_plain or not call.has_a_graph() or "_np" in call.name:
                 continue
-            if operator and operator.effects & Effect.WRITES and "update" in call.name:
+            if "update" in call.name or "image_random_flip" in call.name:  # writes, or is seeded
                 continue
             given = {name: known_of(x) for name, x in inputs.items()}
             try:
