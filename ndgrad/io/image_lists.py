@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ class Listed(NamedTuple):
 
 def _cells(line: str) -> list[str]:
     """The separator is what follows the id. With spaces, a path cannot have any."""
-    after = line.lstrip('"').lstrip("0123456789").lstrip('"')[:1]
+    after = line.lstrip('"').lstrip("0123456789.").lstrip('"')[:1]
     separator = after if after in (",", ";", "|") else "\t" if "\t" in line else " "
     if separator == "\t" and not line.endswith('"'):
         return line.split("\t")
@@ -40,11 +41,12 @@ def read_list(caller: str, path: Path) -> dict[int, Listed]:
                 continue
             with naming(f"{caller}: {name}, line {number}"):
                 cells = [] if "\0" in line else [cell.strip() for cell in _cells(line)]
-                if len(cells) < 3 or not cells[0].isdecimal():
+                key = re.fullmatch(r"(\d+)(\.0*)?", cells[0]) if len(cells) >= 3 else None
+                if key is None:
                     raise ValueError(f"needs an id, labels and a path, not {line[:60]!r}")
-                if int(cells[0]) in found:
+                if int(key[1]) in found:
                     raise ValueError(f"an earlier line has the id {cells[0]}")
-                found[int(cells[0])] = Listed(numbers(cells[1:-1], np.dtype(float)), cells[-1])
+                found[int(key[1])] = Listed(numbers(cells[1:-1], np.dtype(float)), cells[-1])
     with naming(f"{caller}: {name}"):
         if not found:
             raise ValueError("it has no line of an id, labels and a path")

@@ -143,7 +143,7 @@ def test_boxes_follow_their_object_through_crops_pads_and_mirrors(tmp_path):
         "0\t1.5\ta b.jpg\n7\t2\tc.jpg",
         "\ufeffid\tlabel\tpath\r\n0\t1.5\ta b.jpg\r\n\r\n7\t2\tc.jpg\t\r\n",
         '# made today\n"id","label","path"\n0,1.5,"a b.jpg"\n7, 2, c.jpg\n',
-        "My pictures\n0;1.5;a b.jpg\n7;2;c.jpg\n",
+        "My pictures\n0.0;1.5;a b.jpg\n7.0;2;c.jpg\n",
     ],
 )
 def test_lists_read_as_people_save_them(tmp_path, text):
