@@ -13,7 +13,13 @@ MODELS = {
     "small MLP": (lambda: [nn.Dense(64, "relu"), nn.Dense(10)], (32, 32)),
     "MLP": (lambda: [nn.Dense(512, "relu"), nn.Dense(256, "relu"), nn.Dense(10)], (128, 784)),
     "CNN": (
-        lambda: [nn.Conv2D(16, 3), nn.BatchNorm(), nn.Activation("relu"), nn.MaxPool2D(), nn.Dense(10)],
+        lambda: [
+            nn.Conv2D(16, 3),
+            nn.BatchNorm(),
+            nn.Activation("relu"),
+            nn.MaxPool2D(),
+            nn.Dense(10),
+        ],
         (32, 3, 32, 32),
     ),
 }
@@ -41,7 +47,9 @@ def gluon_step(layers, x, y, hybridized):
 
 
 def module_step(layers, x, y):
-    module = mx.mod.Module(mx.sym.SoftmaxOutput(network(layers)(mx.sym.var("data")), name="softmax"))
+    module = mx.mod.Module(
+        mx.sym.SoftmaxOutput(network(layers)(mx.sym.var("data")), name="softmax")
+    )
     module.bind([("data", x.shape)], [("softmax_label", y.shape)])
     module.init_params(mx.init.Uniform(0.07))  # as Gluon's
     module.init_optimizer(optimizer_params=OPTIONS)

@@ -136,9 +136,7 @@ def plot_network(
     try:
         import graphviz
     except ImportError:
-        raise UnsupportedError(
-            "plot_network needs graphviz: pip install 'ndgrad[viz]'"
-        ) from None
+        raise UnsupportedError("plot_network needs graphviz: pip install 'ndgrad[viz]'") from None
     graph, drawing = inferred.graph, graphviz.Digraph(name=title, format=save_format)
     box = {"shape": "box", "style": "filled", "width": "1.3", "height": "0.8"}
     # Nodes go by number, since names may repeat and a colon in one would mean a port.

@@ -61,7 +61,9 @@ def test_symbolic_checks_pass_what_is_right_and_fail_the_rest(grad_req):
     np.random.seed(0)
     x, values = sym.var("x"), np.array([[1.0, -2.0]])
     test_utils.check_symbolic_forward(x * x, [values], [values**2])
-    test_utils.check_symbolic_backward(x * x, [values], [values], [2 * values**2], grad_req=grad_req)
+    test_utils.check_symbolic_backward(
+        x * x, [values], [values], [2 * values**2], grad_req=grad_req
+    )
     test_utils.check_numeric_gradient(sym=x * x, location=[values], grad_nodes={"x": grad_req})
     with pytest.raises(AssertionError, match="expected"):
         test_utils.check_symbolic_forward(x * x, [values], [values])
@@ -73,7 +75,10 @@ def test_symbolic_checks_pass_what_is_right_and_fail_the_rest(grad_req):
 
 def test_a_numeric_gradient_restores_auxiliary_states():
     np.random.seed(0)
-    net, location = sym.BatchNorm(sym.var("x"), fix_gamma=False), test_utils.random_arrays((4, 2), (2,), (2,))
+    net, location = (
+        sym.BatchNorm(sym.var("x"), fix_gamma=False),
+        test_utils.random_arrays((4, 2), (2,), (2,)),
+    )
     test_utils.check_numeric_gradient(net, location, [np.zeros(2), np.ones(2)], 1e-3, 1e-2)
 
 
@@ -111,12 +116,20 @@ def test_optimizers_and_hybridized_blocks_are_compared():
 def test_small_helpers():
     np.random.seed(0)
     values, array = np.arange(24.0).reshape(2, 3, 4), nd.ones(2)
-    assert test_utils.same(test_utils.np_reduce(values, (0, -1), True, np.sum), values.sum((0, 2), keepdims=True))
-    assert test_utils.same(test_utils.collapse_sum_like(values, (3, 1)), values.sum((0, 2))[:, None])
+    assert test_utils.same(
+        test_utils.np_reduce(values, (0, -1), True, np.sum), values.sum((0, 2), keepdims=True)
+    )
+    assert test_utils.same(
+        test_utils.collapse_sum_like(values, (3, 1)), values.sum((0, 2))[:, None]
+    )
     assert test_utils.same_array(array, array.detach()) and not test_utils.same_array(array, +array)
-    assert not np.iscomplexobj(np.linalg.eigvals(test_utils.new_matrix_with_real_eigvals_nd((2, 4, 4))))
+    assert not np.iscomplexobj(
+        np.linalg.eigvals(test_utils.new_matrix_with_real_eigvals_nd((2, 4, 4)))
+    )
     test_utils.assert_almost_equal_with_err([1.0, 2.0], [1.0, 3.0], etol=0.5)
-    test_utils.assert_exception(test_utils.assert_almost_equal_with_err, AssertionError, [1.0], [3.0])
+    test_utils.assert_exception(
+        test_utils.assert_almost_equal_with_err, AssertionError, [1.0], [3.0]
+    )
     with test_utils.environment("NDGRAD_TEST_VALUE", "1"):
         assert os.environ["NDGRAD_TEST_VALUE"] == "1"
     assert "NDGRAD_TEST_VALUE" not in os.environ

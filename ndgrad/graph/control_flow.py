@@ -40,7 +40,9 @@ def _infer_through(graph: Graph, places: Places, inputs: list[Known]) -> list[Kn
     given = {name: inputs[place] for name, place in zip(graph.variables, places, strict=True)}
     if (key := repr(given)) not in graph.inferred:  # which keeps nested loops from multiplying
         found = (infer if all(x.dtype for x in given.values()) else infer_dtypes)(graph, given)
-        graph.inferred[key] = [found[x] for x in graph.variables] + [found[x] for x in graph.outputs]
+        graph.inferred[key] = [found[x] for x in graph.variables] + [
+            found[x] for x in graph.outputs
+        ]
     for place, known in zip(places, graph.inferred[key], strict=False):
         inputs[place] = _joined(inputs[place], known)
     return graph.inferred[key][len(places) :]

@@ -101,7 +101,9 @@ class Inference:
             return [known.dtype for known in outcome.results]
         if isinstance(outcome.error, TypeError) and "dtype" in str(outcome.error):
             raise outcome.error
-        usual = _named_dtype(node) or next((inputs[i].dtype for i in _data_positions(node)), FLOAT32)
+        usual = _named_dtype(node) or next(
+            (inputs[i].dtype for i in _data_positions(node)), FLOAT32
+        )
         return [usual] * node.num_outputs
 
     def _dtype_rule(self, node: Node, inputs: list[Known], results: list[Known]) -> list[Known]:

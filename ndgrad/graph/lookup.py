@@ -29,7 +29,12 @@ def _full(value: float, shape: ShapeLike = (), dtype: str | None = None) -> NDAr
     return nd.full(shape, value, dtype=dtype)
 
 
-_FILLERS: dict[str, Callable[..., NDArray]] = {"_zeros": _zeros, "_zeros_without_dtype": _zeros, "_ones": _ones, "_full": _full}
+_FILLERS: dict[str, Callable[..., NDArray]] = {
+    "_zeros": _zeros,
+    "_zeros_without_dtype": _zeros,
+    "_ones": _ones,
+    "_full": _full,
+}
 
 # Those that no public function stands for. `control_flow` adds its own.
 GRAPH_OPS: dict[str, NamedOp] = {"Custom": Custom()}

@@ -23,7 +23,9 @@ def report(path: Path) -> Iterator[str]:
         for name, node in graph.variables.items():
             shape, dtype, stype = declared(node)
             sizes = "x".join(str(size) if size > 0 else "?" for size in shape or ())
-            details = filter(None, (sizes, dtype.name if dtype else "", stype.removeprefix("default")))
+            details = filter(
+                None, (sizes, dtype.name if dtype else "", stype.removeprefix("default"))
+            )
             yield " ".join(["auxiliary:" if name in auxiliary else "argument:", name, *details])
         yield from (f"output: {edge.name}" for edge in graph.outputs)
     counts = collections.Counter(node["op"] for node in json.loads(text)["nodes"])

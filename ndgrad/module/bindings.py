@@ -26,7 +26,8 @@ _NO_DTYPE: Any = None
 def described(shapes: Descs | None) -> list[DataDesc]:
     """A bare pair has no dtype, which leaves that to the graph."""
     return [
-        x if isinstance(x, DataDesc) else DataDesc(x[0], tuple(x[1]), _NO_DTYPE) for x in shapes or ()
+        x if isinstance(x, DataDesc) else DataDesc(x[0], tuple(x[1]), _NO_DTYPE)
+        for x in shapes or ()
     ]
 
 

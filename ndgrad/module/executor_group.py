@@ -100,7 +100,9 @@ class DataParallelExecutorGroup:
         """`load` for a batch, which is read where it is if it can be. Unused labels are skipped."""
         for (name, _), array in zip(descs, arrays, strict=False):
             if name in self._axes:
-                for executor, part in zip(self.execs, self._parts(array, self._axes[name]), strict=True):
+                for executor, part in zip(
+                    self.execs, self._parts(array, self._axes[name]), strict=True
+                ):
                     executor._feed(name, part)
 
     def merged(self, parts: Sequence[NDArray], axis: int) -> NDArray:

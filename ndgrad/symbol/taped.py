@@ -62,7 +62,11 @@ def _node(taped: tape.Node, edges: dict[tape.Source, Edge], names: NameManager) 
     ]
     op, name = find_op(call.operator.name), names.get(None, call.operator.name.lower())
     # The public function makes the same call if it has all these attributes.
-    if is_as_given and isinstance(op, FunctionOp) and call.attributes.keys() <= op.schema.attributes.keys():
+    if (
+        is_as_given
+        and isinstance(op, FunctionOp)
+        and call.attributes.keys() <= op.schema.attributes.keys()
+    ):
         return Node(op, name, inputs, op.checked(call.attributes))
     return Node(Recorded(call, len(taped.outputs or [None])), name, inputs)
 

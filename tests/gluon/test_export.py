@@ -126,7 +126,9 @@ def test_cells_unroll_on_symbols():
     outputs, _ = cell.unroll(3, sym.var("x"))
     assert [y.name for y in outputs] == ["lstm_t0_out", "lstm_t1_out", "lstm_t2_out"]
     merged, states = cell.unroll(3, sym.var("x"), None, "NTC", True, sym.var("n"))
-    block = gluon.SymbolBlock([merged, states[-1]], [sym.var("x"), sym.var("n")], cell.collect_params())
+    block = gluon.SymbolBlock(
+        [merged, states[-1]], [sym.var("x"), sym.var("n")], cell.collect_params()
+    )
     x, lengths = noise(2, 3, 4), nd.array([3, 1])
     got, (wanted, last) = block(x, lengths), cell.unroll(3, x, None, "NTC", True, lengths)
     assert_almost_equal(got[0], wanted)
@@ -138,7 +140,10 @@ def test_an_operator_hook_sees_each_result():
     net.initialize()
     net.register_op_hook(lambda name, operator, array: seen.append((name, operator, array.shape)))
     net(nd.ones((1, 3)))
-    assert seen == [("d_fwd_output", "FullyConnected", (1, 2)), ("d_relu_fwd_output", "Activation", (1, 2))]
+    assert seen == [
+        ("d_fwd_output", "FullyConnected", (1, 2)),
+        ("d_relu_fwd_output", "Activation", (1, 2)),
+    ]
 
 
 def test_save_load_and_infer_type(tmp_path):

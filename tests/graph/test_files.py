@@ -68,7 +68,8 @@ def test_the_report_lists_variables_and_operators(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "value", [1, -2.5, 1e-9, float("inf"), True, None, (), (1,), (None, -1), ((1, 2), (3, 4)), "relu"]
+    "value",
+    [1, -2.5, 1e-9, float("inf"), True, None, (), (1,), (None, -1), ((1, 2), (3, 4)), "relu"],
 )
 def test_attributes_survive_as_text(value):
     assert repr(parse(as_text(value))) == repr(value)

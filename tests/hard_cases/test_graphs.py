@@ -36,7 +36,10 @@ def test_import_with_reshaped_label():
 
 
 def test_import_crop_like():
-    net, a = imported(["a", "b", ("Crop", {"num_args": 2}, ["a", "b"])], ["a", "b"]), noise(1, 2, 4, 4)
+    net, a = (
+        imported(["a", "b", ("Crop", {"num_args": 2}, ["a", "b"])], ["a", "b"]),
+        noise(1, 2, 4, 4),
+    )
     close(net(mx.nd.array(a), mx.nd.zeros((1, 1, 3, 2))), a[:, :, :3, :2])
 
 
@@ -49,7 +52,9 @@ def test_import_box_nms():
 
 
 def test_import_multibox_prior():
-    net = imported(["x", ("_contrib_MultiBoxPrior", {"sizes": (0.5,), "ratios": (1,)}, ["x"])], ["x"])
+    net = imported(
+        ["x", ("_contrib_MultiBoxPrior", {"sizes": (0.5,), "ratios": (1,)}, ["x"])], ["x"]
+    )
     close(net(mx.nd.zeros((1, 1, 1, 1))), [[[0.25, 0.25, 0.75, 0.75]]])
 
 

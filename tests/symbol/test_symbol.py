@@ -52,7 +52,7 @@ def test_automatic_names(make, outputs, inputs):
 def test_arithmetic_and_slices_agree_with_arrays():
     def formula(F, a, b):
         mixed = (2 / a - b % 3) * -a + a**b + 2**b + F.maximum(1.5, a) + abs(np.float32(2) - b)
-        return F.concat(mixed + (a >= b) + (2 < b) + (a == 1), (a @ b.T)[:, ::-1], a[..., -1:])
+        return F.concat(mixed + (a >= b) + (b > 2) + (a == 1), (a @ b.T)[:, ::-1], a[..., -1:])
 
     a, b = nd.array([[1, 2], [3, 4]]), nd.array([[4, 1], [2, 3]])
     mx.test_utils.assert_almost_equal(formula(sym, x, y).eval(x=a, y=b)[0], formula(nd, a, b))

@@ -27,7 +27,15 @@ KNOWN = {
     "RNN": "on a CPU it ignores lengths and clipping, of which export warns",
     **dict.fromkeys(("count_sketch", "fft", "ifft"), "it needs a GPU"),
     **dict.fromkeys(
-        ("MultiBoxTarget", "amp_cast", "box_decode", "col2im", "dot", "retain", "image_random_contrast"),
+        (
+            "MultiBoxTarget",
+            "amp_cast",
+            "box_decode",
+            "col2im",
+            "dot",
+            "retain",
+            "image_random_contrast",
+        ),
         "it refuses the sample's shapes, dtypes or padding",
     ),
     **dict.fromkeys(("fill_element_0index", "softmax"), "it crashes on the sample"),
