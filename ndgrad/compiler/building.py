@@ -30,6 +30,7 @@ class Builder:
         self.name = ""  # of the operator that is being lowered
         self.weights: set[Primitive] = set()  # inputs that are seldom written
         self.nodes: dict[Hashable, Primitive] = {}
+        self.factors: dict[View, tuple[View, View]] = {}  # of each product of two matrices
 
     def node(
         self, kind: Kind, views: Sequence[View], size: int, dtype: DType, detail: Hashable = None
@@ -190,7 +191,7 @@ class Builder:
         if length > _DEEPEST and right.shape[0] > 1:
             return self._product_in_layers(left, right, depth_axes, -(-length // _DEEPEST))
         height, width = self.target.tile(count, columns, left.node.dtype)
-        flat = right.layout.reshaped((length, columns))
+        flat, factors = right.layout.reshaped((length, columns)), (left, right)
         in_rows = flat and flat.strides[1] == 1 and not columns % width
         if flat and in_rows and (count <= height or self.target.stays_cached(length * columns)):
             pitch, panel_step, right = flat.strides[0], width, View(right.node, flat)
@@ -199,7 +200,10 @@ class Builder:
         tiling = ops.Tiling(count, columns, depth, height, width, pitch, panel_step)
         read = View(left.node, rows.merged()), right
         node = self.node(ops.PRODUCT, read, count * columns, left.node.dtype, tiling)
-        return View(node, Layout.dense((*rows.shape, columns)))
+        result = View(node, Layout.dense((*rows.shape, columns)))
+        if len(left.shape) == 2:
+            self.factors[result] = factors
+        return result
 
     def _product_in_layers(self, left: View, right: View, depth_axes: int, layers: int) -> View:
         """A sum of products, each of which is added to the last within its tiles."""

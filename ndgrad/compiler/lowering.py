@@ -6,8 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ndgrad.autograd.sweep import _unbroadcast
 from ndgrad.compiler import primitives as ops
 from ndgrad.compiler import windows
@@ -122,17 +120,6 @@ def _source(spec: Spec) -> Source:
     source = Source()
     source.spec = spec
     return source
-
-
-def patched(xp: Namespace, spec: Spec, patches: Sequence[Any]) -> list[Tensor]:
-    """Arrays that add up to the patches. Those that do not overlap share one."""
-    layers: list[tuple[np.ndarray, list[Any]]] = []
-    for key, values in patches:
-        if not layers or layers[-1][0][key].any():
-            layers.append((np.zeros(spec.shape, bool), []))
-        layers[-1][0][key] = True
-        layers[-1][1].append((key, values.astype(spec.dtype).view))
-    return [Tensor(xp, xp.builder.assemble(spec.shape, pieces)) for _, pieces in layers]
 
 
 class Verdict(NamedTuple):

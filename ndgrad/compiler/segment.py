@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from ndgrad.compiler import lowering, taping
@@ -11,13 +11,14 @@ from ndgrad.compiler import primitives as ops
 from ndgrad.compiler.building import Builder
 from ndgrad.compiler.calls import Deferred, Numbers, role
 from ndgrad.compiler.executable import Compiled
+from ndgrad.compiler.gradients import Gradients
 from ndgrad.compiler.observing import is_intercepted
 from ndgrad.compiler.symbolic import Namespace, Tensor
 from ndgrad.compiler.targets import Target
 from ndgrad.core.array import Array
 from ndgrad.core.backend import Buffer
 from ndgrad.core.spec import Spec
-from ndgrad.operator.backward import FLAT, Patch
+from ndgrad.operator.backward import FLAT
 
 _new: Any = object.__new__
 
@@ -188,7 +189,7 @@ class Lowering:
     ) -> dict[int, Tensor]:
         """The gradients of those `wanted` inputs that the seeds reach through `calls`."""
         specs, wanted = self.segment.specs, list(wanted)
-        gradients, active = _Gradients(self.xp, specs), set(wanted)
+        gradients, active = Gradients(self.xp, specs), set(wanted)
         for call in calls:
             if call.operator.gradient is not FLAT and not active.isdisjoint(call.used):
                 active.update(call.results)
@@ -215,23 +216,3 @@ class Lowering:
         return Compiled(
             self.builder, self.inputs, [x.view for x in outputs], self.segment.ctx, is_taped
         )
-
-
-class _Gradients:
-    """The terms that have reached each value. Patches wait, so that one array can take them all."""
-
-    def __init__(self, xp: Namespace, specs: Mapping[int, Spec]) -> None:
-        self.xp, self.specs = xp, specs
-        self.sums: dict[int, Tensor] = {}
-        self.patches: dict[int, list[Patch]] = {}
-
-    def add(self, value: int, term: Tensor | Patch) -> None:
-        if isinstance(term, Patch):
-            self.patches.setdefault(value, []).append(term)
-        else:
-            self.sums[value] = self.sums[value] + term if value in self.sums else term
-
-    def total(self, value: int) -> Tensor | None:
-        for layer in lowering.patched(self.xp, self.specs[value], self.patches.pop(value, ())):
-            self.add(value, layer)
-        return self.sums.get(value)

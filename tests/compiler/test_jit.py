@@ -321,3 +321,19 @@ def test_explain_and_the_profiler():
     with mx.profiler.profile() as profile:
         function(x)
     assert {row[:3] for row in profile.rows()} >= {("_minus_scalar+relu", "fused", 1)}
+
+
+def test_an_unrolled_network_with_many_rows():
+    """Its weight's gradient joins thin products, and its last product has blocks of rows."""
+    steps, w, wide = noise(12, 20, 8), variable(8, 8, seed=1), noise(640, 240, seed=2)
+
+    def step():
+        with autograd.record():
+            states = [steps[0]]
+            for x in steps:
+                states.append(nd.tanh(nd.dot(states[-1], w) / 4 + x))
+            loss = states[-1].square().sum()
+        loss.backward()
+        return w.grad.copy(), nd.relu(nd.dot(wide[:301], wide, transpose_b=True))
+
+    assert_close(mx.jit(step)(), step())

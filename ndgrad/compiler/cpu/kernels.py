@@ -14,12 +14,14 @@ from ndgrad.compiler.cpu.loops import CHUNK, WORD, Frame, Loop, Rows
 from ndgrad.compiler.primitives import Primitive, Tiling
 from ndgrad.compiler.schedule import Access, Launch, Schedule
 from ndgrad.core.dtypes import FLOAT32, Shape
+from ndgrad.operator.cpu.runtime.sharing import useful_threads
 from ndgrad.operator.cpu.vector.simd import LANES, emit_pointer, emit_prefetch
 from ndgrad.operator.cpu.vector.tiles import emit_sums, emit_transpose, emit_zeros
 
 _CACHED = 1 << 17  # float32s of a right factor that may be read again for each row of tiles
 _FETCHED, UNCACHED = 1 << 20, 8 << 20  # bytes of an operand
 _TERMS_PER_ELEMENT = 32  # multiplied and added in the time that one element is streamed
+_BLOCK_ROWS = 256  # of a left factor, that stay in the cache beside a panel
 _LINE = 16  # float32s
 
 
@@ -30,7 +32,11 @@ class Code(Protocol):
 
 
 class Product(NamedTuple):
-    """Its sizes are the number of rows, the depth's first size, and the step between panels."""
+    """An item is a tile. Those of a block of bands take each panel in turn, while it is cached.
+
+    Its sizes are the number of rows, the depth's first size, the step between panels, and the
+    number of bands in a block.
+    """
 
     loop: Loop
     depth: Shape  # with 0 for its first size
@@ -38,40 +44,40 @@ class Product(NamedTuple):
     height: int
     width: int
     pitch: int
-    by_panels: bool  # an item's neighbours have the same panel, rather than the same rows
+    fetches_panels: bool
+    fetches_rows: bool
 
     def emit(self, frame: Frame) -> None:
         builder, rows, columns = frame.builder, Rows(frame, self.loop), self.loop.shape[-1]
-        count, first_size, panel_step = frame.take(3)
+        count, first_size, panel_step, bands = frame.take(4)
         factors = next(step.access for step in self.loop.body if step.action == "product")
         left, right = (
             builder.gep(frame.pointer(rows.addresses[x.operand], "float32"), [WORD(x.offset)])
             for x in factors
         )
         tile = cgutils.alloca_once(builder, ir.FloatType(), self.height * self.width)
-        tile.align = 4 * LANES
-        bands = builder.udiv(builder.add(count, WORD(self.height - 1)), WORD(self.height))
+        tile.align, rows.lead = 4 * LANES, self.height
+        # Each band asks for its share of the next panel, a little at each term.
+        pace = builder.udiv(builder.add(bands, WORD(self.width - 1)), bands)
+        share = builder.mul(builder.udiv(panel_step, WORD(self.width)), pace)
         with frame.loop(frame.start, frame.stop) as item:
-            period = bands if self.by_panels else WORD(-(-columns // self.width))
-            pair = builder.udiv(item, period), builder.urem(item, period)
-            panel, band = pair if self.by_panels else pair[::-1]
-            top, last = builder.mul(band, WORD(self.height)), builder.sub(count, WORD(1))
-            starts = []
-            for i in range(self.height):  # rows beyond the last repeat it
-                at = frame.unravel(
-                    frame.least(builder.add(top, WORD(i)), last), self.loop.shape[:-1]
-                )
-                starts.append(builder.gep(left, [frame.distance(at, factors[0].strides)]))
+            band = builder.urem(item, bands)
+            block, panel = frame.unravel(builder.udiv(item, bands), (0, -(-columns // self.width)))
+            top = builder.mul(builder.add(builder.mul(block, bands), band), WORD(self.height))
+            starts, last = [], builder.sub(count, WORD(1))
+            for i in range(self.height + 1):  # rows beyond the last repeat it
+                row = frame.least(builder.add(top, WORD(i)), last)
+                at = frame.distance(frame.unravel(row, self.loop.shape[:-1]), factors[0].strides)
+                starts.append(builder.gep(left, [at]))
             start = builder.gep(right, [builder.mul(panel, panel_step)])
-            # Each band asks for its share of the next panel, a little at each term.
-            pace = builder.udiv(builder.add(bands, WORD(self.width - 1)), bands)
-            ahead = builder.mul(builder.udiv(panel_step, WORD(self.width)), builder.mul(band, pace))
-            coming = (
-                builder.gep(start, [builder.add(panel_step, frame.least(ahead, panel_step))]),
-                pace,
-            )
-            for i, total in enumerate(self._sums(frame, starts, start, coming, first_size)):
-                builder.store(builder.load(total), emit_pointer(builder, tile, WORD(i * LANES)))
+            ahead = builder.add(panel_step, frame.least(builder.mul(band, share), panel_step))
+            coming = [(builder.gep(start, [ahead]), pace)] * self.fetches_panels
+            coming += [(starts[-1], WORD(self.height))] * self.fetches_rows
+            with builder.if_then(builder.icmp_signed("<", top, count), likely=True):
+                for i, total in enumerate(
+                    self._sums(frame, starts[:-1], start, coming, first_size)
+                ):
+                    builder.store(builder.load(total), emit_pointer(builder, tile, WORD(i * LANES)))
             first = builder.mul(panel, WORD(self.width))
             stop = frame.least(builder.add(first, WORD(self.width)), WORD(columns))
             with frame.loop(0, frame.least(builder.sub(count, top), WORD(self.height))) as i:
@@ -84,9 +90,10 @@ class Product(NamedTuple):
         frame: Frame,
         starts: list[ir.Value],
         panel: ir.Value,
-        coming: tuple[ir.Value, ir.Value],
+        coming: list[tuple[ir.Value, ir.Value]],
         size: ir.Value,
     ) -> list[ir.Value]:
+        """`coming` has the streams to ask for meanwhile, each with its entries for a term."""
         builder, vectors = frame.builder, self.width // LANES
         sums, sizes = emit_zeros(builder, self.height * vectors), [size, *map(WORD, self.depth[1:])]
         with contextlib.ExitStack() as loops:
@@ -96,8 +103,8 @@ class Product(NamedTuple):
 
             def steps(k: ir.Value) -> tuple[ir.Value, ir.Value]:
                 term = builder.add(done, k)
-                if self.by_panels:
-                    emit_prefetch(builder, coming[0], builder.mul(term, coming[1]), level=2)
+                for stream, pace in coming:
+                    emit_prefetch(builder, stream, builder.mul(term, pace), level=2)
                 along = builder.mul(k, WORD(self.depth_strides[-1]))
                 return along, builder.mul(term, WORD(self.pitch))
 
@@ -193,10 +200,17 @@ def _is_wide(node: Primitive) -> bool:
 def _product(loop: Loop, tiling: Tiling, work: int) -> Job:
     rows, columns, (depth, strides, _), height, width, pitch, panel_step = tiling
     depth, strides, length = depth or (1,), strides or (0,), math.prod(depth)
-    by_panels = length * columns > _CACHED
-    code = Product(loop, (0, *depth[1:]), strides, height, width, pitch, by_panels)
+    is_long, bands = length * columns > _CACHED, -(-rows // height)
+    blocks = -(-rows // _BLOCK_ROWS) if is_long else bands
     work = work // 4 + max(rows, _LINE) * columns * length // _TERMS_PER_ELEMENT
-    return Job(code, -(-rows // height) * -(-columns // width), work, (rows, depth[0], panel_step))
+    # What another thread has written or read is far away, whatever its size.
+    is_shared = useful_threads(work, work) > 1
+    loop = loop._replace(fetched=tuple(range(loop.operands)) * is_shared)
+    fetches = is_long, is_shared and strides == (1,)
+    code = Product(loop, (0, *depth[1:]), strides, height, width, pitch, *fetches)
+    bands = -(-bands // blocks)
+    items = blocks * bands * -(-columns // width)
+    return Job(code, items, work, (rows, depth[0], panel_step, bands))
 
 
 def _transpose(launch: Launch) -> Transpose | None:

@@ -162,6 +162,7 @@ class Rows:
         for ends in self.ends:
             self.computed.append(self._needed(ends))
         self.product: ir.Value = None  # where the row of a product's tile would start
+        self.lead = 0  # the rows by which requests run ahead, if not along the row
 
     def _needed(self, ends: list[int]) -> set[int]:
         """The steps of a pass. What an earlier one has worked out is kept, if the row is short."""
@@ -304,10 +305,10 @@ class Rows:
             builder.store(value, simd.emit_pointer(builder, array, WORD(0)), align=1)
 
     def _fetch(self, array: ir.Value, access: Access) -> None:
-        if access.operand in self.loop.fetched:
-            bytes_ = self.builder.bitcast(array, BYTE.as_pointer())
-            row = self.loop.shape[-1] * _bytes(array) if max(self.passes) else 0
-            simd.emit_prefetch(self.builder, bytes_, WORD(max(row, _AHEAD)))
+        ahead = max(self.loop.shape[-1] if max(self.passes) else 0, _AHEAD // _bytes(array))
+        ahead = self.lead * access.strides[-2] if self.lead else ahead
+        if ahead and access.operand in self.loop.fetched:
+            simd.emit_prefetch(self.builder, array, WORD(ahead))
 
     def _addresses(self, array: ir.Value, positions: ir.Value) -> ir.Value:
         builder = self.builder
