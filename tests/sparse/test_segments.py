@@ -120,6 +120,20 @@ def test_attention_over_edges(width, device):
     )
 
 
+def test_both_gradients_of_a_weighted_sum_over_many_edges(device):
+    rng = np.random.default_rng(0)
+    mask = rng.random((50, 40)) < np.linspace(-0.2, 1, 40)
+    (rows, columns), head = mask.nonzero(), rng.normal(size=(50, 4, 33))
+    x, values = variable(rng.normal(size=(40, 4, 33))), variable(rng.normal(size=(len(rows), 4)))
+    with autograd.record():
+        y = nd.sparse.dot(nd.array(mask).tostype("csr"), x, values=values)
+    y.backward(nd.array(head))
+    wanted = np.zeros(x.shape)
+    np.add.at(wanted, columns, values.asnumpy()[:, :, None] * head[rows])
+    assert_allclose(x.grad.asnumpy(), wanted, atol=1e-4)
+    assert_allclose(values.grad.asnumpy(), (head[rows] * x.asnumpy()[columns]).sum(2), atol=1e-4)
+
+
 def test_results_do_not_depend_on_the_number_of_threads():
     rng = np.random.default_rng(0)
     (ids, offsets), ends = ragged(rng, 300, 500), []

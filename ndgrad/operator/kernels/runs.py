@@ -110,6 +110,14 @@ def run_products(xp: Xp, x: Buffer, rows: Buffer, picks: Buffer, starts: Buffer)
     return xp.concatenate(parts).astype(x.dtype, copy=False)
 
 
+@tunable(cpu="segments.sums", by="picks", least=TUNED_ENTRIES)
+def run_sums_and_products(
+    xp: Xp, x: Buffer, rows: Buffer, picks: Buffer, starts: Buffer, weights: Buffer
+) -> tuple[Buffer, Buffer]:
+    """`run_sums` and `run_products`, which a tuned kernel takes from one reading of the rows."""
+    return run_sums(xp, rows, picks, starts, weights), run_products(xp, x, rows, picks, starts)
+
+
 @tunable(cpu="segments.extremes", cuda="runs", by="picks", least=TUNED_ENTRIES)
 def run_maxima(xp: Xp, rows: Buffer, picks: Buffer, starts: Buffer) -> tuple[Buffer, Buffer]:
     """For each run and each column of a matrix: the largest value, and the first entry with it.

@@ -44,15 +44,17 @@ def _by_head(x: Buffer, has_heads: bool) -> Buffer:
     return x if has_heads else x[:, None]
 
 
-def _transposed_sums(xp: Xp, rows: Buffer, layout: Layout, weights: Buffer, count: int) -> Buffer:
-    """`run_sums` for the transpose of a pattern with `count` columns."""
+def _transposed(xp: Xp, layout: Layout, count: int) -> tuple[Buffer, Buffer, Buffer]:
+    """The picks and starts of the transpose of a pattern with `count` columns, and its entries."""
     indices, indptr = layout
     groups = runs.grouped(xp, indices, count)
-    picks, starts = (
-        runs.owners(xp, indices, indptr)[groups.picks],
-        groups.with_empty_runs(xp, count),
-    )
-    return runs.run_sums(xp, rows, picks, starts, gathered(xp, weights, groups.picks))
+    picks = runs.owners(xp, indices, indptr)[groups.picks]
+    return picks, groups.with_empty_runs(xp, count), groups.picks
+
+
+def _transposed_sums(xp: Xp, rows: Buffer, layout: Layout, weights: Buffer, count: int) -> Buffer:
+    picks, starts, entries = _transposed(xp, layout, count)
+    return runs.run_sums(xp, rows, picks, starts, gathered(xp, weights, entries))
 
 
 @public("sddmm")
@@ -253,6 +255,12 @@ def _backward_dot_by_head(
 ) -> Gradients:
     slopes, rows, weights = (_by_head(x, values.ndim == 2) for x in (dy, b, values))
     slopes = xp.ascontiguousarray(slopes)
+    if wrt[1] is not None and wrt[2] is not None:
+        picks, starts, entries = _transposed(xp, layout, len(b))
+        weights, places = gathered(xp, weights, entries), xp.zeros(len(entries), entries.dtype)
+        db, products = runs.run_sums_and_products(xp, rows, slopes, picks, starts, weights)
+        places[entries] = xp.arange(len(entries))
+        return None, db.reshape(b.shape), gathered(xp, products, places).reshape(values.shape)
     return (
         None,
         wrt[1] and _transposed_sums(xp, slopes, layout, weights, len(b)).reshape(b.shape),

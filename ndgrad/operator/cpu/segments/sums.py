@@ -7,7 +7,7 @@ import numpy as np
 from ndgrad.core import allocator
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import DType
-from ndgrad.operator.cpu.runtime.compiling import helper, row_kernel
+from ndgrad.operator.cpu.runtime.compiling import COMPILED_DTYPES, helper, row_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 from ndgrad.operator.cpu.vector.halves import READABLE_DTYPES, bits, read, write, zeros_for
 from ndgrad.operator.cpu.vector.simd import LANES, keep_rolled, prefetch, sum_lanes
@@ -16,6 +16,7 @@ from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 GATHER_COST = 16  # of fetching a row, in streamed elements
 _AHEAD = 24  # entries whose rows are on their way from memory
+_CACHED = 1 << 15  # picked numbers that are still in the cache when they are read again
 _BLOCK = 256  # entries that are added up apart, so that a long run loses few digits
 
 
@@ -169,3 +170,26 @@ def run_products(
     work = len(picks) * (x[0].size + GATHER_COST)
     parallel_for(_multiply_runs, len(picks), work, bits(x), bits(rows), picks, starts, out)
     return out.astype(x.dtype, copy=False)
+
+
+@row_kernel
+def _sum_and_multiply(
+    start: int, stop: int, given: tuple[Buffer, ...], sums: Buffer, products: Buffer
+) -> None:
+    x, rows, picks, starts, weights = given
+    step = max(1, _CACHED // max(x.shape[1] * x.shape[2], 1))
+    for first in range(start, stop, step):
+        _multiply_runs(first, min(first + step, stop), x, rows, picks, starts, products)
+        _sum_runs(first, min(first + step, stop), rows, picks, starts, weights, sums)
+
+
+@tuned
+def run_sums_and_products(
+    xp: Xp, x: Buffer, rows: Buffer, picks: Buffer, starts: Buffer, weights: Buffer
+) -> tuple[Buffer, Buffer] | Declined:
+    if x.dtype not in COMPILED_DTYPES:
+        return DECLINED
+    sums, products = allocator.empty(x.shape, x.dtype), allocator.empty(weights.shape, x.dtype)
+    work, given = len(picks) * (x[0].size + GATHER_COST), (x, rows, picks, starts, weights)
+    parallel_for(_sum_and_multiply, len(picks), 2 * work, given, sums, products)
+    return sums, products
