@@ -102,9 +102,9 @@ def first_results(name, pythons, args):
     return seconds
 
 
-def agrees(ours, theirs):
+def agrees(ours, theirs, tolerance):
     pairs = zip(ours["samples"], theirs["samples"], strict=True)
-    return all(np.allclose(a, b, rtol=2e-3, atol=1e-4 * np.abs(b).max()) for a, b in pairs)
+    return all(np.allclose(a, b, rtol=2e-3, atol=tolerance * np.abs(b).max()) for a, b in pairs)
 
 
 def milliseconds(found):
@@ -127,7 +127,7 @@ def report(name, found, frameworks, bandwidth, has_target):
     )
     peaks = [found[key]["peak"] for key in ("ndgrad", "torch") if key in found]
     cells.append(" / ".join(f"{peak:.0f}" for peak in peaks) if row.trains else "")
-    differing = [NAMES[key] for key, each in found.items() if not agrees(ours, each)]
+    differing = [NAMES[key] for key, each in found.items() if not agrees(ours, each, row.tolerance)]
     return [name, *cells, f"differs from {', '.join(differing)}" if differing else "agree"], speedup
 
 

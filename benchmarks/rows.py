@@ -16,6 +16,7 @@ class Row(NamedTuple):
     passes: float | None  # for a memory-bound row: how many times it must move its first input
     trains: bool
     peers: tuple[str, ...]  # keys of `PEERS`, each of which has a function of the row's name
+    tolerance: float  # by how much of the largest entry the peers' results may differ
 
 
 ROWS = {}
@@ -24,9 +25,9 @@ COMPILING = *EAGER, "compile", "jax"
 SERVING = *EAGER, "compile", "onnxruntime"
 
 
-def row(target, passes=None, trains=False, peers=EAGER):
+def row(target, passes=None, trains=False, peers=EAGER, tolerance=1e-4):
     def add(inputs):
-        ROWS[inputs.__name__] = Row(inputs, target, passes, trains, peers)
+        ROWS[inputs.__name__] = Row(inputs, target, passes, trains, peers, tolerance)
         return inputs
 
     return add

@@ -80,6 +80,7 @@ def _segments() -> None:
     _both_ways(lambda x: nd.segment_softmax(x, ids, 8), x)
     _both_ways(lambda table: nd.embedding_bag(ids, nd.arange(9), table), x)
     nd.sparse.sddmm(nd.eye(8).tostype("csr"), x, x)[ids, ids]
+    _both_ways(lambda x: nd.sparse.dot(nd.eye(8).tostype("csr"), x, values=x[:, 0]), x)
     nd.topk_dot(x, x, 2)
     hashed = nn.HashEmbedding(4)
     hashed.initialize()
