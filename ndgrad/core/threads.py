@@ -7,6 +7,7 @@ import math
 import operator
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +23,7 @@ from ndgrad.core.errors import InvalidValueError
 _WORK_PER_THREAD = 1 << 17
 # More ranges than threads, so that a thread that starts late or is descheduled delays little.
 _RANGES_PER_THREAD = 4
+_RECENT = 1e-3  # seconds
 
 
 def usable_cores() -> set[int]:
@@ -106,6 +108,8 @@ class _Pool:
         self.jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self.workers = 0
         self.awake: set[int] = set()
+        self.roused = -math.inf  # when
+        self.schedules: list[object] = []  # that are running, and cannot wake a worker themselves
         self.growing = threading.Lock()
 
     def grow(self, helpers: int) -> None:
@@ -123,6 +127,7 @@ class _Pool:
 
     def rouse(self, helpers: int) -> None:
         """Have so many workers linger."""
+        self.roused = time.perf_counter()
         if len(self.awake) < helpers and self.jobs.empty():
             self.grow(helpers)
             for _ in range(helpers - len(self.awake)):
@@ -149,10 +154,17 @@ class _Pool:
             self.awake.add(seat)
             if job is not None:
                 job.help()
-            heard = int(self.summons[0])
-            if self.linger is not None and self.jobs.empty():
-                self.linger(seat, self.summons, heard)
-            self.awake.discard(seat)
+            while self._linger(seat):
+                self.awake.add(seat)
+
+    def _linger(self, seat: int) -> bool:
+        """Gives whether to do so again. A caller may have counted on a worker that was leaving."""
+        heard = int(self.summons[0])
+        lingers = self.linger is not None and self.jobs.empty()
+        if self.linger is not None and lingers:
+            self.linger(seat, self.summons, heard)
+        self.awake.discard(seat)
+        return lingers and (bool(self.schedules) or time.perf_counter() - self.roused < _RECENT)
 
 
 pool = _Pool()

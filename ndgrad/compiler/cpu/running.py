@@ -148,17 +148,26 @@ class Native:
         if len(memory) < self.arena_bytes:
             del memory
             memory = _arena.grown(self.arena_bytes, self.plan.keeps_arena)
-        buffers, threads = (*inputs, *results, *self.tables, memory), 1
-        if self.threads > 1:
-            threads = min(self.threads, pool.size)
+        buffers = *inputs, *results, *self.tables, memory
+        if self.threads == 1 or pool.size == 1:
+            self._run(buffers, 1)
+            return results
+        threads = min(self.threads, pool.size)
+        try:
+            pool.schedules.append(self)
             pool.rouse(threads - 1)
-        if is_observed():
-            for launch, line in zip(self.plan.launches, self.lines, strict=True):
-                table = np.array([*line, 0], np.int64)
-                observed(launch, self.ctx, self.run, table.ctypes.data, buffers, threads)
-        else:
-            self.run(self.address, buffers, threads)
+            self._run(buffers, threads)
+        finally:
+            pool.schedules.remove(self)
         return results
+
+    def _run(self, buffers: tuple[Buffer, ...], threads: int) -> None:
+        if not is_observed():
+            self.run(self.address, buffers, threads)
+            return
+        for launch, line in zip(self.plan.launches, self.lines, strict=True):
+            table = np.array([*line, 0], np.int64)
+            observed(launch, self.ctx, self.run, table.ctypes.data, buffers, threads)
 
     def _stray(self, out: Sequence[Buffer | None]) -> dict[int, Buffer]:
         """The buffers that cannot be written around the cache, as they do not start on a line."""
