@@ -92,7 +92,9 @@ class Ordinary(NamedTuple):
 
     def run(self, slots: Slots) -> None:
         inputs = [None if i is None else slots[i] for i in self.inputs]
-        params = self.params if self.is_plain else with_arrays(self.params, slots)
+        params = self.params
+        if not self.is_plain:
+            params = with_leaves(params, lambda tree: filled(tree, slots))
         try:
             found = self.call.run(inputs, params, self.out and filled(self.out, slots), self.apart)
         except MXNetError as error:
@@ -102,10 +104,6 @@ class Ordinary(NamedTuple):
             slots[self.results[0]] = found
         elif self.results:
             _store(found, self.results, slots)
-
-
-def with_arrays(params: Any, slots: Slots) -> Any:
-    return with_leaves(params, lambda tree: filled(tree, slots))
 
 
 def with_leaves(params: Any, change: Callable[[Any], Any]) -> Any:

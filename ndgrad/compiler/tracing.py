@@ -27,6 +27,7 @@ from ndgrad.core.context import Context
 from ndgrad.core.errors import InvalidTypeError, MXNetError, call_site
 from ndgrad.core.spec import Spec
 from ndgrad.core.tape import Source, mode
+from ndgrad.operator.builtin import Composite
 from ndgrad.operator.dispatch import ForwardCall
 from ndgrad.operator.plan import Effect
 
@@ -204,14 +205,8 @@ class Trace(Deferral):
         is_plain = not program.numbers_in(params) and not any(
             isinstance(x, Function) for x in params
         )
-        if (
-            operator.view
-            or operator.mutates
-            or Effect.OPAQUE in operator.effects
-            or call.out is not None
-        ):
-            self.escaping.update(i for i in inputs if i is not None)
-        if operator.name == "mark_variable":
+        may_keep = operator.view or isinstance(operator, Composite)
+        if may_keep or operator.mutates or Effect.OPAQUE in operator.effects:
             self.escaping.update(i for i in inputs if i is not None)
         found = proceed()
         details = self._new_slots(found), call.apart, _site(), is_plain

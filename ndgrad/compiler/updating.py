@@ -55,8 +55,8 @@ class Updates:
         return None if is_intercepted() or target_of(CPU) is None else cls()
 
     @staticmethod
-    def may_take(weight: Array | Spec) -> bool:
-        return _is_plain(weight._spec if isinstance(weight, Array) else weight)
+    def may_take(weight: Array) -> bool:
+        return _is_plain(weight._spec)
 
     def add(self, operator: UpdateOperator, inputs: Sequence[Any], params: Params) -> bool:
         """Take a call of `operator.in_place`, if it applies one formula to like arrays."""

@@ -6,8 +6,9 @@ tree of ndgrad's own blocks, in which nothing has been changed.
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
 from typing import Any
 
 from ndgrad.compiler.fuser import Fuser
@@ -35,7 +36,7 @@ class Hybridized(Fuser):
 
     def __init__(self) -> None:
         super().__init__()
-        self._tables: list[dict[str, object]] = []  # the blocks' attributes, children and hooks
+        self._tables: list[ValuesView[object]] = []  # the blocks' attributes, children and hooks
         self._contents: list[object] = []
         self._changes, self._is_plain = 0, False
 
@@ -58,19 +59,18 @@ class Hybridized(Fuser):
             self._look_at(block)
         return self.replay(function, *args) if self._is_plain else self.run(function, args, options)
 
-    def _held(self) -> list[object]:
-        return [is_np_array(), *[value for table in self._tables for value in table.values()]]
+    def _held(self) -> Iterator[object]:
+        return itertools.chain([is_np_array()], *self._tables)
 
     def _is_unchanged(self) -> bool:
-        held = self._held()
-        return len(held) == len(self._contents) and all(map(operator.is_, held, self._contents))
+        is_as_long = 1 + sum(map(len, self._tables)) == len(self._contents)
+        return is_as_long and all(map(operator.is_, self._held(), self._contents))
 
     def _look_at(self, block: Block) -> None:
         blocks = list(block._walk())
         self._is_plain, self._changes = all(map(_is_plain, blocks)), self._changes + 1
         attributes = [vars(each) for each in blocks] if self._is_plain else []
-        self._tables = attributes + [
-            x for each in attributes for x in each.values() if type(x) is dict
-        ]
-        self._contents = self._held()
+        inner = [x for each in attributes for x in each.values() if type(x) is dict]
+        self._tables = [table.values() for table in attributes + inner]
+        self._contents = list(self._held())
         self.forget()

@@ -50,7 +50,8 @@ _MOST_FOR_C = 1 << 12  # entries; for more, NumPy's vectors repay a pass of thei
 def _exp(xp: Symbolic, x: Term) -> Term:
     """With subnormal results, as NumPy's has, so that the logarithm of one stays finite."""
     tiny = x < -87
-    return FLOAT32_FUNCTIONS["exp"](xp, xp.where(tiny, x + 32, x)) * xp.where(tiny, math.exp(-32), 1)  # type: ignore[no-any-return]
+    raised: Term = FLOAT32_FUNCTIONS["exp"](xp, xp.where(tiny, x + 32, x))
+    return xp.multiply(raised, xp.where(tiny, math.exp(-32), 1))
 
 
 @functools.cache
