@@ -25,7 +25,7 @@ def bags_step(n):
     return bags(n, np.float32)
 
 
-@row(1, trains=True, peers=("fbgemm",))
+@row(1, trains=True, peers=("fbgemm",), tolerance=2e-3)  # a unit in the last place of float16
 def bags_float16(n):
     return bags(n, np.float16)
 
