@@ -26,7 +26,7 @@ from ndgrad.core.allocator import LARGE
 from ndgrad.core.array import Array, Pending
 from ndgrad.core.capture import uncaptured
 from ndgrad.core.spec import Spec
-from ndgrad.core.tape import mode
+from ndgrad.core.tape import is_shared, mode
 from ndgrad.operator.builtin import Composite
 from ndgrad.operator.conversion import detach
 from ndgrad.operator.dispatch import ForwardCall, Operator
@@ -107,6 +107,7 @@ class Deferral:
     """The hook, and the calls that wait. `Trace` adds a record of all that is run."""
 
     observes = False
+    _minds_sharing = True
 
     def __init__(self) -> None:
         self.compiled = 0  # how many new segments it has needed
@@ -142,7 +143,7 @@ class Deferral:
         pass
 
     def reading(self) -> None:
-        pass
+        self.flush()  # the reader may get the memory of an input, and write it
 
     def call_back(
         self, function: Callable[..., T], args: Sequence[object], options: Mapping[str, object]
@@ -211,6 +212,8 @@ class Deferral:
             elif (value := self.positions.get(id(x))) is None:
                 if not isinstance(x, Array):
                     return "an input is no array"
+                if self._minds_sharing and type(x) not in _LAZY_CLASSES and is_shared(x._version):
+                    return "another library may write an input meanwhile"
                 value = new.setdefault(id(x), (~(len(self.inputs) + len(new)), x))[0]
                 key += x._spec, x._result_class, role(x)
             arguments.append(value)

@@ -12,6 +12,7 @@ from ndgrad.compiler.schedule import schedule
 from ndgrad.core.array import Array
 from ndgrad.core.backend import Buffer
 from ndgrad.core.context import Context
+from ndgrad.core.tape import is_shared
 
 
 def owned(views: Sequence[View]) -> list[View]:
@@ -54,6 +55,8 @@ class Compiled:
         if not self.weights:
             return []
         weights = [arrays[i] for i in self.weights]
+        if any(is_shared(x._version) for x in weights):
+            return self._prepare([x._data for x in weights])  # type: ignore[misc]
         key, stamps = id(weights[0]), [(id(x), id(x._version), x._version[0]) for x in weights]
         if (entry := self._kept.get(key)) is None or entry[0] != stamps:
             entry, kept = None, self._kept

@@ -65,6 +65,8 @@ def gradients_of(arrays: Sequence[Array]) -> list[Array]:
 class Trace(Deferral):
     """One run. Unless it is `strict`, what a replay cannot repeat only clears `is_repeatable`."""
 
+    _minds_sharing = False  # no Python runs between the calls of a replay
+
     def __init__(self, strict: bool) -> None:
         super().__init__()
         self.strict, self.is_repeatable = strict, True

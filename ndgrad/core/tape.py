@@ -19,13 +19,28 @@ if TYPE_CHECKING:
 
 # Shared by all views of a buffer: a counter that every write raises, and its value when the buffer
 # was last saved for a backward pass that is still to come, or else -1. Any further items are weak
-# references to functions that want to be called before the next write.
+# references to functions that want to be called before the next write. The first of them
+# may be `mark_shared`'s mark, which stays.
 Version: TypeAlias = list[Any]
+
+
+def _shared() -> bool:
+    return True  # as a reference that is alive
+
+
+def mark_shared(version: Version) -> None:
+    """Note that another library has the buffer, and so may write it uncounted."""
+    if not is_shared(version):
+        version.insert(2, _shared)
+
+
+def is_shared(version: Version) -> bool:
+    return len(version) > 2 and version[2] is _shared
 
 
 def count_write(version: Version) -> None:
     """Raise the version of a buffer that is about to be written."""
-    while len(version) > 2:
+    while len(version) > 2 and version[-1] is not _shared:
         if (reader := version.pop()()) is not None:
             reader()
     version[0] += 1

@@ -28,7 +28,9 @@ def _is_plain(block: Block) -> bool:
     """Whether no code of a user's runs in a call of the block itself."""
     hooks = block._forward_hooks or block._forward_pre_hooks or getattr(block, "_op_hook", None)
     held = (x for x in vars(block).values() if callable(x) and not isinstance(x, (Block, type)))
-    return _is_ours(type(block)) and not hooks and all(map(_is_ours, held))
+    methods = block.forward, getattr(block, "hybrid_forward", block.forward)
+    kinds = type(block), *map(type, block._reg_params.values())
+    return not hooks and all(map(_is_ours, (*kinds, *methods, *held)))
 
 
 class Hybridized(Fuser):
