@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -41,14 +41,16 @@ class Backlog:
         self._buffers = [stored_values(array._data) for array in arrays]
         self._current_at = self._backend.run(lambda xp: xp.zeros(arrays[0].shape[0], np.int32))
         self._table: Buffer | None = None  # the history's, on the device
-        self._arrays = []
+        self._arrays: list[weakref.ref[Array]] = []  # those, and then any views of them
         for array in arrays:
-            forget = functools.partial(_BACKLOGS.pop, id(array))
-            self._arrays.append(weakref.ref(array, forget))
-            _BACKLOGS[id(array)], array.__class__ = self, _lagging(type(array))  # type: ignore[arg-type]
+            self.include(array)
+
+    def include(self, array: Array) -> None:
+        self._arrays.append(weakref.ref(array, functools.partial(_BACKLOGS.pop, id(array))))
+        _BACKLOGS[id(array)], array.__class__ = self, _lagging(type(array))  # type: ignore[arg-type]
 
     def is_of(self, arrays: Sequence[Array]) -> bool:
-        return [id(each()) for each in self._arrays] == list(map(id, arrays))
+        return [id(each()) for each in self._arrays[: len(self._buffers)]] == list(map(id, arrays))
 
     def add_step(self, numbers: Sequence[float], rows: Buffer) -> None:
         """Note a step that only these rows have taken."""
@@ -90,6 +92,15 @@ class Backlog:
 
 def backlog_of(array: object) -> Backlog | None:
     return _BACKLOGS.get(id(array))
+
+
+def lag_alike(views: Iterable[Array], arrays: Iterable[Array]) -> None:
+    """Have each view of a whole array that lags catch up when it is read, as the array does."""
+    for view, array in zip(views, arrays, strict=True) if _BACKLOGS else ():
+        if (backlog := backlog_of(array)) and view._version is array._version:
+            with critical_section():
+                if backlog_of(view) is None and backlog_of(array):
+                    backlog.include(view)
 
 
 def _settled(array: Array) -> Array:
