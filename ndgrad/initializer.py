@@ -329,6 +329,8 @@ class FusedRNN(Initializer):
         forget_bias: float = 1.0,
     ) -> None:
         self._init = None if init is None else create(init)
+        if isinstance(self._init, FusedRNN):  # each level would double the length of `dumps`
+            raise InvalidValueError("FusedRNN: init is for one gate, and cannot be a FusedRNN")
         sizes = {"num_hidden": num_hidden, "num_layers": num_layers, "mode": mode}
         described = self._init and self._init.dumps()
         super().__init__(

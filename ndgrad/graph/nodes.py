@@ -11,7 +11,7 @@ from ndgrad.core.dtypes import DType, Shape
 from ndgrad.operator.dispatch import ForwardCall
 from ndgrad.operator.plan import UNKNOWN
 
-MAX_RESULTS = 1 << 24  # of all the nodes of a graph
+MAX_RESULTS = 1 << 18  # of one node; and of all the nodes of a file, beyond the first of each
 
 Attributes: TypeAlias = Mapping[str, Any]
 
@@ -183,8 +183,6 @@ class Graph:
         for node in self.nodes:
             slots[node] = of_variable[node.name] if node.op is None else count
             count += 0 if node.op is None else node.num_outputs
-        if count > MAX_RESULTS:
-            raise ValueError(f"the graph has more than {MAX_RESULTS:,} results")
         return slots
 
     @property

@@ -13,7 +13,7 @@ from ndgrad.graph.catalogue import QUANTIZED
 from ndgrad.graph.conventions import BATCH_NORM, default_initializer
 from ndgrad.graph.functions import NamedOp
 from ndgrad.graph.lookup import find_op
-from ndgrad.graph.nodes import Edge, Graph, Node, variable
+from ndgrad.graph.nodes import MAX_RESULTS, Edge, Graph, Node, variable
 
 MAX_BYTES = 1 << 28
 MAX_NESTING = 8  # of loops and branches
@@ -82,6 +82,7 @@ class _Reader:
     def __init__(self, version: int) -> None:
         self.version = version
         self.obstacles: list[Obstacle] = []
+        self.further_results = 0  # which take memory, but no room in the file
 
     def graph(self, document: object, depth: int = 0) -> Graph | None:
         if not isinstance(document, dict) or not isinstance(document.get("nodes"), list):
@@ -130,6 +131,9 @@ class _Reader:
         except (TypeError, NotImplementedError) as error:
             self.obstacles.append(Obstacle(entry["op"], name, str(error)))
             return None
+        self.further_results += node.num_outputs - 1
+        if self.further_results > MAX_RESULTS:
+            raise ValueError(f"the nodes have more than {MAX_RESULTS:,} results beyond their first")
         if self.version < 904:
             start_by_default(node)
         return node

@@ -106,3 +106,23 @@ def test_a_long_chain_needs_no_recursion():
     assert executor.forward(is_train=True, x=nd.ones(2))[0].asnumpy().tolist() == [3001, 3001]
     executor.backward()
     assert executor.grad_dict["x"].asnumpy().tolist() == [1, 1]
+
+
+def test_a_small_file_cannot_ask_for_millions_of_results():
+    splits = [node("SliceChannel", [0, 0], num_outputs="200000")] * 50
+    with pytest.raises(ValueError, match=r"culprit.*more than 262,144 results"):
+        sym.load_json(text_of(X, *splits))
+
+
+@pytest.mark.parametrize(("depth", "layers"), [(60, 1), (1, 10**10)])
+def test_a_small_file_cannot_ask_for_an_endless_initializer(depth, layers):
+    init = "zeros"
+    for _ in range(depth):
+        init = {"initializer": "fusedrnn", "init": init, "mode": "gru", "num_hidden": 1}
+        init["num_layers"] = layers
+    weight = {"op": "null", "name": "w", "attrs": {"__init__": json.dumps(init)}}
+    net = sym.load_json(text_of(X, weight, node("elemwise_add", [0, 0], [1, 0])))
+    module = mx.mod.Module(net, ["x"], None)
+    module.bind([("x", (12,))])
+    with pytest.raises(ValueError, match=r"cannot be a FusedRNN|fit no gru"):
+        module.init_params()

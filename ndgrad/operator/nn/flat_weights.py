@@ -33,12 +33,15 @@ def spans(
     mode: str, hidden: int, layers: int, bidirectional: bool, size: int
 ) -> dict[str, tuple[slice, Shape]]:
     """Where each piece lies in parameters of this size, which tells the number of features."""
+    misfit = ValueError(f"{size} parameters fit no {mode} of {layers} layers of width {hidden}")
+    if not 0 < layers <= size or hidden < 1:  # before the pieces are listed
+        raise misfit
     without, with_one = (
         sum(map(math.prod, pieces(mode, hidden, layers, bidirectional, n).values())) for n in (0, 1)
     )
     features, rest = divmod(size - without, with_one - without)
     if rest or features < 1:
-        raise ValueError(f"{size} parameters fit no {mode} of {layers} layers of width {hidden}")
+        raise misfit
     shapes = pieces(mode, hidden, layers, bidirectional, features)
     ends = itertools.pairwise(itertools.accumulate(map(math.prod, shapes.values()), initial=0))
     return {name: (slice(*pair), shapes[name]) for name, pair in zip(shapes, ends, strict=True)}
