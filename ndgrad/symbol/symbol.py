@@ -64,6 +64,8 @@ def compose(
                 notes[annotation_key(key)] = str(value)
             else:
                 arguments[key] = value
+        if old := [key for key in notes if key.endswith(("_lr_mult", "_wd_mult"))]:
+            raise TypeError(f"{old[0]} has no effect; give {old[0][-7:]} to that input's sym.var")
         attributes = op.checked(arguments)
         inputs = [_edge(f"input {position}", value) for position, value in enumerate(args)]
         wanted = op.wanted_inputs(attributes)

@@ -156,3 +156,8 @@ def test_the_drawing_keeps_names_as_text():
     source = mx.viz.plot_network(net, shape={net.list_inputs()[0]: (1, 2, 5, 5)}).source
     assert 'label="<b>a:\\"\\\\N</b>"' in source
     assert "3x3/1, 8" in source and "2x5x5" in source and "weight" not in source
+
+
+def test_a_multiplier_for_an_input_is_refused_on_its_operator():
+    with pytest.raises(TypeError, match="weight_lr_mult has no effect"):
+        sym.FullyConnected(sym.var("x"), num_hidden=2, attr={"weight_lr_mult": "0"})
