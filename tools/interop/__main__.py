@@ -4,6 +4,7 @@ Besides whole models, each call in the sample table is exported, and run in MXNe
 """
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -21,32 +22,42 @@ from tests.operator.test_samples import TABLE
 from tests.symbol.calls import calls_of
 from tools.interop import worker
 
-# The operators in the sample table on which MXNet is known to fail, or to differ on purpose.
+WRONG, DIFFERS = "it is wrong, as docs/migration.md says", "Not equal to tolerance"
+
+# The calls on which MXNet is known to fail, or to differ on purpose. For each operator: why, what
+# the verdict says, and what the call's graph holds. Any other call of that operator must pass.
 KNOWN = {
-    "Deconvolution": "its oneDNN kernel refuses a 1-D target_shape",
-    "RNN": "on a CPU it ignores lengths and clipping, of which export warns",
-    **dict.fromkeys(("count_sketch", "fft", "ifft"), "it needs a GPU"),
-    **dict.fromkeys(
-        (
-            "MultiBoxTarget",
-            "amp_cast",
-            "box_decode",
-            "col2im",
-            "dot",
-            "retain",
-            "image_random_contrast",
-        ),
-        "it refuses the sample's shapes, dtypes or padding",
+    "Deconvolution": ("its oneDNN kernel refuses a 1-D target_shape", "descriptor", "target_shape"),
+    "RNN": (
+        "on a CPU it ignores lengths and clipping, of which export warns",
+        DIFFERS,
+        "use_sequence_length|lstm_state_clip",
     ),
-    **dict.fromkeys(("fill_element_0index", "softmax"), "it crashes on the sample"),
+    **dict.fromkeys(("count_sketch", "fft", "ifft"), ("it needs a GPU", "available for GPU", "")),
+    "MultiBoxTarget": ("it refuses the sample's padding", "p_label", ""),
+    "amp_cast": ("oneDNN refuses float64", "unknown type", "float64"),
+    "box_decode": ("it refuses anchors for each example", "shape do not match", ""),
+    "col2im": ("it refuses one spatial axis", "must be in range", r'"kernel": "\(\d+,\)"'),
+    "dot": ("it refuses integers", "type_flag_ == kFloat32", ""),
+    "retain": ("it refuses a dense array", "dev_mask", ""),
+    "image_random_contrast": ("it refuses a batch", "must have shape", ""),
+    "fill_element_0index": ("it crashes", "it crashed", ""),
+    "softmax": ("it crashes on lengths", "it crashed", "use_length"),
+    "bipartite_matching": (WRONG, DIFFERS, "topk"),
     **dict.fromkeys(
         (
-            *("PSROIPooling", "ROIAlign", "bipartite_matching", "random_pdf_uniform"),
+            *("PSROIPooling", "ROIAlign", "random_pdf_uniform"),
             *("image_random_color_jitter", "image_random_saturation"),
         ),
-        "it is wrong on the sample, as docs/migration.md says",
+        (WRONG, DIFFERS, ""),
     ),
 }
+
+
+def excuse(name, verdict, graph):
+    """Why MXNet is known to give this verdict on the call of this name and JSON, or None."""
+    reason, symptom, feature = KNOWN.get(name.split()[0], (None, "", ""))
+    return reason if symptom in verdict and re.search(feature, graph) else None
 
 
 def in_mxnet(action, folder):
@@ -120,6 +131,11 @@ def main():
         refused = write_samples(samples)
         in_mxnet("run", samples)
         calls = verdicts(samples)
+        wrong = {
+            name: excuse(name, text, (samples / f"{name}-symbol.json").read_text())
+            for name, text in calls.items()
+            if text != "ok"
+        }
 
     failures = []
     print(f"{'':16}", *(f"{title:16}" for title in columns))
@@ -129,12 +145,13 @@ def main():
             cells.append("ok" if column[name] == "ok" else "FAILED")
             failures += [f"{name}, {title}: {column[name]}"] * (cells[-1] == "FAILED")
         print(f"{name:16}", *(f"{cell:16}" for cell in cells))
-    wrong = {name: text for name, text in calls.items() if text != "ok"}
     print(f"\n{len(calls) - len(wrong)} of {len(calls)} exported calls give our results in MXNet")
     print("refused at export:", ", ".join(sorted(refused)))
-    for operator in sorted({name.split()[0] for name in wrong} & KNOWN.keys()):
-        print(f"known, {operator}: {KNOWN[operator]}")
-    failures += [f"{name}: {text}" for name, text in wrong.items() if name.split()[0] not in KNOWN]
+    for name, reason in wrong.items():
+        if reason:
+            print(f"known, {name}: {reason}")
+        else:
+            failures.append(f"{name}: {calls[name]}")
     if failures:
         sys.exit("\n".join(failures))
 
