@@ -12,6 +12,7 @@ from ndgrad.graph.inference import infer
 from ndgrad.graph.lookup import call, find_op
 from ndgrad.graph.nodes import Edge, Graph, Known, Node, ordered
 from ndgrad.graph.shapes import is_open
+from ndgrad.operator.plan import Effect
 
 Run: TypeAlias = Callable[[Sequence[Any]], list[Any]]  # from a graph's variables to its outputs
 
@@ -63,6 +64,16 @@ def for_any_shapes(graph: Graph, prepare: Callable[[Graph], Run]) -> Run:
         return prepare(closed(graph, inputs))
 
     return lambda arrays: prepared(tuple(map(known_of, arrays)))(arrays)
+
+
+def is_repeatable(graph: Graph) -> bool:
+    """Whether predicting twice has the same results and effects as predicting once."""
+    for node in graph.nodes:
+        effects = getattr(getattr(node.op, "operator", None), "effects", Effect.NONE)
+        acts = Effect.READS_MODE not in effects or node.attributes.get("mode") == "always"
+        if node.op_name == "Custom" or (acts and effects & ~Effect.DATA_DEPENDENT_SIZE):
+            return False
+    return all(is_repeatable(each) for node in graph.nodes for each in node.subgraphs)
 
 
 def without_labels(graph: Graph, given: Collection[str]) -> Graph:

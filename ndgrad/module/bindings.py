@@ -90,6 +90,7 @@ class Bindings(BaseModule):
         self._aux_names, self._output_names = symbol.list_auxiliary_states(), symbol.list_outputs()
         self._arg_params: Params = {}
         self._aux_params: Params = {}
+        self._synced: dict[str, list[tuple[int, int]]] = {}  # see `Module._stamps`
         self._updating: Updating | None = None
         self._preload_opt_states: Path | None = None
         self._monitors: list[Any] = []

@@ -108,8 +108,6 @@ class BucketingModule(BaseModule):
                 self._generated(bucket_key),
                 (self.for_training, self.inputs_need_grad),
             )
-            if extra := set(module._param_names).difference(self._default._param_names):
-                raise InvalidValueError(f"switch_bucket: the default bucket lacks {min(extra)!r}")
             module.bind(
                 data_shapes, label_shapes, *options, False, self._default, self._default._grad_req
             )

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 from collections.abc import Mapping
 from typing import TypeAlias
 
 from ndgrad import ndarray as nd
 from ndgrad import symbol as sym
-from ndgrad.core.disk import Path
+from ndgrad.core.disk import Path, replacing
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.ndarray import NDArray
 from ndgrad.symbol import Symbol
@@ -42,9 +43,12 @@ def save_checkpoint(
     remove_amp_cast: bool = True,
 ) -> None:
     """Write `PREFIX-symbol.json`, unless `symbol` is None, and, say, `PREFIX-0003.params`."""
-    if symbol is not None:
-        symbol.save(f"{prefix}-symbol.json", remove_amp_cast)
-    write_params(fname := f"{prefix}-{epoch:04d}.params", arg_params, aux_params)
+    fname = f"{prefix}-{epoch:04d}.params"
+    with contextlib.ExitStack() as files:  # if the values cannot be written, the old graph stays
+        if symbol is not None:
+            stream = files.enter_context(replacing("save_checkpoint", f"{prefix}-symbol.json"))
+            stream.write(symbol.tojson(remove_amp_cast).encode())
+        write_params(fname, arg_params, aux_params)
     logging.getLogger(__name__).info('Saved checkpoint to "%s"', fname)
 
 

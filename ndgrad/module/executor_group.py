@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ndgrad import ndarray as nd
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import Shape
+from ndgrad.core.tape import mode
 from ndgrad.graph import infer
 from ndgrad.graph.nodes import as_list
 from ndgrad.io import DataDesc
@@ -90,20 +91,17 @@ class DataParallelExecutorGroup:
             return [array] * len(self.execs)
         return [array[(*[slice(None)] * axis, rows)] for rows in self.slices]
 
-    def load(self, names: Sequence[str], arrays: Sequence[Any]) -> None:
-        """Copy each state into its variable, a part to each device."""
-        for name, array in zip(names, arrays, strict=True):
-            for executor, part in zip(self.execs, self._parts(array, 0), strict=True):
-                fill(name, executor._arrays[name], part)
-
-    def feed(self, descs: Sequence[DataDesc], arrays: Sequence[Any]) -> None:
-        """`load` for a batch, which is read where it is if it can be. Unused labels are skipped."""
-        for (name, _), array in zip(descs, arrays, strict=False):
-            if name in self._axes:
-                for executor, part in zip(
-                    self.execs, self._parts(array, self._axes[name]), strict=True
-                ):
-                    executor._feed(name, part)
+    def load(self, names: Iterable[str], arrays: Iterable[NDArray | Sequence[NDArray]]) -> None:
+        """Copy arrays into the variables that the symbol uses, a part to each device."""
+        recording, mode.recording = mode.recording, False
+        try:
+            for name, array in zip(names, arrays, strict=False):
+                if name in self.execs[0]._arrays:
+                    parts = self._parts(array, self._axes.get(name, 0))
+                    for executor, part in zip(self.execs, parts, strict=True):
+                        fill(name, executor._arrays[name], part)
+        finally:
+            mode.recording = recording
 
     def merged(self, parts: Sequence[NDArray], axis: int) -> NDArray:
         if len(parts) == 1 or axis < 0:
@@ -112,7 +110,7 @@ class DataParallelExecutorGroup:
 
     def forward(self, is_train: bool) -> None:
         for executor in self.execs:
-            executor._forward(is_train, is_train)
+            executor._forward(is_train)
 
     def backward(self, out_grads: Any) -> None:
         if out_grads is None:
@@ -144,4 +142,4 @@ class DataParallelExecutorGroup:
     def release(self) -> None:
         """Free the last pass, since another group takes over."""
         for executor in self.execs:
-            executor._results = []
+            executor._results, executor._has_new_results = [], False

@@ -19,7 +19,8 @@ from ndgrad.module.bindings import Bindings, described
 from ndgrad.module.checkpoints import Params
 from ndgrad.module.interface import DEFAULT_INITIALIZER, DEFAULT_OPTIONS, Descs, Given, Init, RowIds
 from ndgrad.module.updating import Updating
-from ndgrad.symbol.executor import Requests, requests_by_name, zeros
+from ndgrad.ndarray import NDArray
+from ndgrad.symbol.executor import Requests, requests_by_name, stamp, zeros
 
 
 class Module(Bindings):
@@ -84,6 +85,12 @@ class Module(Bindings):
             self.get_params()
         if shared_module is not None:
             shared_module._require("bind")
+            lent = shared_module._symbol._graph.variables
+            for name in (*self._param_names, *self._aux_names):
+                if name not in lent and not name.endswith("label"):
+                    raise InvalidValueError(
+                        f"Module.bind: the shared module, or the default bucket, lacks {name!r}"
+                    )
         with naming("Module.bind"):
             if inputs_need_grad and not for_training:
                 raise ValueError("inputs_need_grad needs for_training")
@@ -164,6 +171,7 @@ class Module(Bindings):
                     array.copyto(executor._arrays[name])
                 if self._updating is not None:
                     self._updating.overwrite(name, array)
+                self._synced[name] = self._stamps(name, array)
         self.params_initialized = True
 
     def set_params(
@@ -184,15 +192,34 @@ class Module(Bindings):
     def get_params(self) -> tuple[Params, Params]:
         if self.binded or not self.params_initialized:  # or else it holds a checkpoint's
             self._require("get_params")
-            group, updating = self._exec_group, self._updating
-            for name, arrays in zip(group.param_names, group.param_arrays, strict=True):
-                if not (updating and updating.read(name, self._arg_params[name])):
-                    arrays[0].copyto(self._arg_params[name])
-            for name, arrays in zip(group.aux_names, group.aux_arrays, strict=True):
-                (summed(arrays, CPU) / len(arrays)).copyto(self._aux_params[name])
+            group = self._exec_group
+            for own, names in (
+                (self._arg_params, group.param_names),
+                (self._aux_params, group.aux_names),
+            ):
+                for name in names:
+                    old, new = self._synced.get(name), self._stamps(name, own[name])
+                    # An edit that waits for `set_params` lasts until the devices' values change.
+                    if old is None or old[0] == new[0] or old[1:] != new[1:]:
+                        self._read(name, own[name])
+                        self._synced[name] = self._stamps(name, own[name])
         return self._arg_params, self._aux_params
 
     _sync_params_from_devices = get_params
+
+    def _stamps(self, name: str, own: NDArray) -> list[tuple[int, int]]:
+        """Of the module's own copy of a parameter, and then of the devices'."""
+        executors = (x for x in self._exec_group.execs if name in x._arrays)
+        return [stamp(own), *(stamp(executor._arrays[name]) for executor in executors)]
+
+    def _read(self, name: str, target: NDArray) -> None:
+        """Devices that no store keeps alike give their mean."""
+        (arrays,), updating = self._exec_group.arrays([name]), self._updating
+        if updating is not None and updating.read(name, target):
+            return
+        are_apart = name in self._aux_params or (updating is not None and updating.store is None)
+        is_mean = are_apart and len(arrays) > 1
+        (summed(arrays, CPU) / len(arrays) if is_mean else arrays[0]).copyto(target)
 
     def init_optimizer(
         self,
@@ -251,8 +278,8 @@ class Module(Bindings):
                 data, labels = data_batch.data, getattr(data_batch, "label", None) or []
                 self._fit_shapes(data, labels)
             group = self._exec_group
-            group.feed(self._data_shapes, data)
-            group.feed(self._label_shapes, labels)
+            names = [desc.name for desc in (*self._data_shapes, *self._label_shapes)]
+            group.load(names, [*data, *labels])
         group.forward(self.for_training if is_train is None else bool(is_train))
 
     def backward(self, out_grads: Any = None) -> None:
@@ -273,9 +300,9 @@ class Module(Bindings):
     def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
         if not self.inputs_need_grad:
             raise MXNetError("Module.get_input_grads: bind it with inputs_need_grad=True")
-        group = self._exec_group
-        parts, axes = group.gradients(self._data_names), map(group._axes.get, self._data_names)
-        return list(map(group.merged, parts, axes)) if merge_multi_context else parts  # type: ignore[arg-type]
+        group, names = self._exec_group, [desc.name for desc in self._data_shapes]  # as in a batch
+        parts, axes = group.gradients(names), [group._axes[name] for name in names]
+        return list(map(group.merged, parts, axes)) if merge_multi_context else parts
 
     def get_states(self, merge_multi_context: bool = True) -> list[Any]:
         self._require("get_states")
@@ -290,6 +317,8 @@ class Module(Bindings):
             if (states is None) == (value is None):
                 raise ValueError("give either states or value")
             if states is not None:
+                if len(states) != len(self._state_names):
+                    raise ValueError(f"there are {len(states)} states for {self._state_names}")
                 return self._exec_group.load(self._state_names, states)
         for arrays in self._exec_group.arrays(self._state_names):
             for array in arrays:

@@ -20,6 +20,7 @@ from ndgrad.core.tape import mode
 from ndgrad.graph import Inference, Known, infer
 from ndgrad.graph.abstract import known_of
 from ndgrad.graph.nodes import as_list
+from ndgrad.graph.rewrites import is_repeatable
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
 from ndgrad.symbol.running import monitor, placed, runner
@@ -75,12 +76,20 @@ def leading_view(array: NDArray, shape: Shape) -> NDArray | None:
 
 def fill(name: str, target: NDArray, values: Any) -> None:
     """Copy an array or a NumPy array of the same shape into the array of a variable."""
+    if isinstance(values, NDArray) and values._spec is target._spec:  # as most batches are
+        nd.identity(values, out=target)
+        return
     if not isinstance(values, (NDArray, np.ndarray)):
         raise TypeError(f"{name} must be an NDArray or a NumPy array")
     if values.shape != target.shape:
         raise ValueError(f"{name} has shape {target.shape}, not {values.shape}")
     source = values if isinstance(values, NDArray) else nd.array(values, dtype=target.dtype)
     source.copyto(target)
+
+
+def stamp(array: NDArray) -> tuple[int, int]:
+    """What differs once an array has been written to, or replaced."""
+    return id(array._version), array._version[0]
 
 
 class Executor:
@@ -117,7 +126,8 @@ class Executor:
         self._run = runner(self._graph)
         self._results: list[NDArray] = []
         self._outputs: list[NDArray] | None = None
-        self._was_recorded = self._was_training = self._is_watched = False
+        self._was_recorded = self._was_training = self._has_new_results = False
+        self._is_repeatable = is_repeatable(graph)
 
     def _attach(self, name: str, array: NDArray, gradient: NDArray | None) -> None:
         """Use this array for a variable from now on."""
@@ -129,16 +139,6 @@ class Executor:
                 with naming(name):
                     autograd.mark_variables(self._inputs[name], gradient, request)
                 self._marked[name] = self._inputs[name]
-
-    def _feed(self, name: str, values: Any) -> None:
-        """Give a variable these values for the next passes, without a copy if they fit."""
-        own = self._arrays[name]
-        fits = isinstance(values, NDArray) and values._spec is own._spec
-        if name in self._marked or self._is_watched or not fits:
-            fill(name, own, values)
-            self._inputs[name] = self._marked.get(name, own)
-        else:
-            self._inputs[name] = values.detach() if is_recorded(values) else values
 
     @property
     def arg_dict(self) -> dict[str, NDArray]:
@@ -185,9 +185,18 @@ class Executor:
                 zeros(known if known.has_shape else Known((1,)), self._ctx)
                 for known in self._expected
             ]
+        elif self._has_new_results:
+            for position, result in enumerate(self._results):
+                if (output := self._outputs[position])._spec is result._spec:
+                    result.detach().copyto(output)
+                else:
+                    self._outputs[position] = result.detach().copy()
+        self._has_new_results = False
         return self._outputs
 
-    def _forward(self, is_train: bool, record: bool) -> None:
+    def _forward(self, is_train: bool, record: bool = False) -> None:
+        """Prediction is recorded only if `backward` could not repeat it."""
+        record = record or is_train or not self._is_repeatable
         self._results = []  # which frees the last pass before the next takes memory
         outer = mode.recording, mode.training
         self._was_recorded, self._was_training = record, is_train
@@ -195,6 +204,7 @@ class Executor:
         try:
             with self._ctx:
                 self._results = self._run(list(self._inputs.values()))
+            self._has_new_results = True
         finally:
             mode.recording, mode.training = outer
 
@@ -209,19 +219,13 @@ class Executor:
         for name, array in self._arrays.items():
             if self._inputs[name]._version is not array._version:  # `set_data` gave it new memory
                 self._attach(name, array, self._gradients.get(name))
-        self._forward(bool(is_train), bool(is_train))
-        for position, result in enumerate(self._results if self._outputs else ()):
-            output, spec = self.outputs[position], result._spec
-            if known_of(output) == known_of(result) and output.context is spec.ctx:
-                result.copyto(output)
-            else:
-                self.outputs[position] = result.copy()
+        self._forward(bool(is_train))
         return self.outputs
 
     def backward(self, out_grads: NDArray | Arrays | None = None, is_train: bool = True) -> None:
         """Fill `grad_arrays` for the last `forward`, from the outputs' gradients or else ones.
 
-        After a `forward` without `is_train`, it first repeats that pass to record it.
+        After a `forward` without `is_train`, it may first repeat that pass to record it.
         """
         if not self._results:
             raise MXNetError("backward: call forward first")
@@ -318,7 +322,7 @@ class Executor:
     ) -> None:
         """Have `forward` call `callback(name, array)` for each result, or also each input."""
         watcher = monitor(lambda name, _, array: callback(name, array), monitor_all)
-        self._run, self._is_watched = runner(self._graph, watcher), True
+        self._run = runner(self._graph, watcher)
 
     def get_optimized_symbol(self) -> Any:
         """The symbol. Calls are fused as they run, which leaves it as it is."""

@@ -243,3 +243,86 @@ def test_large_weights_are_updated_together_to_the_same_effect():
         mx.random.seed(0)
         results.append(fitted(mx.mod.Module(head(wide)), 1, arg_params=None, kvstore=store))
     assert_same_params(*(module.get_params()[0] for module in results))
+
+
+def ready(net=None, kvstore="local", **options):
+    module = mx.mod.Module(head(hidden()) if net is None else net, **options)
+    module.bind(batches().provide_data, batches().provide_label)
+    module.set_params(START, {})
+    module.init_optimizer(kvstore)
+    return module
+
+
+@pytest.mark.parametrize("stype", ["default", "csr"])
+@pytest.mark.parametrize("devices", [1, 2])
+def test_an_iterator_may_refill_a_batch_before_backward(stype, devices):
+    data = sym.var("data", stype=stype)
+    net = head(sym.dot(data, sym.var("a_weight", shape=(8, 4)).T) + 1)
+    results = []
+    for refills in (False, True):
+        module = ready(net, context=[mx.cpu(number) for number in range(devices)])
+        batch = DataBatch([nd.array(X[:20]).tostype(stype)], [nd.array(Y[:20])])
+        module.forward(batch)
+        if refills:
+            nd.array(X[20:40]).tostype(stype).copyto(batch.data[0])
+            batch.label[0][:] = Y[20:40]
+        module.backward()
+        module.update()
+        results.append(module.get_params()[0])
+    assert_same_params(*results)
+    assert not same(results[0]["a_weight"].asnumpy(), START["a_weight"].asnumpy())
+
+
+def test_its_executors_show_the_last_pass():
+    module = ready()
+    (executor,) = module._exec_group.execs
+    for batch in batches():
+        module.forward(batch)
+        assert_almost_equal(executor.arg_dict["data"], batch.data[0])
+        assert_almost_equal(executor.outputs[0], module.get_outputs()[0])
+
+
+def test_devices_without_a_store_give_their_mean():
+    module = ready(kvstore=None, context=[mx.cpu(0), mx.cpu(1)])
+    module.forward_backward(next(batches()))
+    module.update()
+    first, second = (x.arg_dict["a_weight"].asnumpy() for x in module._exec_group.execs)
+    assert not same(first, second)
+    assert_almost_equal(module.get_params()[0]["a_weight"], (first + second) / 2)
+
+
+def test_edits_to_its_parameters_wait_for_set_params():
+    module = ready()
+    module.get_params()[0]["a_weight"][:] = 0
+    module.get_params()[0]["b_bias"] = nd.ones(2)
+    module.set_params(*module.get_params())
+    arrays = module._exec_group.execs[0].arg_dict
+    assert arrays["a_weight"].norm() == 0
+    assert arrays["b_bias"].asnumpy().tolist() == [1, 1]
+    module.get_params()[0]["a_weight"][:] = 7
+    module.forward_backward(next(batches()))
+    module.update()  # which overtakes that edit
+    assert_almost_equal(module.get_params()[0]["a_weight"], arrays["a_weight"])
+
+
+def test_input_gradients_come_in_the_order_of_a_batch():
+    module = mx.mod.Module(sym.var("u") - 2 * sym.var("i"), ["u", "i"], None)
+    module.bind([("i", (1,)), ("u", (1,))], inputs_need_grad=True)
+    module.init_params()
+    module.forward_backward(DataBatch([nd.ones(1), nd.ones(1)]))
+    assert [x.asscalar() for x in module.get_input_grads()] == [-2, 1]
+
+
+def test_a_shared_module_must_have_every_parameter():
+    larger = mx.mod.Module(sym.FullyConnected(hidden(), num_hidden=2, name="c"), label_names=None)
+    with pytest.raises(ValueError, match="lacks 'c_weight'"):
+        larger.bind([("data", (2, 4))], shared_module=ready())
+
+
+def test_a_checkpoint_that_fails_leaves_the_last_whole(tmp_path):
+    mx.model.save_checkpoint(prefix := str(tmp_path / "net"), 1, head(hidden()), START, {})
+    with pytest.raises(mx.MXNetError):
+        mx.model.save_checkpoint(prefix, 1, hidden(), {"a_weight": "no array"}, {})
+    symbol, params, _ = mx.model.load_checkpoint(prefix, 1)
+    assert symbol.name == "softmax"
+    assert_same_params(params, START)

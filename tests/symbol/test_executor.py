@@ -221,3 +221,27 @@ def test_loops_refuse_what_does_not_fit():
         sym.contrib.foreach(lambda row, state: (row, row), x, y)
     with pytest.raises(mx.MXNetError, match="1 and 2 results"):
         sym.contrib.cond(x, lambda: x, lambda: [x, y])
+
+
+@pytest.mark.parametrize(
+    "noisy",
+    [
+        lambda x: sym.Dropout(x, 0.5, mode="always"),
+        lambda x: x * sym.random.normal(shape=(5, 9)),
+        lambda x: sym.contrib.foreach(
+            lambda row, _: (row * sym.random.uniform(shape=9), []), x, []
+        )[0],
+    ],
+)
+def test_backward_after_prediction_sees_the_same_random_numbers(noisy):
+    executor = noisy(sym.var("x")).simple_bind(mx.cpu(), x=(5, 9))
+    factors = executor.forward(x=nd.ones((5, 9)))[0].asnumpy()
+    executor.backward(is_train=False)
+    np.testing.assert_allclose(executor.grad_dict["x"].asnumpy(), factors)
+
+
+def test_plain_prediction_records_nothing():
+    net = sym.Dropout(sym.BatchNorm(sym.FullyConnected(sym.var("x"), num_hidden=2)))
+    executor = sym.LeakyReLU(net, act_type="rrelu").simple_bind(mx.cpu(), x=(5, 9))
+    executor.forward()
+    assert not executor._was_recorded
