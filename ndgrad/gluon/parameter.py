@@ -17,7 +17,7 @@ from ndgrad.core.capture import traces, uncaptured
 from ndgrad.core.context import Context, as_context, current_context
 from ndgrad.core.dtypes import Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, call_site, naming, warn
-from ndgrad.core.numpy_mode import as_active, is_np_array
+from ndgrad.core.numpy_mode import as_active, is_np_array, is_np_shape
 from ndgrad.core.storage import STYPES
 from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore.store import summed
@@ -139,7 +139,12 @@ class Parameter:
 
     @property
     def shape(self) -> Shape | None:
-        """The shape so far. Setting it may fill in unknown sizes, but not change known ones."""
+        """The shape so far, with 0 for an unknown size, or -1 under `set_np`.
+
+        Setting it may fill in unknown sizes, but not change known ones.
+        """
+        if self._shape and 0 in self._shape and is_np_shape():
+            return tuple(size or -1 for size in self._shape)
         return self._shape
 
     @shape.setter
@@ -302,7 +307,7 @@ class Parameter:
         settings = getattr(init, "_kwargs", None)  # arrays would not belong in a graph's text
         is_plain = isinstance(settings, dict) and all(map(np.isscalar, settings.values()))
         init = init if isinstance(init, str) or is_plain else None
-        described = self.shape, self.lr_mult, self.wd_mult, self._dtype, init, self._stype
+        described = self._shape, self.lr_mult, self.wd_mult, self._dtype, init, self._stype
         variable = symbol.var(self.name, None, *described)
         return variable.as_np_ndarray() if is_np_array() else variable
 

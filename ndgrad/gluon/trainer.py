@@ -115,7 +115,7 @@ class Trainer:
         self._reduced: set[int] = set()  # the parameters whose summed gradients await an update
         check_shardable(self._optimizer, self._world, bool(self._table_params()))
         self._world.agree(
-            "\n".join(f"parameter {i} {p.shape} {p._dtype}" for i, p in enumerate(self._params))
+            "\n".join(f"parameter {i} {p._shape} {p._dtype}" for i, p in enumerate(self._params))
         )
         for index, param in enumerate(self._params):
             if param._world.size > self._world.size:
@@ -284,7 +284,7 @@ class Trainer:
 
     def _roster(self) -> Roster:
         numbers = {param: number for number, param in enumerate(self._params)}
-        slots = [Slot(numbers[p], self._keys.get(p, p.name), p.shape or ()) for p in self._given]
+        slots = [Slot(numbers[p], self._keys.get(p, p.name), p._shape or ()) for p in self._given]
         return Roster(slots, bool(self._keys))
 
     def save_states(self, fname: Path) -> None:

@@ -224,3 +224,14 @@ def test_losses_are_exported(name, array, tmp_path):
         wanted, (graph, _) = block(*inputs), block.export(str(tmp_path / "loss"))
         got = gluon.SymbolBlock.imports(graph, [f"data{i}" for i in range(len(inputs))])(*inputs)
     onp.testing.assert_allclose(got.asnumpy(), wanted.asnumpy(), 1e-5, 1e-6, strict=True)
+
+
+def test_an_unknown_size_is_shown_as_the_mode_marks_it():
+    layer = nn.Dense(3)
+    layer.initialize()
+    for is_numpy, shape in (False, (3, 0)), (True, (3, -1)):
+        with npx.np_shape(is_numpy):
+            assert layer.weight.shape == shape
+            assert not gluon.utils.shape_is_known(layer.weight.shape)
+    layer(np.ones((1, 2)))
+    assert layer.weight.shape == (3, 2)
