@@ -47,4 +47,4 @@ def summarize(model: Block, inputs: tuple[Any, ...]) -> str:
 
 
 def _count(params: Any) -> int:
-    return sum(math.prod(param.shape or (0,)) for param in params)
+    return sum(math.prod(param._shape or (0,)) for param in params)
