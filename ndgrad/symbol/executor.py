@@ -23,6 +23,7 @@ from ndgrad.graph.nodes import as_list
 from ndgrad.graph.rewrites import is_repeatable
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
+from ndgrad.operator.updates.backlog import lag_alike
 from ndgrad.symbol.running import monitor, placed, runner
 from ndgrad.symbol.structure import Structure
 
@@ -198,6 +199,7 @@ class Executor:
         """Prediction is recorded only if `backward` could not repeat it."""
         record = record or is_train or not self._is_repeatable
         self._results = []  # which frees the last pass before the next takes memory
+        lag_alike(self._inputs.values(), self._arrays.values())
         outer = mode.recording, mode.training
         self._was_recorded, self._was_training = record, is_train
         mode.recording, mode.training = record and bool(self._marked), is_train
