@@ -18,6 +18,7 @@ from ndgrad.core.critical import import_late
 from ndgrad.core.dtypes import as_dtype
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, UnsupportedError, naming
 from ndgrad.core.storage import check_stype
+from ndgrad.core.tape import mark_shared
 from ndgrad.ndarray.math_methods import MathMethods
 from ndgrad.ndarray.shape_methods import ShapeMethods
 from ndgrad.operator import conversion
@@ -100,6 +101,7 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
 
     def __dlpack__(self, **options: object) -> Any:
         announce_read()
+        mark_shared(self._version)
         # On its own card, whose stream is the one that the consumer must wait for.
         return self._ctx._backend.run(lambda xp: self._dense("DLPack").__dlpack__(**options))
 
