@@ -10,6 +10,7 @@ from ndgrad.core import canonical
 from ndgrad.core.backend import HOST
 from ndgrad.core.errors import naming
 from ndgrad.core.storage import Sparse
+from ndgrad.core.tape import mode
 from ndgrad.ndarray.ndarray import NDArray
 from ndgrad.operator.conversion import component
 from ndgrad.operator.indexing.taking import retain
@@ -47,6 +48,8 @@ class BaseSparseNDArray(NDArray):
     @property
     def nnz(self) -> int:
         """The number of stored entries, zeros among them included."""
+        if mode.capture is not None:  # `jit` checks the shapes that depend on data at each replay
+            return self._component("data").size
         return self._data.size
 
     @property

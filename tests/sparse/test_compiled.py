@@ -48,3 +48,19 @@ def test_results_are_the_eager_ones_and_unread_rows_still_wait(how):
     unread, got = trained(how)
     assert_allclose(got, trained("eager")[1], atol=1e-5)
     assert (unread == np.float32(0.1)).all()
+
+
+@pytest.mark.parametrize("stype", ["csr", "row_sparse"])
+def test_jit_never_takes_the_number_of_entries_for_granted(stype):
+    mean = mx.jit(lambda x: x.sum() / x.nnz)
+    for value in (1, 3):
+        assert mean(nd.array([[value, value], [0, 0]]).tostype(stype)).asscalar() == value
+    with pytest.raises(mx.MXNetError, match="depends on data"):
+        mean(nd.ones((2, 2)).tostype(stype))
+
+
+def test_layers_that_no_graph_can_hold_say_so():
+    ids = mx.sym.var("ids")
+    for layer, inputs in (nn.HashEmbedding(2), [ids]), (nn.EmbeddingBags([(3, 2)]), [ids, ids]):
+        with pytest.raises(mx.MXNetError, match="no form as a graph"):
+            layer(*inputs)

@@ -13,7 +13,9 @@ from ndgrad import ndarray as nd
 from ndgrad.core import canonical
 from ndgrad.core.backend import Buffer
 from ndgrad.core.capture import replayed
+from ndgrad.core.errors import UnsupportedError
 from ndgrad.core.errors import naming as reported_as
+from ndgrad.core.numpy_mode import as_active
 from ndgrad.gluon.block import Block
 from ndgrad.gluon.hashed_parameters import HashedKeys, HashedRows
 from ndgrad.gluon.nn.layer import Naming
@@ -24,6 +26,7 @@ from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import as_int, one_of
 from ndgrad.operator.segments.bags import pool_bags, table_bounds
 from ndgrad.operator.segments.reducing import MODES
+from ndgrad.symbol import Symbol
 
 __all__ = ["EmbeddingBags", "HashEmbedding"]
 
@@ -91,6 +94,7 @@ class EmbeddingBags(Block):
     def forward(
         self, ids: NDArray, offsets: NDArray, per_sample_weights: NDArray | None = None
     ) -> NDArray:
+        _refuse_symbol(self, ids)
         if self._sharded:
             tables = self._pull(ids, offsets)
         else:
@@ -177,10 +181,12 @@ class HashEmbedding(Block):
     @property
     def keys(self) -> NDArray:
         """The keys that have rows, in the order of `weight.data()`, whose other rows are spare."""
-        return nd.array(self.key_table.vocabulary.keys, self.weight.list_ctx()[0], np.int64)
+        keys = self.key_table.vocabulary.keys
+        return as_active(nd.array(keys, self.weight.list_ctx()[0], np.int64))
 
     @replayed
     def forward(self, keys: NDArray) -> NDArray:
+        _refuse_symbol(self, keys)
         with reported_as("HashEmbedding"):
             flat = _as_keys(keys)
         vocabulary, ctx = self.key_table.vocabulary, keys.context
@@ -200,6 +206,14 @@ class HashEmbedding(Block):
 
     def __repr__(self) -> str:
         return f"HashEmbedding({len(self.key_table.vocabulary)} keys -> {self.weight.width})"
+
+
+def _refuse_symbol(layer: Block, x: object) -> None:
+    if isinstance(x, Symbol):
+        raise UnsupportedError(
+            f"{type(layer).__name__} has no form as a graph. Keep it with save_parameters, and "
+            "export the layers after it"
+        )
 
 
 def _as_keys(keys: NDArray) -> Buffer:
