@@ -57,6 +57,13 @@ def _sized_by_data(kind: Any) -> type:
     return watched  # type: ignore[no-any-return]
 
 
+def _alias(array: Array) -> Array:
+    """Another array with the same memory and place on the tape."""
+    alias: Array = wrap(array._data, array._ctx, array._version, array)
+    alias._source = array._source
+    return alias
+
+
 def gradients_of(arrays: Sequence[Array]) -> list[Array]:
     """The gradient buffers, which a function can reach through its arguments."""
     return [x._source.grad for x in arrays if type(x._source) is Variable]
@@ -81,9 +88,7 @@ class Trace(Deferral):
     ) -> tuple[T, Program]:
         """The result, and the program. The function gets new arrays on its arguments' memory,
         which tell those from the same arrays where it holds them itself."""
-        aliases: list[Array] = [wrap(x._data, x._ctx, x._version, x) for x in arrays]
-        for alias, array in zip(aliases, arrays, strict=True):
-            alias._source = array._source
+        aliases = list(map(_alias, arrays))
         for array in (*aliases, *gradients_of(arrays)):
             self._new_slot(array)
         given, sources = iter(aliases), [x._source for x in arrays]
@@ -184,8 +189,12 @@ class Trace(Deferral):
             return super().call_back(function, args, options)
         self.flush()
         arguments, modes = self._outline((args, options)), (mode.recording, mode.training)
+        given: set[int] = set()
+        mapped(lambda x: given.add(id(x)), (args, options))
         with uncaptured():
             found: Any = program.called_back(function, args, options)
+            # What it hands back unchanged now, it may not at a replay.
+            found = mapped(lambda x: _alias(x) if id(x) in given else x, found)
         reads, results = program.numbers_in(arguments), self._new_slots(found)
         self.steps.append(program.Callback(function, arguments, reads, results, modes))
         return found  # type: ignore[no-any-return]
