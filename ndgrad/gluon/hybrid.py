@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
+from numpy.typing import DTypeLike
+
 from ndgrad import autograd
 from ndgrad import ndarray as nd
 from ndgrad.core.array import Pending
@@ -140,6 +142,11 @@ class HybridBlock(Block):
         self._hybridized = Hybridized() if active else None
         self._clear_cached_op()
         super().hybridize(active, **kwargs)
+
+    def cast(self, dtype: DTypeLike) -> None:
+        super().cast(dtype)
+        self._example = self._example and self._example.without_dtypes()
+        self._clear_cached_op()
 
     def _clear_cached_op(self) -> None:
         """Libraries call this after a change to the block. Its next call is then noted anew."""

@@ -78,6 +78,14 @@ class Example(NamedTuple):
         described = None if autograd.is_training() else list(map(_described, results))
         return cls(list(map(_described, values)), flatten(args)[1], keywords, out_format, described)
 
+    def without_dtypes(self) -> Example:
+        """The call with its inputs' dtypes left to inference."""
+        values = [
+            _Input(x.known._replace(dtype=None), x.is_numpy) if isinstance(x, _Input) else x
+            for x in self.values
+        ]
+        return self._replace(values=values)
+
 
 _ONE_INPUT = Example([_Input(Known())], [0], {})
 
@@ -120,6 +128,8 @@ def trace(block: HybridBlock, example: Example) -> Trace:
         elif isinstance(value, _Other):
             raise TypeError(f"a graph cannot take an argument of type {value.kind}")
         values.append(value)
+    if taken := given.keys() & block.collect_params().keys():
+        raise ValueError(f"a parameter has the name of the input {min(taken)!r}; give it a prefix")
     args, keywords = regroup(values, [example.in_format, list(example.keywords.values())])
     with NameManager():
         result = block.forward(*args, **dict(zip(example.keywords, keywords, strict=True)))

@@ -20,12 +20,11 @@ from ndgrad.symbol import restrictions  # noqa: F401  # which adds to the rules
 from ndgrad.symbol.equivalents import EQUIVALENTS, Operand
 
 
-def _larger_batch(known: Known) -> Known:
-    return (
-        known._replace(shape=(2, *known.shape[1:]))
-        if known.shape and known.shape[0] == 1
-        else known
-    )
+def _larger_batch(known: Known, axis: int) -> Known:
+    shape = known.shape or ()
+    if shape[axis : axis + 1] != (1,):
+        return known
+    return known._replace(shape=(*shape[:axis], 2, *shape[axis + 1 :]))
 
 
 def _with_broadcasting(graph: Graph, given: Mapping[str, Known]) -> tuple[Graph, dict[Edge, Known]]:
@@ -36,9 +35,10 @@ def _with_broadcasting(graph: Graph, given: Mapping[str, Known]) -> tuple[Graph,
     twins: dict[Node, Node] = {}
     loose = graph.rewritten(lambda old, node: twins.setdefault(old, broadcasting(node)).outputs)
     trials = [infer(loose, given)]
-    if (larger := {name: _larger_batch(known) for name, known in given.items()}) != given:
-        with contextlib.suppress(ValueError):  # an axis of size 1 need not be the batch
-            trials.append(infer(loose, larger))
+    for axis in (0, 1):  # where a batch lies, in the usual layouts
+        if (larger := {name: _larger_batch(x, axis) for name, x in given.items()}) != given:
+            with contextlib.suppress(ValueError):  # an axis of size 1 need not be the batch
+                trials.append(infer(loose, larger))
     known: dict[Edge, Known] = {}
     after_open: set[Node] = set()
 

@@ -157,3 +157,37 @@ def test_save_load_and_infer_type(tmp_path):
         nn.Conv1D(2, 1).load(str(tmp_path / "net"))
     other.infer_type(noise(1, 3).astype("float64"))
     assert other.bias.dtype == np.float64
+
+
+class Shifted(gluon.HybridBlock):
+    def __init__(self, name, shape):
+        super().__init__(prefix="")
+        self.shift = self.params.get(name, shape=shape, init="ones")
+
+    def hybrid_forward(self, F, x, shift):
+        return x - shift
+
+
+def test_a_parameter_with_the_name_of_an_input_is_refused(tmp_path):
+    (net := Shifted("data", (2,))).initialize()
+    net(noise(2))
+    with pytest.raises(ValueError, match="name of the input 'data'"):
+        net.export(str(tmp_path / "net"))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_time_major_model_takes_any_batch_size(tmp_path):
+    (net := Shifted("positions", (3, 1, 2))).initialize()
+    net(noise(3, 1, 2))
+    assert_almost_equal(again(net, tmp_path)(noise(3, 4, 2)), net(noise(3, 4, 2)))
+
+
+@pytest.mark.parametrize("is_called_again", [False, True])
+def test_a_model_is_exported_after_a_cast(tmp_path, is_called_again):
+    (net := nn.Dense(2)).initialize()
+    net(noise(1, 3))
+    net.cast("float64")
+    x = noise(4, 3).astype("float64")
+    if is_called_again:
+        net(x)
+    assert_almost_equal(again(net, tmp_path)(x), net(x))
