@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -140,12 +141,14 @@ class SymbolBlock(HybridBlock):
         yield from super()._namings(saved)
         yield self._short_names()
 
+    @functools.cached_property
+    def _norm_variables(self) -> set[str]:
+        norms = (x for x in self._symbol._graph.nodes if BATCH_NORM.fullmatch(x.op_name))
+        return {source.name for node in norms for source, _ in node.inputs[1:]}
+
     def _dtype_for(self, param: Parameter, dtype: DTypeLike) -> DTypeLike:
-        if as_dtype(dtype) == FLOAT16:  # too narrow for BatchNorm's variables
-            norms = (x for x in self._symbol._graph.nodes if BATCH_NORM.fullmatch(x.op_name))
-            if any(source.name == param.name for node in norms for source, _ in node.inputs[1:]):
-                return FLOAT32
-        return dtype
+        is_too_narrow = as_dtype(dtype) == FLOAT16 and param.name in self._norm_variables
+        return FLOAT32 if is_too_narrow else dtype
 
     def reset_ctx(self, ctx: Contexts) -> None:
         """Move the parameters to other devices."""
@@ -153,13 +156,15 @@ class SymbolBlock(HybridBlock):
 
     def _by_name(self, args: Sequence[Any]) -> dict[str, Any]:
         values, _ = flatten_outputs(args)
+        if len(values) < len(args) == len(self._input_names):  # prediction takes None for a label
+            values = list(args)
         if len(values) != len(self._input_names):
             raise InvalidTypeError(f"SymbolBlock: got {len(values)} inputs for {self._input_names}")
         return dict(zip(self._input_names, values, strict=True))
 
     def infer_shape(self, *args: object) -> None:
         """Settle deferred shapes for these inputs."""
-        given = {name: known_of(x) for name, x in self._by_name(args).items()}
+        given = {name: known_of(x) for name, x in self._by_name(args).items() if x is not None}
         tracing.settle(self._symbol._graph, given, self._reg_params)
 
     def _on_symbols(self, inputs: Mapping[str, Symbol]) -> Symbol:
@@ -181,7 +186,7 @@ class SymbolBlock(HybridBlock):
         inputs, layout = self._by_name(args), self._out_format or 0
         if (ctx := context_of(args)) is None and tracing.is_symbolic(args, {}):
             return regroup(self._on_symbols(inputs), layout)
-        if not all(isinstance(x, NDArray) for x in inputs.values()):
+        if not all(isinstance(x, NDArray | None) for x in inputs.values()):
             raise InvalidTypeError("SymbolBlock: its inputs must be all NDArrays or all symbols")
         params, whole = self._reg_params, self._symbol._graph
         if any(p._deferred is not None and not p._shape_is_known() for p in params.values()):

@@ -183,3 +183,12 @@ def test_inside_a_model_its_parameters_have_mxnets_short_names(tmp_path):
         net = model("b")
         net.load_parameters(tmp_path / "saved")
         assert net(mx.nd.ones((1, 2))).asscalar() == 3
+
+
+def test_prediction_takes_none_for_a_label():
+    x, label = mx.sym.var("x"), mx.sym.var("label")
+    scores = mx.sym.FullyConnected(x, num_hidden=2)
+    net = gluon.SymbolBlock(mx.sym.SoftmaxOutput(scores, label), [x, label])
+    net.initialize(mx.init.One())
+    for _ in range(2):
+        assert net(nd.ones((1, 3)), None).asnumpy().tolist() == [[0.5, 0.5]]
