@@ -1,6 +1,10 @@
 """The helpers for users' tests."""
 
+import bz2
 import os
+import shutil
+import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -133,3 +137,90 @@ def test_small_helpers():
     with test_utils.environment("NDGRAD_TEST_VALUE", "1"):
         assert os.environ["NDGRAD_TEST_VALUE"] == "1"
     assert "NDGRAD_TEST_VALUE" not in os.environ
+
+
+def test_head_gradients_go_by_name_and_each_expected_output_is_checked():
+    x = sym.var("x")
+    both = sym.Group([sym.identity(x, name="a"), sym.negative(x, name="b")])
+    test_utils.check_symbolic_backward(both, [[1]], {"b_output": [1], "a_output": [5]}, [[4]])
+    with pytest.raises(AssertionError, match="2 outputs were expected"):
+        test_utils.check_symbolic_forward(x * 2, [[1]], [[2], [3]])
+
+
+def test_small_helpers_for_symbols():
+    x, point = sym.var("x"), np.array([1.0, -2.0])
+    assert test_utils.simple_forward(x * x, x=point).tolist() == [1, 4]
+    executor = (x * x).simple_bind(mx.cpu(), x=(2,), type_dict={"x": "float64"})
+    np.testing.assert_allclose(test_utils.numeric_grad(executor, {"x": point})["x"], [2, -4])
+    assert test_utils.same_symbol_structure(x.exp(), sym.var("y").exp())
+    assert not test_utils.same_symbol_structure(x.exp(), x.log())
+    assert test_utils.check_speed(x * x, N=1, x=(2,)) > 0
+    with pytest.raises(ValueError, match="typ must be"):
+        test_utils.check_speed(x * x, typ="backward", x=(2,))
+
+
+def test_tolerances_follow_the_narrower_dtype():
+    half, double = np.ones(1, "float16"), np.ones(1)
+    assert test_utils.get_tols(half, double, None, None) == (1e-2, 1e-1)
+    assert test_utils.get_tols(double, double, 0.5, {double.dtype: 2}) == (0.5, 2)
+    assert (test_utils.get_rtol(None, "int32"), test_utils.get_atol(0.5)) == (0, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("check", "first", "alike", "unlike"),
+    [
+        ("assert_almost_equal_ignore_nan", [1, np.nan], [1, 2], [2, 2]),
+        ("checkShapes", nd.ones(2), nd.zeros(2), nd.ones((2, 1))),
+        ("compare_ndarray_tuple", (None, (nd.ones(1),)), (3, ([1],)), (3, ([2],))),
+    ],
+)
+def test_a_check_passes_and_fails(check, first, alike, unlike):
+    getattr(test_utils, check)(first, alike)
+    with pytest.raises(AssertionError):
+        getattr(test_utils, check)(first, unlike)
+
+
+def test_special_arrays():
+    rows = test_utils.create_sparse_array(
+        (4, 2), "row_sparse", 3, [2, 0], modifier_func=np.negative
+    )
+    assert rows.asnumpy()[:, 0].tolist() == [-3, 0, -3, 0]
+    assert test_utils.create_sparse_array_zd((4, 2), "csr", 0).data.size == 0
+    assert test_utils.create_2d_tensor(2, 3).asnumpy().tolist() == [[0, 0, 0], [1, 1, 1]]
+    assert test_utils.same(test_utils.get_identity_mat_batch(2), [np.eye(2)] * 2)
+    assert test_utils.assign_each([1, 4], np.sqrt).tolist() == [1, 2]
+    assert test_utils.assign_each2([1, 4], [2, 3], max).tolist() == [2, 4]
+    assert sorted(test_utils.random_sample("abc", 3)) == ["a", "b", "c"]
+    assert {test_utils.rand_shape_3d(1, 2, 1) for _ in range(60)} == {(1, 1, 1), (1, 2, 1)}
+    basis = test_utils.new_orthonormal_matrix_2d(3)
+    np.testing.assert_allclose(basis @ basis.T, np.eye(3), atol=1e-12)
+    assert np.isrealobj(np.linalg.eigvals(test_utils.new_matrix_with_real_eigvals_2d(4)))
+    stack = test_utils.new_sym_matrix_with_real_eigvals_nd((2, 3, 3))
+    assert test_utils.same(stack, stack.swapaxes(1, 2))
+
+
+def test_retry_and_discard_stderr(capsys):
+    tries = []
+
+    def third_time():
+        tries.append(print("noise", file=sys.stderr))
+        assert len(tries) % 3 == 0
+
+    with test_utils.discard_stderr():
+        test_utils.retry(3)(third_time)()
+        with pytest.raises(AssertionError):
+            test_utils.retry(2)(third_time)()
+    assert (len(tries), capsys.readouterr().err) == (5, "")
+
+
+def test_archives_are_fetched_once_and_unpacked(tmp_path, monkeypatch):
+    (tmp_path / "a.bz2").write_bytes(bz2.compress(b"first"))
+    with zipfile.ZipFile(tmp_path / "b.zip", "w") as archive:
+        archive.writestr("b", "second")
+    (folder := tmp_path / "data").mkdir()
+    monkeypatch.setattr(mx.gluon.utils, "download", lambda url, to, *_, **__: shutil.move(url, to))
+    for _ in range(2):
+        test_utils.get_bz2_data(str(folder), "a", str(tmp_path / "a.bz2"), "a.bz2")
+        test_utils.get_zip_data(str(folder), str(tmp_path / "b.zip"), "b.zip")
+    assert sorted(os.listdir(folder)) == ["a", "b", "b.zip"]
+    assert [(folder / name).read_text() for name in "ab"] == ["first", "second"]

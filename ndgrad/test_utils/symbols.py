@@ -94,6 +94,8 @@ def check_symbolic_forward(
     """Assert that the outputs in prediction are those `expected`, and give them."""
     outputs, names = _bound(sym, location, aux_states, ctx, dtype).forward(), sym.list_outputs()
     wanted = [expected[name] for name in names] if isinstance(expected, Mapping) else expected
+    if len(wanted) > len(outputs):
+        raise AssertionError(f"{len(wanted)} outputs were expected, but there are {names}")
     for name, output, values in zip(names, outputs, wanted, strict=False):
         assert_almost_equal(output, values, rtol, atol, (name, "what was expected"), equal_nan)
     return outputs
@@ -121,12 +123,9 @@ def check_symbolic_backward(
     gradients = {name: executor._gradients[name] for name in wanted}
     before = {name: gradient.asnumpy() for name, gradient in gradients.items()}
     outputs = executor.forward(is_train=True)
-    seeds = (
-        _named(out_grads, sym.list_outputs()).values()
-        if isinstance(out_grads, Mapping)
-        else out_grads
-    )
-    pairs = zip(() if seeds is None else seeds, outputs, strict=False)
+    if isinstance(out_grads, Mapping):
+        out_grads = [out_grads[name] for name in sym.list_outputs()]
+    pairs = zip(() if out_grads is None else out_grads, outputs, strict=False)
     executor.backward(
         [
             x if isinstance(x, NDArray) else nd.array(x, y.context, y.dtype).reshape(y.shape)
