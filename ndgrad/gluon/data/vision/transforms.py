@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 
 from ndgrad import ndarray as nd
 from ndgrad.core.backend import HOST
+from ndgrad.core.capture import replayed
 from ndgrad.core.errors import InvalidValueError, naming
 from ndgrad.gluon.block import Block
 from ndgrad.gluon.hybrid import HybridBlock
@@ -49,6 +50,7 @@ class RandomApply(Compose):
         super().__init__([transforms] if callable(transforms) else transforms)
         self.p = p
 
+    @replayed
     def forward(self, x: Any, *args: Any) -> Any:
         if HOST.generator.random() < self.p:
             return super().forward(x, *args)
@@ -167,6 +169,7 @@ class RandomResizedCrop(CenterCrop):
         super().__init__(size, interpolation)
         self._scale, self._ratio = scale, ratio
 
+    @replayed
     def forward(self, x: NDArray) -> NDArray:
         def randint(low: int, high: int) -> int:
             return int(HOST.generator.integers(low, high + 1))
@@ -210,6 +213,7 @@ class RandomRotation(Block):
             rotate_with_proba,
         )
 
+    @replayed
     def forward(self, x: NDArray) -> NDArray:
         if HOST.generator.random() >= self._chance:
             return x
