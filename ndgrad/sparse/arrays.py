@@ -49,7 +49,7 @@ class BaseSparseNDArray(NDArray):
     def nnz(self) -> int:
         """The number of stored entries, zeros among them included."""
         if mode.capture is not None:  # `jit` checks the shapes that depend on data at each replay
-            return self._component("data").size
+            return stored_entries(self.detach()).size
         return self._data.size
 
     @property
