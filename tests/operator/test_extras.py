@@ -71,3 +71,14 @@ def test_op_and_internal_split_the_registry():
     assert not hasattr(nd.op, "_plus") and not hasattr(nd._internal, "Crop")
     with pytest.raises(mx.MXNetError, match="CSR"):
         nd._internal._contrib_getnnz(nd.ones((2, 2)))
+
+
+def test_square_sums_gradient_has_only_the_rows_that_a_batch_reached(device):
+    table = nd.arange(1, 9).reshape(4, 2).tostype("row_sparse")
+    table.attach_grad(stype="row_sparse")
+    batch = nd.array([[0, 3, 0, 0]]).tostype("csr")
+    with autograd.record():
+        y = nd.dot(batch, nd._internal._square_sum(table, axis=1, keepdims=True))
+    y.backward()
+    assert table.grad.indices.asnumpy().tolist() == [1]
+    assert table.grad.data.asnumpy().tolist() == [[18, 24]]

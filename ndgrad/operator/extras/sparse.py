@@ -72,9 +72,9 @@ def _backward_sparse(xp: Xp, wrt: Wrt, dy: Storage, x: Sparse, axis: Axes, shape
         and isinstance(x, RowSparse)
         and each_row_gives_a_row(x, axis, shape)
     ):
-        heads = dy.take(xp, x.indices)
-    else:
-        heads = values_at(xp, to_dense(xp, dy).reshape(reduced_shape(x.shape, axis)), x)
+        # Only the rows that a batch reached, so that a lazy update leaves the others alone.
+        return RowSparse(x.take(xp, dy.indices) * (2 * dy.data), dy.indices, x.shape)
+    heads = values_at(xp, to_dense(xp, dy).reshape(reduced_shape(x.shape, axis)), x)
     return x.with_data(x.data * (2 * heads))
 
 
