@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,13 +14,19 @@ from ndgrad.graph.interpreter import Watcher
 from ndgrad.graph.rewrites import Run, for_any_shapes
 from ndgrad.operator.conversion import on_device
 
+# Compiling takes about as long as 64 plain passes, so a large graph first shows that it is reused.
+_NODES_A_WAIT, _LONGEST_WAIT = 500, 64
+
 
 def runner(graph: Graph, watcher: Watcher | None = None) -> Run:
     """The graph as a function from the arrays of its variables to the list of its outputs."""
     if watcher is not None:
         return for_any_shapes(graph, lambda x: functools.partial(Interpreter(x), watcher=watcher))
     fuser, interpret = Fuser(), for_any_shapes(graph, Interpreter)
-    return lambda arrays: fuser.replay(interpret, arrays)
+    calls, waits = itertools.count(), min(len(graph.nodes) // _NODES_A_WAIT, _LONGEST_WAIT)
+    return lambda arrays: (
+        interpret(arrays) if next(calls) < waits else fuser.replay(interpret, arrays)
+    )
 
 
 def monitor(callback: Callable[[str, str, Any], object], inputs_too: bool) -> Watcher:

@@ -126,3 +126,16 @@ def test_a_small_file_cannot_ask_for_an_endless_initializer(depth, layers):
     module.bind([("x", (12,))])
     with pytest.raises(ValueError, match=r"cannot be a FusedRNN|fit no gru"):
         module.init_params()
+
+
+def test_a_large_graph_is_compiled_only_once_it_is_reused():
+    y = sym.var("x")
+    for _ in range(500):
+        y = y + 1
+    executor, routes = y.simple_bind(mx.cpu(), "null", x=(2,)), []
+    for _ in range(2):
+        with mx.profiler.profile() as profile:
+            assert executor.forward()[0].asnumpy().tolist() == [500, 500]
+        routes.append(sum(row.calls for row in profile.rows() if "plus" in row.operator))
+    assert routes[0] == 500
+    assert routes[1] < 500
