@@ -20,12 +20,17 @@ from ndgrad.module.checkpoints import read_params, write_params
 from ndgrad.module.interface import (
     DEFAULT_INITIALIZER,
     DEFAULT_OPTIONS,
+    Callbacks,
     Given,
     Init,
     Interface,
+    Options,
     RowIds,
+    Store,
 )
+from ndgrad.monitor import Monitor
 from ndgrad.ndarray import NDArray
+from ndgrad.optimizer import Optimizer
 
 
 class BatchEndParam(NamedTuple):
@@ -37,7 +42,7 @@ class BatchEndParam(NamedTuple):
     locals: dict[str, Any] | None
 
 
-def _notify(callbacks: Any, *args: object) -> None:
+def _notify(callbacks: Callbacks, *args: object) -> None:
     for callback in () if callbacks is None else as_list(callbacks):
         callback(*args)
 
@@ -92,8 +97,8 @@ class BaseModule(Interface):
         eval_data: Any,
         eval_metric: Any,
         num_batch: int | None = None,
-        batch_end_callback: Any = None,
-        score_end_callback: Any = None,
+        batch_end_callback: Callbacks = None,
+        score_end_callback: Callbacks = None,
         reset: bool = True,
         epoch: int = 0,
         sparse_row_id_fn: RowIds = None,
@@ -151,13 +156,13 @@ class BaseModule(Interface):
         train_data: Any,
         eval_data: Any = None,
         eval_metric: Any = "acc",
-        epoch_end_callback: Any = None,
-        batch_end_callback: Any = None,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = DEFAULT_OPTIONS,
-        eval_end_callback: Any = None,
-        eval_batch_end_callback: Any = None,
+        epoch_end_callback: Callbacks = None,
+        batch_end_callback: Callbacks = None,
+        kvstore: Store = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Options = DEFAULT_OPTIONS,
+        eval_end_callback: Callbacks = None,
+        eval_batch_end_callback: Callbacks = None,
         initializer: Init = DEFAULT_INITIALIZER,
         arg_params: Given = None,
         aux_params: Given = None,
@@ -167,7 +172,7 @@ class BaseModule(Interface):
         begin_epoch: int = 0,
         num_epoch: int | None = None,
         validation_metric: Any = None,
-        monitor: Any = None,
+        monitor: Monitor | None = None,
         sparse_row_id_fn: RowIds = None,
     ) -> None:
         """Bind, initialize, and train from `begin_epoch` up to `num_epoch`, logging the metrics.

@@ -15,8 +15,9 @@ from ndgrad.io import DataDesc
 from ndgrad.module.base_module import BaseModule
 from ndgrad.module.checkpoints import Params
 from ndgrad.module.executor_group import DataParallelExecutorGroup as Group
-from ndgrad.module.interface import Descs
+from ndgrad.module.interface import Descs, Groups, Log
 from ndgrad.module.updating import Updating
+from ndgrad.monitor import Monitor
 from ndgrad.symbol import Symbol
 
 _MOST_SHAPES = 16  # for which a module keeps executors
@@ -38,7 +39,7 @@ def _with_shapes(descs: Sequence[DataDesc], arrays: Sequence[Any]) -> list[DataD
     return [DataDesc(desc.name, x.shape, desc.dtype, desc.layout) for desc, x in pairs]
 
 
-def _for_each_device(group2ctxs: Any, count: int) -> list[Mapping[str, Context] | None]:
+def _for_each_device(group2ctxs: Groups, count: int) -> list[Mapping[str, Context] | None]:
     if not isinstance(group2ctxs, Mapping):
         return [None] * count if group2ctxs is None else list(group2ctxs)
     lists = {key: as_list(each) for key, each in group2ctxs.items()}
@@ -59,12 +60,12 @@ class Bindings(BaseModule):
         symbol: Symbol,
         data_names: Sequence[str] | None = ("data",),
         label_names: Sequence[str] | None = ("softmax_label",),
-        logger: Any = logging,
+        logger: Log = logging,
         context: Context | Sequence[Context] = CPU,
         work_load_list: Sequence[float] | None = None,
         fixed_param_names: Sequence[str] | None = None,
         state_names: Sequence[str] | None = None,
-        group2ctxs: Any = None,
+        group2ctxs: Groups = None,
         compression_params: object = None,
     ) -> None:
         super().__init__(logger)
@@ -93,7 +94,7 @@ class Bindings(BaseModule):
         self._synced: dict[str, list[tuple[int, int]]] = {}  # see `Module._stamps`
         self._updating: Updating | None = None
         self._preload_opt_states: Path | None = None
-        self._monitors: list[Any] = []
+        self._monitors: list[Monitor] = []
 
     @property
     def data_names(self) -> list[str]:

@@ -13,9 +13,20 @@ from ndgrad.io import DataBatch
 from ndgrad.module import checkpoints
 from ndgrad.module.base_module import BaseModule
 from ndgrad.module.checkpoints import Params
-from ndgrad.module.interface import DEFAULT_OPTIONS, Descs, Given, RowIds
+from ndgrad.module.interface import (
+    DEFAULT_OPTIONS,
+    Descs,
+    Given,
+    Groups,
+    Log,
+    Options,
+    RowIds,
+    Store,
+)
 from ndgrad.module.module import Module
+from ndgrad.monitor import Monitor
 from ndgrad.name import NameManager
+from ndgrad.optimizer import Optimizer
 from ndgrad.symbol import Symbol
 from ndgrad.symbol.executor import Requests
 
@@ -46,12 +57,12 @@ class BucketingModule(BaseModule):
         self,
         sym_gen: Generator,
         default_bucket_key: Hashable = None,
-        logger: Any = logging,
+        logger: Log = logging,
         context: Context | Sequence[Context] = CPU,
         work_load_list: Sequence[float] | None = None,
         fixed_param_names: Sequence[str] | None = None,
         state_names: Sequence[str] | None = None,
-        group2ctxs: Any = None,
+        group2ctxs: Groups = None,
         compression_params: object = None,
     ) -> None:
         super().__init__(logger)
@@ -131,9 +142,9 @@ class BucketingModule(BaseModule):
 
     def init_optimizer(
         self,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = DEFAULT_OPTIONS,
+        kvstore: Store = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Options = DEFAULT_OPTIONS,
         force_init: bool = False,
     ) -> None:
         self._default.init_optimizer(kvstore, optimizer, optimizer_params, force_init)
@@ -149,7 +160,7 @@ class BucketingModule(BaseModule):
         self.switch_bucket(key, data_batch.provide_data or (), data_batch.provide_label)
         self._curr_module.forward(data_batch, is_train)
 
-    def install_monitor(self, mon: Any) -> None:
+    def install_monitor(self, mon: Monitor) -> None:
         for module in self._buckets.values():
             module.install_monitor(mon)
 

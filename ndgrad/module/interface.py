@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import ModuleType
 from typing import Any, TypeAlias
 
+from ndgrad.core.context import Context
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import MXNetError, UnsupportedError
 from ndgrad.initializer import Uniform
 from ndgrad.io import DataBatch, DataDesc
+from ndgrad.kvstore import KVStoreBase
 from ndgrad.metric import EvalMetric
 from ndgrad.module.checkpoints import Params
+from ndgrad.monitor import Monitor
 from ndgrad.ndarray import NDArray
+from ndgrad.optimizer import Optimizer
 from ndgrad.symbol import Symbol
 from ndgrad.symbol.executor import Requests
 
@@ -20,6 +25,14 @@ Descs: TypeAlias = Sequence[DataDesc | tuple[str, Shape]]
 RowIds: TypeAlias = Callable[[DataBatch], Mapping[str, NDArray]] | None
 Given: TypeAlias = Mapping[str, NDArray] | None
 Init: TypeAlias = Callable[..., object] | None
+Callbacks: TypeAlias = Callable[..., object] | Sequence[Callable[..., object]] | None
+Groups: TypeAlias = (
+    Mapping[str, Context | Sequence[Context]] | Sequence[Mapping[str, Context] | None] | None
+)
+HeadGradients: TypeAlias = NDArray | Sequence[NDArray] | None
+Log: TypeAlias = logging.Logger | ModuleType  # or `logging` itself
+Options: TypeAlias = Mapping[str, object] | Iterable[tuple[str, object]] | None
+Store: TypeAlias = str | KVStoreBase | None
 
 DEFAULT_INITIALIZER = Uniform(0.01)
 DEFAULT_OPTIONS = (("learning_rate", 0.01),)
@@ -32,7 +45,7 @@ _STAGES = {
 
 
 class Interface:
-    def __init__(self, logger: Any = logging) -> None:
+    def __init__(self, logger: Log = logging) -> None:
         self.logger = logger
         self.binded = self.params_initialized = self.optimizer_initialized = False
         self.for_training = self.inputs_need_grad = False
@@ -123,9 +136,9 @@ class Interface:
 
     def init_optimizer(
         self,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = DEFAULT_OPTIONS,
+        kvstore: Store = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Options = DEFAULT_OPTIONS,
         force_init: bool = False,
     ) -> None:
         """Choose how gradients are summed and applied.
@@ -144,7 +157,7 @@ class Interface:
         """
         raise self._lacks("forward")
 
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: HeadGradients = None) -> None:
         """Compute the gradients, from those of the outputs if they are not losses."""
         raise self._lacks("backward")
 
@@ -175,6 +188,6 @@ class Interface:
         """Count the last outputs against `labels`, which if `pre_sliced` are listed by device."""
         raise self._lacks("update_metric")
 
-    def install_monitor(self, mon: Any) -> None:
+    def install_monitor(self, mon: Monitor) -> None:
         """Let a `Monitor` see the results inside it."""
         raise self._lacks("install_monitor")

@@ -17,9 +17,21 @@ from ndgrad.metric import EvalMetric
 from ndgrad.module import checkpoints
 from ndgrad.module.bindings import Bindings, described
 from ndgrad.module.checkpoints import Params
-from ndgrad.module.interface import DEFAULT_INITIALIZER, DEFAULT_OPTIONS, Descs, Given, Init, RowIds
+from ndgrad.module.interface import (
+    DEFAULT_INITIALIZER,
+    DEFAULT_OPTIONS,
+    Descs,
+    Given,
+    HeadGradients,
+    Init,
+    Options,
+    RowIds,
+    Store,
+)
 from ndgrad.module.updating import Updating
+from ndgrad.monitor import Monitor
 from ndgrad.ndarray import NDArray
+from ndgrad.optimizer import Optimizer
 from ndgrad.symbol.executor import Requests, requests_by_name, stamp, zeros
 
 
@@ -223,9 +235,9 @@ class Module(Bindings):
 
     def init_optimizer(
         self,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = DEFAULT_OPTIONS,
+        kvstore: Store = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Options = DEFAULT_OPTIONS,
         force_init: bool = False,
     ) -> None:
         self._require("init_optimizer")
@@ -282,7 +294,7 @@ class Module(Bindings):
             group.load(names, [*data, *labels])
         group.forward(self.for_training if is_train is None else bool(is_train))
 
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: HeadGradients = None) -> None:
         if not self.for_training:
             raise MXNetError("Module.backward: bind it with for_training=True")
         self._exec_group.backward(out_grads)
@@ -336,7 +348,7 @@ class Module(Bindings):
             dict(zip(self._output_names, self.get_outputs(), strict=True)),
         )
 
-    def install_monitor(self, mon: Any) -> None:
+    def install_monitor(self, mon: Monitor) -> None:
         self._require("install_monitor", "binded")
         self._monitors.append(mon)
         for group in self._groups.values():

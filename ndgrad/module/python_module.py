@@ -12,7 +12,7 @@ from ndgrad.io import DataBatch
 from ndgrad.metric import EvalMetric
 from ndgrad.module.base_module import BaseModule
 from ndgrad.module.checkpoints import Params
-from ndgrad.module.interface import Descs
+from ndgrad.module.interface import Descs, HeadGradients, Log
 from ndgrad.ndarray import NDArray
 from ndgrad.symbol.executor import Requests
 
@@ -25,7 +25,7 @@ class PythonModule(BaseModule):
         data_names: Sequence[str],
         label_names: Sequence[str] | None,
         output_names: Sequence[str],
-        logger: Any = logging,
+        logger: Log = logging,
     ) -> None:
         super().__init__(logger)
         self._data_names, self._output_names = list(data_names), list(output_names)
@@ -113,7 +113,7 @@ class PythonLossModule(PythonModule):
         name: str = "pyloss",
         data_names: Sequence[str] = ("data",),
         label_names: Sequence[str] = ("softmax_label",),
-        logger: Any = logging,
+        logger: Log = logging,
         grad_func: Callable[[NDArray, NDArray], Any] | None = None,
     ) -> None:
         if len(data_names) != 1 or len(label_names) != 1:
@@ -129,7 +129,7 @@ class PythonLossModule(PythonModule):
         if self.for_training if is_train is None else is_train:
             self._labels = data_batch.label[0]
 
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: HeadGradients = None) -> None:
         if out_grads is not None:
             raise InvalidValueError("PythonLossModule.backward: a loss takes no out_grads")
         self._backward_impl()

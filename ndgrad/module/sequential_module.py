@@ -12,7 +12,20 @@ from ndgrad.io import DataBatch
 from ndgrad.metric import EvalMetric
 from ndgrad.module.base_module import BaseModule
 from ndgrad.module.checkpoints import Params
-from ndgrad.module.interface import DEFAULT_INITIALIZER, DEFAULT_OPTIONS, Descs, Given, Init, RowIds
+from ndgrad.module.interface import (
+    DEFAULT_INITIALIZER,
+    DEFAULT_OPTIONS,
+    Descs,
+    Given,
+    HeadGradients,
+    Init,
+    Log,
+    Options,
+    RowIds,
+    Store,
+)
+from ndgrad.monitor import Monitor
+from ndgrad.optimizer import Optimizer
 from ndgrad.symbol.executor import Requests
 
 
@@ -21,7 +34,7 @@ class SequentialModule(BaseModule):
 
     META_TAKE_LABELS, META_AUTO_WIRING = "take_labels", "auto_wiring"
 
-    def __init__(self, logger: Any = logging) -> None:
+    def __init__(self, logger: Log = logging) -> None:
         super().__init__(logger)
         self._modules: list[BaseModule] = []
         self._labelled: list[BaseModule] = []
@@ -107,9 +120,9 @@ class SequentialModule(BaseModule):
 
     def init_optimizer(
         self,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = DEFAULT_OPTIONS,
+        kvstore: Store = "local",
+        optimizer: str | Optimizer = "sgd",
+        optimizer_params: Options = DEFAULT_OPTIONS,
         force_init: bool = False,
     ) -> None:
         for module in self._modules:
@@ -127,7 +140,7 @@ class SequentialModule(BaseModule):
             if module is not self._modules[-1]:
                 batch.data = module.get_outputs()
 
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: HeadGradients = None) -> None:
         for module in reversed(self._modules):
             module.backward(out_grads=out_grads)
             if module is not self._modules[0]:
@@ -149,6 +162,6 @@ class SequentialModule(BaseModule):
         for module in self._labelled:
             module.update_metric(eval_metric, labels, pre_sliced)
 
-    def install_monitor(self, mon: Any) -> None:
+    def install_monitor(self, mon: Monitor) -> None:
         for module in self._modules:
             module.install_monitor(mon)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import cast
 
 from ndgrad import kvstore as kv
 from ndgrad import ndarray as nd
@@ -14,12 +14,13 @@ from ndgrad.core.errors import warn
 from ndgrad.core.tape import mode
 from ndgrad.kvstore import KVStore, KVStoreBase
 from ndgrad.module.executor_group import DataParallelExecutorGroup as Group
+from ndgrad.module.interface import Options, Store
 from ndgrad.ndarray import NDArray
 from ndgrad.optimizer import Optimizer, Updater
 from ndgrad.optimizer.fused import FusedOptimizer, takes_plain_steps
 
 
-def _store(given: Any, devices: int) -> KVStoreBase | None:
+def _store(given: Store, devices: int) -> KVStoreBase | None:
     if given is None or isinstance(given, KVStoreBase):
         return given
     store = kv.create(given)
@@ -37,7 +38,9 @@ def _pull(store: KVStore, name: str, arrays: list[NDArray]) -> None:
 class Updating:
     """An optimizer on a store that holds the weights, or else on each device's own copy."""
 
-    def __init__(self, group: Group, kvstore: Any, optimizer: Any, options: Any) -> None:
+    def __init__(
+        self, group: Group, kvstore: Store, optimizer: str | Optimizer, options: Options
+    ) -> None:
         self.store = store = _store(kvstore, len(group.execs))
         self.is_on_store = store is not None and store.is_capable(KVStoreBase.OPTIMIZER)
         self.indices: dict[str, int | str] = {
