@@ -17,6 +17,7 @@ from ndgrad.core.context import CPU, Context, gpu
 from ndgrad.core.dtypes import Shape, as_dtype
 from ndgrad.core.errors import naming
 from ndgrad.core.storage import Sparse
+from ndgrad.core.tape import mark_shared
 from ndgrad.ndarray.ndarray import NDArray
 
 __all__ = ["from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_write"]
@@ -25,10 +26,13 @@ __all__ = ["from_dlpack", "from_numpy", "to_dlpack_for_read", "to_dlpack_for_wri
 _ON_HOST, _ON_CARD = (1, 3), (2, 13)
 
 
-def _shared(buffer: Buffer, ctx: Context) -> NDArray:
+def _adopted(buffer: Buffer, ctx: Context, is_shared: bool = True) -> NDArray:
     if not buffer.flags.c_contiguous or not getattr(buffer.flags, "aligned", True):
         raise ValueError("only contiguous memory can be shared; nd.array makes a copy")
-    return wrap(buffer.reshape(buffer.shape or (1,)).view(as_dtype(buffer.dtype)), ctx)
+    array: NDArray = wrap(buffer.reshape(buffer.shape or (1,)).view(as_dtype(buffer.dtype)), ctx)
+    if is_shared:
+        mark_shared(array._version)
+    return array
 
 
 def from_numpy(ndarray: HostArray[Any], zero_copy: bool = True) -> NDArray:
@@ -41,7 +45,7 @@ def from_numpy(ndarray: HostArray[Any], zero_copy: bool = True) -> NDArray:
             raise TypeError(f"needs a NumPy array, not {type(ndarray).__name__}")
         if not zero_copy:
             ndarray = np.array(ndarray, ndarray.dtype.newbyteorder("="), order="C")
-        return _shared(np.asarray(ndarray), CPU)
+        return _adopted(np.asarray(ndarray), CPU, zero_copy)
 
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -92,7 +96,7 @@ def from_dlpack(dlpack: Any) -> NDArray:
         unversioned = ctx is CPU and isinstance(dlpack, _Capsule) and dlpack.name == b"dltensor"
         adopt = writable_alias if unversioned else lambda buffer: buffer
         try:
-            return ctx._backend.run(lambda xp: _shared(adopt(xp.from_dlpack(dlpack)), ctx))
+            return ctx._backend.run(lambda xp: _adopted(adopt(xp.from_dlpack(dlpack)), ctx))
         except BufferError as refusal:
             raise ValueError(str(refusal)) from refusal
 
