@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import warnings
 from pathlib import Path
@@ -91,7 +92,8 @@ def call_site() -> tuple[FrameType, int]:
     frame, level = sys._getframe(1), 1
     while frame.f_back is not None:
         path = frame.f_code.co_filename
-        if not path.startswith(_PACKAGE) or path.startswith(_EXAMPLES):
+        # A `cached_property` puts a frame of its own between ours.
+        if not path.startswith((_PACKAGE, functools.__file__)) or path.startswith(_EXAMPLES):
             break
         frame, level = frame.f_back, level + 1
     return frame, level
