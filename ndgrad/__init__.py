@@ -15,7 +15,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AttrScope", "Context", "MXNetError", "StorageFallbackWarning", "alias_as_mxnet", "attribute",
-    "autograd", "base", "callback", "compiler", "context", "contrib", "cpu", "cpu_pinned",
+    "autograd", "base", "callback", "context", "contrib", "cpu", "cpu_pinned",
     "current_context", "engine", "executor", "get_num_threads", "gluon", "gpu", "image", "img",
     "init", "initializer", "io", "jit", "kv", "kvstore", "log", "lr_scheduler", "metric", "mod",
     "model", "module", "mon", "monitor", "name", "nd", "ndarray", "np", "npx", "numpy",
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     from ndgrad import (
         attribute,
         callback,
-        compiler,
         contrib,
         engine,
         gluon,

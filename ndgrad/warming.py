@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from ndgrad import autograd, gluon, optimizer
 from ndgrad import ndarray as nd
+from ndgrad.core.allocator import LARGE
 from ndgrad.gluon import nn, rnn
 from ndgrad.ndarray import NDArray, image
 from ndgrad.operator import tiers
@@ -60,7 +61,7 @@ def _arrays() -> None:
     for axis in None, 0, 1:
         for reduce in nd.sum, nd.norm, nd.max, nd.argmax:
             _both_ways(functools.partial(reduce, axis=axis), x)
-    nd.where(x.astype(bool), x, x)
+    nd.where(nd.ones(LARGE, dtype=bool), nd.ones(LARGE), nd.ones(LARGE))
     nd.topk(x, k=2)
     nd.argsort(x)
     image.to_tensor(image.resize(nd.ones((8, 8, 3), dtype="uint8"), 4))

@@ -70,6 +70,26 @@ def test_a_fork_waits_for_a_compile_in_another_thread(tmp_path):
     assert run(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout == "2\n"
 
 
+def test_a_fork_waits_before_it_stops_other_threads_from_logging():
+    code = """
+        import faulthandler, logging, os, threading, time
+        from ndgrad.core.critical import critical_section
+        faulthandler.dump_traceback_later(20, exit=True)
+        inside = threading.Event()
+        def compile():
+            with critical_section():
+                inside.set()
+                time.sleep(0.3)
+                logging.getLogger("new").debug("as Numba does")
+        threading.Thread(target=compile).start()
+        inside.wait()
+        if not os.fork():
+            os._exit(0)
+        print("forked")
+    """
+    assert run(code).stdout == "forked\n"
+
+
 def test_a_process_exits_cleanly_while_its_workers_still_watch_for_jobs():
     core = min(os.sched_getaffinity(0))
     pin = f"import os; os.sched_setaffinity(0, [{core}])\n"

@@ -21,7 +21,6 @@ PUBLIC_MODULES = [
     ".autograd",
     ".base",
     ".callback",
-    ".compiler",
     ".context",
     ".contrib.amp",
     ".contrib.onnx",

@@ -12,6 +12,5 @@
 """
 
 from ndgrad.compiler.jitting import jit
-from ndgrad.operator.explanation import explain
 
-__all__ = ["explain", "jit"]
+__all__ = ["jit"]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import logging  # noqa: F401 (see the fork handlers below)
 import os
 import signal
 import threading
@@ -17,6 +18,7 @@ from types import FrameType, ModuleType
 
 _lock = threading.RLock()
 
+# Handlers run latest first. Ours must wait before that of `logging` takes a lock that Numba needs.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release

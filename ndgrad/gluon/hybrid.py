@@ -64,7 +64,7 @@ class HybridBlock(Block):
 
     hybrid_forward: Callable[..., Any]
 
-    _example: Example | None = None  # the first call, which `export` repeats on symbols
+    _first_call: Example | None = None  # which `export` repeats on symbols
     _op_hook: OpHook | None = None
     _is_watched = True  # whether either of those needs the next call
 
@@ -126,7 +126,7 @@ class HybridBlock(Block):
                 self._is_watched = True  # still, if the call failed
         else:
             result = tracing.run_as_graph(self, ctx, args, kwargs, self._op_hook)
-        self._example = example = Example.of(args, kwargs, result)
+        self._first_call = example = Example.of(args, kwargs, result)
         self._in_format, self._out_format = example.in_format, example.out_format
         self._is_watched = self._op_hook is not None
         return result
@@ -145,7 +145,7 @@ class HybridBlock(Block):
 
     def cast(self, dtype: DTypeLike) -> None:
         super().cast(dtype)
-        self._example = self._example and self._example.without_dtypes()
+        self._first_call = self._first_call and self._first_call.without_dtypes()
         self._clear_cached_op()
 
     def _clear_cached_op(self) -> None:
@@ -153,12 +153,12 @@ class HybridBlock(Block):
         self._is_watched = True
 
     def _forget_calls(self) -> None:
-        self._example, self._is_watched = None, True
+        self._first_call, self._is_watched = None, True
 
     @property
     def _cached_graph(self) -> tuple[list[Symbol], Symbol] | tuple[()]:
         """The inputs and outputs of its graph, once it has been called."""
-        return () if self._example is None else tracing.trace(self, self._example)[:2]
+        return () if self._first_call is None else tracing.trace(self, self._first_call)[:2]
 
     def _exported(self, example: Example) -> Trace:
         return tracing.trace(self, example)

@@ -27,6 +27,7 @@ from ndgrad.graph.abstract import known_of
 from ndgrad.graph.attributes import declared
 from ndgrad.graph.conventions import BATCH_NORM
 from ndgrad.graph.rewrites import Run, without_labels
+from ndgrad.graph.shapes import is_open
 from ndgrad.ndarray import NDArray
 from ndgrad.symbol import Symbol
 from ndgrad.symbol.running import monitor, runner
@@ -115,7 +116,7 @@ class SymbolBlock(HybridBlock):
         with naming(f"imports: {symbol_file}"):
             # `export` numbers all inputs, also those that the graph does not use.
             numbered = {f"data{i}" for i in range(len(names))} if len(names) > 1 else ()
-            unknown = [x for x in names if x not in loaded.variables]
+            unknown = [x for x in names if x not in loaded.variables and x not in loaded.unused]
             if unknown and (len(unknown) == len(names) or not all(x in numbered for x in unknown)):
                 raise ValueError(
                     f"it has no input {some(unknown)}; its variables are {some(loaded.variables)}"
@@ -123,7 +124,7 @@ class SymbolBlock(HybridBlock):
             block = cls(Symbol(loaded.outputs), list(map(symbol.var, names)))
         if param_file is not None:
             with naming(f"imports: {param_file}"):
-                arrays = read_named(param_file)
+                arrays = {k: x for k, x in read_named(param_file).items() if k not in loaded.unused}
                 load_into(block.params, arrays, ctx, allow_missing, ignore_extra, True, "saved")
         return block
 
@@ -165,7 +166,7 @@ class SymbolBlock(HybridBlock):
     def infer_shape(self, *args: object) -> None:
         """Settle deferred shapes for these inputs."""
         given = {name: known_of(x) for name, x in self._by_name(args).items() if x is not None}
-        tracing.settle(self._symbol._graph, given, self._reg_params)
+        tracing.settle_leniently(self._symbol._graph, given, self._reg_params)
 
     def _on_symbols(self, inputs: Mapping[str, Symbol]) -> Symbol:
         replacements = {**{name: p.var() for name, p in self._reg_params.items()}, **inputs}
@@ -192,7 +193,10 @@ class SymbolBlock(HybridBlock):
         if any(p._deferred is not None and not p._shape_is_known() for p in params.values()):
             self.infer_shape(*args)
         if self._run is None or self._op_hook:
-            self._run = runner(whole, self._op_hook and monitor(*self._op_hook))
+            # Open sizes follow from operands of one shape, and a hook is told the graph's names.
+            is_strict = self._op_hook or any(map(is_open, whole.nodes))
+            running = whole if is_strict else tracing.as_on_arrays(whole)
+            self._run = runner(running, self._op_hook and monitor(*self._op_hook))
         with ctx or current_context() as ctx:
             arrays = [inputs[x] if x in inputs else params[x].data(ctx) for x in whole.variables]
             return regroup(as_active(self._run(arrays)), layout)

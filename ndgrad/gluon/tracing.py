@@ -139,8 +139,9 @@ def trace(block: HybridBlock, example: Example) -> Trace:
     return Trace(inputs, symbol.Group(outputs), out_format, given)
 
 
-def _as_on_arrays(traced: Trace) -> Graph:
-    return traced.outputs._graph.rewritten(lambda _, node: broadcasting(node).outputs)
+def as_on_arrays(graph: Graph) -> Graph:
+    """The graph with arithmetic that broadcasts."""
+    return graph.rewritten(lambda _, node: broadcasting(node).outputs)
 
 
 def settle(graph: Graph, given: Mapping[str, Known], params: Mapping[str, Parameter]) -> None:
@@ -153,13 +154,21 @@ def settle(graph: Graph, given: Mapping[str, Known], params: Mapping[str, Parame
             param.shape = inferred[name].shape
 
 
+def settle_leniently(
+    graph: Graph, given: Mapping[str, Known], params: Mapping[str, Parameter]
+) -> None:
+    """`settle` or, if that fails, the same with arithmetic that broadcasts."""
+    try:
+        settle(graph, given, params)
+    except ValueError:
+        settle(as_on_arrays(graph), given, params)
+
+
 def infer_shapes(block: HybridBlock, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
     """Complete deferred shapes from the block's graph, if it has one."""
     with contextlib.suppress(AttributeError, TypeError, NotImplementedError):
         traced = trace(block, Example.of(args, kwargs))
-        with contextlib.suppress(ValueError):  # its arithmetic may broadcast
-            return settle(traced.outputs._graph, traced.given, block.collect_params())
-        settle(_as_on_arrays(traced), traced.given, block.collect_params())
+        settle_leniently(traced.outputs._graph, traced.given, block.collect_params())
 
 
 def infer_types(block: HybridBlock, args: Sequence[Any]) -> None:
@@ -175,7 +184,8 @@ def run_as_graph(
     block: HybridBlock, ctx: Context, args: Sequence[Any], kwargs: Mapping[str, Any], hook: OpHook
 ) -> Any:
     traced, params = trace(block, Example.of(args, kwargs)), block.collect_params()
-    graph, values = _as_on_arrays(traced), flatten([args, list(kwargs.values())])[0]
+    graph = as_on_arrays(traced.outputs._graph)
+    values = flatten([args, list(kwargs.values())])[0]
     settle(graph, traced.given, params)
     arrays = dict(zip(traced.given, (x for x in values if isinstance(x, NDArray)), strict=True))
     inputs = [
@@ -199,7 +209,7 @@ def _warn_of_other_shapes(graph: Graph, traced: Trace, example: Example) -> None
 
 
 def export(block: HybridBlock, path: str, epoch: int, remove_amp_cast: bool) -> tuple[str, str]:
-    example, params = block._example or _ONE_INPUT, block.collect_params()
+    example, params = block._first_call or _ONE_INPUT, block.collect_params()
     with naming("export"):
         try:
             with autograd.pause():

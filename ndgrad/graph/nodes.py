@@ -144,6 +144,8 @@ def variable(name: str, annotations: Mapping[str, str] | None = None) -> Edge:
 class Graph:
     """The nodes behind some outputs, each after its inputs, in MXNet's depth-first order."""
 
+    unused: frozenset[str] = frozenset()  # variables of its file that no output reads
+
     def __init__(self, outputs: Iterable[Edge]) -> None:
         self.outputs = tuple(outputs)
         self.nodes = ordered(self.outputs)

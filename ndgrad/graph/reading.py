@@ -105,7 +105,13 @@ class _Reader:
         with naming("heads"):
             if not (heads := _edges(document.get("heads"), nodes)):
                 raise ValueError("it has no outputs")
-        return None if self.obstacles else Graph(heads)
+        if self.obstacles:
+            return None
+        graph = Graph(heads)
+        graph.unused = frozenset(x.name for x in nodes if x and not x.op).difference(
+            graph.variables
+        )
+        return graph
 
     def _node(self, entry: Entry, earlier: Sequence[Node | None], depth: int) -> Node | None:
         name, inputs = entry["name"], _edges(entry.get("inputs", []), earlier)

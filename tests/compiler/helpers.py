@@ -38,5 +38,5 @@ def assert_close(got, want, tolerance=2e-5):
 
 
 def is_all_fused(function, *args):
-    report = mx.compiler.explain(function, *args)
+    report = mx.operator.explain(function, *args)
     return bool(report.fused) and not report.apart

@@ -337,7 +337,7 @@ def test_symbol_blocks_and_executors_are_fused():
     block.initialize()
     block(nd.ones((2, 4)))
     assert is_all_fused(block, nd.ones((2, 4)))
-    assert "tanh" in mx.compiler.explain(executor.forward).fused[-1].operators
+    assert "tanh" in mx.operator.explain(executor.forward).fused[-1].operators
 
 
 def test_constants_as_the_operands_of_products():

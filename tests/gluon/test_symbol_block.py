@@ -192,3 +192,21 @@ def test_prediction_takes_none_for_a_label():
     net.initialize(mx.init.One())
     for _ in range(2):
         assert net(nd.ones((1, 3)), None).asnumpy().tolist() == [[0.5, 0.5]]
+
+
+def test_variables_that_no_output_reads_may_be_named_and_saved(tmp_path):
+    variables = [{"op": "null", "name": name} for name in ("a", "b", "weight")]
+    path = graph_file(tmp_path, *variables, {"op": "relu", "inputs": [[0, 0]]})
+    nd.save(tmp_path / "own.params", {"arg:weight": nd.ones(2)})
+    net = gluon.SymbolBlock.imports(path, ["a", "b"], tmp_path / "own.params")
+    assert net(nd.array([-1, 2]), nd.ones(2)).asnumpy().tolist() == [0, 2]
+
+
+def test_arithmetic_may_broadcast_before_a_deferred_weight(tmp_path):
+    variables = [{"op": "null", "name": name} for name in ("a", "b", "weight")]
+    total = {"op": "elemwise_add", "inputs": [[0, 0], [1, 0]]}
+    attributes = {"num_hidden": "2", "no_bias": "True"}
+    dense = {"op": "FullyConnected", "inputs": [[3, 0], [2, 0]], "attrs": attributes}
+    net = gluon.SymbolBlock.imports(graph_file(tmp_path, *variables, total, dense), ["a", "b"])
+    net.initialize("ones")
+    assert net(nd.ones((2, 3)), nd.ones((1, 3))).asnumpy().tolist() == [[6, 6]] * 2

@@ -15,6 +15,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, nd
+from ndgrad.core.array import is_recorded
 from tests.operator.test_samples import (
     arrays,
     assert_agree,
@@ -102,6 +103,7 @@ def outcome(sample, values, params, stypes=None):
     marked = floats(free) if sample.order else []
     for x in marked:
         x.attach_grad()
+    mx.random.seed(0)
     try:
         with autograd.record():
             results = sample.function(*inputs, **params)
@@ -173,7 +175,9 @@ def gradients(sample, values, stypes, wanted, disturb=None, passes=1):
     with autograd.record():
         results = call(sample, inputs)
         heads = floats(results)
-        losses = [(y * noise).sum() for y, noise in zip(heads, noise_like(heads, 1), strict=True)]
+        pairs = zip(heads, noise_like(heads, 1), strict=True)
+        # A result may be made of the other inputs alone.
+        losses = [(y * noise).sum() for y, noise in pairs if is_recorded(y)]
     if disturb is not None:
         for x in (*inputs, *results)[disturb : disturb + 1]:
             x[:] = 0

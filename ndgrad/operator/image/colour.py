@@ -44,9 +44,10 @@ def _adjusting(
         least = None if attributes == _FACTORS else 0
         return tuple(as_float(*pair, least) for pair in zip(given, attributes, strict=True))
 
-    @adjust.backward(saves=(CHOICE,), once=True)
+    # The image is saved so that a write to it is noticed, since the pullback may read it.
+    @adjust.backward(saves=(0, CHOICE), once=True)
     def backward(
-        xp: Xp, wrt: Wanted, dy: Buffer, pullback: Callable[[Buffer], Buffer], *numbers: float
+        xp: Xp, wrt: Wanted, dy: Buffer, x: Buffer, pullback: Callable[[Buffer], Buffer], *_: float
     ) -> Buffer:
         return pullback(dy)
 
@@ -161,7 +162,7 @@ def image_adjust_lighting(
     data: Array[A], alpha: Sequence[float], out: A | None = None, name: str | None = None
 ) -> A:
     """Add the three principal components of ImageNet's colours to RGB pixels, in these amounts."""
-    return _lighting(data, params=(tuple(alpha),), out=out)
+    return _lighting(data, params=(alpha,), out=out)
 
 
 @public("_image_random_lighting", "_image_random_lighting")

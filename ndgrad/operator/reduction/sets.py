@@ -61,7 +61,7 @@ def _unique(
         return Kept(xp.unique(x), None)
     values, firsts, inverse, counts = xp.unique(x.reshape(-1), True, True, True)
     extras = [*itertools.compress((firsts, inverse.reshape(x.shape), counts), wanted)]
-    return Kept([values, *extras] if extras else values, firsts)
+    return Kept([values, *extras] if extras else values, firsts.copy())
 
 
 @_unique.backward(saves=(CHOICE,))
