@@ -221,7 +221,8 @@ def operator_reference():
         for name, value in public_names(getattr(nd, prefix[:-1]) if prefix else nd):
             if prefix != "sparse." or value not in spellings:
                 spellings.setdefault(value, []).append(prefix + name)
-    operators = {each.call: OPERATORS[each.operator] for each in FUNCTIONS.values()}
+    # A function's first name is its own. Graphs of `mx.np` add others later.
+    operators = {each.call: OPERATORS[each.operator] for each in reversed(FUNCTIONS.values())}
     rows = {family: [] for family in FAMILIES}
     for function, names in spellings.items():
         if operator := operators.get(function):
