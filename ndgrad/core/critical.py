@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-import logging  # noqa: F401 (see the fork handlers below)
 import os
 import signal
 import threading
@@ -18,16 +17,21 @@ from types import FrameType, ModuleType
 
 _lock = threading.RLock()
 
-# Handlers run latest first. Ours must wait before that of `logging` takes a lock that Numba needs.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+
+@functools.cache
+def _make_fork_wait() -> None:
+    # Handlers run latest first. Ours must wait before logging's takes a lock that Numba needs.
+    importlib.import_module("logging")
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        )
 
 
 @contextlib.contextmanager
 def critical_section() -> Iterator[None]:
     """A block that Ctrl-C and `fork` wait for."""
+    _make_fork_wait()
     with _lock:
         handler = signal.getsignal(signal.SIGINT)
         if threading.current_thread() is not threading.main_thread() or not callable(handler):
