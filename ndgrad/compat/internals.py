@@ -161,5 +161,5 @@ def install() -> None:
         vars(sys.modules[path]).update(names)
     for lender in _Parameter, _Trainer, _NDArray:
         for name, member in vars(lender).items():
-            if not name.startswith("__"):
+            if not name.startswith("__") and member is not lender:  # as its `_result_class` is
                 setattr(lender.__bases__[0], name, member)

@@ -118,6 +118,11 @@ def test_a_loader_with_its_own_pool_can_extend_the_worker_iterator():
     """)
 
 
+def test_results_keep_their_class():
+    code = "import mxnet as mx; x = mx.nd.ones(2); print({type(x * x), type(x.sum())} == {type(x)})"
+    assert aliased(code) == "True\n"
+
+
 def test_the_test_store_sums_over_devices():
     aliased("""
         parts = [mx.nd.ones(1, mx.cpu(0)), mx.nd.full(1, 2, mx.cpu(1))]
