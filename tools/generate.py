@@ -123,6 +123,8 @@ each function. Most also take `out=` and `name=`, which are left out here.
 def public_names(module):
     names = getattr(module, "__all__", None) or [n for n in vars(module) if not n.startswith("_")]
     for name in sorted(names):
+        if name in FUNCTIONS and not FUNCTIONS[name].call.__module__.startswith("ndgrad"):
+            continue  # a user's operator, which `mx.sym` offers too
         value = getattr(module, name)
         own = getattr(value, "__module__", "").startswith(module.__name__.rpartition(".")[0])
         if hasattr(module, "__all__") or (own and callable(value)):
