@@ -130,7 +130,24 @@ def emit_load(builder: ir.IRBuilder, array: ir.Value, at: ir.Value, mask: ir.Val
 def emit_store(
     builder: ir.IRBuilder, array: ir.Value, at: ir.Value, values: ir.Value, mask: ir.Value
 ) -> None:
+    """Store the lanes of a mask, which are usually all of them."""
     pointer = emit_pointer(builder, array, at)
+    if LANES == 16:
+        _emit_masked_store(builder, pointer, values, mask)
+        return
+    # Before AVX-512 a masked store may take twenty times as long as a plain one.
+    bits = ir.IntType(LANES)
+    is_whole = builder.icmp_signed("==", builder.bitcast(mask, bits), bits(-1))
+    with builder.if_else(is_whole, likely=True) as (plain, ragged):
+        with plain:
+            builder.store(values, pointer, align=4)
+        with ragged:
+            _emit_masked_store(builder, pointer, values, mask)
+
+
+def _emit_masked_store(
+    builder: ir.IRBuilder, pointer: ir.Value, values: ir.Value, mask: ir.Value
+) -> None:
     emit_call(builder, "masked.store*.p0", ir.VoidType(), values, pointer, _INT32(4), mask)
 
 
@@ -263,7 +280,7 @@ def emit_write(
             if uncached:
                 written.set_metadata("nontemporal", builder.module.add_metadata([_INT32(1)]))
         with ragged:
-            emit_store(builder, array, at, values, mask)
+            _emit_masked_store(builder, emit_pointer(builder, array, at), values, mask)
 
 
 # Writes `values` from `at`, stopping at `end`. Floats take the array's dtype.

@@ -33,6 +33,7 @@ from ndgrad.operator.cpu.vector.simd import (
 ROWS = REGISTERS // 4  # with three vectors to a row, the sums fill three quarters of the registers
 
 _AHEAD = 32  # entries; a transpose has too many streams for the processor to follow
+_RUN = 4  # float32s in 128 bits, across which a shuffle costs more
 _INDEX = ir.IntType(64)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
@@ -169,22 +170,42 @@ def emit_transpose(
         start, mask = line(at, pitch, i, height, width)
         emit_prefetch(builder, source, builder.add(start, _INDEX(_AHEAD)))
         rows.append(emit_load(builder, source, start, mask))
-    half = LANES // 2
-    for _ in range(LANES.bit_length() - 1):  # so many perfect shuffles make a transpose
-        rows = [
-            emit_shuffle(
-                builder,
-                rows[i],
-                rows[i + half],
-                [first + j // 2 + j % 2 * LANES for j in range(LANES)],
-            )
-            for i in range(half)
-            for first in (0, half)
-        ]
-    for i, row in enumerate(rows):
+    for i, row in enumerate(emit_turned(builder, rows)):
         start, mask = line(to, target_pitch, i, width, height)
         emit_prefetch(builder, target, builder.add(start, _INDEX(_AHEAD)))
         emit_store(builder, target, start, row, mask)
+
+
+def emit_turned(builder: ir.IRBuilder, rows: list[ir.Value]) -> list[ir.Value]:
+    """A square of vectors, transposed by perfect shuffles.
+
+    Entries move within each run of four lanes, and then whole runs move: one instruction each.
+    """
+
+    def shuffled(group: list[ir.Value], unit: int) -> list[ir.Value]:
+        count, half = len(group), len(group) // 2
+        for _ in range(count.bit_length() - 1):
+            group = [
+                emit_shuffle(builder, group[i], group[i + half], _interleaved(count, unit, first))
+                for i in range(half)
+                for first in (0, half)
+            ]
+        return group
+
+    rows = [row for top in range(0, LANES, _RUN) for row in shuffled(rows[top : top + _RUN], 1)]
+    for i in range(_RUN):
+        rows[i::_RUN] = shuffled(rows[i::_RUN], _RUN)
+    return rows
+
+
+def _interleaved(count: int, unit: int, first: int) -> list[int]:
+    """The lanes that take units from two vectors in turn, from `first` of every `count`."""
+    return [
+        start + (first + j // 2) * unit + j % 2 * LANES + lane
+        for start in range(0, LANES, count * unit)
+        for j in range(count)
+        for lane in range(unit)
+    ]
 
 
 transpose_tile = primitive(lambda *kinds: types.none)(emit_transpose)
