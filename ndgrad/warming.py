@@ -39,6 +39,8 @@ def _layers() -> None:
             layer.initialize("ones")
             _both_ways(layer, x)
             layer(x)
+    wide = nd.ones((64, 64, 3, 3))  # for Winograd's kernel
+    nd.Convolution(wide, wide, kernel=(3, 3), num_filter=64, no_bias=True)
     for layer in on_steps[6:8]:
         _both_ways(layer, steps[:1])
     for function in nd.softmax, nd.log_softmax, lambda x: cross_entropy(x, labels):

@@ -5,6 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
 from ndgrad.core import allocator
 from ndgrad.core.allocator import LINE_BYTES
@@ -12,7 +15,6 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr
 from ndgrad.operator.cpu.runtime.compiling import (
     COMPILED_DTYPES,
-    helper,
     kernel,
     ordered_kernel,
     row_kernel,
@@ -22,18 +24,22 @@ from ndgrad.operator.cpu.segments.grouping import sorted_by_bits
 from ndgrad.operator.cpu.segments.sums import runs_starting_in
 from ndgrad.operator.cpu.vector.simd import (
     LANES,
-    is_double,
+    emit_call,
+    emit_keep_rolled,
+    emit_pointer,
+    emit_prefetch,
+    emit_splat,
     keep_rolled,
     load,
-    load_all,
     prefetch,
+    primitive,
     splat,
     store,
-    store_all,
 )
+from ndgrad.operator.routes import Kernel
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
-_ENTRIES_AHEAD: Any = np.uint64(128)  # how early a gathered row is asked for
+_LINES_AHEAD = 128  # of the cache; so early is a gathered row asked for
 _GATHER_COST = 4  # of fetching a row, in streamed elements
 
 
@@ -60,68 +66,87 @@ def _times_vector(
     for row in range(first, last):
         total = 0.0
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            prefetch(b, indices[min(entry + _ENTRIES_AHEAD, final)])
+            prefetch(b, indices[min(entry + np.uint64(_LINES_AHEAD), final)])
             total += np.float64(data[entry]) * b[np.uint64(indices[entry])]
         y[row] = total
 
 
-@helper
-def _ask_for_vector(b: Buffer, at: int) -> None:
-    prefetch(b, at)
-    if is_double(b):
-        prefetch(b, at + LANES // 2)
+def _row_times(vectors: int) -> Kernel:
+    """One row's product for `width` columns, which end within `vectors` vectors of sums.
+
+    At a ragged end the vectors overlap, which is cheaper than masking them.
+    """
+
+    @primitive(lambda *kinds: types.none)
+    def row_times(builder: ir.IRBuilder, *values: ir.Value) -> None:
+        data, indices, first, stop, final, b, pitch, y, to, left, width = values
+        element, word = b.type.pointee, pitch.type
+        vector = ir.VectorType(element, LANES)
+        per_line = LINE_BYTES // (8 if element == ir.DoubleType() else 4)
+
+        def least(x: ir.Value, other: ir.Value) -> ir.Value:
+            return builder.select(builder.icmp_signed("<", x, other), x, other)
+
+        def row_of(entry: ir.Value) -> ir.Value:
+            at = builder.mul(builder.load(builder.gep(indices, [entry])), pitch)
+            return builder.gep(b, [builder.add(at, left)])
+
+        last, end = builder.sub(width, word(LANES)), builder.sub(width, word(1))
+        places = [word(i * LANES) for i in range(vectors // 2)]  # which are surely whole
+        places += [least(word(i * LANES), last) for i in range(vectors // 2, vectors)]
+        lines = [least(word(i), end) for i in range(0, vectors * LANES, per_line)]
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in places]
+        with cgutils.for_range_slice(builder, first, stop, word(1)) as (entry, _):
+            emit_keep_rolled(builder)
+            coming = row_of(least(builder.add(entry, word(_LINES_AHEAD // len(lines))), final))
+            for at in (*lines, end):
+                emit_prefetch(builder, coming, at, level=2)
+            weight = emit_splat(builder, builder.load(builder.gep(data, [entry])))
+            row = row_of(entry)
+            for at, total in zip(places, sums, strict=True):
+                terms = weight, builder.load(emit_pointer(builder, row, at), align=4)
+                builder.store(
+                    emit_call(builder, "fmuladd", vector, *terms, builder.load(total)), total
+                )
+        for at, total in zip(places, sums, strict=True):
+            target = emit_pointer(builder, y, builder.add(builder.add(to, left), at))
+            builder.store(builder.load(total), target, align=4)
+
+    return row_times  # type: ignore[no-any-return]
+
+
+_TWO, _FOUR, _EIGHT = map(_row_times, (2, 4, 8))
 
 
 @row_kernel
 def _times_matrix(
     start: int, stop: int, data: Buffer, indices: Buffer, indptr: Buffer, b: Buffer, y: Buffer
 ) -> None:
-    """A row's sums stay in registers: five vectors of them at a time, and then one."""
+    """A row's sums stay in registers, up to eight vectors of them at a time."""
     first, last = runs_starting_in(start, stop, indptr)
-    width, zero = b.shape[1], b.dtype.type(0)
-    final: Any = np.uint64(len(indices) - 1)
-    straddles = (np.int64(b.ctypes.data) | b.strides[0]) % LINE_BYTES != 0
+    width, final, zero = b.shape[1], len(indices) - 1, b.dtype.type(0)
     for row in range(first, last):
-        entries = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
-        left, to = 0, row * width
-        while width - left > LANES:
-            # At a ragged end the vectors overlap, which is cheaper than masking them.
-            fifth = min(left + 4 * LANES, width - LANES)
-            second, third = min(left + LANES, fifth), min(left + 2 * LANES, fifth)
-            fourth, end = min(left + 3 * LANES, fifth), fifth + LANES
-            irregular = fifth > fourth or straddles
-            p = q = r = s = t = splat(zero)
-            for entry in entries:
+        begin, end, to = indptr[row], indptr[row + 1], row * width
+        if width < LANES:
+            total = splat(zero)
+            for entry in range(begin, end):
                 keep_rolled()
-                coming = indices[min(entry + _ENTRIES_AHEAD, final)] * width
-                for column in (left, second, third, fourth):
-                    _ask_for_vector(b, coming + column)
-                weight, at = data[entry], indices[entry] * width
-                p += weight * load_all(b, at + left)
-                q += weight * load_all(b, at + second)
-                r += weight * load_all(b, at + third)
-                s += weight * load_all(b, at + fourth)
-                if irregular:
-                    _ask_for_vector(b, coming + fifth)
-                    prefetch(b, coming + end - 1)
-                    t += weight * load_all(b, at + fifth)
-            store_all(y, to + left, p)
-            store_all(y, to + second, q)
-            store_all(y, to + third, r)
-            store_all(y, to + fourth, s)
-            if irregular:
-                store_all(y, to + fifth, t)
-            left = end
-        if left < width:
-            p = splat(zero)
-            for entry in entries:
-                keep_rolled()
-                coming = indices[min(entry + _ENTRIES_AHEAD, final)] * width
-                _ask_for_vector(b, coming + left)
+                coming = indices[min(entry + _LINES_AHEAD, final)] * width
+                prefetch(b, coming)
                 prefetch(b, coming + width - 1)
                 at = indices[entry] * width
-                p += data[entry] * load(b, at + left, at + width, zero)
-            store(y, to + left, to + width, p)
+                total += data[entry] * load(b, at, at + width, zero)
+            store(y, to, to + width, total)
+            continue
+        for column in range(0, width, 8 * LANES):
+            left = min(column, width - LANES)
+            some = min(width - left, 8 * LANES)
+            if some > 4 * LANES:
+                _EIGHT(data, indices, begin, end, final, b, width, y, to, left, some)
+            elif some > 2 * LANES:
+                _FOUR(data, indices, begin, end, final, b, width, y, to, left, some)
+            else:
+                _TWO(data, indices, begin, end, final, b, width, y, to, left, some)
 
 
 @tuned

@@ -19,7 +19,7 @@ from ndgrad.core.dtypes import FLOAT32, Shape
 from ndgrad.operator.cpu.runtime.compiling import helper, ordered_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 from ndgrad.operator.cpu.shape.rearranging import permuted
-from ndgrad.operator.cpu.spatial import depthwise
+from ndgrad.operator.cpu.spatial import depthwise, winograd
 from ndgrad.operator.cpu.spatial.pooling import row_sums
 from ndgrad.operator.cpu.spatial.staging import (
     Axis,
@@ -222,6 +222,20 @@ def _run(
     return y
 
 
+def _by_winograd(
+    x: Buffer,
+    weight: Buffer,
+    axes: tuple[Axis, ...],
+    bias: Buffer | None,
+    shape: Shape,
+    transposed: bool,
+) -> Buffer | None:
+    if (plan := winograd.plan_for(len(x), weight.shape, axes, transposed)) is None:
+        return None
+    y, bias = allocator.empty(shape, FLOAT32), np.zeros(shape[1], FLOAT32) if bias is None else bias
+    return y if winograd.correlate(plan, _volumes(x), weight, bias, _volumes(y)) else None
+
+
 def _unless_spoiled(result: Buffer, corner: Buffer) -> Buffer | Declined:
     """These kernels multiply padding too, so one infinite or NaN factor spoils a whole channel.
 
@@ -242,9 +256,13 @@ def responses(
 ) -> Buffer | Declined:
     if not _suits(x, weight, windows) or len(x) * math.prod(windows.count) < LANES // 2:
         return DECLINED
-    direct = _depthwise_plan(x, len(weight), groups, _axes(windows))
-    plans = direct or _response_plans(len(x), weight.shape, windows)
-    y = _run(plans, x, weight, groups, bias, (len(x), len(weight), *windows.count))
+    axes, shape = _axes(windows), (len(x), len(weight), *windows.count)
+    if groups == 1 and (y := _by_winograd(x, weight, axes, bias, shape, False)) is not None:
+        return y
+    direct = _depthwise_plan(x, len(weight), groups, axes)
+    y = _run(
+        direct or _response_plans(len(x), weight.shape, windows), x, weight, groups, bias, shape
+    )
     return _unless_spoiled(y, y.reshape(*y.shape[:2], -1)[0, :, 0])
 
 
@@ -259,15 +277,17 @@ def images(
         or not 0 < math.prod(windows.extent) < 4 * math.prod(windows.stride + windows.count)
     ):
         return DECLINED
-    channels, direct = weight.shape[1] * groups, None
+    shape, direct = (len(y), weight.shape[1] * groups, *windows.extent), None
     if max(windows.stride) == 1:
-        mirrored = (
+        mirrored = tuple(
             Axis(axis.count, axis.extent, 1, tuple(-shift for shift in axis.shifts))
             for axis in _axes(windows)
         )
-        direct = _depthwise_plan(y, channels, groups, tuple(mirrored))
+        if groups == 1 and (x := _by_winograd(y, weight, mirrored, bias, shape, True)) is not None:
+            return x
+        direct = _depthwise_plan(y, shape[1], groups, mirrored)
     plans = direct or _image_plans(len(y), weight.shape, windows.in_3d(), groups)
-    x = _run(plans, y, weight, groups, bias, (len(y), channels, *windows.extent))
+    x = _run(plans, y, weight, groups, bias, shape)
     return _unless_spoiled(x, x[(0, ..., *map(slice, windows.stride))])  # type: ignore[arg-type]
 
 

@@ -345,6 +345,12 @@ def _evens(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return emit_shuffle(builder, a, b, range(0, 2 * LANES, 2))
 
 
+@primitive(lambda a, b: a)
+def interleaved(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    """The entries of the first halves of two vectors, in turn."""
+    return emit_shuffle(builder, a, b, (lane // 2 + lane % 2 * LANES for lane in range(LANES)))
+
+
 @primitive(_entries)
 def _gather(
     builder: ir.IRBuilder, array: ir.Value, at: ir.Value, step: ir.Value, mask: ir.Value
