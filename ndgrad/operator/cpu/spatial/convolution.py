@@ -49,7 +49,7 @@ from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _STAGED = 1 << 16  # entries of a stage that sits well in the second-level cache
 _LARGEST = 1 << 21  # entries of any stage, unless one vector of windows needs more
-_FEWEST, _MOST = 112, 1024  # windows in a box
+_FEWEST, _MOST = 7 * LANES, 1024  # windows in a box
 _MOST_PHASES = 64  # beyond this, the remainders of a stride make too many small calls
 _TAPS_AT_ONCE = 512  # rows of a weight gradient that one item of work sums
 _PARTS = 16  # items of work that a weight gradient is cut into, at least
