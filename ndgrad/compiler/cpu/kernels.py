@@ -22,6 +22,7 @@ _CACHED = 1 << 17  # float32s of a right factor that may be read again for each 
 _FETCHED, UNCACHED = 1 << 20, 8 << 20  # bytes of an operand
 _TERMS_PER_ELEMENT = 32  # multiplied and added in the time that one element is streamed
 _BLOCK_ROWS = 256  # of a left factor, that stay in the cache beside a panel
+_SPAN = 128  # columns that are finished together, to spread the cost of starting a row
 _LINE = 16  # float32s
 
 
@@ -32,7 +33,7 @@ class Code(Protocol):
 
 
 class Product(NamedTuple):
-    """An item is a tile. Those of a block of bands take each panel in turn, while it is cached.
+    """An item is a row of tiles. Those of a block of bands take each panel in turn, while it is cached.
 
     Its sizes are the number of rows, the depth's first size, the step between panels, and the
     number of bands in a block.
@@ -43,6 +44,7 @@ class Product(NamedTuple):
     depth_strides: Shape
     height: int
     width: int
+    panels: int  # in an item
     pitch: int
     fetches_panels: bool
     fetches_rows: bool
@@ -55,34 +57,40 @@ class Product(NamedTuple):
             builder.gep(frame.pointer(rows.addresses[x.operand], "float32"), [WORD(x.offset)])
             for x in factors
         )
-        tile = cgutils.alloca_once(builder, ir.FloatType(), self.height * self.width)
+        span = self.width * self.panels
+        tile = cgutils.alloca_once(builder, ir.FloatType(), self.height * span)
         tile.align, rows.lead = 4 * LANES, self.height
         # Each band asks for its share of the next panel, a little at each term.
         pace = builder.udiv(builder.add(bands, WORD(self.width - 1)), bands)
         share = builder.mul(builder.udiv(panel_step, WORD(self.width)), pace)
         with frame.loop(frame.start, frame.stop) as item:
             band = builder.urem(item, bands)
-            block, panel = frame.unravel(builder.udiv(item, bands), (0, -(-columns // self.width)))
+            block, group = frame.unravel(builder.udiv(item, bands), (0, -(-columns // span)))
             top = builder.mul(builder.add(builder.mul(block, bands), band), WORD(self.height))
             starts, last = [], builder.sub(count, WORD(1))
             for i in range(self.height + 1):  # rows beyond the last repeat it
                 row = frame.least(builder.add(top, WORD(i)), last)
                 at = frame.distance(frame.unravel(row, self.loop.shape[:-1]), factors[0].strides)
                 starts.append(builder.gep(left, [at]))
-            start = builder.gep(right, [builder.mul(panel, panel_step)])
+            first = builder.mul(group, WORD(span))
+            stop = frame.least(builder.add(first, WORD(span)), WORD(columns))
             ahead = builder.add(panel_step, frame.least(builder.mul(band, share), panel_step))
-            coming = [(builder.gep(start, [ahead]), pace)] * self.fetches_panels
-            coming += [(starts[-1], WORD(self.height))] * self.fetches_rows
-            with builder.if_then(builder.icmp_signed("<", top, count), likely=True):
-                for i, total in enumerate(
-                    self._sums(frame, starts[:-1], start, coming, first_size)
-                ):
-                    builder.store(builder.load(total), emit_pointer(builder, tile, WORD(i * LANES)))
-            first = builder.mul(panel, WORD(self.width))
-            stop = frame.least(builder.add(first, WORD(self.width)), WORD(columns))
+            with (
+                builder.if_then(builder.icmp_signed("<", top, count), likely=True),
+                frame.loop(first, stop, self.width) as column,
+            ):
+                panel = builder.udiv(column, WORD(self.width))
+                start = builder.gep(right, [builder.mul(panel, panel_step)])
+                coming = [(builder.gep(start, [ahead]), pace)] * self.fetches_panels
+                coming += [(starts[-1], WORD(self.height))] * self.fetches_rows
+                sums = self._sums(frame, starts[:-1], start, coming, first_size)
+                target = builder.gep(tile, [builder.sub(column, first)])
+                for i, total in enumerate(sums):
+                    down, across = divmod(i * LANES, self.width)
+                    place = emit_pointer(builder, target, WORD(down * span + across))
+                    builder.store(builder.load(total), place)
             with frame.loop(0, frame.least(builder.sub(count, top), WORD(self.height))) as i:
-                at = builder.sub(builder.mul(i, WORD(self.width)), first)
-                rows.product = builder.gep(tile, [at])
+                rows.product = builder.gep(tile, [builder.sub(builder.mul(i, WORD(span)), first)])
                 rows.emit(builder.add(top, i), first, stop)
 
     def _sums(
@@ -207,9 +215,10 @@ def _product(loop: Loop, tiling: Tiling, work: int) -> Job:
     is_shared = useful_threads(work, work) > 1
     loop = loop._replace(fetched=tuple(range(loop.operands)) * is_shared)
     fetches = is_long, is_shared and strides == (1,)
-    code = Product(loop, (0, *depth[1:]), strides, height, width, pitch, *fetches)
+    panels = 1 if is_long else -(-min(columns, _SPAN) // width)
+    code = Product(loop, (0, *depth[1:]), strides, height, width, panels, pitch, *fetches)
     bands = -(-bands // blocks)
-    items = blocks * bands * -(-columns // width)
+    items = blocks * bands * -(-columns // (width * panels))
     return Job(code, items, work, (rows, depth[0], panel_step, bands))
 
 
