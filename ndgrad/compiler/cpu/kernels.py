@@ -33,7 +33,7 @@ class Code(Protocol):
 
 
 class Product(NamedTuple):
-    """An item is a row of tiles. Those of a block of bands take each panel in turn, while it is cached.
+    """An item is a row of tiles. A block of bands takes each panel in turn, while it is cached.
 
     Its sizes are the number of rows, the depth's first size, the step between panels, and the
     number of bands in a block.

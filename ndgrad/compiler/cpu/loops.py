@@ -78,7 +78,9 @@ class Frame:
         with self.loop(first, stop, LANES) as at:
             left = self.least(self.builder.sub(stop, at), WORD(LANES))
             mask = simd.emit_between(self.builder, WORD(0), left)
-            simd.emit_store(self.builder, array, at, simd.emit_splat(self.builder, value), mask)
+            store = at, simd.emit_splat(self.builder, value), mask
+            is_whole = self.builder.icmp_signed("==", left, WORD(LANES))
+            simd.emit_stores(self.builder, array, [store], is_whole)
 
 
 class Loop(NamedTuple):

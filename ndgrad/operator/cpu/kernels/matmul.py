@@ -26,7 +26,7 @@ from ndgrad.operator.cpu.vector.simd import (
     emit_load,
     emit_pointer,
     emit_prefetch,
-    emit_store,
+    emit_stores,
     load,
     primitive,
     store_all,
@@ -87,11 +87,13 @@ def _tile(vectors: int) -> Any:
                 else:
                     terms = builder.load(emit_pointer(builder, addend, at), align=4)
                 builder.store(builder.fadd(builder.load(total), terms), total)
+        ends = []
         for total, (j, at) in zip(sums, places(target), strict=True):
             if j == vectors - 1:
-                emit_store(builder, c, at, builder.load(total), mask)
+                ends.append((at, builder.load(total), mask))
             else:
                 builder.store(builder.load(total), emit_pointer(builder, c, at), align=4)
+        emit_stores(builder, c, ends, builder.icmp_signed("==", width, _INDEX(vectors * LANES)))
 
     return tile
 

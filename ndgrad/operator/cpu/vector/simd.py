@@ -130,25 +130,27 @@ def emit_load(builder: ir.IRBuilder, array: ir.Value, at: ir.Value, mask: ir.Val
 def emit_store(
     builder: ir.IRBuilder, array: ir.Value, at: ir.Value, values: ir.Value, mask: ir.Value
 ) -> None:
-    """Store the lanes of a mask, which are usually all of them."""
     pointer = emit_pointer(builder, array, at)
-    if LANES == 16:
-        _emit_masked_store(builder, pointer, values, mask)
-        return
-    # Before AVX-512 a masked store may take twenty times as long as a plain one.
-    bits = ir.IntType(LANES)
-    is_whole = builder.icmp_signed("==", builder.bitcast(mask, bits), bits(-1))
-    with builder.if_else(is_whole, likely=True) as (plain, ragged):
-        with plain:
-            builder.store(values, pointer, align=4)
-        with ragged:
-            _emit_masked_store(builder, pointer, values, mask)
-
-
-def _emit_masked_store(
-    builder: ir.IRBuilder, pointer: ir.Value, values: ir.Value, mask: ir.Value
-) -> None:
     emit_call(builder, "masked.store*.p0", ir.VoidType(), values, pointer, _INT32(4), mask)
+
+
+def emit_stores(
+    builder: ir.IRBuilder,
+    array: ir.Value,
+    stores: Sequence[tuple[ir.Value, ir.Value, ir.Value]],
+    are_whole: ir.Value,
+) -> None:
+    """`emit_store` for each position, vector and mask, where the masks usually hide nothing.
+
+    Before AVX-512, a masked store may take twenty times as long as a plain one.
+    """
+    with builder.if_else(are_whole, likely=True) as (plain, ragged):
+        with plain:
+            for at, values, _ in stores:
+                builder.store(values, emit_pointer(builder, array, at), align=4)
+        with ragged:
+            for each in stores:
+                emit_store(builder, array, *each)
 
 
 def emit_between(builder: ir.IRBuilder, first: ir.Value, stop: ir.Value) -> ir.Value:
@@ -280,7 +282,7 @@ def emit_write(
             if uncached:
                 written.set_metadata("nontemporal", builder.module.add_metadata([_INT32(1)]))
         with ragged:
-            _emit_masked_store(builder, emit_pointer(builder, array, at), values, mask)
+            emit_store(builder, array, at, values, mask)
 
 
 # Writes `values` from `at`, stopping at `end`. Floats take the array's dtype.

@@ -26,7 +26,7 @@ from ndgrad.operator.cpu.vector.simd import (
     emit_prefetch,
     emit_shuffle,
     emit_splat,
-    emit_store,
+    emit_stores,
     primitive,
 )
 
@@ -170,13 +170,16 @@ def emit_transpose(
         start, mask = line(at, pitch, i, height, width)
         emit_prefetch(builder, source, builder.add(start, _INDEX(_AHEAD)))
         rows.append(emit_load(builder, source, start, mask))
-    for i, row in enumerate(emit_turned(builder, rows)):
+    stores = []
+    for i, row in enumerate(_emit_turned(builder, rows)):
         start, mask = line(to, target_pitch, i, width, height)
         emit_prefetch(builder, target, builder.add(start, _INDEX(_AHEAD)))
-        emit_store(builder, target, start, row, mask)
+        stores.append((start, row, mask))
+    whole = (builder.icmp_signed(">=", side, _INDEX(LANES)) for side in (height, width))
+    emit_stores(builder, target, stores, builder.and_(*whole))
 
 
-def emit_turned(builder: ir.IRBuilder, rows: list[ir.Value]) -> list[ir.Value]:
+def _emit_turned(builder: ir.IRBuilder, rows: list[ir.Value]) -> list[ir.Value]:
     """A square of vectors, transposed by perfect shuffles.
 
     Entries move within each run of four lanes, and then whole runs move: one instruction each.
