@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 from numpy.typing import DTypeLike
 
@@ -16,7 +16,6 @@ from ndgrad.core.capture import uncaptured
 from ndgrad.core.context import Context, current_context
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import UnsupportedError
-from ndgrad.core.nesting import Layout
 from ndgrad.core.tape import mode
 from ndgrad.gluon import tracing
 from ndgrad.gluon.block import Block
@@ -25,6 +24,8 @@ from ndgrad.gluon.parameter import Parameter
 from ndgrad.gluon.tracing import Example, OpHook, Trace
 from ndgrad.ndarray import NDArray
 from ndgrad.symbol import Symbol
+
+T = TypeVar("T")
 
 
 class _Unshaped(NDArray, Pending):
@@ -54,6 +55,16 @@ def context_of(values: Any) -> Context | None:
     return None
 
 
+class _Derived(Generic[T]):
+    """A read-only property that gives way to an attribute of the same name on the block."""
+
+    def __init__(self, read: Callable[[Any], T]) -> None:
+        self._read = read
+
+    def __get__(self, block: HybridBlock | None, kind: type | None = None) -> T:
+        return cast(T, self) if block is None else self._read(block)
+
+
 class HybridBlock(Block):
     """A block that defines `hybrid_forward(F, x, *args, **params)`.
 
@@ -64,30 +75,32 @@ class HybridBlock(Block):
 
     hybrid_forward: Callable[..., Any]
 
-    _first_call: Example | None = None  # which `export` repeats on symbols
+    # Subclasses have private attributes of their own, so these names are mangled.
+    __first_call: Example | None = None  # which `export` repeats on symbols
+    __is_watched = True  # whether that, or the hook, needs the next call
+    __hybridized: Hybridized | None = None
+    __flags: Sequence[tuple[str, object]] = ()
+
     _op_hook: OpHook | None = None
-    _is_watched = True  # whether either of those needs the next call
 
-    _hybridized: Hybridized | None = None
-
-    # Libraries read these, under MXNet's names.
-    _active = False
-    _flags: Sequence[tuple[str, object]] = ()
-    _in_format: Layout | None = None
-    _out_format: Layout | None = None
+    # Libraries read these, under MXNet's names. A subclass may use the names for something else.
+    _active = _Derived(lambda self: self.__hybridized is not None)
+    _flags = _Derived(lambda self: self.__flags)
+    _in_format = _Derived(lambda self: self.__first_call and self.__first_call.in_format)
+    _out_format = _Derived(lambda self: self.__first_call and self.__first_call.out_format)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._hybridized is None or mode.capture is not None or context_of(args) is None:
+        if self.__hybridized is None or mode.capture is not None or context_of(args) is None:
             return Block.__call__(self, *args, **kwargs)
-        return self._hybridized.call(self, super().__call__, args, kwargs)
+        return self.__hybridized.call(self, super().__call__, args, kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         ctx, default = context_of(args), current_context()
         if ctx is None and tracing.is_symbolic(args, kwargs):
             return tracing.on_symbols(self, args, kwargs)
         ctx = ctx or default
-        if self._is_watched:
-            return self._watched(ctx, args, kwargs)
+        if self.__is_watched:
+            return self.__watched(ctx, args, kwargs)
         params = {}
         for name, parameter in self._reg_params.items():
             if parameter._deferred is None:
@@ -117,18 +130,17 @@ class HybridBlock(Block):
             parameter, ctx, functools.partial(tracing.infer_shapes, self, args, kwargs)
         )
 
-    def _watched(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def __watched(self, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if self._op_hook is None:
-            self._is_watched = False
+            self.__is_watched = False
             try:
                 result = HybridBlock.forward(self, *args, **kwargs)
             finally:
-                self._is_watched = True  # still, if the call failed
+                self.__is_watched = True  # still, if the call failed
         else:
             result = tracing.run_as_graph(self, ctx, args, kwargs, self._op_hook)
-        self._first_call = example = Example.of(args, kwargs, result)
-        self._in_format, self._out_format = example.in_format, example.out_format
-        self._is_watched = self._op_hook is not None
+        self.__first_call = Example.of(args, kwargs, result)
+        self.__is_watched = self._op_hook is not None
         return result
 
     def hybrid_forward(self, F: ModuleType, *args: object, **params: object) -> Any:  # type: ignore[no-redef]
@@ -138,27 +150,27 @@ class HybridBlock(Block):
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
         """Fuse its calls into compiled kernels. It still gives eager results. MXNet's options only
         tune, and are accepted."""
-        self._active, self._flags = active, list(kwargs.items())
-        self._hybridized = Hybridized() if active else None
+        self.__flags = list(kwargs.items())
+        self.__hybridized = Hybridized() if active else None
         self._clear_cached_op()
         super().hybridize(active, **kwargs)
 
     def cast(self, dtype: DTypeLike) -> None:
         super().cast(dtype)
-        self._first_call = self._first_call and self._first_call.without_dtypes()
+        self.__first_call = self.__first_call and self.__first_call.without_dtypes()
         self._clear_cached_op()
 
     def _clear_cached_op(self) -> None:
         """Libraries call this after a change to the block. Its next call is then noted anew."""
-        self._is_watched = True
+        self.__is_watched = True
 
     def _forget_calls(self) -> None:
-        self._first_call, self._is_watched = None, True
+        self.__first_call, self.__is_watched = None, True
 
     @property
     def _cached_graph(self) -> tuple[list[Symbol], Symbol] | tuple[()]:
         """The inputs and outputs of its graph, once it has been called."""
-        return () if self._first_call is None else tracing.trace(self, self._first_call)[:2]
+        return () if self.__first_call is None else tracing.trace(self, self.__first_call)[:2]
 
     def _exported(self, example: Example) -> Trace:
         return tracing.trace(self, example)
@@ -166,7 +178,7 @@ class HybridBlock(Block):
     def register_op_hook(
         self, callback: Callable[[str, str, NDArray], object], monitor_all: bool = False
     ) -> None:
-        self._op_hook, self._is_watched = OpHook(callback, monitor_all), True
+        self._op_hook, self.__is_watched = OpHook(callback, monitor_all), True
 
     def optimize_for(
         self, x: Any, *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any
@@ -194,4 +206,4 @@ class HybridBlock(Block):
         since `hybridize`. They are named "data", or "data0", "data1" and so on. An operator that
         MXNet lacks is written with those that it has, or else refused.
         """
-        return tracing.export(self, path, epoch, remove_amp_cast)
+        return tracing.export(self, self.__first_call, path, epoch, remove_amp_cast)

@@ -208,8 +208,10 @@ def _warn_of_other_shapes(graph: Graph, traced: Trace, example: Example) -> None
                 )
 
 
-def export(block: HybridBlock, path: str, epoch: int, remove_amp_cast: bool) -> tuple[str, str]:
-    example, params = block._first_call or _ONE_INPUT, block.collect_params()
+def export(
+    block: HybridBlock, example: Example | None, path: str, epoch: int, remove_amp_cast: bool
+) -> tuple[str, str]:
+    example, params = example or _ONE_INPUT, block.collect_params()
     with naming("export"):
         try:
             with autograd.pause():

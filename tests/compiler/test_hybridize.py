@@ -62,7 +62,7 @@ def test_a_number_that_changes_compiles_nothing_new():
     for gain in range(5):
         gains.append(gain / 7)
         assert_close(block(nd.ones(3)), nd.tanh(nd.ones(3) * gain / 7) + 1)
-    assert block._hybridized._novel <= 1
+    assert block._HybridBlock__hybridized._novel <= 1
 
 
 def test_kept_intermediates_and_views():
