@@ -114,6 +114,8 @@ class HybridBlock(Block):
         with ctx:
             return self.hybrid_forward(nd, *args, **params)
 
+    __forward = forward  # so that an override or a patch does not run twice in a first call
+
     def _deferred_value(
         self, parameter: Parameter, ctx: Context, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> NDArray:
@@ -134,7 +136,7 @@ class HybridBlock(Block):
         if self._op_hook is None:
             self.__is_watched = False
             try:
-                result = HybridBlock.forward(self, *args, **kwargs)
+                result = self.__forward(*args, **kwargs)
             finally:
                 self.__is_watched = True  # still, if the call failed
         else:

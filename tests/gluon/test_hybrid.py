@@ -1,5 +1,7 @@
 """`hybridize()` leaves a user's attributes alone, and follows changes to the blocks."""
 
+import functools
+
 import pytest
 
 from ndgrad import gluon, nd
@@ -29,3 +31,39 @@ def test_libraries_can_read_whether_and_how_it_was_hybridized():
     assert (block._active, dict(block._flags)) == (True, {"static_alloc": True})
     block.hybridize(False)
     assert (block._active, dict(block._flags)) == (False, {})
+
+
+def settled():
+    """A model that maps `ones((1, 1))` to `[[3]]`, and has run often enough to skip its Python."""
+    net = nn.HybridSequential()
+    net.add(nn.Dense(3), nn.Dense(1))
+    net.initialize("ones")
+    net.hybridize()
+    assert [float(net(nd.ones((1, 1)))) for _ in range(3)] == [3, 3, 3]
+    return net
+
+
+@pytest.mark.parametrize(
+    ("kind", "method"),
+    [
+        (nn.Dense, "hybrid_forward"),
+        (nn.Dense, "__call__"),
+        (gluon.HybridBlock, "forward"),
+        (gluon.Parameter, "data"),
+    ],
+)
+def test_a_patched_class_is_noticed(kind, method):
+    net, x, original = settled(), nd.ones((1, 1)), getattr(kind, method)
+
+    @functools.wraps(original)
+    def scaled(*args, **kwargs):
+        return original(*args, **kwargs) * factors[-1]
+
+    eager, factors = settled(), []
+    eager.hybridize(False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(kind, method, scaled)
+        for factor in (2, 3, 4, 5):  # its Python must run at every call
+            factors.append(factor)
+            assert float(net(x)) == float(eager(x)) > 3
+    assert float(net(x)) == 3
