@@ -56,6 +56,7 @@ class Hybridized(Fuser):
         self._class_tables: list[ValuesView[object]] = []
         self._members: list[list[object]] = []  # of those classes
         self._changes, self._is_plain = 0, False
+        self._owner = 0  # a shallow copy of the block has this object too
 
     def call(
         self,
@@ -70,7 +71,7 @@ class Hybridized(Fuser):
             or not all(isinstance(x, Array) for x in args)
         ):
             return self.run(function, args, options)
-        if self._is_unchanged():
+        if self._owner == id(vars(block)) and self._is_unchanged():
             self._changes = 0
         else:
             self._look_at(block)
@@ -87,7 +88,7 @@ class Hybridized(Fuser):
         return is_as_long and all(map(operator.is_, self._held(), self._contents))
 
     def _look_at(self, block: Block) -> None:
-        blocks = list(block._walk())
+        blocks, self._owner = list(block._walk()), id(vars(block))
         classes, self._changes = _classes(blocks), self._changes + 1
         self._is_plain = all(map(_is_unpatched, classes)) and all(map(_is_plain, blocks))
         attributes = [vars(each) for each in blocks] if self._is_plain else []

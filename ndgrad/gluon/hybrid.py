@@ -168,6 +168,7 @@ class HybridBlock(Block):
 
     def _forget_calls(self) -> None:
         self.__first_call, self.__is_watched = None, True
+        self.__hybridized = self.__hybridized and Hybridized()
 
     @property
     def _cached_graph(self) -> tuple[list[Symbol], Symbol] | tuple[()]:

@@ -1,5 +1,6 @@
 """`hybridize()` leaves a user's attributes alone, and follows changes to the blocks."""
 
+import copy
 import functools
 
 import pytest
@@ -66,4 +67,15 @@ def test_a_patched_class_is_noticed(kind, method):
         for factor in (2, 3, 4, 5):  # its Python must run at every call
             factors.append(factor)
             assert float(net(x)) == float(eager(x)) > 3
+    assert float(net(x)) == 3
+
+
+def test_a_slice_or_a_copy_does_not_replay_the_original():
+    net, x = settled(), nd.ones((1, 1))
+    assert net[:1](x).asnumpy().tolist() == [[1, 1, 1]]
+    hidden = net[0](x)
+    assert [float(net[1](hidden)) for _ in range(3)] == [3, 3, 3]
+    twin = copy.copy(net[1])
+    twin.hybrid_forward = lambda F, x, **params: -x.sum()
+    assert float(twin(hidden)) == -3
     assert float(net(x)) == 3
