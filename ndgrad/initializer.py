@@ -10,10 +10,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ndgrad import ndarray as nd
 from ndgrad import registry
-from ndgrad.core.backend import Buffer
 from ndgrad.core.disk import Path
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.errors import InvalidValueError, UnsupportedError, naming
@@ -65,7 +65,7 @@ def _whole_shape(name: str, arr: NDArray) -> Shape:
     return getattr(name, "shape", None) or arr.shape
 
 
-def _assign(name: str, arr: NDArray, values: Buffer | NDArray) -> None:
+def _assign(name: str, arr: NDArray, values: NDArray | ArrayLike) -> None:
     """Fill `arr` from values for the whole parameter, which may broadcast."""
     values = values.asnumpy() if isinstance(values, NDArray) else np.asarray(values)
     with naming(f"initializing {name}"):
@@ -161,7 +161,7 @@ def fill(init: Any, name: str, arr: NDArray) -> None:
 class Constant(Initializer):
     """A number, or an array that broadcasts to the parameter."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: NDArray | ArrayLike) -> None:
         super().__init__(value=value)
         self.value = value
 
@@ -380,7 +380,7 @@ class Load:
 class Mixed:
     """For each name, the first of `initializers` whose regular expression matches it."""
 
-    def __init__(self, patterns: Sequence[str], initializers: Sequence[Any]) -> None:
+    def __init__(self, patterns: Sequence[str], initializers: Sequence[InitializerLike]) -> None:
         with naming("Mixed"):
             self.map = list(zip(map(re.compile, patterns), initializers, strict=True))
 

@@ -224,15 +224,15 @@ class Block:
         for child in self._children.values():
             child.register_op_hook(callback, monitor_all)
 
-    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
+    def register_forward_pre_hook(self, hook: Callable[..., object]) -> HookHandle:
         """Have `hook(block, inputs)` called before each `forward`."""
         return HookHandle().attach(self._forward_pre_hooks, hook)
 
-    def register_forward_hook(self, hook: Callable[..., Any]) -> HookHandle:
+    def register_forward_hook(self, hook: Callable[..., object]) -> HookHandle:
         """Have `hook(block, inputs, output)` called after each `forward`."""
         return HookHandle().attach(self._forward_hooks, hook)
 
-    def apply(self, fn: Callable[[Block], Any]) -> Self:
+    def apply(self, fn: Callable[[Block], object]) -> Self:
         """Call `fn` on each descendant, children first, and then on this block."""
         for child in self._children.values():
             child.apply(fn)
@@ -257,7 +257,7 @@ class Block:
         """What one of its own parameters becomes when the block is cast to `dtype`."""
         return dtype
 
-    def summary(self, *inputs: Any) -> None:
+    def summary(self, *inputs: object) -> None:
         """Run the block, and print each layer's output shape and number of parameters."""
         print(summarize(self, inputs))
 

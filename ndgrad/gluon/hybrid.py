@@ -45,7 +45,7 @@ class _Unshaped(NDArray, Pending):
         return self._parameter.data(self.context)
 
 
-def context_of(values: Any) -> Context | None:
+def context_of(values: object) -> Context | None:
     """The device of the first array in nested lists."""
     for value in values if isinstance(values, (list, tuple)) else (values,):
         if isinstance(value, NDArray):
@@ -184,7 +184,12 @@ class HybridBlock(Block):
         self._op_hook, self.__is_watched = OpHook(callback, monitor_all), True
 
     def optimize_for(
-        self, x: Any, *args: Any, backend: str | None = None, clear: bool = False, **kwargs: Any
+        self,
+        x: object,
+        *args: object,
+        backend: str | None = None,
+        clear: bool = False,
+        **kwargs: Any,
     ) -> None:
         """`hybridize`, and one call on these inputs. There is no `backend` to choose."""
         if backend is not None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -66,7 +65,7 @@ def load_into(
     """Check everything, then load. A shared parameter needs only one of its names."""
     one_of(dtype_source, ("current", "saved"), "dtype_source")
     contexts = None if ctx is None else as_contexts(ctx)
-    found: dict[Parameter, Any] = {}
+    found: dict[Parameter, NDArray] = {}
     for name, param in params.items():
         if name in arrays and found.setdefault(param, arrays[name]).shape != arrays[name].shape:
             raise ValueError(f"it gives the shared parameter {param.name} two shapes")

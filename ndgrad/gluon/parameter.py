@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ndgrad import autograd, initializer, symbol
 from ndgrad import ndarray as nd
@@ -317,7 +317,7 @@ class Parameter:
             if (gradient := array.grad) is not None:
                 nd.zeros(gradient.shape, dtype=self._dtype, stype=gradient.stype, out=gradient)
 
-    def set_data(self, data: Any) -> None:
+    def set_data(self, data: NDArray | ArrayLike) -> None:
         """Give the parameter these values on every device. This also settles a deferred shape.
 
         A backward pass that is still to come sees the values that were recorded.
@@ -382,7 +382,7 @@ class Parameter:
 class Constant(Parameter):
     """A parameter that training leaves alone."""
 
-    def __init__(self, name: str, value: Any) -> None:
+    def __init__(self, name: str, value: NDArray | ArrayLike) -> None:
         self.value = value if isinstance(value, NDArray) else nd.array(value)
         init = initializer.Constant(self.value)
         shape, dtype = self.value.shape, self.value.dtype

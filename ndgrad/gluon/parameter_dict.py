@@ -6,6 +6,8 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
+from numpy.typing import ArrayLike
+
 from ndgrad import initializer
 from ndgrad import ndarray as nd
 from ndgrad.core.context import Context
@@ -83,7 +85,7 @@ class ParameterDict(Mapping[str, Parameter]):
             raise InvalidTypeError(f"the shared parameter {name} is of another kind of layer")
         return param
 
-    def get_constant(self, name: str, value: Any = None) -> Constant:
+    def get_constant(self, name: str, value: NDArray | ArrayLike | None = None) -> Constant:
         """The constant `prefix + name`. A new one is made from `value`."""
         name = self._prefix + name
         param = self._find(name)
@@ -156,15 +158,8 @@ class ParameterDict(Mapping[str, Parameter]):
         """Load what `save` wrote. If the file does not fit, nothing changes."""
         with naming(f"load: {filename}"):
             arrays = read_named(filename)
-        options = (
-            allow_missing,
-            ignore_extra,
-            restore_prefix,
-            str(filename),
-            cast_dtype,
-            dtype_source,
-        )
-        self.load_dict(arrays, ctx, *options)
+        matching = allow_missing, ignore_extra, restore_prefix
+        self.load_dict(arrays, ctx, *matching, str(filename), cast_dtype, dtype_source)
 
     def load_dict(
         self,

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ndgrad.gluon.block import Block
     from ndgrad.gluon.parameter import Parameter
 
 
-def _shapes(value: Any) -> str:
+def _shapes(value: object) -> str:
     if isinstance(value, (list, tuple)):
         return ", ".join(map(_shapes, value))
     return str(getattr(value, "shape", value))
 
 
-def summarize(model: Block, inputs: tuple[Any, ...]) -> str:
+def summarize(model: Block, inputs: tuple[object, ...]) -> str:
     rows = [("Layer (type)", "Output Shape", "Param #"), ("Input", _shapes(inputs), "0")]
     used: list[Parameter] = []
 
-    def note(block: Block, args: Any, output: Any) -> None:
+    def note(block: Block, args: object, output: object) -> None:
         used.extend(block.params.values())
         label = f"{type(block).__name__}-{len(rows) - 1}"
         rows.append((label, _shapes(output), str(_count(block.params.values()))))
@@ -46,5 +47,5 @@ def summarize(model: Block, inputs: tuple[Any, ...]) -> str:
     return "\n".join([lines[0], rule, *lines[1:], rule, *(f"{k}: {n}" for k, n in totals.items())])
 
 
-def _count(params: Any) -> int:
+def _count(params: Iterable[Parameter]) -> int:
     return sum(math.prod(param._shape or (0,)) for param in params)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from numpy.typing import DTypeLike
 
@@ -32,6 +32,8 @@ from ndgrad.ndarray import NDArray
 from ndgrad.symbol import Symbol
 from ndgrad.symbol.running import monitor, runner
 from ndgrad.symbol.symbol import flatten_outputs
+
+Symbols: TypeAlias = "Symbol | Sequence[Symbols]"
 
 
 def _initializer(variable: Node) -> str | None:
@@ -64,7 +66,9 @@ class SymbolBlock(HybridBlock):
 
     _run: Run | None = None
 
-    def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
+    def __init__(
+        self, outputs: Symbols, inputs: Symbols, params: ParameterDict | None = None
+    ) -> None:
         super().__init__(prefix="")
         self._params = ParameterDict("", params)
         listed = inputs if isinstance(inputs, (list, tuple)) else list(inputs)

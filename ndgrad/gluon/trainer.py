@@ -58,7 +58,7 @@ def _listed(params: Any) -> tuple[list[Parameter], list[Parameter]]:
     return list(dict.fromkeys(given + needed)), list(dict.fromkeys(ordered + needed))
 
 
-def _optimizer(given: Any, options: Mapping[str, Any] | None) -> Optimizer:
+def _optimizer(given: str | Optimizer, options: Mapping[str, Any] | None) -> Optimizer:
     if not isinstance(given, Optimizer):
         return optimizer.create(given, **(options or {}))
     if options:
@@ -68,7 +68,7 @@ def _optimizer(given: Any, options: Mapping[str, Any] | None) -> Optimizer:
     return given
 
 
-def _store(given: Any) -> KVStoreBase | None:
+def _store(given: str | KVStoreBase | None) -> KVStoreBase | None:
     return given if given is None or isinstance(given, KVStoreBase) else kvstore.create(given)
 
 
@@ -98,7 +98,7 @@ class Trainer:
         optimizer: str | Optimizer,
         optimizer_params: Mapping[str, Any] | None = None,
         kvstore: str | KVStoreBase | None = "device",
-        compression_params: Any = None,
+        compression_params: Mapping[str, object] | None = None,
         update_on_kvstore: bool | None = None,
     ) -> None:
         if compression_params:

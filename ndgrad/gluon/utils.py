@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+from numpy.typing import ArrayLike
+
 from ndgrad import ndarray as nd
 from ndgrad.core.context import Context
 from ndgrad.core.disk import Path, accessing
@@ -40,7 +42,10 @@ def split_data(
 
 
 def split_and_load(
-    data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
+    data: NDArray | ArrayLike,
+    ctx_list: Sequence[Context],
+    batch_axis: int = 0,
+    even_split: bool = True,
 ) -> list[NDArray]:
     """`split_data`, with one part on each device."""
     array = as_active(data if isinstance(data, NDArray) else nd.array(data, ctx_list[0]))

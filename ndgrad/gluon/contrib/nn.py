@@ -36,11 +36,6 @@ class Concurrent(Sequential):
 class HybridConcurrent(HybridSequential, Concurrent):
     """`Concurrent`, as a `HybridBlock`."""
 
-    def __init__(
-        self, axis: int = -1, prefix: str | None = None, params: ParameterDict | None = None
-    ) -> None:
-        Concurrent.__init__(self, axis, prefix, params)
-
     forward = HybridSequential.forward
 
     def hybrid_forward(self, F: ModuleType, x: NDArray, *args: NDArray) -> NDArray:

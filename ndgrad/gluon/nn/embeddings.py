@@ -171,11 +171,8 @@ class HashEmbedding(Block):
                 "weight", HashedRows, width, self.key_table, dtype, weight_initializer
             )
             shared = self.key_table.vocabulary
-            if (self.weight.width, shared.capacity, shared.min_count) != (
-                width,
-                capacity,
-                min_count,
-            ):
+            settings = self.weight.width, shared.capacity, shared.min_count
+            if settings != (width, capacity, min_count):
                 raise ValueError("the shared table has another width, capacity or min_count")
 
     @property

@@ -17,6 +17,7 @@ from ndgrad.ndarray import NDArray
 from ndgrad.symbol import Symbol
 
 States = list[NDArray]
+ActivationLike = str | Callable[[NDArray], NDArray]
 
 
 def namespace_of(x: object) -> ModuleType:
@@ -77,7 +78,9 @@ class RecurrentCell(Stateful):
     _counter = -1  # the number of the step, in the names of symbols
     _modified = False  # whether a `ModifierCell` wraps it
 
-    def _get_activation(self, F: ModuleType, inputs: Any, activation: Any, **kwargs: Any) -> Any:
+    def _get_activation(
+        self, F: ModuleType, inputs: Any, activation: ActivationLike, **kwargs: Any
+    ) -> Any:
         """`inputs` after an activation, which is a name or a block."""
         if isinstance(activation, str):
             return F.Activation(inputs, activation, **kwargs)

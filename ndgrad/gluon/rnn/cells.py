@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from ndgrad.gluon.nn.layer import Layer
 from ndgrad.gluon.parameter_dict import ParameterDict
-from ndgrad.gluon.rnn.base import HybridRecurrentCell, States
+from ndgrad.gluon.rnn.base import ActivationLike, HybridRecurrentCell, States
 from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 from ndgrad.symbol import Symbol
@@ -79,7 +79,7 @@ class RNNCell(_Cell):
     def __init__(
         self,
         hidden_size: int,
-        activation: Any = "tanh",
+        activation: ActivationLike = "tanh",
         i2h_weight_initializer: InitializerLike = None,
         h2h_weight_initializer: InitializerLike = None,
         i2h_bias_initializer: InitializerLike = "zeros",
@@ -114,8 +114,8 @@ class LSTMCell(_Cell):
         input_size: int = 0,
         prefix: str | None = None,
         params: ParameterDict | None = None,
-        activation: Any = "tanh",
-        recurrent_activation: Any = "sigmoid",
+        activation: ActivationLike = "tanh",
+        recurrent_activation: ActivationLike = "sigmoid",
     ) -> None:
         weights = i2h_weight_initializer, h2h_weight_initializer
         biases = i2h_bias_initializer, h2h_bias_initializer
@@ -126,10 +126,10 @@ class LSTMCell(_Cell):
         self, F: ModuleType, from_input: NDArray, from_state: NDArray, states: States
     ) -> States:
         activate, gating = self._get_activation, self._recurrent_activation
-        write, keep, candidate, show = F.split(from_input + from_state, 4)
-        write, keep, show = (activate(F, x, gating) for x in (write, keep, show))
-        cell = keep * states[1] + write * activate(F, candidate, self._activation)
-        return [show * activate(F, cell, self._activation), cell]
+        i, f, g, o = F.split(from_input + from_state, 4)
+        input_gate, forget_gate, output_gate = (activate(F, x, gating) for x in (i, f, o))
+        cell = forget_gate * states[1] + input_gate * activate(F, g, self._activation)
+        return [output_gate * activate(F, cell, self._activation), cell]
 
 
 class GRUCell(_Cell):
@@ -141,5 +141,5 @@ class GRUCell(_Cell):
         self, F: ModuleType, from_input: NDArray, from_state: NDArray, states: States
     ) -> States:
         x, h = F.split(from_input, 3), F.split(from_state, 3)
-        reset, keep = F.sigmoid(x[0] + h[0]), F.sigmoid(x[1] + h[1])
-        return [(1 - keep) * F.tanh(x[2] + reset * h[2]) + keep * states[0]]
+        reset, update = F.sigmoid(x[0] + h[0]), F.sigmoid(x[1] + h[1])
+        return [(1 - update) * F.tanh(x[2] + reset * h[2]) + update * states[0]]

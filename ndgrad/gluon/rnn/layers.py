@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, Unpack
 
@@ -10,7 +11,7 @@ from numpy.typing import DTypeLike
 from ndgrad.core.errors import InvalidValueError, naming
 from ndgrad.gluon.nn.layer import Layer, Naming
 from ndgrad.gluon.parameter import Parameter
-from ndgrad.gluon.rnn.base import Stateful
+from ndgrad.gluon.rnn.base import Stateful, States
 from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of
@@ -30,7 +31,7 @@ class _Recurrent(Stateful, Layer):
         options: dict[str, Any],
         layout: str,
         input_size: int,
-        initializers: dict[str, Any],
+        initializers: Sequence[InitializerLike],
         dtype: DTypeLike,
         use_sequence_length: bool = False,
         **block: Unpack[Naming],
@@ -44,7 +45,7 @@ class _Recurrent(Stateful, Layer):
         self._mode, self._dropout, self._input_size = options["mode"], options["p"], input_size
         self._projection_size = options.get("projection_size")
         self._num_layers, self._dir = options["num_layers"], 1 + bool(options["bidirectional"])
-        self._emitted = options.get("projection_size") or self._hidden_size
+        self._emitted = self._projection_size or self._hidden_size
         width = _GATES[options["mode"]] * self._hidden_size
         for layer in range(self._num_layers):
             shapes = {
@@ -53,14 +54,12 @@ class _Recurrent(Stateful, Layer):
                 "i2h_bias": (width,),
                 "h2h_bias": (width,),
             }
-            if options.get("projection_size"):
+            if self._projection_size:
                 shapes["h2r_weight"] = self._emitted, self._hidden_size
             for side in "lr"[: self._dir]:
-                for role, shape in shapes.items():
+                for (role, shape), init in zip(shapes.items(), initializers, strict=False):
                     name = f"{side}{layer}_{role}"
-                    setattr(
-                        self, name, self._parameter(name, shape, initializers[role], dtype=dtype)
-                    )
+                    setattr(self, name, self._parameter(name, shape, init, dtype=dtype))
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
         # MXNet's files name these after the stack of cells that the layer once was.
@@ -81,26 +80,24 @@ class _Recurrent(Stateful, Layer):
             self._reg_params[f"{side}0_i2h_weight"].shape = 0, args[0].shape[-1]
 
     def __call__(
-        self, inputs: NDArray, states: Any = None, sequence_length: NDArray | None = None
+        self,
+        inputs: NDArray,
+        states: NDArray | States | None = None,
+        sequence_length: NDArray | None = None,
     ) -> Any:
         if isinstance(inputs, NDArray) and inputs.ndim != 3:
             raise InvalidValueError(
                 f"{type(self).__name__}: inputs of shape {inputs.shape} are not {self._layout}"
             )
-        given = (
-            (states, sequence_length)
-            if sequence_length is not None
-            else ()
-            if states is None
-            else (states,)
-        )
-        return super().__call__(inputs, *given)
+        if sequence_length is not None:
+            return super().__call__(inputs, states, sequence_length)
+        return super().__call__(inputs) if states is None else super().__call__(inputs, states)
 
     def hybrid_forward(
         self,
         F: ModuleType,
         inputs: NDArray,
-        states: Any = None,
+        states: NDArray | States | None = None,
         sequence_length: NDArray | None = None,
         **params: NDArray,
     ) -> NDArray | tuple[NDArray, list[NDArray]]:
@@ -115,11 +112,6 @@ class _Recurrent(Stateful, Layer):
         outputs, *last = F.RNN(steps, packed, *first, **options)
         outputs = outputs.swapaxes(0, 1) if self._layout == "NTC" else outputs
         return outputs if states is None else (outputs, last)
-
-
-def _roles(*initializers: object) -> dict[str, Any]:
-    roles = "i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias", "h2r_weight"
-    return dict(zip(roles, initializers, strict=False))
 
 
 def _options(
@@ -145,22 +137,18 @@ class RNN(_Recurrent):
         layout: str = "TNC",
         dropout: float = 0,
         bidirectional: bool = False,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: InitializerLike = None,
+        h2h_weight_initializer: InitializerLike = None,
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
         input_size: int = 0,
         dtype: DTypeLike = "float32",
         **more: Unpack[_LayerOptions],
     ) -> None:
         options = _options(f"rnn_{activation}", hidden_size, num_layers, dropout, bidirectional)
-        inits = _roles(
-            i2h_weight_initializer,
-            h2h_weight_initializer,
-            i2h_bias_initializer,
-            h2h_bias_initializer,
-        )
-        super().__init__(options, layout, input_size, inits, dtype, **more)
+        weights = i2h_weight_initializer, h2h_weight_initializer
+        biases = i2h_bias_initializer, h2h_bias_initializer
+        super().__init__(options, layout, input_size, (*weights, *biases), dtype, **more)
 
 
 class LSTM(_Recurrent):
@@ -174,12 +162,12 @@ class LSTM(_Recurrent):
         dropout: float = 0,
         bidirectional: bool = False,
         input_size: int = 0,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
+        i2h_weight_initializer: InitializerLike = None,
+        h2h_weight_initializer: InitializerLike = None,
         i2h_bias_initializer: InitializerLike = "zeros",
         h2h_bias_initializer: InitializerLike = "zeros",
         projection_size: int | None = None,
-        h2r_weight_initializer: Any = None,
+        h2r_weight_initializer: InitializerLike = None,
         state_clip_min: float | None = None,
         state_clip_max: float | None = None,
         state_clip_nan: bool = False,
@@ -195,9 +183,7 @@ class LSTM(_Recurrent):
         options = _options("lstm", hidden_size, num_layers, dropout, bidirectional)
         options.update({name: value for name, value in extras.items() if value is not None})
         biases = i2h_bias_initializer, h2h_bias_initializer
-        inits = _roles(
-            i2h_weight_initializer, h2h_weight_initializer, *biases, h2r_weight_initializer
-        )
+        inits = i2h_weight_initializer, h2h_weight_initializer, *biases, h2r_weight_initializer
         super().__init__(options, layout, input_size, inits, dtype, **more)
 
 
@@ -212,18 +198,14 @@ class GRU(_Recurrent):
         dropout: float = 0,
         bidirectional: bool = False,
         input_size: int = 0,
-        i2h_weight_initializer: Any = None,
-        h2h_weight_initializer: Any = None,
-        i2h_bias_initializer: Any = "zeros",
-        h2h_bias_initializer: Any = "zeros",
+        i2h_weight_initializer: InitializerLike = None,
+        h2h_weight_initializer: InitializerLike = None,
+        i2h_bias_initializer: InitializerLike = "zeros",
+        h2h_bias_initializer: InitializerLike = "zeros",
         dtype: DTypeLike = "float32",
         **more: Unpack[_LayerOptions],
     ) -> None:
         options = _options("gru", hidden_size, num_layers, dropout, bidirectional)
-        inits = _roles(
-            i2h_weight_initializer,
-            h2h_weight_initializer,
-            i2h_bias_initializer,
-            h2h_bias_initializer,
-        )
-        super().__init__(options, layout, input_size, inits, dtype, **more)
+        weights = i2h_weight_initializer, h2h_weight_initializer
+        biases = i2h_bias_initializer, h2h_bias_initializer
+        super().__init__(options, layout, input_size, (*weights, *biases), dtype, **more)

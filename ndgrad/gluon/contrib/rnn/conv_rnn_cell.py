@@ -8,10 +8,10 @@ from types import ModuleType
 from typing import ClassVar
 
 from ndgrad.core.errors import InvalidValueError
-from ndgrad.gluon.contrib.rnn.steps import Activate, gru_step, lstm_step, rnn_step
+from ndgrad.gluon.contrib.rnn.steps import gru_step, lstm_step, rnn_step
 from ndgrad.gluon.nn.layer import Layer, Sizes
 from ndgrad.gluon.parameter_dict import ParameterDict
-from ndgrad.gluon.rnn.base import HybridRecurrentCell, States
+from ndgrad.gluon.rnn.base import ActivationLike, HybridRecurrentCell, States
 from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 
@@ -39,7 +39,7 @@ class _ConvCell(HybridRecurrentCell, Layer):
         i2h_bias_initializer: InitializerLike = "zeros",
         h2h_bias_initializer: InitializerLike = "zeros",
         conv_layout: str | None = None,
-        activation: str | Activate = "tanh",
+        activation: ActivationLike = "tanh",
         prefix: str | None = None,
         params: ParameterDict | None = None,
     ) -> None:

@@ -7,12 +7,12 @@ from ndgrad.gluon.model_zoo.vision.alexnet import *
 from ndgrad.gluon.model_zoo.vision.densenet import *
 from ndgrad.gluon.model_zoo.vision.inception import *
 from ndgrad.gluon.model_zoo.vision.mobilenet import *
-from ndgrad.gluon.model_zoo.vision.parts import Classifier
+from ndgrad.gluon.model_zoo.vision.parts import Classifier as _Classifier
 from ndgrad.gluon.model_zoo.vision.resnet import *
 from ndgrad.gluon.model_zoo.vision.squeezenet import *
 from ndgrad.gluon.model_zoo.vision.vgg import *
 
-_MAKERS: list[Callable[..., Classifier]] = [
+_MAKERS: list[Callable[..., _Classifier]] = [
     alexnet, densenet121, densenet161, densenet169, densenet201, inception_v3, mobilenet0_25,
     mobilenet0_5, mobilenet0_75, mobilenet1_0, mobilenet_v2_0_25, mobilenet_v2_0_5,
     mobilenet_v2_0_75, mobilenet_v2_1_0, resnet18_v1, resnet34_v1, resnet50_v1, resnet101_v1,
@@ -25,7 +25,7 @@ def _bare(name: str) -> str:
     return name.lower().replace("_", "").replace(".", "")
 
 
-def get_model(name: str, **kwargs: object) -> Classifier:
+def get_model(name: str, **kwargs: object) -> _Classifier:
     """A network by its name, such as "resnet50_v2", "mobilenetv2_1.0" or "inceptionv3".
 
     Args:
