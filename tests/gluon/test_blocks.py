@@ -159,3 +159,15 @@ def test_common_mistakes_are_explained():
     holder.layers = [nn.Dense(2)]
     with pytest.warns(UserWarning, match="not its children"):
         holder.collect_params()
+
+
+def test_a_bidirectional_cell_names_its_outputs():
+    cell = gluon.rnn.BidirectionalCell(gluon.rnn.RNNCell(1), gluon.rnn.RNNCell(1), "both_")
+    outputs, _ = cell.unroll(2, mx.sym.var("data"))
+    assert [each.name for each in outputs] == ["both_t0", "both_t1"]
+
+
+def test_dynamic_unroll_refuses_an_unknown_layout():
+    unroll = gluon.contrib.rnn.rnn_cell.dynamic_unroll
+    with pytest.raises(mx.MXNetError, match=r"dynamic_unroll.*layout"):
+        unroll(gluon.rnn.RNNCell(1), nd.ones((1, 1, 1)), [nd.ones((1, 1))], layout="NCT")

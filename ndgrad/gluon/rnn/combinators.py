@@ -64,10 +64,13 @@ class HybridSequentialRNNCell(SequentialRNNCell, HybridRecurrentCell):
 class BidirectionalCell(_Composite, HybridRecurrentCell):
     """Two cells that read a sequence from either end, with their outputs joined. Use `unroll`."""
 
+    _output_prefix = "bi_"  # for a cell that the release pickled
+
     def __init__(
         self, l_cell: RecurrentCell, r_cell: RecurrentCell, output_prefix: str = "bi_"
     ) -> None:
         super().__init__(prefix="")
+        self._output_prefix = output_prefix
         self.register_child(l_cell, "l_cell")
         self.register_child(r_cell, "r_cell")
 
@@ -88,7 +91,9 @@ class BidirectionalCell(_Composite, HybridRecurrentCell):
             len(steps), reverse(steps), behind, "TNC", False, valid_length
         )
         pairs = zip(forwards, reverse(backwards), strict=True)
-        return [F.concat(*pair, dim=1) for pair in pairs], ahead + behind
+        name = self._output_prefix
+        joined = [F.concat(*pair, dim=1, name=f"{name}t{i}") for i, pair in enumerate(pairs)]
+        return joined, ahead + behind
 
 
 class DropoutCell(HybridRecurrentCell):

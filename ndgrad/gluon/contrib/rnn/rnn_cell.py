@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 
 from ndgrad.core.context import current_context
-from ndgrad.core.errors import InvalidValueError
+from ndgrad.core.errors import InvalidValueError, naming
 from ndgrad.gluon.contrib.rnn.steps import lstm_step
 from ndgrad.gluon.hybrid import context_of
 from ndgrad.gluon.nn.layer import Layer
@@ -14,6 +14,7 @@ from ndgrad.gluon.rnn import BidirectionalCell, HybridRecurrentCell, ModifierCel
 from ndgrad.gluon.rnn.base import States, namespace_of
 from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import one_of
 
 
 class LSTMPCell(HybridRecurrentCell, Layer):
@@ -146,6 +147,8 @@ def dynamic_unroll(
 
     The inputs and outputs get dropout at these rates, with one mask for all steps.
     """
+    with naming("dynamic_unroll"):
+        one_of(layout, ("TNC", "NTC"), "layout")
     F, axis = namespace_of(inputs), layout.index("T")
 
     def step(x: NDArray, carried: States) -> tuple[NDArray, States]:
