@@ -42,15 +42,26 @@ def foreach(
     init_states: Any,
     name: str | None = None,
 ) -> tuple[Any, Any]:
-    """Run `output, states = body(data[i], states)` along the first axis of `data`.
+    """Run a function on each slice along the first axis, carrying states from step to step.
 
-    `data`, the states and the output are each an array or nested lists of arrays. It gives the
-    outputs, stacked along a new first axis, and the last states.
+        states = init_states
+        for i in range(len(data)):
+            outputs[i], states = body(data[i], states)
 
-    >>> add = lambda row, total: (total + row, total + row)
-    >>> sums, _ = foreach(add, mx.nd.array([[1], [2], [3]]), mx.nd.zeros(1))
-    >>> sums.asnumpy().ravel()
-    array([1., 3., 6.], dtype=float32)
+    Args:
+        body: A function of a slice and the states, which returns an output and the new states. Each
+            is an array or nested lists of arrays.
+        data: An array, or nested lists of arrays that have the same length on their first axis.
+        init_states: The first states: an array, or nested lists of arrays.
+
+    Returns:
+        The pair of the outputs, stacked along a new first axis, and the last states.
+
+    Examples:
+        >>> add = lambda row, total: (total + row, total + row)
+        >>> sums, _ = mx.nd.contrib.foreach(add, mx.nd.array([[1], [2], [3]]), mx.nd.zeros(1))
+        >>> sums.asnumpy().ravel()
+        array([1., 3., 6.], dtype=float32)
     """
     arrays, layout = _arrays("foreach", "data", data)
     _arrays("foreach", "init_states", init_states)
@@ -70,10 +81,29 @@ def while_loop(
     max_iterations: int | None = None,
     name: str | None = None,
 ) -> tuple[Any, Any]:
-    """Run `output, loop_vars = func(*loop_vars)` while `cond(*loop_vars)`, up to `max_iterations`.
+    """Run a function for as long as a condition holds, up to a given number of steps.
 
-    It gives the outputs and the last `loop_vars`. The outputs are stacked along a new first axis of
-    size `max_iterations`, with zeros for the steps not taken; they are `[]` if none was.
+        while steps < max_iterations and cond(*loop_vars):
+            outputs[steps], loop_vars = func(*loop_vars)
+
+    Args:
+        cond: A function of the loop variables that returns an array of one element. The loop ends
+            when that is zero.
+        func: A function of the loop variables that returns the step's output and the new loop
+            variables. The output is an array, nested lists of arrays, or None.
+        loop_vars: The first loop variables: an array, or a list of them.
+        max_iterations: The largest number of steps. It is required.
+
+    Returns:
+        The pair of the outputs and the last loop variables. The outputs are stacked along a new
+        first axis of size `max_iterations`, with zeros for the steps not taken. If no step was
+        taken, they are `[]`.
+
+    Examples:
+        >>> double = lambda x: (x, 2 * x)
+        >>> seen, last = mx.nd.contrib.while_loop(lambda x: x < 3, double, mx.nd.ones(1), 3)
+        >>> seen.asnumpy().ravel(), last.asnumpy()
+        (array([1., 2., 0.], dtype=float32), array([4.], dtype=float32))
     """
     with naming("while_loop"):
         limit = as_int(max_iterations, "max_iterations", least=0)
@@ -95,5 +125,11 @@ def while_loop(
 def cond(
     pred: Any, then_func: Callable[[], Any], else_func: Callable[[], Any], name: str | None = None
 ) -> Any:
-    """`then_func()` if the one entry of `pred` is not zero, and otherwise `else_func()`."""
+    """Call one of two functions, according to a condition, and return its result.
+
+    Args:
+        pred: An array of one element.
+        then_func: The function to call, without arguments, if `pred` is not zero.
+        else_func: The function to call if it is zero.
+    """
     return then_func() if pred else else_func()

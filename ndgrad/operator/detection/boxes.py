@@ -41,13 +41,22 @@ def box_iou(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The intersection over union of each box of `lhs` with each box of `rhs`.
+    """Compute the intersection over union of each box of `lhs` with each box of `rhs`.
 
-    The last axis of both holds a box: (left, top, right, bottom) if `format` is "corner", or
-    (x, y, width, height) if it is "center". The result has the other axes of both.
+    Storage types: dense only.
 
-    >>> mx.nd.contrib.box_iou(mx.nd.array([[0, 0, 2, 2]]), mx.nd.array([[0, 0, 1, 1]])).asnumpy()
-    array([[0.25]], dtype=float32)
+    Args:
+        lhs: Boxes, of shape `(..., 4)`.
+        rhs: Boxes, of shape `(..., 4)`.
+        format: "corner" for (left, top, right, bottom), or "center" for (x, y, width, height).
+
+    Returns:
+        An array of shape `lhs.shape[:-1] + rhs.shape[:-1]`.
+
+    Examples:
+        >>> large, small = mx.nd.array([[0, 0, 2, 2]]), mx.nd.array([[0, 0, 1, 1]])
+        >>> mx.nd.contrib.box_iou(large, small).asnumpy()
+        array([[0.25]], dtype=float32)
     """
     return _iou(lhs, rhs, params=(format,), out=out)
 
@@ -117,18 +126,26 @@ def box_encode(
     out: Out[A] = None,
     name: str | None = None,
 ) -> list[A]:
-    """The regression targets that take anchors to their matched boxes, and a mask of those in use.
+    """Compute the regression targets that take anchors to their matched boxes.
 
-    A target is `((x - ax) / aw, (y - ay) / ah, log(w / aw), log(h / ah))`, less `means` and over
-    `stds`. Both results are (batch, n, 4), and zero for anchors that are not in use.
+    For a box and an anchor with the centres `(x, y)` and `(ax, ay)`, and the sizes `(w, h)` and
+    `(aw, ah)`, the target is
+
+        ([(x - ax) / aw, (y - ay) / ah, log(w / aw), log(h / ah)] - means) / stds
+
+    Storage types: dense only.
 
     Args:
-        samples: (batch, n). An anchor is in use where this is above a half.
-        matches: (batch, n), the number of each anchor's box in `refs`.
-        anchors: (batch, n, 4) corners.
-        refs: (batch, m, 4) corners.
-        means: (4,).
-        stds: (4,).
+        samples: An array of shape `(batch, n)`. An anchor is positive where this is above 0.5.
+        matches: The number of each anchor's box in `refs`, of shape `(batch, n)`.
+        anchors: Corners (left, top, right, bottom), of shape `(batch, n, 4)`.
+        refs: The corners of the true boxes, of shape `(batch, m, 4)`.
+        means: The four numbers to subtract.
+        stds: The four numbers to divide by.
+
+    Returns:
+        The list `[targets, mask]`, both of shape `(batch, n, 4)`. The mask is 1 for positive
+        anchors. For the others, both are 0.
     """
     return _encode.call_list(samples, matches, anchors, refs, means, stds, out=out)
 
@@ -202,13 +219,34 @@ def box_decode(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The corners of the boxes that lie at the offsets `data`, (batch, n, 4), from their anchors.
+    """Turn predicted offsets from anchors into boxes, as the inverse of `box_encode`.
 
-    It reverses `box_encode`. `anchors` is (1, n, 4) or (batch, n, 4), in `format`. The offsets are
-    first multiplied by `std0` to `std3`. A positive `clip` then bounds the two logarithms.
+    For the offsets `(dx, dy, dw, dh)` and an anchor with the centre `(ax, ay)` and the size
+    `(aw, ah)`, the box has the centre and size
 
-    >>> mx.nd.contrib.box_decode(mx.nd.zeros((1, 1, 4)), mx.nd.array([[[5, 5, 2, 4]]])).asnumpy()
-    array([[[4., 3., 6., 7.]]], dtype=float32)
+        x = ax + std0 * dx * aw     w = aw * exp(std2 * dw)
+        y = ay + std1 * dy * ah     h = ah * exp(std3 * dh)
+
+    Storage types: dense only.
+
+    Args:
+        data: The offsets, of shape `(batch, n, 4)`.
+        anchors: Boxes of shape `(1, n, 4)` or `(batch, n, 4)`.
+        std0: The factor on `dx`.
+        std1: The factor on `dy`.
+        std2: The factor on `dw`.
+        std3: The factor on `dh`.
+        clip: If positive, an upper bound on the two exponents.
+        format: The format of `anchors`: "center" for (x, y, width, height), or "corner" for (left,
+            top, right, bottom).
+
+    Returns:
+        Corners (left, top, right, bottom), of shape `(batch, n, 4)`.
+
+    Examples:
+        >>> anchors = mx.nd.array([[[5, 5, 2, 4]]])
+        >>> mx.nd.contrib.box_decode(mx.nd.zeros((1, 1, 4)), anchors).asnumpy()
+        array([[[4., 3., 6., 7.]]], dtype=float32)
     """
     return _decode(data, anchors, params=((std0, std1, std2, std3), clip, format), out=out)
 

@@ -52,15 +52,26 @@ def bipartite_matching(
     out: Out[A] = None,
     name: str | None = None,
 ) -> list[A]:
-    """Pair the rows and columns of score matrices greedily, the highest score first.
+    """Pair the rows and columns of score matrices greedily, taking the best score first.
 
-    `data` is (..., rows, columns). The results are each row's column and each column's row, or -1.
-    Only scores above `threshold`, which is required, can pair. With `is_ascend` the lowest go
-    first, and must be below it. A positive `topk` bounds the number of pairs in a matrix.
+    Each row and each column is in at most one pair.
 
-    >>> scores = mx.nd.array([[0.5, 0.6], [0.1, 0.2], [0.3, 0.4]])
-    >>> [x.asnumpy() for x in mx.nd.contrib.bipartite_matching(scores, threshold=0)]
-    [array([ 1., -1.,  0.], dtype=float32), array([2., 0.], dtype=float32)]
+    Storage types: dense only.
+
+    Args:
+        data: Scores, of shape `(..., rows, columns)`.
+        is_ascend: Whether lower scores are better.
+        threshold: Only scores that are better than this can pair. It is required.
+        topk: If positive, the largest number of pairs in one matrix.
+
+    Returns:
+        A list of each row's column, of shape `(..., rows)`, and each column's row, of shape
+        `(..., columns)`. They have the dtype of `data`, and hold -1 where there is no partner.
+
+    Examples:
+        >>> scores = mx.nd.array([[0.5, 0.6], [0.1, 0.2], [0.3, 0.4]])
+        >>> [x.asnumpy() for x in mx.nd.contrib.bipartite_matching(scores, threshold=0)]
+        [array([ 1., -1.,  0.], dtype=float32), array([2., 0.], dtype=float32)]
     """
     return _matching.call_list(data, params=(is_ascend, threshold, topk), out=out)
 

@@ -46,14 +46,29 @@ def MultiBoxPrior(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Anchors around each cell of an NCHW feature map, as (1, anchors, 4) corners from 0 to 1.
+    """Make the anchor boxes of a single-shot detector (SSD), around each cell of a feature map.
 
-    A cell has one for each of `sizes` at the first of `ratios` (width over height), and then one
-    for each other ratio at the first size. Cell (i, j) is centred at `(i + offsets[0]) * steps[0]`
-    down and `(j + offsets[1]) * steps[1]` across. Negative steps spread the cells over the image.
+    A cell has an anchor for each size at the first ratio, and then one for each other ratio at the
+    first size, so `k = len(sizes) + len(ratios) - 1` in all. Coordinates run from 0 to 1 over the
+    image. An anchor is `size / sqrt(ratio)` high and `size * sqrt(ratio) * height / width` wide.
 
-    >>> mx.nd.contrib.MultiBoxPrior(mx.nd.zeros((1, 1, 1, 1)), sizes=[0.5]).asnumpy()
-    array([[[0.25, 0.25, 0.75, 0.75]]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: A feature map of shape `(batch, channels, height, width)`. Its values are not used.
+        sizes: The anchors' sizes, as fractions of the image's height.
+        ratios: The anchors' ratios of width to height.
+        clip: Whether to clip the corners to the range from 0 to 1.
+        steps: The distance between cells, down and across. Negative steps mean `1 / height` and
+            `1 / width`.
+        offsets: The position of the centre within a cell, down and across, as a fraction of a step.
+
+    Returns:
+        Corners (left, top, right, bottom), of shape `(1, height * width * k, 4)`.
+
+    Examples:
+        >>> mx.nd.contrib.MultiBoxPrior(mx.nd.zeros((1, 1, 1, 1)), sizes=[0.5]).asnumpy()
+        array([[[0.25, 0.25, 0.75, 0.75]]], dtype=float32)
     """
     return _prior(data, params=(sizes, ratios, clip, steps, offsets), out=out)
 
@@ -110,20 +125,35 @@ def MultiBoxTarget(
     out: Out[A] = None,
     name: str | None = None,
 ) -> list[A]:
-    """What each anchor should predict: offsets and their mask, (batch, 4 * n), and classes.
+    """Compute the training targets of a single-shot detector (SSD).
 
-    Each true box claims its best anchor, and any other anchor takes the box that it overlaps by
-    more than a positive `overlap_threshold`. The classes are (batch, n): the box's class plus 1, 0
-    for the background, or `ignore_label`, which an image without boxes has throughout.
+    Each true box is matched to its best anchor. Any other anchor is matched to the box that it
+    overlaps most, if their intersection over union (IoU) exceeds `overlap_threshold`. The offsets
+    are those of `box_encode`, divided by `variances`.
+
+    Storage types: dense only.
 
     Args:
-        anchor: (1, n, 4) corners.
-        label: (batch, m, 5 or more): a class and corners. The first class of -1 ends an image's.
-        cls_pred: (batch, classes, n) scores before the softmax, with the background first.
-        negative_mining_ratio: If positive, only this many background anchors count for each
-            matched one, and at least `minimum_negative_samples`. They are those least predicted as
-            background, among those whose overlaps are below `negative_mining_thresh`.
-        variances: The four offsets are divided by these.
+        anchor: Corners (left, top, right, bottom), of shape `(1, n, 4)`.
+        label: The true boxes, of shape `(batch, m, 5)`: a class and four corners. Further columns
+            are not used. An image's boxes end at the first class of -1.
+        cls_pred: Scores before softmax, of shape `(batch, classes, n)`, with the background first.
+        overlap_threshold: The IoU above which an anchor is matched. If it is not positive, only
+            each box's best anchor is.
+        ignore_label: The class given to anchors that the loss should skip, which includes all
+            anchors of an image without boxes.
+        negative_mining_ratio: If positive, only this many background anchors are kept for each
+            matched one: those with the lowest predicted probability of background.
+        negative_mining_thresh: In mining, only an anchor whose best IoU is below this can be
+            background.
+        minimum_negative_samples: In mining, the least number of background anchors to keep for an
+            image.
+        variances: The four numbers that divide the offsets.
+
+    Returns:
+        A list of the offsets and their mask, both of shape `(batch, 4 * n)`, and the classes, of
+        shape `(batch, n)`. A class is the box's class plus 1, or 0 for the background, or
+        `ignore_label`.
     """
     mining = negative_mining_ratio, negative_mining_thresh, minimum_negative_samples
     params = overlap_threshold, ignore_label, *mining, variances
@@ -229,22 +259,29 @@ def MultiBoxDetection(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Predictions as (batch, n, 6) rows of class, score and corners, the best first.
+    """Turn the predictions of a single-shot detector (SSD) into detections.
 
-    Each anchor proposes its likeliest class, numbered without the background. A row whose class is
-    -1 is no detection.
+    Each anchor proposes its most likely class other than the background. The boxes are decoded as
+    in `box_decode`, sorted by score, and thinned by non-maximum suppression.
+
+    Storage types: dense only.
 
     Args:
-        cls_prob: (batch, classes, n) probabilities.
-        loc_pred: (batch, 4 * n) offsets, which are multiplied by `variances`.
-        anchor: (1, n, 4) corners.
-        clip: Keep the corners from 0 to 1.
-        threshold: The least score that counts.
-        background_id: The background's place among the classes.
-        nms_threshold: A box goes if its intersection over union with a better one of its class, or
-            of any with `force_suppress`, reaches this. If it is not above 0 and at most 1, rows are
-            neither suppressed nor sorted.
-        nms_topk: If positive, only this many of the best rows count.
+        cls_prob: Probabilities, of shape `(batch, classes, n)`.
+        loc_pred: Offsets, of shape `(batch, 4 * n)`.
+        anchor: Corners (left, top, right, bottom), of shape `(1, n, 4)`.
+        clip: Whether to clip the corners to the range from 0 to 1.
+        threshold: The lowest score that counts as a detection.
+        background_id: The position of the background among the classes.
+        nms_threshold: A box is dropped if its intersection over union with a better one reaches
+            this. Unless it is above 0 and at most 1, rows are neither suppressed nor sorted.
+        force_suppress: Whether boxes of different classes also suppress each other.
+        variances: The four numbers that multiply the offsets.
+        nms_topk: If positive, only this many of the best boxes enter the suppression.
+
+    Returns:
+        Rows of (class, score, left, top, right, bottom), of shape `(batch, n, 6)`. Classes are
+        numbered without the background, and a row whose class is -1 is not a detection.
     """
     params = clip, threshold, background_id, nms_threshold, force_suppress, variances, nms_topk
     return _detection(cls_prob, loc_pred, anchor, params=params, out=out)

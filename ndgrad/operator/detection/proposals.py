@@ -38,23 +38,37 @@ def Proposal(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """The best regions of each image, as rows of its number and the region's corner pixels.
+    """Turn the predictions of a region proposal network (Faster R-CNN) into regions of interest.
 
-    Each cell of the feature map has `k` anchors, one for each of `ratios` (height over width) and
-    `scales` (in strides). They are moved by the predicted offsets, clipped to the image, and
-    thinned by non-maximum suppression. The result is (batch * rpn_post_nms_top_n, 5); where fewer
-    regions are left, they repeat.
+    Each cell of the feature map has `k = len(ratios) * len(scales)` anchors. They are moved by the
+    predicted offsets, clipped to the image, and thinned by non-maximum suppression. `MultiProposal`
+    is the same function, and both take any batch size.
+
+    Storage types: dense only.
 
     Args:
-        cls_prob: (batch, 2 * k, height, width): the background's scores, and then the objects'.
-        bbox_pred: (batch, 4 * k, height, width) offsets.
-        im_info: (batch, 3): each image's height and width, and the scale that it was resized by.
+        cls_prob: Scores of shape `(batch, 2 * k, height, width)`: `k` for the background, and then
+            `k` for objects.
+        bbox_pred: Offsets, of shape `(batch, 4 * k, height, width)`.
+        im_info: Each image's height, width and the factor by which it was resized, of shape
+            `(batch, 3)`.
         rpn_pre_nms_top_n: If positive, only this many of the best boxes enter the suppression.
-        threshold: A box goes if its intersection over union with a better one exceeds this.
-        rpn_min_size: Boxes with a shorter side, in the image before resizing, get the score -1.
-        feature_stride: The pixels from one cell to the next.
-        output_score: Give a list: the regions, and a column of their scores.
-        iou_loss: The offsets are added to the corners, rather than being as in `box_decode`.
+        rpn_post_nms_top_n: The number of regions for each image. If fewer are left, they are
+            repeated.
+        threshold: A box is dropped if its intersection over union with a better one exceeds this.
+        rpn_min_size: A box with a side shorter than this, in pixels before resizing, gets the score
+            -1.
+        scales: The anchors' sizes, in multiples of `feature_stride`.
+        ratios: The anchors' ratios of height to width.
+        feature_stride: The number of pixels from one cell to the next.
+        output_score: Whether to return the scores as well.
+        iou_loss: Whether the offsets are added to the corners, rather than decoded as in
+            `box_decode`.
+
+    Returns:
+        Rows of (image number, left, top, right, bottom) in pixels, of shape
+        `(batch * rpn_post_nms_top_n, 5)`. With `output_score`, a list of those and a column of
+        their scores.
     """
     limits = rpn_pre_nms_top_n, rpn_post_nms_top_n, threshold, rpn_min_size
     params = *limits, scales, ratios, feature_stride, output_score, iou_loss

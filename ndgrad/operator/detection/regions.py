@@ -46,15 +46,28 @@ def ROIPooling(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The maximum of each of `pooled_size` bins of each region: (regions, channels, *pooled_size).
+    """Max-pool each region of interest to a fixed size, as Fast R-CNN does.
 
-    `data` is NCHW. Each row of `rois` is an image's number, or -1 for a result of zeros, and the
-    corners (left, top, right, bottom). They are multiplied by `spatial_scale` and rounded to the
-    first and last pixels of the region. An empty bin gives 0. Only `data` gets a gradient.
+    The corners are scaled, and rounded to the region's first and last pixels. The region is then
+    divided into a grid of bins. An empty bin gives 0. Only `data` gets a gradient.
 
-    >>> x, rois = mx.nd.arange(16).reshape(1, 1, 4, 4), mx.nd.array([[0, 0, 0, 3, 1]])
-    >>> mx.nd.ROIPooling(x, rois, pooled_size=(1, 2), spatial_scale=1).asnumpy()
-    array([[[[5., 7.]]]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: Feature maps, of shape `(batch, channels, height, width)`.
+        rois: Rows of (image number, left, top, right, bottom), of shape `(regions, 5)`. A negative
+            image number gives a result of zeros.
+        pooled_size: The number of bins down and across, or one number for both.
+        spatial_scale: The factor from the coordinates of `rois` to those of `data`, such as
+            `1 / 16`.
+
+    Returns:
+        An array of shape `(regions, channels, *pooled_size)`.
+
+    Examples:
+        >>> x, rois = mx.nd.arange(16).reshape(1, 1, 4, 4), mx.nd.array([[0, 0, 0, 3, 1]])
+        >>> mx.nd.ROIPooling(x, rois, pooled_size=(1, 2), spatial_scale=1).asnumpy()
+        array([[[[5., 7.]]]], dtype=float32)
     """
     return _pooling(data, rois, params=(pooled_size, spatial_scale), out=out)
 
@@ -71,15 +84,30 @@ def ROIAlign(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The mean of interpolated points in each bin of each region, with no rounding.
+    """Pool each region of interest to a fixed size without rounding, as Mask R-CNN does.
 
-    `data`, `rois`, `pooled_size` and `spatial_scale` are as in `ROIPooling`.
+    Each bin of a region is the mean of a grid of points, which are interpolated bilinearly. Only
+    `data` gets a gradient.
+
+    Storage types: dense only.
 
     Args:
-        sample_ratio: The points on each side of a bin. If it is not positive, there is about one
-            for each pixel.
-        position_sensitive: Each bin has channels of its own: `data` has `channels * bins`.
-        aligned: A pixel's centre lies at a half, and regions may be smaller than a pixel.
+        data: Feature maps, of shape `(batch, channels, height, width)`.
+        rois: Rows of (image number, left, top, right, bottom), of shape `(regions, 5)`. A negative
+            image number gives a result of zeros.
+        pooled_size: The number of bins down and across, or one number for both.
+        spatial_scale: The factor from the coordinates of `rois` to those of `data`, such as
+            `1 / 16`.
+        sample_ratio: The number of points along each side of a bin. If it is not positive, it is
+            that side's length in pixels, rounded up.
+        position_sensitive: Whether each bin reads channels of its own. The result's channel `c` of
+            bin `b` then comes from channel `c * bins + b`.
+        aligned: Whether to subtract half a pixel from the scaled corners, and allow regions smaller
+            than a pixel.
+
+    Returns:
+        An array of shape `(regions, channels, *pooled_size)`. With `position_sensitive`, it has
+        `channels / bins` channels.
     """
     params = pooled_size, spatial_scale, sample_ratio, position_sensitive, aligned
     return _align(data, rois, params=params, out=out)
@@ -96,11 +124,26 @@ def PSROIPooling(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The mean of each bin of each region, from channels that depend on its place, as in R-FCN.
+    """Average each bin of each region from channels that depend on its position, as R-FCN does.
 
-    `data` has `output_dim * group_size**2` channels, a set for each of `group_size` by `group_size`
-    parts of a region; by default, the bins. `rois` is as in `ROIPooling`, but is rounded before it
-    is scaled. The result is (regions, output_dim, pooled_size, pooled_size).
+    A region is divided into `group_size` by `group_size` parts. A bin in part `(i, j)` reads its
+    channel `c` from channel `(c * group_size + i) * group_size + j`. The corners are rounded before
+    they are scaled. Only `data` gets a gradient.
+
+    Storage types: dense only.
+
+    Args:
+        data: Score maps, of shape `(batch, output_dim * group_size**2, height, width)`.
+        rois: Rows of (image number, left, top, right, bottom), of shape `(regions, 5)`. A negative
+            image number gives a result of zeros.
+        spatial_scale: The factor from the coordinates of `rois` to those of `data`, such as
+            `1 / 16`.
+        output_dim: The number of channels of the result.
+        pooled_size: The number of bins along each side.
+        group_size: The number of parts along each side; 0 means `pooled_size`.
+
+    Returns:
+        An array of shape `(regions, output_dim, pooled_size, pooled_size)`.
     """
     params = spatial_scale, output_dim, pooled_size, group_size
     return _sensitive(data, rois, params=params, out=out)

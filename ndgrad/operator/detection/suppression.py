@@ -98,28 +98,37 @@ def box_nms(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Sort each image's detections by score, and drop those that a better one overlaps.
+    """Apply non-maximum suppression: sort boxes by score, and drop those that a better one covers.
 
-    `data` is (..., detections, columns), and so is the result: the rows that stay, and then rows
-    of -1. Each row that stays passes its gradient to the row that it came from.
+    Each row that is kept passes its gradient to the row that it came from.
+
+    Storage types: dense only.
 
     Args:
-        overlap_thresh: A box goes if its intersection over union with a kept one exceeds this.
-        valid_thresh: Only scores above this count.
-        topk: Only this many of the best rows count, or all if negative. With 0, all rows stay as
-            they are.
+        data: Detections, of shape `(..., boxes, columns)`. By default a row is (class, score, left,
+            top, right, bottom).
+        overlap_thresh: A box is dropped if its intersection over union with a kept one exceeds
+            this.
+        valid_thresh: Rows whose score is not above this are dropped.
+        topk: Only this many of the best rows enter the suppression, or all if it is negative. With
+            0, no row is dropped or moved.
         coord_start: The first of the box's four columns.
         score_index: The column of the score.
-        id_index: The column of the class, or -1 for none. Only boxes of one class compete.
-        background_id: Rows of this class do not count.
-        force_suppress: Boxes compete whatever their classes.
+        id_index: The column of the class, or -1 for none. If it is given, only boxes of one class
+            suppress each other.
+        background_id: Rows of this class are dropped, if `id_index` is given.
+        force_suppress: Whether boxes of different classes also suppress each other.
         in_format: "corner" for (left, top, right, bottom), or "center" for (x, y, width, height).
-        out_format: The same, for the result.
+        out_format: The format of the result's boxes, with the same choices.
 
-    >>> rows = mx.nd.array([[0, 0.5, 0, 0, 10, 10], [0, 0.75, 0, 0, 10, 11]])
-    >>> mx.nd.contrib.box_nms(rows).asnumpy()
-    array([[ 0.  ,  0.75,  0.  ,  0.  , 10.  , 11.  ],
-           [-1.  , -1.  , -1.  , -1.  , -1.  , -1.  ]], dtype=float32)
+    Returns:
+        An array with the shape of `data`. It holds the kept rows, best first, and then rows of -1.
+
+    Examples:
+        >>> rows = mx.nd.array([[0, 0.5, 0, 0, 10, 10], [0, 0.75, 0, 0, 10, 11]])
+        >>> mx.nd.contrib.box_nms(rows).asnumpy()
+        array([[ 0.  ,  0.75,  0.  ,  0.  , 10.  , 11.  ],
+               [-1.  , -1.  , -1.  , -1.  , -1.  , -1.  ]], dtype=float32)
     """
     thresholds, columns = (overlap_thresh, valid_thresh, topk), (coord_start, score_index, id_index)
     params = *thresholds, *columns, background_id, force_suppress, in_format, out_format

@@ -72,7 +72,15 @@ def _backward_assign(xp: Xp, wrt: Wrt, dy: Buffer, scalar: float, region: Region
 def fill_element_0index(
     lhs: Array[A], mhs: Array[A], rhs: Array[A], out: A | None = None, name: str | None = None
 ) -> A:
-    """A copy of the matrix `lhs`, with `mhs[i]` at column `rhs[i]` of each row `i`."""
+    """Replace one element in each row of a copy of a matrix: `result[i, rhs[i]] = mhs[i]`.
+
+    Storage types: dense only.
+
+    Args:
+        lhs: A matrix of shape `(rows, columns)`.
+        mhs: The new values, of shape `(rows,)`.
+        rhs: Their columns, of shape `(rows,)`. One that is out of range is refused.
+    """
     return _fill(lhs, mhs, rhs, out=out)
 
 
@@ -96,7 +104,17 @@ def _backward_fill(xp: Xp, wrt: Wrt, dy: Buffer, chosen: Buffer) -> Gradients:
 
 @public("reset_arrays")
 def reset_arrays(*data: Array[A], num_arrays: int | None = None, name: str | None = None) -> A:
-    """Set all the arrays to zero, in place. It gives the first."""
+    """Set several arrays to zero, in place.
+
+    Storage types: dense only.
+
+    Args:
+        *data: Arrays of any shapes and dtypes, on one device.
+        num_arrays: The number of arrays, which is checked if it is given.
+
+    Returns:
+        The first array.
+    """
     return _reset(*data, params=(num_arrays,))
 
 

@@ -27,7 +27,10 @@ def _straight_through(function: UnaryFunction) -> UnaryFunction:
     name = function.__name__  # type: ignore[attr-defined]
     operator = OPERATORS[FUNCTIONS[name].operator]
     assert isinstance(operator, Entrywise)
-    doc = f"`{name}`, with the gradient of the identity: the straight-through estimator."
+    doc = (
+        f"Compute `{name}(data)`, but pass the gradient back unchanged.\n\n"
+        "This is the straight-through estimator, which lets quantised and binary networks train."
+    )
     alias = f"_contrib_{name}_ste"
     return unary(
         f"{name}_ste", doc, operator.formula, unchanged, alias, keeps_zero=True, exact=True
@@ -45,7 +48,15 @@ def gradientmultiplier(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A copy whose gradient is multiplied by `scalar`. With -1, it is a gradient reversal layer."""
+    """Copy an array, and multiply its gradient by `scalar` in the backward pass.
+
+    Storage types: CSR and row-sparse stay sparse.
+
+    Args:
+        data: Floats of any shape.
+        scalar: The factor on the gradient. With -1, this is a gradient reversal layer.
+        is_int: Accepted for compatibility; it has no effect.
+    """
     return _multiplier(data, params=(scalar,), out=out)
 
 
@@ -64,7 +75,16 @@ def quadratic(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`a * x**2 + b * x + c`. A sparse array stays sparse if `c` is 0."""
+    """Compute `a * x**2 + b * x + c` for each element `x`.
+
+    Storage types: CSR and row-sparse stay sparse if `c` is 0.
+
+    Args:
+        data: Floats of any shape.
+        a: The coefficient of `x**2`.
+        b: The coefficient of `x`.
+        c: The constant term.
+    """
     return _quadratic(data, params=(a, b, c), out=out)
 
 
@@ -84,7 +104,20 @@ def allclose(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """One int32: 1 if `|a - b| <= atol + rtol * |b|` throughout two arrays of one shape, or 0."""
+    """Test whether `abs(a - b) <= atol + rtol * abs(b)` holds for every element.
+
+    Storage types: dense only.
+
+    Args:
+        a: An array of any shape.
+        b: An array of the same shape and dtype.
+        rtol: The relative tolerance.
+        atol: The absolute tolerance.
+        equal_nan: Whether two NaNs count as close.
+
+    Returns:
+        An int32 array of shape `(1,)`, which holds 1 or 0.
+    """
     return _allclose(a, b, params=(rtol, atol, equal_nan), out=out)
 
 

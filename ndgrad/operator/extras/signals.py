@@ -24,10 +24,22 @@ __all__ = ["count_sketch", "fft", "ifft"]
 def fft(
     data: Array[A], compute_size: int = 128, out: A | None = None, name: str | None = None
 ) -> A:
-    """The Fourier transform along the last axis, with real and imaginary parts alternating.
+    """Compute the discrete Fourier transform of real data along the last axis.
 
-    >>> mx.nd.contrib.fft(mx.nd.array([[1, 3]])).asnumpy()
-    array([[ 4.,  0., -2.,  0.]], dtype=float32)
+    Coefficient `k` is `sum(data[j] * exp(-2 * pi * 1j * j * k / n) for j)`.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(..., n)`.
+        compute_size: Accepted for compatibility; it has no effect.
+
+    Returns:
+        An array of shape `(..., 2 * n)`, in which real and imaginary parts alternate.
+
+    Examples:
+        >>> mx.nd.contrib.fft(mx.nd.array([[1, 3]])).asnumpy()
+        array([[ 4.,  0., -2.,  0.]], dtype=float32)
     """
     return _fft(data, out=out)
 
@@ -36,7 +48,21 @@ def fft(
 def ifft(
     data: Array[A], compute_size: int = 128, out: A | None = None, name: str | None = None
 ) -> A:
-    """The real part of the inverse of `fft`, unscaled: `ifft(fft(x))` is `x` times its length."""
+    """Compute the real part of the inverse Fourier transform along the last axis, unscaled.
+
+    Element `j` is the real part of `sum(z[k] * exp(2 * pi * 1j * j * k / n) for k)`, so
+    `ifft(fft(x))` is `n * x`.
+
+    Storage types: dense only.
+
+    Args:
+        data: The coefficients `z`, of shape `(..., 2 * n)`, with real and imaginary parts
+            alternating.
+        compute_size: Accepted for compatibility; it has no effect.
+
+    Returns:
+        An array of shape `(..., n)`.
+    """
     return _ifft(data, out=out)
 
 
@@ -75,7 +101,20 @@ def count_sketch(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Shorten the last axis to `out_dim`: entry `i`, times the sign `s[i]`, is added at `h[i]`."""
+    """Project the last axis by a count sketch: `result[..., h[i]] += s[i] * data[..., i]`.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(..., n)`.
+        h: The `n` target positions, each from 0 to `out_dim - 1`.
+        s: The `n` signs, each 1 or -1.
+        out_dim: The size of the result's last axis.
+        processing_batch_size: Accepted for compatibility; it has no effect.
+
+    Returns:
+        An array of shape `(..., out_dim)`.
+    """
     return _sketch(data, h, s, params=(out_dim,), out=out)
 
 

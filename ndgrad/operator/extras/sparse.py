@@ -34,7 +34,21 @@ def SparseEmbedding(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The older name of `Embedding` with a row-sparse gradient."""
+    """Look up rows of a table, `weight[data]`, as `Embedding` does with a row-sparse gradient.
+
+    Storage types: `weight` may be row-sparse. The result is dense.
+
+    Args:
+        data: Row numbers, of any shape.
+        weight: The table, of shape `(input_dim, output_dim)`.
+        input_dim: The number of rows, which is checked if it is given.
+        output_dim: The width of a row, which is checked if it is given.
+        dtype: Accepted for compatibility. The result has the dtype of `weight`.
+        sparse_grad: Whether the table's gradient is row-sparse.
+
+    Returns:
+        An array of shape `(*data.shape, output_dim)`.
+    """
     return Embedding(data, weight, input_dim, output_dim, dtype, sparse_grad, out)
 
 
@@ -80,7 +94,7 @@ def _backward_sparse(xp: Xp, wrt: Wrt, dy: Storage, x: Sparse, axis: Axes, shape
 
 _square_sum = reduction(
     _sum_of_squares,
-    "The sum of the squares. With `keepdims`, a row-sparse array that keeps its rows stays so.",
+    "Sum the squares of the elements along the given axes: `sum(data**2)`.",
 )
 
 
@@ -88,7 +102,17 @@ _square_sum = reduction(
 def getnnz(
     data: Array[A], axis: int | None = None, out: A | None = None, name: str | None = None
 ) -> A:
-    """How many entries a CSR array stores, zeros included: in all, or along `axis`. It is int64."""
+    """Count the entries that a CSR matrix stores, including any stored zeros.
+
+    Storage types: `data` must be CSR. The result is dense.
+
+    Args:
+        data: A CSR matrix.
+        axis: 0 for a count of each column, 1 for a count of each row, or None for the total.
+
+    Returns:
+        An int64 vector, of shape `(1,)` for the total.
+    """
     return _getnnz(data, params=(axis,), out=out)
 
 

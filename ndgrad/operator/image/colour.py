@@ -103,7 +103,18 @@ def image_random_brightness(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The image times a factor drawn between the two."""
+    """Change the brightness of an image at random: `data * factor`.
+
+    The factor is drawn uniformly, once for the whole batch. Integer results are truncated, and
+    clipped to their range.
+
+    Storage types: dense only.
+
+    Args:
+        data: An image of shape `(height, width, channels)`, or a batch of them.
+        min_factor: The smallest factor.
+        max_factor: The largest factor.
+    """
     return _brightness(data, params=(min_factor, max_factor), out=out)
 
 
@@ -115,7 +126,19 @@ def image_random_contrast(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Scale each pixel's distance from the image's mean grey, by a factor drawn between the two."""
+    """Change the contrast of an image at random: `factor * data + (1 - factor) * mean(grey)`.
+
+    `grey` is `0.299 * red + 0.587 * green + 0.114 * blue`, and its mean is taken over each image.
+    The factor is drawn uniformly, once for the whole batch. Integer results are truncated, and
+    clipped to their range.
+
+    Storage types: dense only.
+
+    Args:
+        data: An RGB or grey image of shape `(height, width, 3 or 1)`, or a batch of them.
+        min_factor: The smallest factor.
+        max_factor: The largest factor.
+    """
     return _contrast(data, params=(min_factor, max_factor), out=out)
 
 
@@ -127,7 +150,18 @@ def image_random_saturation(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Scale each pixel's distance from its own grey, by a factor drawn between the two."""
+    """Change the saturation of an image at random: `factor * data + (1 - factor) * grey`.
+
+    `grey` is `0.299 * red + 0.587 * green + 0.114 * blue` at each pixel. The factor is drawn
+    uniformly, once for the whole batch. Integer results are truncated, and clipped to their range.
+
+    Storage types: dense only.
+
+    Args:
+        data: An RGB or grey image of shape `(height, width, 3 or 1)`, or a batch of them.
+        min_factor: The smallest factor.
+        max_factor: The largest factor.
+    """
     return _saturation(data, params=(min_factor, max_factor), out=out)
 
 
@@ -139,7 +173,18 @@ def image_random_hue(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Turn the colour wheel by a share of a full turn, drawn between the two."""
+    """Rotate the hue of an image by a random fraction of a full turn.
+
+    The fraction is drawn uniformly, once for the whole batch. Both 0 and 1 change nothing. Integer
+    results are truncated.
+
+    Storage types: dense only.
+
+    Args:
+        data: An RGB or grey image of shape `(height, width, 3 or 1)`, or a batch of them.
+        min_factor: The smallest fraction.
+        max_factor: The largest fraction.
+    """
     return _hue(data, params=(min_factor, max_factor), out=out)
 
 
@@ -153,7 +198,20 @@ def image_random_color_jitter(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Those four changes in a random order, each by a factor that is at most so far from 1."""
+    """Change an image's brightness, contrast, saturation and hue at random, in a random order.
+
+    For an amount `a`, the factor is drawn uniformly from `max(0, 1 - a)` to `1 + a`, once for the
+    whole batch. An amount of 0 skips that change.
+
+    Storage types: dense only.
+
+    Args:
+        data: An RGB or grey image of shape `(height, width, 3 or 1)`, or a batch of them.
+        brightness: The amount for `random_brightness`.
+        contrast: The amount for `random_contrast`.
+        saturation: The amount for `random_saturation`.
+        hue: The amount for `random_hue`, as a fraction of a full turn.
+    """
     return _jitter(data, params=(brightness, contrast, saturation, hue), out=out)
 
 
@@ -161,7 +219,17 @@ def image_random_color_jitter(
 def image_adjust_lighting(
     data: Array[A], alpha: Sequence[float], out: A | None = None, name: str | None = None
 ) -> A:
-    """Add the three principal components of ImageNet's colours to RGB pixels, in these amounts."""
+    """Shift an image's colours along the principal components of ImageNet's pixels.
+
+    It adds `eigenvectors @ (eigenvalues * alpha)` to every pixel, on a scale from 0 to 255. A grey
+    image stays as it is. Integer results are truncated, and clipped to their range.
+
+    Storage types: dense only.
+
+    Args:
+        data: An RGB or grey image of shape `(height, width, 3 or 1)`, or a batch of them.
+        alpha: The amount of each of the three components.
+    """
     return _lighting(data, params=(alpha,), out=out)
 
 
@@ -169,5 +237,14 @@ def image_adjust_lighting(
 def image_random_lighting(
     data: Array[A], alpha_std: float = 0.05, out: A | None = None, name: str | None = None
 ) -> A:
-    """AlexNet's colour noise: `adjust_lighting` by normal draws of this standard deviation."""
+    """Add AlexNet's colour noise to an image, which is `adjust_lighting` by random amounts.
+
+    The three amounts are drawn from a normal distribution, once for the whole batch.
+
+    Storage types: dense only.
+
+    Args:
+        data: An RGB or grey image of shape `(height, width, 3 or 1)`, or a batch of them.
+        alpha_std: The standard deviation of the amounts.
+    """
     return _random_lighting(data, params=(alpha_std,), out=out)

@@ -26,7 +26,21 @@ def image_crop(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The rectangle whose top left corner is in column `x` and row `y`."""
+    """Cut a rectangle out of an image, or out of each image of a batch.
+
+    Storage types: dense only.
+
+    Args:
+        data: An image of shape `(height, width, channels)`, or a batch of them.
+        x: The column of the rectangle's left edge.
+        y: The row of its top edge.
+        width: Its width in pixels.
+        height: Its height in pixels. The rectangle must lie inside the image.
+
+    Examples:
+        >>> mx.nd.image.crop(mx.nd.ones((4, 6, 3)), x=1, y=0, width=5, height=2).shape
+        (2, 5, 3)
+    """
     return _crop(data, params=(x, y, width, height), out=out)
 
 
@@ -90,13 +104,25 @@ _random_top_bottom = _flipping("_image_random_flip_top_bottom", _ROWS, True)
 
 @public("_image_flip_left_right", "_image_flip_left_right")
 def image_flip_left_right(data: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """The mirror image."""
+    """Mirror an image from left to right.
+
+    Storage types: dense only.
+
+    Args:
+        data: An image of shape `(height, width, channels)`, or a batch of them.
+    """
     return _left_right(data, out=out)
 
 
 @public("_image_flip_top_bottom", "_image_flip_top_bottom")
 def image_flip_top_bottom(data: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """The image upside down."""
+    """Mirror an image from top to bottom.
+
+    Storage types: dense only.
+
+    Args:
+        data: An image of shape `(height, width, channels)`, or a batch of them.
+    """
     return _top_bottom(data, out=out)
 
 
@@ -104,7 +130,13 @@ def image_flip_top_bottom(data: Array[A], out: A | None = None, name: str | None
 def image_random_flip_left_right(
     data: Array[A], out: A | None = None, name: str | None = None
 ) -> A:
-    """The mirror image half of the time. A batch shares one draw."""
+    """Mirror an image from left to right, with probability 0.5. A batch shares one draw.
+
+    Storage types: dense only.
+
+    Args:
+        data: An image of shape `(height, width, channels)`, or a batch of them.
+    """
     return _random_left_right(data, out=out)
 
 
@@ -112,5 +144,11 @@ def image_random_flip_left_right(
 def image_random_flip_top_bottom(
     data: Array[A], out: A | None = None, name: str | None = None
 ) -> A:
-    """The image upside down half of the time. A batch shares one draw."""
+    """Mirror an image from top to bottom, with probability 0.5. A batch shares one draw.
+
+    Storage types: dense only.
+
+    Args:
+        data: An image of shape `(height, width, channels)`, or a batch of them.
+    """
     return _random_top_bottom(data, out=out)

@@ -104,13 +104,23 @@ def image_resize(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Resize (height, width, channel), or a batch, to `size`: (width, height), or one for both.
+    """Resize an image, or each image of a batch.
 
-    With `keep_ratio` and one number, that is the length of the shorter side. `interp` is 0
-    (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), or 9 (2 to enlarge and 3 to shrink).
+    The result has the dtype of `data`. Integers are rounded, and clipped to their range.
 
-    >>> mx.nd.image.resize(mx.nd.ones((4, 6, 3)), 2, keep_ratio=True).shape
-    (2, 3, 3)
+    Storage types: dense only.
+
+    Args:
+        data: An image of shape `(height, width, channels)`, or a batch of them.
+        size: The new `(width, height)`, or one number for both.
+        keep_ratio: Whether a single `size` is that of the shorter side, with the other side in
+            proportion.
+        interp: The interpolation: 0 for nearest, 1 for bilinear, 2 for bicubic, 3 for area, or 4
+            for Lanczos. 9 chooses bicubic to enlarge, area to shrink, and otherwise bilinear.
+
+    Examples:
+        >>> mx.nd.image.resize(mx.nd.ones((4, 6, 3)), 2, keep_ratio=True).shape
+        (2, 3, 3)
     """
     return _resize(data, params=(size, keep_ratio, interp), out=out)
 

@@ -35,10 +35,19 @@ def _per_channel(xp: Xp, values: Sequence[float] | Buffer, like: Buffer) -> Buff
 
 @public("_image_to_tensor", "_image_to_tensor")
 def image_to_tensor(data: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """From values up to 255 with channels last, to float32 up to 1 with channels first.
+    """Convert an image to a network's input: move the channels first, and divide by 255.
 
-    >>> mx.nd.image.to_tensor(mx.nd.full((1, 2, 1), 51, dtype="uint8")).asnumpy()
-    array([[[0.2, 0.2]]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: An image of shape `(height, width, channels)`, or a batch of them.
+
+    Returns:
+        A float32 array of shape `(channels, height, width)`, or a batch of them.
+
+    Examples:
+        >>> mx.nd.image.to_tensor(mx.nd.full((1, 2, 1), 51, dtype="uint8")).asnumpy()
+        array([[[0.2, 0.2]]], dtype=float32)
     """
     return _to_tensor(data, out=out)
 
@@ -72,7 +81,19 @@ def image_normalize(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`(data - mean) / std` with channels first. Each is one number, or one for each channel."""
+    """Normalise each channel of an image: `(data - mean) / std`.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(channels, height, width)`, as `to_tensor` returns them, or a batch.
+        mean: One number, or one for each channel.
+        std: One number, or one for each channel.
+
+    Examples:
+        >>> mx.nd.image.normalize(mx.nd.ones((2, 1, 1)), mean=(0, 0.5), std=0.5).asnumpy().ravel()
+        array([2., 1.], dtype=float32)
+    """
     return _normalize(data, params=(_numbers(mean), _numbers(std)), out=out)
 
 

@@ -41,10 +41,27 @@ def linalg_gemm2(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`alpha * A @ B` for stacks of matrices whose rows run along `axis`.
+    """Multiply two matrices, or two stacks of matrices: `alpha * A @ B`.
 
-    >>> mx.nd.linalg.gemm2(mx.nd.ones((1, 3)), mx.nd.ones((2, 3)), transpose_b=True).asnumpy()
-    array([[3., 3.]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        A: Floats of shape `(..., m, k)`, or `(..., k, m)` with `transpose_a`.
+        B: Floats of shape `(..., k, n)`, or `(..., n, k)` with `transpose_b`. The leading axes must
+            equal those of `A`.
+        transpose_a: Whether to transpose each matrix of `A` first.
+        transpose_b: Whether to transpose each matrix of `B` first.
+        alpha: The factor on the product.
+        axis: The axis that holds the matrices' rows, in the inputs and the result. The columns are
+            always on the last axis.
+
+    Returns:
+        An array of shape `(..., m, n)`.
+
+    Examples:
+        >>> a, b = mx.nd.ones((1, 3)), mx.nd.ones((2, 3))
+        >>> mx.nd.linalg.gemm2(a, b, transpose_b=True).asnumpy()
+        array([[3., 3.]], dtype=float32)
     """
     return _gemm2(A, B, params=(transpose_a, transpose_b, alpha, axis), out=out)
 
@@ -123,7 +140,25 @@ def linalg_gemm(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`alpha * A @ B + beta * C` for stacks of matrices whose rows run along `axis`."""
+    """Multiply two stacks of matrices and add a third: `alpha * A @ B + beta * C`.
+
+    Storage types: dense only.
+
+    Args:
+        A: Floats of shape `(..., m, k)`, or `(..., k, m)` with `transpose_a`.
+        B: Floats of shape `(..., k, n)`, or `(..., n, k)` with `transpose_b`. The leading axes must
+            equal those of `A`.
+        C: Floats of shape `(..., m, n)`.
+        transpose_a: Whether to transpose each matrix of `A` first.
+        transpose_b: Whether to transpose each matrix of `B` first.
+        alpha: The factor on the product.
+        beta: The factor on `C`. If it is 0, the values of `C` are not read.
+        axis: The axis that holds the matrices' rows, in the inputs and the result. The columns are
+            always on the last axis.
+
+    Returns:
+        An array with the shape of `C`.
+    """
     return _gemm(A, B, C, params=(beta, transpose_a, transpose_b, alpha, axis), out=out)
 
 
@@ -168,7 +203,18 @@ def linalg_syrk(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`alpha * A @ A.T`, or `alpha * A.T @ A` if `transpose`, for a stack of matrices."""
+    """Multiply each matrix by its own transpose: `alpha * A @ A.T`.
+
+    Storage types: dense only.
+
+    Args:
+        A: Floats of shape `(..., m, n)`.
+        transpose: Whether to compute `alpha * A.T @ A` instead.
+        alpha: The factor on the product.
+
+    Returns:
+        Symmetric matrices of shape `(..., m, m)`, or `(..., n, n)` with `transpose`.
+    """
     return _syrk(A, params=(transpose, alpha), out=out)
 
 
@@ -197,11 +243,22 @@ def _backward_syrk(
 
 @public("khatri_rao")
 def khatri_rao(*args: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """The Kronecker product of the matrices' first columns, of their second columns, and so on.
+    """Compute the Khatri-Rao product, which is the Kronecker product column by column.
 
-    >>> mx.nd.khatri_rao(mx.nd.array([[1, 2]]), mx.nd.array([[1, 1], [3, 4]])).asnumpy()
-    array([[1., 2.],
-           [3., 8.]], dtype=float32)
+    For two matrices, `result[i * len(b) + j, k] = a[i, k] * b[j, k]`.
+
+    Storage types: dense only.
+
+    Args:
+        *args: Matrices of shapes `(m1, n)`, `(m2, n)` and so on.
+
+    Returns:
+        A matrix of shape `(m1 * m2 * ..., n)`.
+
+    Examples:
+        >>> mx.nd.khatri_rao(mx.nd.array([[1, 2]]), mx.nd.array([[1, 1], [3, 4]])).asnumpy()
+        array([[1., 2.],
+               [3., 8.]], dtype=float32)
     """
     return _khatri_rao(*args, out=out)
 

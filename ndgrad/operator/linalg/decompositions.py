@@ -50,11 +50,23 @@ def _per_matrix(values: Buffer, a: Buffer) -> Buffer:
 
 @public("linalg_inverse", "_linalg_inverse")
 def linalg_inverse(A: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """The inverse of each square matrix. A singular one is refused.
+    """Invert a square matrix, or each matrix of a stack.
 
-    >>> mx.nd.linalg.inverse(mx.nd.array([[2, 1], [1, 1]])).asnumpy()
-    array([[ 1., -1.],
-           [-1.,  2.]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        A: Floats of shape `(..., n, n)`.
+
+    Returns:
+        An array with the shape of `A`.
+
+    Raises:
+        ValueError: A matrix is singular.
+
+    Examples:
+        >>> mx.nd.linalg.inverse(mx.nd.array([[2, 1], [1, 1]])).asnumpy()
+        array([[ 1., -1.],
+               [-1.,  2.]], dtype=float32)
     """
     return _inverse(A, out=out)
 
@@ -74,7 +86,22 @@ def _backward_inverse(xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer) -> Buffer:
 
 @public("linalg_det", "_linalg_det")
 def linalg_det(A: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """The determinant of each square matrix. Singular ones have a first derivative too."""
+    """Compute the determinant of a square matrix, or of each matrix of a stack.
+
+    The first derivative is also defined for singular matrices.
+
+    Storage types: dense only.
+
+    Args:
+        A: Floats of shape `(..., n, n)`.
+
+    Returns:
+        An array of shape `A.shape[:-2]`, or `(1,)` for one matrix.
+
+    Examples:
+        >>> mx.nd.linalg.det(mx.nd.array([[2, 1], [0, 4]])).asnumpy()
+        array([8.], dtype=float32)
+    """
     return _det(A, out=out)
 
 
@@ -103,7 +130,19 @@ def _cofactors(xp: Xp, a: Buffer) -> Buffer:
 
 @public("linalg_slogdet", "_linalg_slogdet")
 def linalg_slogdet(A: Array[A], out: Out[A] = None, name: str | None = None) -> list[A]:
-    """The sign of each determinant and the logarithm of its size: 0 and -inf if it is singular."""
+    """Compute the sign of each determinant, and the logarithm of its absolute value.
+
+    The determinant is `sign * exp(logabsdet)`. This form stays finite where the determinant itself
+    would overflow. A singular matrix gives 0 and `-inf`.
+
+    Storage types: dense only.
+
+    Args:
+        A: Floats of shape `(..., n, n)`.
+
+    Returns:
+        The list `[sign, logabsdet]`, each of shape `A.shape[:-2]`, or `(1,)` for one matrix.
+    """
     return _slogdet.call_list(A, out=out)
 
 
@@ -123,13 +162,27 @@ def _backward_slogdet(xp: Xp, wrt: Wrt, dy: list[Buffer], a: Buffer) -> Buffer:
 def linalg_potrf(
     A: Array[A], out: A | None = None, name: str | None = None, *, lower: bool = True
 ) -> A:
-    """The `lower` or upper Cholesky factor of each symmetric, positive-definite matrix.
+    """Compute the Cholesky factor of each symmetric, positive-definite matrix.
 
-    Only that triangle is read, and the gradient is symmetric.
+    The lower factor `L` satisfies `A = L @ L.T`, and the upper factor `U` satisfies `A = U.T @ U`.
+    Only the same triangle of `A` is read. The gradient is symmetric.
 
-    >>> mx.nd.linalg.potrf(mx.nd.array([[4, 2], [2, 10]])).asnumpy()
-    array([[2., 0.],
-           [1., 3.]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        A: Floats of shape `(..., n, n)`.
+        lower: Whether to compute the lower factor rather than the upper one.
+
+    Returns:
+        Triangular matrices with the shape of `A`.
+
+    Raises:
+        ValueError: A matrix is not positive definite.
+
+    Examples:
+        >>> mx.nd.linalg.potrf(mx.nd.array([[4, 2], [2, 10]])).asnumpy()
+        array([[2., 0.],
+               [1., 3.]], dtype=float32)
     """
     return _potrf(A, params=(lower,), out=out)
 
@@ -154,10 +207,20 @@ def _backward_potrf(xp: Xp, wrt: Wrt, dy: Buffer, factor: Buffer, lower: bool) -
 
 @public("linalg_syevd", "_linalg_syevd")
 def linalg_syevd(A: Array[A], out: Out[A] = None, name: str | None = None) -> list[A]:
-    """`U` and the rising eigenvalues `L` of each symmetric matrix: `A = U.T @ diag(L) @ U`.
+    """Compute the eigenvectors and eigenvalues of each symmetric matrix.
 
-    Each row of `U` has its largest entry positive. Only the lower triangle is read, and the
-    gradient is symmetric. It leaves out rotations among eigenvectors with equal eigenvalues.
+    They satisfy `A = U.T @ diag(L) @ U`, so the eigenvectors are the rows of `U`. In each row, the
+    entry of largest magnitude is positive. Only the lower triangle of `A` is read. The gradient is
+    symmetric, and leaves out rotations among eigenvectors that have equal eigenvalues.
+
+    Storage types: dense only.
+
+    Args:
+        A: Floats of shape `(..., n, n)`.
+
+    Returns:
+        The list `[U, L]`. `U` has the shape of `A`, and `L` has shape `(..., n)`, in ascending
+        order.
     """
     return _syevd.call_list(A, out=out)
 
@@ -190,7 +253,18 @@ for _operator in (_inverse, _det, _slogdet, _syevd):
 
 @public("linalg_gelqf", "_linalg_gelqf")
 def linalg_gelqf(A: Array[A], out: Out[A] = None, name: str | None = None) -> list[A]:
-    """`Q` with orthonormal rows and lower-triangular `L` such that `A = L @ Q`, for wide `A`."""
+    """Compute the LQ factorisation of each matrix: `A = L @ Q`.
+
+    `L` is lower triangular, and the rows of `Q` are orthonormal.
+
+    Storage types: dense only.
+
+    Args:
+        A: Floats of shape `(..., m, n)`, with `m <= n`.
+
+    Returns:
+        The list `[Q, L]`, of shapes `(..., m, n)` and `(..., m, m)`.
+    """
     return _gelqf.call_list(A, out=out)
 
 

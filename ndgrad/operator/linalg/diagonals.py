@@ -59,7 +59,18 @@ def _is_lower(offset: int, lower: bool) -> bool:
 def linalg_extractdiag(
     A: Array[A], offset: int = 0, out: A | None = None, name: str | None = None
 ) -> A:
-    """The diagonal of each square matrix, or the one `offset` places above it."""
+    """Take a diagonal of each square matrix.
+
+    Storage types: dense only.
+
+    Args:
+        A: An array of shape `(..., n, n)`.
+        offset: Which diagonal: 0 is the main one, positive numbers are above it, and negative ones
+            below.
+
+    Returns:
+        An array of shape `(..., n - abs(offset))`.
+    """
     return _extractdiag(A, params=(offset,), out=out)
 
 
@@ -72,11 +83,22 @@ def _extractdiag(xp: Xp, a: Buffer, size: int, offset: int) -> Buffer:
 def linalg_makediag(
     A: Array[A], offset: int = 0, out: A | None = None, name: str | None = None
 ) -> A:
-    """Square matrices with the last axis of `A` on the diagonal, or `offset` places above it.
+    """Make square matrices that have the given values on a diagonal, and zeros elsewhere.
 
-    >>> mx.nd.linalg.makediag(mx.nd.array([5]), offset=1).asnumpy()
-    array([[0., 5.],
-           [0., 0.]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        A: The values, of shape `(..., n)`.
+        offset: Which diagonal: 0 is the main one, positive numbers are above it, and negative ones
+            below.
+
+    Returns:
+        An array of shape `(..., n + abs(offset), n + abs(offset))`.
+
+    Examples:
+        >>> mx.nd.linalg.makediag(mx.nd.array([5]), offset=1).asnumpy()
+        array([[0., 5.],
+               [0., 0.]], dtype=float32)
     """
     return _makediag(A, params=(offset,), out=out)
 
@@ -104,10 +126,25 @@ def linalg_extracttrian(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The lower triangle of each square matrix by rows, or the upper one by columns.
+    """Pack a triangle of each square matrix into a vector.
 
-    A positive `offset` starts that far above the diagonal and goes up, and a negative one goes
-    down. Only if it is zero does `lower` choose the side.
+    A lower triangle is read row by row, and an upper one column by column.
+
+    Storage types: dense only.
+
+    Args:
+        A: An array of shape `(..., n, n)`.
+        offset: The diagonal that bounds the triangle. A positive number means the upper triangle
+            from that far above the main diagonal, and a negative one the lower triangle from that
+            far below it.
+        lower: Whether the triangle is the lower one. It matters only when `offset` is 0.
+
+    Returns:
+        An array of shape `(..., m * (m + 1) / 2)`, where `m = n - abs(offset)`.
+
+    Examples:
+        >>> mx.nd.linalg.extracttrian(mx.nd.array([[1, 2], [3, 4]])).asnumpy()
+        array([1., 3., 4.], dtype=float32)
     """
     return _extracttrian(A, params=(offset, lower), out=out)
 
@@ -133,7 +170,22 @@ def linalg_maketrian(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The triangular matrices of which `extracttrian`, with these arguments, gives `A`."""
+    """Unpack vectors into triangular matrices, as the inverse of `linalg.extracttrian`.
+
+    A lower triangle is filled row by row, and an upper one column by column. The rest is zero.
+
+    Storage types: dense only.
+
+    Args:
+        A: The values, of shape `(..., m * (m + 1) / 2)` for some `m`.
+        offset: The diagonal that bounds the triangle. A positive number means the upper triangle
+            from that far above the main diagonal, and a negative one the lower triangle from that
+            far below it.
+        lower: Whether the triangle is the lower one. It matters only when `offset` is 0.
+
+    Returns:
+        An array of shape `(..., n, n)`, where `n = m + abs(offset)`.
+    """
     return _maketrian(A, params=(offset, lower), out=out)
 
 
@@ -163,7 +215,18 @@ for _pack, _unpack in (_extractdiag, _makediag), (_extracttrian, _maketrian):
 
 @public("linalg_sumlogdiag", "_linalg_sumlogdiag")
 def linalg_sumlogdiag(A: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """The sum of the logarithms of each square matrix's diagonal."""
+    """Sum the logarithms of each square matrix's diagonal: `sum(log(A[i, i]))`.
+
+    For a Cholesky factor, this is half the log-determinant of the matrix that was factorised.
+
+    Storage types: dense only.
+
+    Args:
+        A: Floats of shape `(..., n, n)`, with a positive diagonal.
+
+    Returns:
+        An array of shape `A.shape[:-2]`, or `(1,)` for one matrix.
+    """
     return _sumlogdiag(A, out=out)
 
 

@@ -53,16 +53,31 @@ def dot(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Multiply along the last axis of `lhs` and the first of `rhs`, or if transposed the opposite.
+    """Multiply two arrays, summing over the last axis of `lhs` and the first axis of `rhs`.
 
-    Sparse operands are never made dense. Unless `forward_stype` says otherwise, a matrix product
-    is CSR if `rhs` is; row-sparse for a transposed CSR or an untransposed row-sparse `lhs`; and
-    else dense. So the gradient of `w` in `dot(csr, w)` is row-sparse, with a row per used column.
+    For matrices, `result[i, j] = sum(lhs[i, k] * rhs[k, j] for k)`. Sparse matrices are never made
+    dense, and the gradient of `w` in `dot(csr, w)` is row-sparse, with a row for each column that
+    `csr` uses.
 
-    >>> x = mx.nd.array([[0, 2, 0], [0, 3, 0]]).tostype("csr")
-    >>> y = mx.nd.dot(x, mx.nd.ones((2, 1)), transpose_a=True)
-    >>> y.indices.asnumpy(), y.data.asnumpy()
-    (array([1]), array([[5.]], dtype=float32))
+    Storage types: either matrix may be CSR or row-sparse. By default the product is CSR if `rhs` is
+    CSR; row-sparse if `lhs` is CSR and transposed, or row-sparse and not; and otherwise dense.
+
+    Args:
+        lhs: An array of shape `(..., k)`.
+        rhs: An array of shape `(k, ...)`.
+        transpose_a: Whether to sum over the first axis of `lhs` instead.
+        transpose_b: Whether to sum over the last axis of `rhs` instead.
+        forward_stype: The storage type of the result: "default", "row_sparse" or "csr".
+
+    Returns:
+        An array with the remaining axes of `lhs` and then those of `rhs`. Two vectors give shape
+        `(1,)`.
+
+    Examples:
+        >>> x = mx.nd.array([[0, 2, 0], [0, 3, 0]]).tostype("csr")
+        >>> y = mx.nd.dot(x, mx.nd.ones((2, 1)), transpose_a=True)
+        >>> y.indices.asnumpy(), y.data.asnumpy()
+        (array([1]), array([[5.]], dtype=float32))
     """
     if not (transpose_a or transpose_b):
         rhs = _with_rows_in_use(lhs, rhs)
@@ -158,10 +173,24 @@ def _backward_dot(
 
 @public("matmul")
 def matmul(lhs: Array[A], rhs: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """`lhs @ rhs` by NumPy's rules: leading axes broadcast. On sparse matrices it is `dot`.
+    """Multiply matrices, or stacks of matrices whose leading axes broadcast: `lhs @ rhs`.
 
-    >>> mx.nd.matmul(mx.nd.ones((5, 1, 2, 3)), mx.nd.ones((4, 3, 6))).shape
-    (5, 4, 2, 6)
+    A vector counts as a row on the left and as a column on the right, and the result then lacks
+    that axis.
+
+    Storage types: either matrix may be CSR or row-sparse if `rhs` is not a stack. The product is
+    CSR if `rhs` is CSR, row-sparse if only `lhs` is row-sparse, and otherwise dense.
+
+    Args:
+        lhs: An array of shape `(..., m, k)` or `(k,)`.
+        rhs: An array of shape `(..., k, n)` or `(k,)`.
+
+    Returns:
+        An array of shape `(..., m, n)`.
+
+    Examples:
+        >>> mx.nd.matmul(mx.nd.ones((5, 1, 2, 3)), mx.nd.ones((4, 3, 6))).shape
+        (5, 4, 2, 6)
     """
     is_matrix = may_lag(rhs) and rhs.ndim <= 2
     return _matmul(lhs, _with_rows_in_use(lhs, rhs) if is_matrix else rhs, out=out)
@@ -246,10 +275,24 @@ def batch_dot(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The products of two equally shaped stacks of matrices. The result is dense.
+    """Multiply two stacks of matrices, pair by pair: `result[i] = lhs[i] @ rhs[i]`.
 
-    >>> mx.nd.batch_dot(mx.nd.ones((5, 2, 3)), mx.nd.ones((5, 4, 3)), transpose_b=True).shape
-    (5, 2, 4)
+    Storage types: dense only.
+
+    Args:
+        lhs: An array of shape `(..., m, k)`, or `(..., k, m)` with `transpose_a`.
+        rhs: An array of shape `(..., k, n)`, or `(..., n, k)` with `transpose_b`. The leading axes
+            must equal those of `lhs`.
+        transpose_a: Whether to transpose each matrix of `lhs` first.
+        transpose_b: Whether to transpose each matrix of `rhs` first.
+        forward_stype: The storage type of the result, which can only be "default".
+
+    Returns:
+        An array of shape `(..., m, n)`.
+
+    Examples:
+        >>> mx.nd.batch_dot(mx.nd.ones((5, 2, 3)), mx.nd.ones((5, 4, 3)), transpose_b=True).shape
+        (5, 2, 4)
     """
     return _batch_dot(lhs, rhs, params=(transpose_a, transpose_b, forward_stype), out=out)
 

@@ -33,12 +33,28 @@ def FullyConnected(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`data @ weight.T + bias`, over all axes but the first if `flatten`, else over the last.
+    """Apply a linear layer: `data @ weight.T + bias`.
 
-    Any input may be sparse. The result is dense.
+    Storage types: any input may be CSR or row-sparse, provided that sparse data has one example in
+    each row. The result is dense.
 
-    >>> mx.nd.FullyConnected(mx.nd.ones((1, 3)), mx.nd.ones((2, 3)), mx.nd.ones(2), 2).asnumpy()
-    array([[4., 4.]], dtype=float32)
+    Args:
+        data: The inputs, of shape `(batch, ...)`.
+        weight: A matrix of shape `(num_hidden, features)`.
+        bias: A vector of shape `(num_hidden,)`, or a column of that length.
+        num_hidden: The number of outputs. If it is left out, it is read from `weight`.
+        no_bias: Whether the layer has no bias. Passing a `bias` is then an error.
+        flatten: Whether the features are all axes of `data` but the first, rather than the last
+            axis alone.
+
+    Returns:
+        An array of shape `(batch, num_hidden)`, or `(*data.shape[:-1], num_hidden)` without
+        `flatten`.
+
+    Examples:
+        >>> x, weight, bias = mx.nd.ones((1, 3)), mx.nd.ones((2, 3)), mx.nd.ones(2)
+        >>> mx.nd.FullyConnected(x, weight, bias, num_hidden=2).asnumpy()
+        array([[4., 4.]], dtype=float32)
     """
     return _fully_connected(data, weight, bias, params=(num_hidden, no_bias, flatten), out=out)
 

@@ -70,7 +70,21 @@ def linalg_trmm(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`alpha * A @ B`, or `alpha * B @ A` if `rightside`, reading only one triangle of `A`."""
+    """Multiply by a triangular matrix: `alpha * A @ B`, or `alpha * B @ A`.
+
+    Storage types: dense only.
+
+    Args:
+        A: Floats of shape `(..., n, n)`. Only one triangle is read.
+        B: Floats of shape `(..., n, m)`, or `(..., m, n)` with `rightside`.
+        transpose: Whether to use the transpose of the triangle.
+        rightside: Whether `A` is the right factor rather than the left one.
+        lower: Whether to read the lower triangle of `A` rather than the upper one.
+        alpha: The factor on the result.
+
+    Returns:
+        An array with the shape of `B`.
+    """
     return _trmm(A, B, params=(transpose, rightside, lower, alpha), out=out)
 
 
@@ -116,11 +130,28 @@ def linalg_trsm(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The `X` of `A @ X = alpha * B`, or of `X @ A` if `rightside`, reading one triangle of `A`.
+    """Solve a triangular system for `X`: `A @ X = alpha * B`, or `X @ A = alpha * B`.
 
-    >>> mx.nd.linalg.trsm(mx.nd.array([[2, 0], [1, 1]]), mx.nd.array([[4], [5]])).asnumpy()
-    array([[2.],
-           [3.]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        A: Floats of shape `(..., n, n)`. Only one triangle is read.
+        B: Floats of shape `(..., n, m)`, or `(..., m, n)` with `rightside`.
+        transpose: Whether to use the transpose of the triangle.
+        rightside: Whether `A` is the right factor rather than the left one.
+        lower: Whether to read the lower triangle of `A` rather than the upper one.
+        alpha: The factor on the result.
+
+    Returns:
+        The solution `X`, with the shape of `B`.
+
+    Raises:
+        ValueError: The diagonal of `A` holds a zero.
+
+    Examples:
+        >>> mx.nd.linalg.trsm(mx.nd.array([[2, 0], [1, 1]]), mx.nd.array([[4], [5]])).asnumpy()
+        array([[2.],
+               [3.]], dtype=float32)
     """
     return _trsm(A, B, params=(transpose, rightside, lower, alpha), out=out)
 
@@ -162,7 +193,19 @@ def _backward_trsm(
 def linalg_potri(
     A: Array[A], out: A | None = None, name: str | None = None, *, lower: bool = True
 ) -> A:
-    """The inverse of `A @ A.T` from its `lower` Cholesky factor, or of `A.T @ A` from its upper."""
+    """Invert each symmetric, positive-definite matrix, given its Cholesky factor.
+
+    The result is the inverse of `A @ A.T` for a lower factor, and of `A.T @ A` for an upper one.
+
+    Storage types: dense only.
+
+    Args:
+        A: Factors of shape `(..., n, n)`, as `linalg.potrf` returns them.
+        lower: Whether the factor is lower triangular. The other triangle is not read.
+
+    Returns:
+        An array with the shape of `A`.
+    """
     return _potri(A, params=(lower,), out=out)
 
 

@@ -31,10 +31,27 @@ _GELU_FLAT = 40  # beyond this the normal density is 0 in every dtype
 
 @public("Activation")
 def Activation(data: Array[A], act_type: str, out: A | None = None, name: str | None = None) -> A:
-    """Apply "relu", "sigmoid", "tanh", "softsign" or "softrelu", which is `log(1 + exp(x))`.
+    """Apply an activation function to each element.
 
-    >>> mx.nd.Activation(mx.nd.array([-200, 200]), act_type="softrelu").asnumpy()
-    array([  0., 200.], dtype=float32)
+        "relu"      max(x, 0)
+        "sigmoid"   1 / (1 + exp(-x))
+        "tanh"      tanh(x)
+        "softsign"  x / (1 + abs(x))
+        "softrelu"  log(1 + exp(x)), also called softplus
+
+    Storage types: CSR and row-sparse stay sparse under "relu", "tanh" and "softsign". The others
+    are dense only.
+
+    Args:
+        data: An array of any shape.
+        act_type: One of the names above.
+
+    Returns:
+        An array with the shape and dtype of `data`.
+
+    Examples:
+        >>> mx.nd.Activation(mx.nd.array([-200, 200]), act_type="softrelu").asnumpy()
+        array([  0., 200.], dtype=float32)
     """
     if isinstance(act_type, str) and act_type in _ELEMENTWISE:
         return _ELEMENTWISE[act_type](data, out=out)
@@ -54,15 +71,34 @@ def LeakyReLU(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A rectifier that lets something of negative `x` through.
+    """Apply a variant of ReLU that does not cut negative inputs to zero.
 
-    Below zero, "leaky" gives `slope * x`, "elu" gives `slope * (exp(x) - 1)`, and "prelu" gives
-    `gamma * x`, with a learnt `gamma` for each position on axis 1. "rrelu" draws each slope between
-    the bounds in training, and takes their middle otherwise. "selu" is the self-normalising unit,
-    and "gelu" is `x` times the normal distribution function of `x`.
+        "leaky"  x if x > 0, else slope * x
+        "prelu"  x if x > 0, else gamma * x
+        "rrelu"  x if x > 0, else r * x
+        "elu"    x if x > 0, else slope * (exp(x) - 1)
+        "selu"   1.0507 * (x if x > 0, else 1.6733 * (exp(x) - 1))
+        "gelu"   x * (1 + erf(x / sqrt(2))) / 2
 
-    >>> mx.nd.LeakyReLU(mx.nd.array([-4, 4])).asnumpy()
-    array([-1.,  4.], dtype=float32)
+    In training, "rrelu" draws `r` for each element, uniformly between the two bounds. Otherwise `r`
+    is their midpoint.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of any shape.
+        gamma: The learned slopes of "prelu": one in all, or one for each channel on axis 1.
+        act_type: One of the names above.
+        slope: The factor on the negative side, for "leaky" and "elu".
+        lower_bound: The smallest slope of "rrelu".
+        upper_bound: The largest slope of "rrelu".
+
+    Returns:
+        An array with the shape and dtype of `data`.
+
+    Examples:
+        >>> mx.nd.LeakyReLU(mx.nd.array([-4, 4])).asnumpy()
+        array([-1.,  4.], dtype=float32)
     """
     if act_type == "prelu" or gamma is not None:
         return _prelu(data, gamma, params=(act_type,), out=out)

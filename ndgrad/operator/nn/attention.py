@@ -31,9 +31,22 @@ __all__ = [
 def interleaved_matmul_selfatt_qk(
     queries_keys_values: Array[A], heads: int, out: A | None = None, name: str | None = None
 ) -> A:
-    """`queries @ keys.T / sqrt(width)` for each head, as (batch * heads, length, length).
+    """Compute the scores of multi-head self-attention: `queries @ keys.T / sqrt(width)`.
 
-    The input is (length, batch, heads * 3 * width), with each head's query, key and value together.
+    Storage types: dense only.
+
+    Args:
+        queries_keys_values: The projections, of shape `(length, batch, heads * 3 * width)`. The
+            last axis holds the first head's query, key and value, then the second head's, and so
+            on.
+        heads: The number of attention heads.
+
+    Returns:
+        The scores before softmax, of shape `(batch * heads, length, length)`.
+
+    Examples:
+        >>> mx.nd.contrib.interleaved_matmul_selfatt_qk(mx.nd.ones((5, 1, 24)), heads=2).shape
+        (2, 5, 5)
     """
     return _scores(None, queries_keys_values, params=(heads,), out=out)
 
@@ -46,10 +59,18 @@ def interleaved_matmul_encdec_qk(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`queries @ keys.T / sqrt(width)` for each head, as (batch * heads, queries, keys).
+    """Compute the scores of multi-head cross-attention: `queries @ keys.T / sqrt(width)`.
 
-    `queries` is (queries, batch, heads * width). `keys_values` is (keys, batch, heads * 2 * width),
-    with each head's key and value together.
+    Storage types: dense only.
+
+    Args:
+        queries: The decoder's projections, of shape `(query_length, batch, heads * width)`.
+        keys_values: The encoder's projections, of shape `(key_length, batch, heads * 2 * width)`.
+            The last axis holds the first head's key and value, then the second head's, and so on.
+        heads: The number of attention heads.
+
+    Returns:
+        The scores before softmax, of shape `(batch * heads, query_length, key_length)`.
     """
     return _scores(queries, keys_values, params=(heads,), out=out)
 
@@ -62,9 +83,19 @@ def interleaved_matmul_selfatt_valatt(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`attention @ values` for each head, as (length, batch, heads * width).
+    """Compute the output of multi-head self-attention: `attention @ values` for each head.
 
-    The inputs are like the input and the result of `interleaved_matmul_selfatt_qk`.
+    Storage types: dense only.
+
+    Args:
+        queries_keys_values: The projections, of shape `(length, batch, heads * 3 * width)`. The
+            last axis holds the first head's query, key and value, then the second head's, and so
+            on.
+        attention: The weights after softmax, of shape `(batch * heads, length, length)`.
+        heads: The number of attention heads.
+
+    Returns:
+        The heads side by side, of shape `(length, batch, heads * width)`.
     """
     return _values(queries_keys_values, attention, params=(heads, 3), out=out)
 
@@ -77,9 +108,18 @@ def interleaved_matmul_encdec_valatt(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`attention @ values` for each head, as (queries, batch, heads * width).
+    """Compute the output of multi-head cross-attention: `attention @ values` for each head.
 
-    The inputs are like the second input and the result of `interleaved_matmul_encdec_qk`.
+    Storage types: dense only.
+
+    Args:
+        keys_values: The encoder's projections, of shape `(key_length, batch, heads * 2 * width)`.
+            The last axis holds the first head's key and value, then the second head's, and so on.
+        attention: The weights after softmax, of shape `(batch * heads, query_length, key_length)`.
+        heads: The number of attention heads.
+
+    Returns:
+        The heads side by side, of shape `(query_length, batch, heads * width)`.
     """
     return _values(keys_values, attention, params=(heads, 2), out=out)
 

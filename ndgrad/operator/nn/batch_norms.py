@@ -35,11 +35,34 @@ def SyncBatchNorm(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """`BatchNorm` of the channels on axis 1, for a layer that `ndev` devices share under `key`.
+    """Apply `BatchNorm` on axis 1, for models that were written to share it among devices.
 
-    A call returns before the next device's begins, so the statistics are those of this call's
-    batch. Training with `ndev` above 1 warns of that. Prediction does not depend on it.
-    `output_mean_var` gives a list: the result, the mean and the variance.
+    The result is `gamma * (data - mean) / sqrt(var + eps) + beta`. The statistics are not
+    synchronised: each call uses those of its own batch, and training with `ndev` above 1 warns of
+    that. Prediction is not affected.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, ...)`.
+        gamma: The scale, of shape `(channels,)`.
+        beta: The shift, of shape `(channels,)`.
+        moving_mean: The running mean, of shape `(channels,)`.
+        moving_var: The running variance, of shape `(channels,)`.
+        eps: Added to the variance, to avoid dividing by zero.
+        momentum: The share of the running statistics that is kept, from 0 to 1. PyTorch's
+            `momentum` is 1 minus this.
+        fix_gamma: Whether to overwrite `gamma` with ones and give it a zero gradient. Turn it off
+            to learn the scale.
+        use_global_stats: Whether to use the running statistics in training too, without updating
+            them.
+        output_mean_var: Whether to return the statistics as well.
+        ndev: The number of devices that share the layer.
+        key: The name under which they share it. It has no effect.
+
+    Returns:
+        An array with the shape and dtype of `data`. With `output_mean_var`, a list of that, the
+        mean and the variance, the last two of shape `(channels,)`.
     """
     with naming("SyncBatchNorm"):
         if as_int(ndev, "ndev", least=1) > 1 and mode.training and not use_global_stats:
@@ -68,7 +91,33 @@ def BatchNormWithReLU(
     cudnn_off: bool = False,
     name: str | None = None,
 ) -> Results[A]:
-    """`BatchNorm`, and then `relu` of its first result."""
+    """Apply `BatchNorm` and then ReLU: `max(gamma * (data - mean) / sqrt(var + eps) + beta, 0)`.
+
+    In training, the statistics are the batch's, and the running ones are updated in place.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats with their channels on `axis`.
+        gamma: The scale, of shape `(channels,)`.
+        beta: The shift, of shape `(channels,)`.
+        moving_mean: The running mean, of shape `(channels,)`.
+        moving_var: The running variance, of shape `(channels,)`.
+        eps: Added to the variance, to avoid dividing by zero.
+        momentum: The share of the running statistics that is kept, from 0 to 1. PyTorch's
+            `momentum` is 1 minus this.
+        fix_gamma: Whether to overwrite `gamma` with ones and give it a zero gradient. Turn it off
+            to learn the scale.
+        use_global_stats: Whether to use the running statistics in training too, without updating
+            them.
+        output_mean_var: Whether to return the statistics as well.
+        axis: The channel axis.
+        cudnn_off: Accepted for compatibility; it has no effect.
+
+    Returns:
+        An array with the shape and dtype of `data`. With `output_mean_var`, a list of that, the
+        mean and `1 / sqrt(var + eps)`, the last two of shape `(channels,)`.
+    """
     options = eps, momentum, fix_gamma, use_global_stats, output_mean_var, axis
     found = BatchNorm(data, gamma, beta, moving_mean, moving_var, *options)
     return [relu(found[0]), *found[1:]] if isinstance(found, list) else relu(found)

@@ -43,10 +43,21 @@ def picked_log_softmax(
 def softmax_cross_entropy(
     data: Array[A], label: Array[A], out: A | None = None, name: str | None = None
 ) -> A:
-    """The sum over the rows of a matrix of `-log_softmax(row)[label]`.
+    """Compute the cross-entropy loss of a batch: `-sum(log_softmax(data)[i, label[i]] for i)`.
 
-    >>> mx.nd.softmax_cross_entropy(mx.nd.array([[0, -1000]]), mx.nd.array([1])).asnumpy()
-    array([1000.], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: Scores before softmax, of shape `(batch, classes)`.
+        label: Class numbers from 0 to `classes - 1`, of shape `(batch,)`. Others are refused.
+
+    Returns:
+        The sum over the batch, of shape `(1,)`.
+
+    Examples:
+        >>> scores, label = mx.nd.array([[0, -1000]]), mx.nd.array([1])
+        >>> mx.nd.softmax_cross_entropy(scores, label).asnumpy()
+        array([1000.], dtype=float32)
     """
     return _summed(data, label, params=(-1,), out=out)
 

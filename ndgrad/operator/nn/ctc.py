@@ -36,14 +36,32 @@ def ctc_loss(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Minus the log-probability of each row of `label`, summed over its alignments with `data`.
+    """Compute the connectionist temporal classification (CTC) loss of each sequence.
 
-    `data` holds scores before softmax, shaped (time, batch, classes). The blank is the "first"
-    class, and then 0 pads the labels, or the "last", and then -1 does. Labels that do not fit in
-    their time steps have an infinite loss and a zero gradient.
+    The loss is `-log(p)`, where `p` is the total probability of all alignments that give the label
+    sequence once repeats are merged and blanks removed. A sequence that cannot fit in its time
+    steps has an infinite loss and a zero gradient.
 
-    >>> mx.nd.ctc_loss(mx.nd.zeros((2, 1, 2)), mx.nd.array([[1]])).asnumpy()  # -log(3 / 4)
-    array([0.2876821], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: Scores before softmax, of shape `(time, batch, classes)`. The blank is one of the
+            classes.
+        label: Class numbers, of shape `(batch, length)`, padded at the end.
+        data_lengths: The number of time steps of each example, of shape `(batch,)`.
+        label_lengths: The number of labels of each example, of shape `(batch,)`. Without it, a
+            sequence ends at its first padding value.
+        use_data_lengths: Must be true exactly when `data_lengths` is given.
+        use_label_lengths: Must be true exactly when `label_lengths` is given.
+        blank_label: With "first", the blank is class 0 and labels are padded with 0. With "last",
+            it is the last class and labels are padded with -1.
+
+    Returns:
+        The losses, of shape `(batch,)`.
+
+    Examples:
+        >>> mx.nd.ctc_loss(mx.nd.zeros((2, 1, 2)), mx.nd.array([[1]])).asnumpy()  # -log(3 / 4)
+        array([0.2876821], dtype=float32)
     """
     if use_label_lengths and not use_data_lengths and label_lengths is None:
         data_lengths, label_lengths = None, data_lengths  # absent inputs take no position

@@ -32,12 +32,26 @@ def Dropout(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Zero each entry with probability `p`, and divide the others by `1 - p`.
+    """Set each element to zero with probability `p`, and divide the others by `1 - p`.
 
-    Outside training it is a copy, unless `mode` is "always". One draw is shared along `axes`.
+    Storage types: dense only.
 
-    >>> mx.nd.Dropout(mx.nd.ones(3), p=0.9).asnumpy()
-    array([1., 1., 1.], dtype=float32)
+    Args:
+        data: Floats of any shape.
+        p: The probability of dropping an element, from 0 to 1.
+        mode: With "training", the result is a plain copy outside training, which is outside
+            `autograd.record()` or `autograd.train_mode()`. With "always", elements are dropped
+            there too.
+        axes: The axes along which one draw is shared. For example, `(2, 3)` drops whole channels of
+            NCHW images.
+        cudnn_off: Accepted for compatibility; it has no effect.
+
+    Returns:
+        An array with the shape and dtype of `data`.
+
+    Examples:
+        >>> mx.nd.Dropout(mx.nd.ones(3), p=0.9).asnumpy()
+        array([1., 1., 1.], dtype=float32)
     """
     return _dropout(data, params=(p, mode, axes, tape.mode.training), out=out)
 

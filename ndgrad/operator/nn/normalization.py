@@ -53,18 +53,48 @@ def BatchNorm(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """`gamma * (x - mean) / sqrt(var + eps) + beta`, for each channel on `axis`.
+    """Apply batch normalisation: `gamma * (data - mean) / sqrt(var + eps) + beta`.
 
-    In training the statistics are the batch's, and this call moves `moving_mean` and `moving_var`
-    towards them by `1 - momentum`. Otherwise, or with `use_global_stats`, the moving ones are used.
-    `fix_gamma` sets `gamma` to 1 and gives it a zero gradient. `output_mean_var` gives a list: the
-    result, the mean, and `1 / sqrt(var + eps)`.
+    Each channel has its own statistics. In training, they are the mean and the biased variance over
+    all other axes, and the call updates the running statistics in place:
 
-    >>> x, mean, var = mx.nd.array([[1], [5]]), mx.nd.zeros(1), mx.nd.ones(1)
-    >>> with mx.autograd.train_mode():
-    ...     y = mx.nd.BatchNorm(x, mx.nd.ones(1), mx.nd.zeros(1), mean, var, eps=0, momentum=0.5)
-    >>> y.asnumpy().ravel(), mean.asnumpy(), var.asnumpy()
-    (array([-1.,  1.], dtype=float32), array([1.5], dtype=float32), array([2.5], dtype=float32))
+        moving_mean = momentum * moving_mean + (1 - momentum) * mean
+        moving_var = momentum * moving_var + (1 - momentum) * var
+
+    Outside training, the running statistics are used and stay as they are.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats with their channels on `axis`.
+        gamma: The scale, of shape `(channels,)`.
+        beta: The shift, of shape `(channels,)`.
+        moving_mean: The running mean, of shape `(channels,)`.
+        moving_var: The running variance, of shape `(channels,)`.
+        eps: Added to the variance, to avoid dividing by zero.
+        momentum: The share of the running statistics that is kept, from 0 to 1. PyTorch's
+            `momentum` is 1 minus this.
+        fix_gamma: Whether to overwrite `gamma` with ones and give it a zero gradient. Turn it off
+            to learn the scale.
+        use_global_stats: Whether to use the running statistics in training too, without updating
+            them.
+        output_mean_var: Whether to return the statistics as well.
+        axis: The channel axis.
+        cudnn_off: Accepted for compatibility; it has no effect.
+
+    Returns:
+        An array with the shape and dtype of `data`. With `output_mean_var`, a list of that, the
+        mean and `1 / sqrt(var + eps)`, the last two of shape `(channels,)`.
+
+    Examples:
+        >>> x, gamma, beta = mx.nd.array([[1], [5]]), mx.nd.ones(1), mx.nd.zeros(1)
+        >>> mean, var = mx.nd.zeros(1), mx.nd.ones(1)
+        >>> with mx.autograd.train_mode():
+        ...     y = mx.nd.BatchNorm(x, gamma, beta, mean, var, eps=0, momentum=0.5)
+        >>> y.asnumpy().ravel()
+        array([-1.,  1.], dtype=float32)
+        >>> mean.asnumpy(), var.asnumpy()
+        (array([1.5], dtype=float32), array([2.5], dtype=float32))
     """
     operator = _batch_training if mode.training and not use_global_stats else _batch
     inputs = data, gamma, beta, moving_mean, moving_var
@@ -92,12 +122,28 @@ def LayerNorm(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """`gamma * (x - mean) / sqrt(var + eps) + beta`, with statistics and parameters along `axis`.
+    """Apply layer normalisation: `gamma * (data - mean) / sqrt(var + eps) + beta`.
 
-    `output_mean_var` gives a list: the result, the mean, and `sqrt(var + eps)`.
+    The mean and the biased variance are taken along `axis`, for each position on the other axes.
 
-    >>> mx.nd.LayerNorm(mx.nd.array([[1, 5]]), mx.nd.ones(2), mx.nd.zeros(2), eps=0).asnumpy()
-    array([[-1.,  1.]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: Floats of any shape.
+        gamma: The scale, of shape `(data.shape[axis],)`.
+        beta: The shift, of shape `(data.shape[axis],)`.
+        axis: The axis to normalise.
+        eps: Added to the variance, to avoid dividing by zero.
+        output_mean_var: Whether to return the statistics as well.
+
+    Returns:
+        An array with the shape and dtype of `data`. With `output_mean_var`, a list of that, the
+        mean and `sqrt(var + eps)`, the last two with size 1 on `axis`.
+
+    Examples:
+        >>> x, gamma, beta = mx.nd.array([[1, 5]]), mx.nd.ones(2), mx.nd.zeros(2)
+        >>> mx.nd.LayerNorm(x, gamma, beta, eps=0).asnumpy()
+        array([[-1.,  1.]], dtype=float32)
     """
     return _layer.call_multi(data, gamma, beta, params=(axis, eps, output_mean_var), out=out)
 
@@ -111,7 +157,22 @@ def InstanceNorm(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Standardise each channel of each example, then scale and shift it by channel (axis 1)."""
+    """Apply instance normalisation: `gamma * (data - mean) / sqrt(var + eps) + beta`.
+
+    The mean and the biased variance are taken over the spatial axes, for each channel of each
+    example.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, ...)`, with at least one spatial axis.
+        gamma: The scale, of shape `(channels,)`.
+        beta: The shift, of shape `(channels,)`.
+        eps: Added to the variance, to avoid dividing by zero.
+
+    Returns:
+        An array with the shape and dtype of `data`.
+    """
     return _instance(data, gamma, beta, params=(None, eps, False), out=out)
 
 
@@ -126,9 +187,25 @@ def GroupNorm(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """Standardise each group of channels of each example, then scale and shift it by group.
+    """Apply group normalisation: `gamma * (data - mean) / sqrt(var + eps) + beta`.
 
-    `output_mean_var` gives a list: the result, the mean, and `sqrt(var + eps)`.
+    The channels are split into consecutive groups. The mean and the biased variance are taken over
+    each group of each example. Unlike PyTorch's layer, this has one scale and shift for each group,
+    not for each channel.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, ...)`.
+        gamma: The scale, of shape `(num_groups,)`.
+        beta: The shift, of shape `(num_groups,)`.
+        num_groups: The number of groups, which must divide the number of channels.
+        eps: Added to the variance, to avoid dividing by zero.
+        output_mean_var: Whether to return the statistics as well.
+
+    Returns:
+        An array with the shape and dtype of `data`. With `output_mean_var`, a list of that, the
+        mean and `sqrt(var + eps)`, the last two of shape `(batch, num_groups)`.
     """
     return _group.call_multi(data, gamma, beta, params=(num_groups, eps, output_mean_var), out=out)
 

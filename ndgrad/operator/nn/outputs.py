@@ -45,21 +45,47 @@ def SoftmaxOutput(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Softmax, with the gradient of the cross-entropy to `label` times `grad_scale`.
+    """Apply softmax, and in the backward pass give the gradient of the cross-entropy loss.
 
-    The classes lie on all axes but the first, on axis 1 with `multi_output`, or on the last with
-    `preserve_shape`. `label` holds class numbers, or probabilities if it has the data's shape, and
-    may be left out when only predicting. `smooth_alpha` of each target is shared among the other
-    classes. `normalization` divides by the examples ("batch") or by the labels that are not ignored
-    ("valid"). The head gradient counts only with `out_grad`.
+    This is an output layer: its result is the prediction, and the loss is never computed. The
+    gradient of `data` is
 
-    >>> x = mx.nd.zeros((1, 2))
-    >>> x.attach_grad()
-    >>> with mx.autograd.record():
-    ...     y = mx.nd.SoftmaxOutput(x, mx.nd.array([1]))
-    >>> y.backward()
-    >>> y.asnumpy(), x.grad.asnumpy()
-    (array([[0.5, 0.5]], dtype=float32), array([[ 0.5, -0.5]], dtype=float32))
+        grad_scale * (softmax(data) - target) / count
+
+    where `target` is the one-hot form of `label`. By default, the classes lie on all axes but the
+    first, taken together.
+
+    Storage types: dense only.
+
+    Args:
+        data: Scores, usually of shape `(batch, classes)`.
+        label: One class number for each softmax, or probabilities with the shape of `data`. It may
+            be left out when only predicting.
+        grad_scale: A factor on the gradient.
+        ignore_label: The class number that gets a zero gradient, with `use_ignore`.
+        multi_output: Whether `data` is `(batch, classes, ...)`, with a softmax over axis 1 at each
+            position.
+        use_ignore: Whether to apply `ignore_label`.
+        preserve_shape: Whether the classes lie on the last axis alone.
+        normalization: Chooses `count`. With "null" it is 1, or the number of positions in an
+            example with `multi_output`. With "batch" it is the number of labels, and with "valid"
+            the number that are not ignored.
+        out_grad: Whether to multiply by the gradient that arrives from later layers, which is
+            otherwise not used.
+        smooth_alpha: Label smoothing: the true class's target is `1 - smooth_alpha`, and the other
+            classes share the rest equally.
+
+    Returns:
+        Probabilities with the shape of `data`.
+
+    Examples:
+        >>> x = mx.nd.zeros((1, 2))
+        >>> x.attach_grad()
+        >>> with mx.autograd.record():
+        ...     y = mx.nd.SoftmaxOutput(x, mx.nd.array([1]))
+        >>> y.backward()
+        >>> y.asnumpy(), x.grad.asnumpy()
+        (array([[0.5, 0.5]], dtype=float32), array([[ 0.5, -0.5]], dtype=float32))
     """
     ignored = ignore_label if use_ignore else None
     loss = grad_scale, ignored, normalization, out_grad, smooth_alpha  # plain, so the plan is kept
@@ -77,7 +103,18 @@ def LinearRegressionOutput(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The data, with the gradient of half of each example's mean squared error."""
+    """Return `data`, and in the backward pass give the gradient of the squared error.
+
+    The gradient of `data` is `grad_scale * (data - label) / n`, where `n` is the number of outputs
+    of one example. The gradient that arrives from later layers is not used.
+
+    Storage types: dense only.
+
+    Args:
+        data: Predictions, of shape `(batch, ...)`.
+        label: A target for each element of `data`. It may be left out when only predicting.
+        grad_scale: A factor on the gradient.
+    """
     return _linear(data, label, params=(grad_scale,), out=out)
 
 
@@ -89,7 +126,21 @@ def LogisticRegressionOutput(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The sigmoid, with the gradient of each example's mean binary cross-entropy."""
+    """Apply the sigmoid, and in the backward pass give the gradient of binary cross-entropy.
+
+    The gradient of `data` is `grad_scale * (sigmoid(data) - label) / n`, where `n` is the number of
+    outputs of one example. The gradient that arrives from later layers is not used.
+
+    Storage types: dense only.
+
+    Args:
+        data: Scores before the sigmoid, of shape `(batch, ...)`.
+        label: A target for each element of `data`. It may be left out when only predicting.
+        grad_scale: A factor on the gradient.
+
+    Returns:
+        Probabilities with the shape of `data`.
+    """
     return _logistic(data, label, params=(grad_scale,), out=out)
 
 
@@ -101,7 +152,18 @@ def MAERegressionOutput(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The data, with the gradient of each example's mean absolute error."""
+    """Return `data`, and in the backward pass give the gradient of the absolute error.
+
+    The gradient of `data` is `grad_scale * sign(data - label) / n`, where `n` is the number of
+    outputs of one example. The gradient that arrives from later layers is not used.
+
+    Storage types: dense only.
+
+    Args:
+        data: Predictions, of shape `(batch, ...)`.
+        label: A target for each element of `data`. It may be left out when only predicting.
+        grad_scale: A factor on the gradient.
+    """
     return _absolute(data, label, params=(grad_scale,), out=out)
 
 
@@ -115,10 +177,20 @@ def SVMOutput(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The data, with the gradient of a one-against-all hinge loss for the class numbers `label`.
+    """Return `data`, and in the backward pass give the gradient of a one-against-all hinge loss.
 
-    A score's loss is `max(0, margin - score)` for the true class and `max(0, margin + score)` for
-    the others, squared unless `use_linear`, times `regularization_coefficient`.
+    The loss of a score is `max(0, margin - score)**2` for the true class, and
+    `max(0, margin + score)**2` for each other class. The gradient that arrives from later layers is
+    not used.
+
+    Storage types: dense only.
+
+    Args:
+        data: Scores, of shape `(batch, classes)`.
+        label: Class numbers, of shape `(batch,)`. It may be left out when only predicting.
+        margin: How far each score should lie on its side of zero.
+        regularization_coefficient: A factor on the loss.
+        use_linear: Whether to leave the loss unsquared.
     """
     return _svm(data, label, params=(margin, regularization_coefficient, use_linear), out=out)
 
@@ -132,9 +204,18 @@ def MakeLoss(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The data, with `grad_scale` as its gradient whatever the head gradient is.
+    """Return `data`, and mark it as a loss: each element's gradient is `grad_scale / count`.
 
-    `normalization` divides by the examples ("batch") or the entries above `valid_thresh` ("valid").
+    The gradient that arrives from later layers is not used.
+
+    Storage types: dense only.
+
+    Args:
+        data: The values of a loss, of shape `(batch, ...)`.
+        grad_scale: A factor on the gradient.
+        valid_thresh: The value above which an element counts as valid.
+        normalization: Chooses `count`: 1 for "null", the batch size for "batch", or the number of
+            valid elements for "valid".
     """
     return _make_loss(data, params=(grad_scale, valid_thresh, normalization), out=out)
 

@@ -34,14 +34,28 @@ def softmax(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`exp(x / temperature)`, scaled to sum to 1 along `axis`, as `dtype` or the data's dtype.
+    """Turn scores into probabilities along an axis: `exp(x) / sum(exp(x))`.
 
-    With `use_length`, only the first `length` entries of each slice take part, and the others
-    are 0. `length` has the data's shape without `axis`.
+    The maximum is subtracted first, so large scores do not overflow.
 
-    >>> mx.nd.softmax(mx.nd.array([[1000, 1000], [0, -1000]])).asnumpy()
-    array([[0.5, 0.5],
-           [1. , 0. ]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: Floats of any shape.
+        length: How many leading elements of each slice take part; the others give 0. It has the
+            shape of `data` without `axis`.
+        axis: The axis that holds the classes.
+        temperature: A positive number that divides the scores first.
+        dtype: The floating-point type of the result, if it should differ from that of `data`.
+        use_length: Must be true exactly when `length` is given.
+
+    Returns:
+        An array with the shape of `data`.
+
+    Examples:
+        >>> mx.nd.softmax(mx.nd.array([[1000, 1000], [0, -1000]])).asnumpy()
+        array([[0.5, 0.5],
+               [1. , 0. ]], dtype=float32)
     """
     params = (axis, temperature, dtype, use_length)
     if length is None:
@@ -59,10 +73,25 @@ def log_softmax(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The logarithm of `softmax`, finite even where that rounds to 0. It takes no lengths.
+    """Compute the logarithm of the softmax along an axis: `x - log(sum(exp(x)))`.
 
-    >>> mx.nd.log_softmax(mx.nd.array([0, -1000])).asnumpy()
-    array([    0., -1000.], dtype=float32)
+    The result is finite even where the softmax itself rounds to 0.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of any shape.
+        axis: The axis that holds the classes.
+        temperature: A positive number that divides the scores first.
+        dtype: The floating-point type of the result, if it should differ from that of `data`.
+        use_length: Must be false, because only `softmax` takes lengths.
+
+    Returns:
+        An array with the shape of `data`.
+
+    Examples:
+        >>> mx.nd.log_softmax(mx.nd.array([0, -1000])).asnumpy()
+        array([    0., -1000.], dtype=float32)
     """
     return _log_softmax(data, params=(axis, temperature, dtype, use_length), out=out)
 
@@ -77,7 +106,20 @@ def softmin(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The `softmax` of `-data`. It takes no lengths."""
+    """Compute the softmax of the negated scores along an axis: `exp(-x) / sum(exp(-x))`.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of any shape.
+        axis: The axis that holds the classes.
+        temperature: A positive number that divides the scores first.
+        dtype: The floating-point type of the result, if it should differ from that of `data`.
+        use_length: Must be false, because only `softmax` takes lengths.
+
+    Returns:
+        An array with the shape of `data`.
+    """
     return _softmin(data, params=(axis, temperature, dtype, use_length), out=out)
 
 
@@ -85,7 +127,17 @@ def softmin(
 def SoftmaxActivation(
     data: Array[A], mode: str = "instance", out: A | None = None, name: str | None = None
 ) -> A:
-    """Softmax over all axes but the first in mode "instance", or over axis 1 in mode "channel"."""
+    """Apply softmax, `exp(x) / sum(exp(x))`, to each example or across the channels.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, ...)`.
+        mode: "instance" normalises over all axes but the first, and "channel" over axis 1.
+
+    Returns:
+        An array with the shape of `data`.
+    """
     return _by_mode(data, params=(mode,), out=out)
 
 

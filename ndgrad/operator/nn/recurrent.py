@@ -50,19 +50,66 @@ def RNN(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """Run "lstm", "gru", "rnn_tanh" or "rnn_relu" layers over `data`, (time, batch, features).
+    """Run a stack of recurrent layers (LSTM, GRU or plain RNN) over a batch of sequences.
 
-    `state_size`, `num_layers` and `mode` are required. The states are (layers x directions, batch,
-    size), and `state_outputs` lists the final ones after the result. `parameters` is flat: for each
-    layer and direction the input, state and any projection weights; then, in the same order, the
-    input and state biases. An LSTM's gates are ordered input, forget, candidate, output; a GRU's
-    reset, update, candidate. In training, `p` is the dropout between layers. Past its
-    `sequence_length`, an example's result is 0 and its state stays as it is.
+    At each time step, a layer with the input `x` and the state `h` computes `a = W_x @ x + b_x` and
+    `r = W_h @ h + b_h`. It splits both into one part for each gate, and then:
 
-    >>> x, weights = mx.nd.ones((3, 1, 1)), mx.nd.array([1, 2, 0, 0])
-    >>> h = mx.nd.zeros((1, 1, 1))
-    >>> mx.nd.RNN(x, weights, h, mode="rnn_relu", state_size=1, num_layers=1).asnumpy().ravel()
-    array([1., 3., 7.], dtype=float32)
+        "rnn_relu"  h = max(a + r, 0)
+        "rnn_tanh"  h = tanh(a + r)
+        "lstm"      i, f, g, o = split(a + r)      # input, forget, candidate, output
+                    c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+                    h = sigmoid(o) * tanh(c)       # and h = W_p @ h with a projection
+        "gru"       reset = sigmoid(a[0] + r[0])
+                    update = sigmoid(a[1] + r[1])
+                    h = (1 - update) * tanh(a[2] + reset * r[2]) + update * h
+
+    `parameters` holds all the weights and then all the biases, each flattened row by row:
+
+        for each layer, for each direction (forward first):
+            W_x  (gates * state_size, inputs)
+            W_h  (gates * state_size, size)
+            W_p  (projection_size, state_size), only with a projection
+        for each layer, for each direction:
+            b_x  (gates * state_size,)
+            b_h  (gates * state_size,)
+
+    Here `gates` is 4 for an LSTM, 3 for a GRU and otherwise 1, and `size` is `projection_size` if
+    there is one and otherwise `state_size`. `inputs` is `features` in the first layer, and
+    `directions * size` in the others.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(time, batch, features)`.
+        parameters: The vector of all weights and biases.
+        state: The initial `h`, of shape `(num_layers * directions, batch, size)`.
+        state_cell: The initial `c` of an LSTM, of shape
+            `(num_layers * directions, batch, state_size)`.
+        sequence_length: The length of each sequence, of shape `(batch,)`. Past it, the output is 0
+            and the state stays as it is.
+        state_size: The number of hidden units. It is required.
+        num_layers: The number of layers. It is required.
+        bidirectional: Whether each layer also runs backwards in time, which makes `directions` 2.
+        mode: "lstm", "gru", "rnn_tanh" or "rnn_relu". It is required.
+        p: The probability of dropout between layers, in training.
+        state_outputs: Whether to return the final states as well.
+        projection_size: The size to which an LSTM projects `h`.
+        lstm_state_clip_min: A lower bound on an LSTM's `c`. Give both bounds or neither.
+        lstm_state_clip_max: An upper bound on an LSTM's `c`.
+        lstm_state_clip_nan: Whether clipping replaces NaN by the lower bound.
+        use_sequence_length: Must be true exactly when `sequence_length` is given.
+
+    Returns:
+        The last layer's outputs, of shape `(time, batch, directions * size)`. With `state_outputs`,
+        a list of those, the final `h` and, for an LSTM, the final `c`.
+
+    Examples:
+        >>> x, h = mx.nd.ones((3, 1, 1)), mx.nd.zeros((1, 1, 1))
+        >>> weights = mx.nd.array([1, 2, 0, 0])  # W_x, W_h, b_x, b_h
+        >>> y = mx.nd.RNN(x, weights, h, mode="rnn_relu", state_size=1, num_layers=1)
+        >>> y.asnumpy().ravel()
+        array([1., 3., 7.], dtype=float32)
     """
     if use_sequence_length and mode != "lstm" and sequence_length is None:
         state_cell, sequence_length = None, state_cell  # absent inputs take no position

@@ -35,10 +35,23 @@ def _draws(xp: Xp, count: int, classes: int) -> Buffer:
 def rand_zipfian(
     true_classes: Array[A], num_sampled: int, range_max: int, ctx: Context | None = None
 ) -> list[A]:
-    """Draw `num_sampled` of `range_max` classes, with replacement, the first ones most often.
+    """Draw classes from a log-uniform (Zipfian) distribution, for a sampled softmax.
 
-    The results are the int64 classes drawn, and in float64 how many times each of `true_classes`,
-    and each class drawn, is expected among the draws. They are on `ctx`, or beside `true_classes`.
+    The draws are with replacement. Class `k` has the probability
+    `log((k + 2) / (k + 1)) / log(range_max + 1)`, so the classes should be numbered from the most
+    frequent to the least.
+
+    Storage types: dense only.
+
+    Args:
+        true_classes: The class numbers of the targets, of any shape.
+        num_sampled: The number of draws.
+        range_max: The number of classes.
+        ctx: The device of the results; that of `true_classes` if left out.
+
+    Returns:
+        A list of the int64 classes drawn, of shape `(num_sampled,)`, the expected count of each of
+        `true_classes` among the draws, and that of each class drawn. The counts are float64.
     """
     true_classes = true_classes if ctx is None else on_device(true_classes, as_context(ctx))
     return _zipfian.call_list(true_classes, params=(num_sampled, range_max))

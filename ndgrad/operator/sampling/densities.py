@@ -171,13 +171,26 @@ def random_pdf_uniform(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The uniform density from `low` to `high` at each sample, or with `is_log` its logarithm.
+    """Evaluate the density of uniform distributions.
 
-    The parameters have one shape. `sample` has that shape, and then any axes for several draws.
+    The density is `1 / (high - low)` from `low` to `high`, and 0 outside.
 
-    >>> low, high = mx.nd.array([0]), mx.nd.array([4])
-    >>> mx.nd.random_pdf_uniform(mx.nd.array([[1, 5]]), low, high).asnumpy()
-    array([[0.25, 0.  ]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        sample: The points `x`. It has the shape of `low`, and then any axes for several samples of
+            each distribution.
+        low: The lower bounds, one for each distribution.
+        high: The upper bounds, with the shape of `low`.
+        is_log: Whether to return the logarithm.
+
+    Returns:
+        An array with the shape of `sample`.
+
+    Examples:
+        >>> low, high = mx.nd.array([0]), mx.nd.array([4])
+        >>> mx.nd.random_pdf_uniform(mx.nd.array([[1, 5]]), low, high).asnumpy()
+        array([[0.25, 0.  ]], dtype=float32)
     """
     return _uniform(sample, low, high, params=(is_log,), out=out)
 
@@ -191,7 +204,22 @@ def random_pdf_normal(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The normal density with mean `mu` and deviation `sigma`. See `random_pdf_uniform`."""
+    """Evaluate the density of normal distributions.
+
+    The density is `exp(-((x - mu) / sigma)**2 / 2) / (sigma * sqrt(2 * pi))`.
+
+    Storage types: dense only.
+
+    Args:
+        sample: The points `x`. It has the shape of `mu`, and then any axes for several samples of
+            each distribution.
+        mu: The means, one for each distribution.
+        sigma: The standard deviations, with the shape of `mu`.
+        is_log: Whether to return the logarithm.
+
+    Returns:
+        An array with the shape of `sample`.
+    """
     return _normal(sample, mu, sigma, params=(is_log,), out=out)
 
 
@@ -203,7 +231,21 @@ def random_pdf_exponential(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The exponential density with the rate `lam`. See `random_pdf_uniform`."""
+    """Evaluate the density of exponential distributions.
+
+    The density is `lam * exp(-lam * x)` for `x >= 0`.
+
+    Storage types: dense only.
+
+    Args:
+        sample: The points `x`. It has the shape of `lam`, and then any axes for several samples of
+            each distribution.
+        lam: The rates, one for each distribution.
+        is_log: Whether to return the logarithm.
+
+    Returns:
+        An array with the shape of `sample`.
+    """
     return _exponential(sample, lam, params=(is_log,), out=out)
 
 
@@ -216,9 +258,22 @@ def random_pdf_gamma(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The gamma density with shape `alpha` and rate `beta`. See `random_pdf_uniform`.
+    """Evaluate the density of gamma distributions.
 
-    As in MXNet, the `beta` of `random.gamma` is the scale: the reciprocal of this one.
+    The density is `beta**alpha * x**(alpha - 1) * exp(-beta * x) / gamma(alpha)` for `x >= 0`. Here
+    `beta` is the rate, whereas `random.gamma` takes the scale, which is its reciprocal.
+
+    Storage types: dense only.
+
+    Args:
+        sample: The points `x`. It has the shape of `alpha`, and then any axes for several samples
+            of each distribution.
+        alpha: The shape parameters, one for each distribution.
+        beta: The rates, with the shape of `alpha`.
+        is_log: Whether to return the logarithm.
+
+    Returns:
+        An array with the shape of `sample`.
     """
     return _gamma(sample, alpha, beta, params=(is_log,), out=out)
 
@@ -231,7 +286,21 @@ def random_pdf_poisson(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The Poisson probability of each count, for the mean `lam`. See `random_pdf_uniform`."""
+    """Evaluate the probability of counts under Poisson distributions.
+
+    The count `x` has the probability `lam**x * exp(-lam) / x!`.
+
+    Storage types: dense only.
+
+    Args:
+        sample: The counts `x`. It has the shape of `lam`, and then any axes for several samples of
+            each distribution.
+        lam: The means, one for each distribution.
+        is_log: Whether to return the logarithm.
+
+    Returns:
+        An array with the shape of `sample`.
+    """
     return _poisson(sample, lam, params=(is_log,), out=out)
 
 
@@ -244,7 +313,23 @@ def random_pdf_negative_binomial(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The probability of each count of failures before `k` successes of probability `p`."""
+    """Evaluate the probability of counts under negative binomial distributions.
+
+    The probability of `x` failures before `k` successes is
+    `binomial(x + k - 1, x) * p**k * (1 - p)**x`.
+
+    Storage types: dense only.
+
+    Args:
+        sample: The counts `x`. It has the shape of `k`, and then any axes for several samples of
+            each distribution.
+        k: The numbers of successes, one for each distribution.
+        p: The probabilities of a success, with the shape of `k`.
+        is_log: Whether to return the logarithm.
+
+    Returns:
+        An array with the shape of `sample`.
+    """
     return _negative_binomial(sample, k, p, params=(is_log,), out=out)
 
 
@@ -257,7 +342,23 @@ def random_pdf_generalized_negative_binomial(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The probability of each count, for the mean `mu` and the variance `mu + alpha * mu**2`."""
+    """Evaluate the probability of counts under generalized negative binomial distributions.
+
+    These have the mean `mu` and the variance `mu + alpha * mu**2`. They are the negative binomial
+    distributions with `k = 1 / alpha` and `p = 1 / (1 + alpha * mu)`.
+
+    Storage types: dense only.
+
+    Args:
+        sample: The counts `x`. It has the shape of `mu`, and then any axes for several samples of
+            each distribution.
+        mu: The means, one for each distribution.
+        alpha: The positive dispersions, with the shape of `mu`.
+        is_log: Whether to return the logarithm.
+
+    Returns:
+        An array with the shape of `sample`.
+    """
     return _generalized(sample, mu, alpha, params=(is_log,), out=out)
 
 
@@ -269,8 +370,19 @@ def random_pdf_dirichlet(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The Dirichlet density of each vector on the last axis of `sample`, which the result lacks.
+    """Evaluate the density of Dirichlet distributions.
 
-    `alpha` is (..., k), and `sample` is (..., k) or (..., draws, k).
+    The density of a vector `x` is `gamma(sum(alpha)) * prod(x**(alpha - 1) / gamma(alpha))`.
+
+    Storage types: dense only.
+
+    Args:
+        sample: Vectors that each sum to 1, of shape `(..., k)`, or `(..., samples, k)` for several
+            samples of each distribution.
+        alpha: The concentrations, of shape `(..., k)`.
+        is_log: Whether to return the logarithm.
+
+    Returns:
+        An array of shape `sample.shape[:-1]`.
     """
     return _dirichlet(sample, alpha, params=(is_log,), out=out)

@@ -43,7 +43,17 @@ def random_randint(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Integers from `low` up to but excluding `high`, equally likely; int32 by default."""
+    """Draw integers uniformly from `low` up to but excluding `high`.
+
+    Storage types: the result is dense.
+
+    Args:
+        low: The smallest value.
+        high: One more than the largest value.
+        shape: The shape of the result. If left out, it is that of `out`, or `(1,)`.
+        ctx: The device. If left out, it is that of `out`, or the current context.
+        dtype: An integer type. If left out, it is that of `out`, or int32.
+    """
     return _randint.create(ctx, (*layout(shape, dtype, out), low, high), out)
 
 
@@ -79,14 +89,27 @@ def sample_multinomial(
     out: Out[NDArray] = None,
     name: str | None = None,
 ) -> NDArray | list[NDArray]:
-    """Indices into the last axis of `data`, drawn in proportion to its entries; int32 by default.
+    """Draw class numbers from categorical distributions, with replacement.
 
-    With `get_prob` the entries must sum to 1, and the result is the indices and the logarithms of
-    their probabilities, which have a gradient.
+    Class `k` is drawn with a probability in proportion to `data[..., k]`.
 
-    >>> mx.nd.sample_multinomial(mx.nd.array([[0, 1, 0], [0, 0, 1]]), shape=2).asnumpy()
-    array([[1, 1],
-           [2, 2]], dtype=int32)
+    Storage types: dense only.
+
+    Args:
+        data: Non-negative weights, of shape `(..., classes)`.
+        shape: The shape of the draws from each distribution; one draw if left out.
+        get_prob: Whether to return the log-probability of each draw as well. It has a gradient, as
+            REINFORCE needs. The weights must then sum to 1.
+        dtype: The type of the class numbers; int32 if left out.
+
+    Returns:
+        An array of shape `data.shape[:-1] + shape`. With `get_prob`, a list of that and the
+        log-probabilities, of the same shape.
+
+    Examples:
+        >>> mx.nd.sample_multinomial(mx.nd.array([[0, 1, 0], [0, 0, 1]]), shape=2).asnumpy()
+        array([[1, 1],
+               [2, 2]], dtype=int32)
     """
     return _multinomial.call_multi(data, params=(shape, get_prob, dtype), out=out)
 
@@ -158,7 +181,13 @@ def _backward_multinomial(
 
 @public("shuffle", "_shuffle")
 def shuffle(data: NDArray, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """A copy with its first axis in a random order."""
+    """Copy an array with its first axis in a random order.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+    """
     return _shuffle(data, out=out)
 
 

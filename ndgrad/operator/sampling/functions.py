@@ -55,7 +55,23 @@ def random_uniform(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Uniform draws from `low` up to but excluding `high`."""
+    """Draw samples from a uniform distribution.
+
+    The density is `1 / (high - low)`, from `low` up to but excluding `high`.
+
+    Storage types: the result is dense.
+
+    Args:
+        low: The lower bound.
+        high: The upper bound.
+        shape: The shape of the result. If left out, it is that of `out`, or `(1,)`.
+        ctx: The device. If left out, it is that of `out`, or the current context.
+        dtype: A floating-point type. If left out, it is that of `out`, or float32.
+
+    Examples:
+        >>> mx.nd.random_uniform(-1, 1, shape=(2, 3)).shape
+        (2, 3)
+    """
     return distributions.uniform.random.create(ctx, (*layout(shape, dtype, out), low, high), out)
 
 
@@ -67,7 +83,17 @@ def uniform_like(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """`random_uniform` with the shape, dtype and device of `data`."""
+    """Draw an array like `data` from a uniform distribution.
+
+    The density is `1 / (high - low)`, from `low` up to but excluding `high`.
+
+    Storage types: `data` may be CSR or row-sparse. The result is dense.
+
+    Args:
+        data: Floats whose shape, dtype and device the result takes. Their values are not used.
+        low: The lower bound.
+        high: The upper bound.
+    """
     return distributions.uniform.like(data, params=(low, high), out=out)
 
 
@@ -80,7 +106,22 @@ def sample_uniform(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Uniform draws from `low` up to but excluding `high`, entry by entry."""
+    """Draw samples from many uniform distributions at once.
+
+    The density is `1 / (high - low)`, from `low` up to but excluding `high`. Each element of the
+    parameter arrays defines one distribution.
+
+    Storage types: dense only.
+
+    Args:
+        low: For each distribution, the lower bound.
+        high: For each distribution, the upper bound. It has the shape of `low`.
+        shape: The shape of the draws from each distribution; one draw if left out.
+        dtype: A floating-point type; float32 if left out.
+
+    Returns:
+        An array of shape `low.shape + shape`.
+    """
     return distributions.uniform.sample(low, high, params=(shape, dtype), out=out)
 
 
@@ -94,7 +135,23 @@ def random_normal(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Normal draws with mean `loc` and standard deviation `scale`."""
+    """Draw samples from a normal distribution.
+
+    The density is `exp(-((x - loc) / scale)**2 / 2) / (scale * sqrt(2 * pi))`.
+
+    Storage types: the result is dense.
+
+    Args:
+        loc: The mean.
+        scale: The standard deviation.
+        shape: The shape of the result. If left out, it is that of `out`, or `(1,)`.
+        ctx: The device. If left out, it is that of `out`, or the current context.
+        dtype: A floating-point type. If left out, it is that of `out`, or float32.
+
+    Examples:
+        >>> mx.nd.random_normal(0, 0.1, shape=(2, 3)).shape
+        (2, 3)
+    """
     return distributions.normal.random.create(ctx, (*layout(shape, dtype, out), loc, scale), out)
 
 
@@ -106,7 +163,17 @@ def normal_like(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """`random_normal` with the shape, dtype and device of `data`."""
+    """Draw an array like `data` from a normal distribution.
+
+    The density is `exp(-((x - loc) / scale)**2 / 2) / (scale * sqrt(2 * pi))`.
+
+    Storage types: `data` may be CSR or row-sparse. The result is dense.
+
+    Args:
+        data: Floats whose shape, dtype and device the result takes. Their values are not used.
+        loc: The mean.
+        scale: The standard deviation.
+    """
     return distributions.normal.like(data, params=(loc, scale), out=out)
 
 
@@ -119,7 +186,26 @@ def sample_normal(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Normal draws with mean `mu` and standard deviation `sigma`, entry by entry."""
+    """Draw samples from many normal distributions at once.
+
+    The density is `exp(-((x - mu) / sigma)**2 / 2) / (sigma * sqrt(2 * pi))`. Each element of the
+    parameter arrays defines one distribution.
+
+    Storage types: dense only.
+
+    Args:
+        mu: For each distribution, the mean.
+        sigma: For each distribution, the standard deviation. It has the shape of `mu`.
+        shape: The shape of the draws from each distribution; one draw if left out.
+        dtype: A floating-point type; float32 if left out.
+
+    Returns:
+        An array of shape `mu.shape + shape`.
+
+    Examples:
+        >>> mx.nd.sample_normal(mx.nd.array([0, 10]), mx.nd.array([1, 2]), shape=3).shape
+        (2, 3)
+    """
     return distributions.normal.sample(mu, sigma, params=(shape, dtype), out=out)
 
 
@@ -132,7 +218,18 @@ def random_exponential(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Exponential draws with rate `lam`."""
+    """Draw samples from an exponential distribution.
+
+    The density is `lam * exp(-lam * x)` for `x >= 0`, and the mean is `1 / lam`.
+
+    Storage types: the result is dense.
+
+    Args:
+        lam: The rate, which is positive.
+        shape: The shape of the result. If left out, it is that of `out`, or `(1,)`.
+        ctx: The device. If left out, it is that of `out`, or the current context.
+        dtype: A floating-point type. If left out, it is that of `out`, or float32.
+    """
     return distributions.exponential.random.create(ctx, (*layout(shape, dtype, out), lam), out)
 
 
@@ -140,7 +237,16 @@ def random_exponential(
 def exponential_like(
     data: NDArray, lam: float = 1, out: NDArray | None = None, name: str | None = None
 ) -> NDArray:
-    """`random_exponential` with the shape, dtype and device of `data`."""
+    """Draw an array like `data` from an exponential distribution.
+
+    The density is `lam * exp(-lam * x)` for `x >= 0`, and the mean is `1 / lam`.
+
+    Storage types: `data` may be CSR or row-sparse. The result is dense.
+
+    Args:
+        data: Floats whose shape, dtype and device the result takes. Their values are not used.
+        lam: The rate, which is positive.
+    """
     return distributions.exponential.like(data, params=(lam,), out=out)
 
 
@@ -152,7 +258,21 @@ def sample_exponential(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Exponential draws with rate `lam`, entry by entry."""
+    """Draw samples from many exponential distributions at once.
+
+    The density is `lam * exp(-lam * x)` for `x >= 0`, and the mean is `1 / lam`. Each element of
+    the parameter array defines one distribution.
+
+    Storage types: dense only.
+
+    Args:
+        lam: For each distribution, the rate, which is positive.
+        shape: The shape of the draws from each distribution; one draw if left out.
+        dtype: A floating-point type; float32 if left out.
+
+    Returns:
+        An array of shape `lam.shape + shape`.
+    """
     return distributions.exponential.sample(lam, params=(shape, dtype), out=out)
 
 
@@ -166,7 +286,20 @@ def random_gamma(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Gamma draws with shape `alpha` and scale `beta`."""
+    """Draw samples from a gamma distribution.
+
+    The density is `x**(alpha - 1) * exp(-x / beta) / (gamma(alpha) * beta**alpha)` for `x > 0`, and
+    the mean is `alpha * beta`.
+
+    Storage types: the result is dense.
+
+    Args:
+        alpha: The shape parameter, which is positive.
+        beta: The scale (not the rate), which is positive.
+        shape: The shape of the result. If left out, it is that of `out`, or `(1,)`.
+        ctx: The device. If left out, it is that of `out`, or the current context.
+        dtype: A floating-point type. If left out, it is that of `out`, or float32.
+    """
     return distributions.gamma.random.create(ctx, (*layout(shape, dtype, out), alpha, beta), out)
 
 
@@ -178,7 +311,18 @@ def gamma_like(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """`random_gamma` with the shape, dtype and device of `data`."""
+    """Draw an array like `data` from a gamma distribution.
+
+    The density is `x**(alpha - 1) * exp(-x / beta) / (gamma(alpha) * beta**alpha)` for `x > 0`, and
+    the mean is `alpha * beta`.
+
+    Storage types: `data` may be CSR or row-sparse. The result is dense.
+
+    Args:
+        data: Floats whose shape, dtype and device the result takes. Their values are not used.
+        alpha: The shape parameter, which is positive.
+        beta: The scale (not the rate), which is positive.
+    """
     return distributions.gamma.like(data, params=(alpha, beta), out=out)
 
 
@@ -191,7 +335,23 @@ def sample_gamma(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Gamma draws with shape `alpha` and scale `beta`, entry by entry."""
+    """Draw samples from many gamma distributions at once.
+
+    The density is `x**(alpha - 1) * exp(-x / beta) / (gamma(alpha) * beta**alpha)` for `x > 0`, and
+    the mean is `alpha * beta`. Each element of the parameter arrays defines one distribution.
+
+    Storage types: dense only.
+
+    Args:
+        alpha: For each distribution, the shape parameter, which is positive.
+        beta: For each distribution, the scale (not the rate), which is positive. It has the shape
+            of `alpha`.
+        shape: The shape of the draws from each distribution; one draw if left out.
+        dtype: A floating-point type; float32 if left out.
+
+    Returns:
+        An array of shape `alpha.shape + shape`.
+    """
     return distributions.gamma.sample(alpha, beta, params=(shape, dtype), out=out)
 
 
@@ -204,7 +364,18 @@ def random_poisson(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Poisson draws with mean `lam`."""
+    """Draw samples from a Poisson distribution.
+
+    The count `x` has the probability `lam**x * exp(-lam) / x!`.
+
+    Storage types: the result is dense.
+
+    Args:
+        lam: The mean, which is at least 0.
+        shape: The shape of the result. If left out, it is that of `out`, or `(1,)`.
+        ctx: The device. If left out, it is that of `out`, or the current context.
+        dtype: A floating-point type. If left out, it is that of `out`, or float32.
+    """
     return distributions.poisson.random.create(ctx, (*layout(shape, dtype, out), lam), out)
 
 
@@ -212,7 +383,16 @@ def random_poisson(
 def poisson_like(
     data: NDArray, lam: float = 1, out: NDArray | None = None, name: str | None = None
 ) -> NDArray:
-    """`random_poisson` with the shape, dtype and device of `data`."""
+    """Draw an array like `data` from a Poisson distribution.
+
+    The count `x` has the probability `lam**x * exp(-lam) / x!`.
+
+    Storage types: `data` may be CSR or row-sparse. The result is dense.
+
+    Args:
+        data: Floats whose shape, dtype and device the result takes. Their values are not used.
+        lam: The mean, which is at least 0.
+    """
     return distributions.poisson.like(data, params=(lam,), out=out)
 
 
@@ -224,7 +404,21 @@ def sample_poisson(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Poisson draws with mean `lam`, entry by entry."""
+    """Draw samples from many Poisson distributions at once.
+
+    The count `x` has the probability `lam**x * exp(-lam) / x!`. Each element of the parameter array
+    defines one distribution.
+
+    Storage types: dense only.
+
+    Args:
+        lam: For each distribution, the mean, which is at least 0.
+        shape: The shape of the draws from each distribution; one draw if left out.
+        dtype: A floating-point type; float32 if left out.
+
+    Returns:
+        An array of shape `lam.shape + shape`.
+    """
     return distributions.poisson.sample(lam, params=(shape, dtype), out=out)
 
 
@@ -238,7 +432,20 @@ def random_negative_binomial(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Failures before `k` successes, each of probability `p`."""
+    """Draw samples from a negative binomial distribution.
+
+    A draw is the number of failures before `k` successes. The count `x` has the probability
+    `binomial(x + k - 1, x) * p**k * (1 - p)**x`.
+
+    Storage types: the result is dense.
+
+    Args:
+        k: The number of successes, which is positive.
+        p: The probability of a success, above 0 and at most 1.
+        shape: The shape of the result. If left out, it is that of `out`, or `(1,)`.
+        ctx: The device. If left out, it is that of `out`, or the current context.
+        dtype: A floating-point type. If left out, it is that of `out`, or float32.
+    """
     return distributions.negative_binomial.random.create(
         ctx, (*layout(shape, dtype, out), k, p), out
     )
@@ -248,7 +455,18 @@ def random_negative_binomial(
 def negative_binomial_like(
     data: NDArray, k: float = 1, p: float = 1, out: NDArray | None = None, name: str | None = None
 ) -> NDArray:
-    """`random_negative_binomial` with the shape, dtype and device of `data`."""
+    """Draw an array like `data` from a negative binomial distribution.
+
+    A draw is the number of failures before `k` successes. The count `x` has the probability
+    `binomial(x + k - 1, x) * p**k * (1 - p)**x`.
+
+    Storage types: `data` may be CSR or row-sparse. The result is dense.
+
+    Args:
+        data: Floats whose shape, dtype and device the result takes. Their values are not used.
+        k: The number of successes, which is positive.
+        p: The probability of a success, above 0 and at most 1.
+    """
     return distributions.negative_binomial.like(data, params=(k, p), out=out)
 
 
@@ -261,7 +479,24 @@ def sample_negative_binomial(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Failures before `k` successes, each of probability `p`, entry by entry."""
+    """Draw samples from many negative binomial distributions at once.
+
+    A draw is the number of failures before `k` successes. The count `x` has the probability
+    `binomial(x + k - 1, x) * p**k * (1 - p)**x`. Each element of the parameter arrays defines one
+    distribution.
+
+    Storage types: dense only.
+
+    Args:
+        k: For each distribution, the number of successes, which is positive.
+        p: For each distribution, the probability of a success, above 0 and at most 1. It has the
+            shape of `k`.
+        shape: The shape of the draws from each distribution; one draw if left out.
+        dtype: A floating-point type; float32 if left out.
+
+    Returns:
+        An array of shape `k.shape + shape`.
+    """
     return distributions.negative_binomial.sample(k, p, params=(shape, dtype), out=out)
 
 
@@ -275,7 +510,21 @@ def random_generalized_negative_binomial(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Counts with mean `mu` and variance `mu + alpha * mu**2`."""
+    """Draw samples from a generalized negative binomial distribution.
+
+    The counts have the mean `mu` and the variance `mu + alpha * mu**2`. This is the negative
+    binomial distribution with `k = 1 / alpha` and `p = 1 / (1 + alpha * mu)`, or the Poisson
+    distribution if `alpha` is 0.
+
+    Storage types: the result is dense.
+
+    Args:
+        mu: The mean, which is at least 0.
+        alpha: The dispersion, which is at least 0.
+        shape: The shape of the result. If left out, it is that of `out`, or `(1,)`.
+        ctx: The device. If left out, it is that of `out`, or the current context.
+        dtype: A floating-point type. If left out, it is that of `out`, or float32.
+    """
     return distributions.generalized_negative_binomial.random.create(
         ctx, (*layout(shape, dtype, out), mu, alpha), out
     )
@@ -289,7 +538,19 @@ def generalized_negative_binomial_like(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """`random_generalized_negative_binomial` with the shape, dtype and device of `data`."""
+    """Draw an array like `data` from a generalized negative binomial distribution.
+
+    The counts have the mean `mu` and the variance `mu + alpha * mu**2`. This is the negative
+    binomial distribution with `k = 1 / alpha` and `p = 1 / (1 + alpha * mu)`, or the Poisson
+    distribution if `alpha` is 0.
+
+    Storage types: `data` may be CSR or row-sparse. The result is dense.
+
+    Args:
+        data: Floats whose shape, dtype and device the result takes. Their values are not used.
+        mu: The mean, which is at least 0.
+        alpha: The dispersion, which is at least 0.
+    """
     return distributions.generalized_negative_binomial.like(data, params=(mu, alpha), out=out)
 
 
@@ -302,7 +563,23 @@ def sample_generalized_negative_binomial(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Counts with mean `mu` and variance `mu + alpha * mu**2`, entry by entry."""
+    """Draw samples from many generalized negative binomial distributions at once.
+
+    The counts have the mean `mu` and the variance `mu + alpha * mu**2`. This is the negative
+    binomial distribution with `k = 1 / alpha` and `p = 1 / (1 + alpha * mu)`, or the Poisson
+    distribution if `alpha` is 0. Each element of the parameter arrays defines one distribution.
+
+    Storage types: dense only.
+
+    Args:
+        mu: For each distribution, the mean, which is at least 0.
+        alpha: For each distribution, the dispersion, which is at least 0. It has the shape of `mu`.
+        shape: The shape of the draws from each distribution; one draw if left out.
+        dtype: A floating-point type; float32 if left out.
+
+    Returns:
+        An array of shape `mu.shape + shape`.
+    """
     return distributions.generalized_negative_binomial.sample(
         mu, alpha, params=(shape, dtype), out=out
     )

@@ -52,23 +52,34 @@ def embedding_bag(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Row `b` pools the rows of `weight` that `ids[offsets[b]:offsets[b + 1]]` names.
+    """Look up bags of rows in an embedding table, and reduce each bag to one row.
+
+    Row `b` of the result is the sum, mean or maximum of `weight[ids[offsets[b]:offsets[b + 1]]]`.
+    An empty bag gives zeros.
+
+    Storage types: `weight` may be row-sparse, and so may its gradient. The result is dense.
 
     Args:
-        ids: A vector of row numbers. One that is out of range is refused.
-        offsets: Rises from 0 to `len(ids)`, with one more entry than there are bags.
+        ids: The row numbers of all bags, in one vector. One that is out of range is refused.
+        offsets: Where each bag starts in `ids`, and then `len(ids)`. It starts at 0, and has one
+            more element than there are bags.
         weight: The table, of shape `(rows, width)`. float16 is computed in float32.
-        mode: "sum", "mean" or "max". An empty bag gives zeros.
+        mode: "sum", "mean" or "max".
         per_sample_weights: A factor for each id, in mode "sum".
-        padding_idx: An id that is left out of its bag, and so of the mean and the gradient.
-        sparse_grad: Make the table's gradient row-sparse, even if its buffer is dense.
-        out_dtype: That of the result; by default the table's.
+        padding_idx: An id that is left out of its bag, and so out of the mean and the gradient.
+        sparse_grad: Whether the table's gradient is computed as a row-sparse array, even if its
+            gradient buffer is dense.
+        out_dtype: The floating-point type of the result, if it should differ from the table's.
 
-    >>> table, ids = mx.nd.array([[1, 2], [10, 20]]), mx.nd.array([0, 1, 1])
-    >>> mx.nd.embedding_bag(ids, mx.nd.array([0, 2, 2, 3]), table).asnumpy()
-    array([[11., 22.],
-           [ 0.,  0.],
-           [10., 20.]], dtype=float32)
+    Returns:
+        An array of shape `(bags, width)`.
+
+    Examples:
+        >>> table, ids = mx.nd.array([[1, 2], [10, 20]]), mx.nd.array([0, 1, 1])
+        >>> mx.nd.embedding_bag(ids, mx.nd.array([0, 2, 2, 3]), table).asnumpy()
+        array([[11., 22.],
+               [ 0.,  0.],
+               [10., 20.]], dtype=float32)
     """
     params = mode, padding_idx, sparse_grad, out_dtype
     return pool_bags(ids, offsets, [weight], per_sample_weights, params, out)

@@ -61,15 +61,27 @@ def _transposed_sums(xp: Xp, rows: Buffer, layout: Layout, weights: Buffer, coun
 def sddmm(
     pattern: Array[A], lhs: Array[A], rhs: Array[A], out: A | None = None, name: str | None = None
 ) -> A:
-    """`lhs @ rhs.T` at the entries that the CSR matrix `pattern` stores, whatever its values.
+    """Compute `lhs @ rhs.T` only at the entries that a CSR matrix stores.
 
-    For a pattern of shape `(n, m)`, `lhs` is `(n, width)` and `rhs` is `(m, width)`, and the result
-    is CSR. If they are `(n, heads, width)` and `(m, heads, width)`, it is dense, `(nnz, heads)`.
+    This is the sampled dense-dense matrix product. For each stored entry `(i, j)`, such as an edge
+    of a graph, it gives `dot(lhs[i], rhs[j])`.
 
-    >>> x = mx.nd.array([[1, 2], [3, 4]])
-    >>> mx.nd.sparse.sddmm(mx.nd.eye(2).tostype("csr"), x, x).asnumpy()
-    array([[ 5.,  0.],
-           [ 0., 25.]], dtype=float32)
+    Storage types: `pattern` must be CSR, and `lhs` and `rhs` dense.
+
+    Args:
+        pattern: A CSR matrix of shape `(n, m)`. Its values are not used.
+        lhs: Floats of shape `(n, width)`, or `(n, heads, width)` for several attention heads.
+        rhs: Floats of shape `(m, width)`, or `(m, heads, width)`.
+
+    Returns:
+        A CSR matrix with the entries of `pattern`. With heads, a dense array of shape
+        `(nnz, heads)`, in the order of the stored entries.
+
+    Examples:
+        >>> x = mx.nd.array([[1, 2], [3, 4]])
+        >>> mx.nd.sparse.sddmm(mx.nd.eye(2).tostype("csr"), x, x).asnumpy()
+        array([[ 5.,  0.],
+               [ 0., 25.]], dtype=float32)
     """
     operator = _sddmm_by_head if getattr(lhs, "ndim", 2) == 3 else _sddmm
     return operator(pattern, lhs, rhs, out=out)
@@ -130,15 +142,25 @@ takes_sparse_gradients(_sddmm.gradient)
 def sparse_softmax(
     data: Array[A], values: Array[A] | None = None, out: A | None = None, name: str | None = None
 ) -> A:
-    """The softmax over the stored entries of each row of a CSR matrix. The others stay zero.
+    """Apply softmax over the stored entries of each row of a CSR matrix.
 
-    With `values`, of shape `(nnz,)` or `(nnz, heads)`, it normalises those in place of the matrix's
-    own, each head apart, and the result has their shape.
+    Entries that are not stored take no part, and stay zero.
 
-    >>> x = mx.nd.sparse.csr_matrix(([7, 7, 0], [0, 2, 1], [0, 2, 3]))
-    >>> mx.nd.sparse.softmax(x).asnumpy()
-    array([[0.5, 0. , 0.5],
-           [0. , 1. , 0. ]], dtype=float32)
+    Storage types: `data` must be CSR, and `values` dense.
+
+    Args:
+        data: A CSR matrix of scores.
+        values: Scores to use in place of the matrix's own, of shape `(nnz,)` or `(nnz, heads)`, in
+            the order of the stored entries. Each head is normalised separately.
+
+    Returns:
+        A CSR matrix with the entries of `data`. With `values`, a dense array of their shape.
+
+    Examples:
+        >>> x = mx.nd.sparse.csr_matrix(([7, 7, 0], [0, 2, 1], [0, 2, 3]))
+        >>> mx.nd.sparse.softmax(x).asnumpy()
+        array([[0.5, 0. , 0.5],
+               [0. , 1. , 0. ]], dtype=float32)
     """
     return _softmax(data, out=out) if values is None else _softmax_by_head(data, values, out=out)
 
@@ -208,15 +230,32 @@ def sparse_dot(
     name: str | None = None,
     values: Array[A] | None = None,
 ) -> A:
-    """`nd.dot`; or with `values`, the product in which they replace those of the CSR `lhs`.
+    """Multiply matrices of any storage types, optionally with other values in a CSR matrix.
 
-    For `lhs` of shape `(n, m)`, values `(nnz,)` take `rhs` as `(m, width)`. Values `(nnz, heads)`
-    take `(m, heads, width)` and give `(n, heads, width)`, each head apart.
+    Without `values`, this is `nd.dot`. With them, row `i` of the result is the sum of
+    `values[e] * rhs[j]` over the entries `e` that `lhs` stores at `(i, j)`, for each head
+    separately. Nothing can then be transposed.
 
-    >>> pattern, values = mx.nd.ones((1, 2)).tostype("csr"), mx.nd.array([[1, 10], [2, 20]])
-    >>> mx.nd.sparse.dot(pattern, mx.nd.ones((2, 2, 1)), values=values).asnumpy()
-    array([[[ 3.],
-            [30.]]], dtype=float32)
+    Storage types: without `values`, either matrix may be CSR or row-sparse, as in `nd.dot`. With
+    `values`, `lhs` must be CSR, and the other arrays and the result are dense.
+
+    Args:
+        lhs: A matrix of shape `(n, m)`.
+        rhs: A matrix of shape `(m, width)`, or `(m, heads, width)` if `values` has heads.
+        transpose_a: Whether to transpose `lhs` first.
+        transpose_b: Whether to transpose `rhs` first.
+        forward_stype: The storage type of the result: "default", "row_sparse" or "csr".
+        values: An array of shape `(nnz,)` or `(nnz, heads)`, in the order of the stored entries of
+            `lhs`.
+
+    Returns:
+        An array of shape `(n, width)`, or `(n, heads, width)`.
+
+    Examples:
+        >>> pattern, values = mx.nd.ones((1, 2)).tostype("csr"), mx.nd.array([[1, 10], [2, 20]])
+        >>> mx.nd.sparse.dot(pattern, mx.nd.ones((2, 2, 1)), values=values).asnumpy()
+        array([[[ 3.],
+                [30.]]], dtype=float32)
     """
     if values is None:
         return dot(lhs, rhs, transpose_a, transpose_b, forward_stype, out)

@@ -42,13 +42,26 @@ def segment_reduce(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Row `s` is the "sum", "mean" or "max" of the rows of `data` whose id is `s`.
+    """Take the sum, mean or maximum of the rows that share an id.
 
-    `ids` has a whole number below `num_segments` for each row, in any order. A segment with no rows
-    gives 0. The gradient of a maximum goes to the first row that has it.
+    Row `s` of the result reduces `data[ids == s]`, and is 0 if there are no such rows. The gradient
+    of a maximum goes to the first row that has it.
 
-    >>> mx.nd.segment_reduce(mx.nd.array([1, 2, 4]), mx.nd.array([2, 0, 2]), 3).asnumpy()
-    array([2., 0., 5.], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: An array of shape `(rows, ...)`.
+        ids: Each row's segment, from 0 to `num_segments - 1`, of shape `(rows,)`. They need not be
+            sorted.
+        num_segments: The number of segments.
+        mode: "sum", "mean" or "max".
+
+    Returns:
+        An array of shape `(num_segments, ...)`.
+
+    Examples:
+        >>> mx.nd.segment_reduce(mx.nd.array([1, 2, 4]), mx.nd.array([2, 0, 2]), 3).asnumpy()
+        array([2., 0., 5.], dtype=float32)
     """
     return _segment_reduce(data, ids, params=(num_segments, mode), out=out)
 
@@ -96,12 +109,25 @@ def _backward_segment_reduce(
 def segment_softmax(
     data: Array[A], ids: Array[A], num_segments: int, out: A | None = None, name: str | None = None
 ) -> A:
-    """The softmax over the rows of `data` that share an id, for each column apart.
+    """Apply softmax over the rows that share an id, for each column separately.
 
-    `ids` has a whole number below `num_segments` for each row, in any order.
+    Row `i` of the result is `exp(data[i]) / sum(exp(data[ids == ids[i]]))`.
 
-    >>> mx.nd.segment_softmax(mx.nd.array([900, 5, 900]), mx.nd.array([1, 0, 1]), 2).asnumpy()
-    array([0.5, 1. , 0.5], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(rows, ...)`.
+        ids: Each row's segment, from 0 to `num_segments - 1`, of shape `(rows,)`. They need not be
+            sorted.
+        num_segments: The number of segments.
+
+    Returns:
+        An array with the shape of `data`.
+
+    Examples:
+        >>> scores, ids = mx.nd.array([900, 5, 900]), mx.nd.array([1, 0, 1])
+        >>> mx.nd.segment_softmax(scores, ids, 2).asnumpy()
+        array([0.5, 1. , 0.5], dtype=float32)
     """
     return _segment_softmax(data, ids, params=(num_segments,), out=out)
 
@@ -132,12 +158,23 @@ def index_add(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A copy of `data` with slice `i` of `values` added to slice `indices[i]`, along `axis`.
+    """Add slices to a copy of an array: `result[indices[i]] += values[i]`, along an axis.
 
-    An index may repeat. One that is negative or too large is refused.
+    Storage types: dense only.
 
-    >>> mx.nd.index_add(mx.nd.ones(3), mx.nd.array([2, 2]), mx.nd.array([3, 4])).asnumpy()
-    array([1., 1., 8.], dtype=float32)
+    Args:
+        data: An array of any shape.
+        indices: A vector of positions on `axis`. They may repeat. One that is negative or too large
+            is refused.
+        values: An array shaped like `data`, but with `len(indices)` slices on `axis`.
+        axis: The axis that `indices` refers to.
+
+    Returns:
+        An array with the shape of `data`.
+
+    Examples:
+        >>> mx.nd.index_add(mx.nd.ones(3), mx.nd.array([2, 2]), mx.nd.array([3, 4])).asnumpy()
+        array([1., 1., 8.], dtype=float32)
     """
     return _index_add(data, indices, values, params=(axis,), out=out)
 

@@ -21,10 +21,22 @@ __all__ = ["binarize_pack", "binary_dense"]
 def binarize_pack(
     data: Array[A], axis: int = -1, out: A | None = None, name: str | None = None
 ) -> A:
-    """`data >= 0` as bits along `axis`, 32 to an int32, with the first in the top bit.
+    """Pack the signs of an array into bits, 32 to each int32, for `binary_dense`.
 
-    >>> mx.nd.binarize_pack(mx.nd.array([-1] * 29 + [1, -1, 0])).asnumpy()
-    array([5], dtype=int32)
+    A bit is 1 where `data >= 0`. The first of each 32 elements is the most significant bit.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array whose size on `axis` is a multiple of 32.
+        axis: The axis to pack.
+
+    Returns:
+        An int32 array that is 32 times shorter on `axis`.
+
+    Examples:
+        >>> mx.nd.binarize_pack(mx.nd.array([-1] * 29 + [1, -1, 0])).asnumpy()
+        array([5], dtype=int32)
     """
     return _pack(data, params=(axis,), out=out)
 
@@ -54,11 +66,21 @@ def _check_pack(x: Shaped, axis: int) -> tuple[int]:
 def binary_dense(
     data: Array[A], weight: Array[A], out: A | None = None, name: str | None = None
 ) -> A:
-    """The float32 product of signs that `binarize_pack` made: (batch, words) by (units, words).
+    """Apply a linear layer to packed signs: `data @ weight.T`, with each bit read as +1 or -1.
 
-    >>> signs = mx.nd.binarize_pack(mx.nd.array([[1] * 32, [1] * 30 + [-1] * 2]))
-    >>> mx.nd.binary_dense(signs[:1], signs).asnumpy()
-    array([[32., 28.]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: The int32 result of `binarize_pack`, of shape `(batch, words)`.
+        weight: The int32 result of `binarize_pack`, of shape `(units, words)`.
+
+    Returns:
+        A float32 array of shape `(batch, units)`.
+
+    Examples:
+        >>> signs = mx.nd.binarize_pack(mx.nd.array([[1] * 32, [1] * 30 + [-1] * 2]))
+        >>> mx.nd.binary_dense(signs[:1], signs).asnumpy()
+        array([[32., 28.]], dtype=float32)
     """
     return _dense(data, weight, out=out)
 

@@ -46,14 +46,45 @@ def Convolution(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Correlate `data` with `num_filter` filters of size `kernel`, over 1 to 3 spatial axes.
+    """Apply a convolution layer over 1, 2 or 3 spatial axes.
 
-    `weight` is (num_filter, channels / num_group, *kernel). In the layouts NWC, NHWC and NDHWC its
-    second axis comes last, as the data's does. `workspace` and the cuDNN hints change nothing.
+    The filters are not flipped, so this is a cross-correlation. In one dimension and with one
+    group, where `x` is the padded data:
 
-    >>> x, w = mx.nd.array([[[1, 2, 4, 8]]]), mx.nd.array([[[-1, 1]]])
-    >>> mx.nd.Convolution(x, w, kernel=(2,), num_filter=1, no_bias=True).asnumpy()
-    array([[[1., 2., 4.]]], dtype=float32)
+        y[b, f, i] = bias[f] + sum(weight[f, c, k] * x[b, c, i * stride + k * dilate] for c, k)
+
+    A spatial axis of size `n` gives `(n + 2 * pad - dilate * (kernel - 1) - 1) // stride + 1`
+    outputs. `kernel`, `stride`, `dilate` and `pad` each take a number for each spatial axis, or one
+    for all.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, *spatial)`.
+        weight: The filters, of shape `(num_filter, channels / num_group, *kernel)`.
+        bias: A vector of shape `(num_filter,)`.
+        kernel: The size of a filter. It is required.
+        stride: The step from one window to the next; 1 if left out.
+        dilate: The step between a window's elements; 1 if left out.
+        pad: The number of zeros added at both ends of an axis; 0 if left out.
+        num_filter: The number of output channels. It is required.
+        num_group: The number of groups into which the channels and the filters are split. A filter
+            sees only the channels of its own group.
+        workspace: Accepted for compatibility; it has no effect.
+        no_bias: Must be true exactly when `bias` is left out.
+        cudnn_tune: Accepted for compatibility; it has no effect.
+        cudnn_off: Accepted for compatibility; it has no effect.
+        layout: "NCW", "NCHW" or "NCDHW" for channels first, which is the default. With "NWC",
+            "NHWC" or "NDHWC", the second axis of `data`, `weight` and the result comes last
+            instead.
+
+    Returns:
+        An array of shape `(batch, num_filter, *output_size)`.
+
+    Examples:
+        >>> x, w = mx.nd.array([[[1, 2, 4, 8]]]), mx.nd.array([[[-1, 1]]])
+        >>> mx.nd.Convolution(x, w, kernel=(2,), num_filter=1, no_bias=True).asnumpy()
+        array([[[1., 2., 4.]]], dtype=float32)
     """
     params = kernel, num_filter, num_group, layout, no_bias, stride, dilate, pad
     return _convolution(data, weight, bias, params=params, out=out)
@@ -80,14 +111,47 @@ def Deconvolution(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The transpose of `Convolution`, with `weight` as (channels, num_filter / num_group, *kernel).
+    """Apply a transposed convolution layer over 1, 2 or 3 spatial axes.
 
-    An axis of size `n` grows to `(n - 1) * stride + (kernel - 1) * dilate + 1 - 2 * pad + adj`.
-    `target_shape`, if given, sets `pad` and `adj` so as to reach that size.
+    This is the gradient of `Convolution` with respect to its data: each input element adds a scaled
+    copy of the filters to the result. A spatial axis of size `n` grows to
 
-    >>> x, w = mx.nd.array([[[1, 2]]]), mx.nd.array([[[1, 10]]])
-    >>> mx.nd.Deconvolution(x, w, kernel=(2,), stride=(2,), num_filter=1).asnumpy()
-    array([[[ 1., 10.,  2., 20.]]], dtype=float32)
+        (n - 1) * stride + dilate * (kernel - 1) + 1 - 2 * pad + adj
+
+    The sizes each take a number for each spatial axis, or one for all.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, *spatial)`.
+        weight: The filters, of shape `(channels, num_filter / num_group, *kernel)`.
+        bias: A vector of shape `(num_filter,)`.
+        kernel: The size of a filter. It is required.
+        stride: The step in the result from one input element to the next; 1 if left out.
+        dilate: The step between a window's elements; 1 if left out.
+        pad: How much to cut from both ends of the result; 0 if left out.
+        adj: How much to add at the far end of the result, as PyTorch's `output_padding` does. It
+            must be less than `stride` or `dilate`.
+        target_shape: The spatial shape of the result. If it is given, it overrides `pad` and `adj`,
+            and cannot exceed the size that no padding would give.
+        num_filter: The number of output channels. It is required.
+        num_group: The number of groups into which the channels and the filters are split. A filter
+            sees only the channels of its own group.
+        workspace: Accepted for compatibility; it has no effect.
+        no_bias: Must be true exactly when `bias` is left out.
+        cudnn_tune: Accepted for compatibility; it has no effect.
+        cudnn_off: Accepted for compatibility; it has no effect.
+        layout: "NCW", "NCHW" or "NCDHW" for channels first, which is the default. With "NWC",
+            "NHWC" or "NDHWC", the second axis of `data`, `weight` and the result comes last
+            instead.
+
+    Returns:
+        An array of shape `(batch, num_filter, *output_size)`.
+
+    Examples:
+        >>> x, w = mx.nd.array([[[1, 2]]]), mx.nd.array([[[1, 10]]])
+        >>> mx.nd.Deconvolution(x, w, kernel=(2,), stride=(2,), num_filter=1).asnumpy()
+        array([[[ 1., 10.,  2., 20.]]], dtype=float32)
     """
     params = kernel, num_filter, num_group, layout, no_bias, stride, dilate, pad, adj, target_shape
     return _deconvolution(data, weight, bias, params=params, out=out)

@@ -29,12 +29,25 @@ def Crop(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A window of NCHW images, of the size `h_w` or of a second input's height and width.
+    """Cut a rectangle out of a batch of images.
 
-    Its top left corner is at `offset`, unless `center_crop` puts it in the middle.
+    Storage types: dense only.
 
-    >>> mx.nd.Crop(mx.nd.arange(9).reshape(1, 1, 3, 3), h_w=(1, 2), offset=(1, 1)).asnumpy()
-    array([[[[4., 5.]]]], dtype=float32)
+    Args:
+        *data: The images, of shape `(batch, channels, height, width)`. If a second array of four
+            axes is given, its height and width are used in place of `h_w`.
+        num_args: The number of arrays, which is checked if it is given.
+        offset: The row and column of the rectangle's top left corner.
+        h_w: The rectangle's height and width.
+        center_crop: Whether to centre the rectangle, in place of using `offset`.
+
+    Returns:
+        An array of shape `(batch, channels, *h_w)`.
+
+    Examples:
+        >>> x = mx.nd.arange(9).reshape(1, 1, 3, 3)
+        >>> mx.nd.Crop(x, h_w=(1, 2), offset=(1, 1)).asnumpy()
+        array([[[[4., 5.]]]], dtype=float32)
     """
     return _crop(*data, params=(num_args, offset, h_w, center_crop), out=out)
 

@@ -43,11 +43,35 @@ def DeformableConvolution(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A `Convolution` of NCHW images in which each tap of each window is moved by an offset.
+    """Apply a 2-D convolution in which each element of each window is moved by an offset.
 
-    `offset` is (batch, num_deformable_group * taps * 2, *the result's size): how many pixels down,
-    and then across, each tap moves for each group of channels. Taps between pixels are
-    interpolated. One that lies before the first pixel, or a whole pixel past the last, reads zero.
+    Points between pixels are interpolated bilinearly. A point that lies before the first pixel, or
+    a whole pixel past the last, reads zero. An axis of size `n` gives
+    `(n + 2 * pad - dilate * (kernel - 1) - 1) // stride + 1` outputs.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, height, width)`.
+        offset: Displacements in pixels, of shape `(batch, num_deformable_group * kernel_height *
+            kernel_width * 2, *output_size)`. Each pair of channels holds the move down and then the
+            move right.
+        weight: The filters, of shape `(num_filter, channels / num_group, *kernel)`.
+        bias: A vector of shape `(num_filter,)`.
+        kernel: The size of a filter. It is required.
+        stride: The step from one window to the next; 1 if left out.
+        dilate: The step between a window's elements; 1 if left out.
+        pad: The number of zeros added at both ends of an axis; 0 if left out.
+        num_filter: The number of output channels. It is required.
+        num_group: The number of groups into which the channels and the filters are split. A filter
+            sees only the channels of its own group.
+        num_deformable_group: The number of groups of channels, each with offsets of its own.
+        workspace: Accepted for compatibility; it has no effect.
+        no_bias: Must be true exactly when `bias` is left out.
+        layout: Only "NCHW" is supported.
+
+    Returns:
+        An array of shape `(batch, num_filter, *output_size)`.
     """
     params = kernel, stride, dilate, pad, num_filter, num_group, num_deformable_group, no_bias
     return _deformable(data, offset, None, weight, bias, params=(*params, layout), out=out)
@@ -74,9 +98,36 @@ def ModulatedDeformableConvolution(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`DeformableConvolution` with each tap multiplied by `mask`, which has half as many channels.
+    """Apply a deformable convolution that also scales each sampled value by a mask (DCNv2).
 
-    Here the images fade to zero over the pixel beyond each edge, as in `BilinearSampler`.
+    Points between pixels are interpolated bilinearly, with zeros all around the image. An axis of
+    size `n` gives `(n + 2 * pad - dilate * (kernel - 1) - 1) // stride + 1` outputs.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, height, width)`.
+        offset: Displacements in pixels, of shape `(batch, num_deformable_group * kernel_height *
+            kernel_width * 2, *output_size)`. Each pair of channels holds the move down and then the
+            move right.
+        mask: The factors, shaped like `offset` but with half as many channels.
+        weight: The filters, of shape `(num_filter, channels / num_group, *kernel)`.
+        bias: A vector of shape `(num_filter,)`.
+        kernel: The size of a filter. It is required.
+        stride: The step from one window to the next; 1 if left out.
+        dilate: The step between a window's elements; 1 if left out.
+        pad: The number of zeros added at both ends of an axis; 0 if left out.
+        num_filter: The number of output channels. It is required.
+        num_group: The number of groups into which the channels and the filters are split. A filter
+            sees only the channels of its own group.
+        num_deformable_group: The number of groups of channels, each with offsets of its own.
+        workspace: Accepted for compatibility; it has no effect.
+        no_bias: Must be true exactly when `bias` is left out.
+        im2col_step: Accepted for compatibility; it has no effect.
+        layout: Only "NCHW" is supported.
+
+    Returns:
+        An array of shape `(batch, num_filter, *output_size)`.
     """
     params = kernel, stride, dilate, pad, num_filter, num_group, num_deformable_group, no_bias
     return _deformable(data, offset, mask, weight, bias, params=(*params, layout), out=out)

@@ -35,11 +35,28 @@ def im2col(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The windows that `Convolution` would see, as (batch, channels * taps, windows).
+    """Copy each sliding window into a column, as PyTorch's `unfold` does.
 
-    >>> mx.nd.im2col(mx.nd.array([[[1, 2, 3]]]), kernel=(2,)).asnumpy()
-    array([[[1., 2.],
-            [2., 3.]]], dtype=float32)
+    A spatial axis of size `n` has `(n + 2 * pad - dilate * (kernel - 1) - 1) // stride + 1`
+    windows. The sizes each take a number for each spatial axis, or one for all.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of shape `(batch, channels, *spatial)`.
+        kernel: The size of a window.
+        stride: The step from one window to the next; 1 if left out.
+        dilate: The step between a window's elements; 1 if left out.
+        pad: The number of zeros added at both ends of an axis; 0 if left out.
+
+    Returns:
+        An array of shape `(batch, channels * prod(kernel), windows)`, where `windows` counts them
+        over all spatial axes.
+
+    Examples:
+        >>> mx.nd.im2col(mx.nd.array([[[1, 2, 3]]]), kernel=(2,)).asnumpy()
+        array([[[1., 2.],
+                [2., 3.]]], dtype=float32)
     """
     return _im2col(data, params=(kernel, stride, dilate, pad), out=out)
 
@@ -55,10 +72,26 @@ def col2im(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The transpose of `im2col`: images of `output_size`, with each tap added at its pixel.
+    """Add columns back into the sliding windows that they stand for, as PyTorch's `fold` does.
 
-    >>> mx.nd.col2im(mx.nd.ones((1, 2, 2)), output_size=(3,), kernel=(2,)).asnumpy()
-    array([[[1., 2., 1.]]], dtype=float32)
+    This is the transpose of `im2col`: where windows overlap, their values are summed.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels * prod(kernel), windows)`.
+        output_size: The spatial shape of the result.
+        kernel: The size of a window.
+        stride: The step from one window to the next; 1 if left out.
+        dilate: The step between a window's elements; 1 if left out.
+        pad: The number of zeros added at both ends of an axis; 0 if left out.
+
+    Returns:
+        An array of shape `(batch, channels, *output_size)`.
+
+    Examples:
+        >>> mx.nd.col2im(mx.nd.ones((1, 2, 2)), output_size=(3,), kernel=(2,)).asnumpy()
+        array([[[1., 2., 1.]]], dtype=float32)
     """
     return _col2im(data, params=(output_size, kernel, stride, dilate, pad), out=out)
 
@@ -133,12 +166,27 @@ def Correlation(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """How well windows of `data1` match those nearby in `data2`, as in FlowNet.
+    """Compare each patch of one image with the nearby patches of another, as FlowNet does.
 
-    Both are NCHW, and padded by `pad_size` zeros. Windows of the odd size `kernel_size` lie
-    `stride1` apart, and keep `max_displacement` from the edges. The result has a channel for each
-    displacement, row by row, in steps of `stride2` up to `max_displacement` each way. It holds the
-    mean over the window and the channels of the product, or else of the absolute difference.
+    For each displacement `d`, the result is the mean of `data1[p] * data2[p + d]` over the channels
+    and the pixels `p` of the patch. An axis of size `n` gives `(n + 2 * pad_size - 2 *
+    max_displacement - kernel_size) // stride1 + 1` outputs.
+
+    Storage types: dense only.
+
+    Args:
+        data1: Floats of shape `(batch, channels, height, width)`.
+        data2: Floats of the same shape.
+        kernel_size: The side of a patch, which must be odd.
+        max_displacement: The largest displacement in each direction, in pixels.
+        stride1: The step from one patch of `data1` to the next.
+        stride2: The step from one displacement to the next.
+        pad_size: The number of zeros added on each side of both images.
+        is_multiply: Whether to compare by the product, rather than by the absolute difference.
+
+    Returns:
+        An array of shape `(batch, m * m, *output_size)`, with a channel for each displacement, row
+        by row. Here `m = 2 * (max_displacement // stride2) + 1`.
     """
     params = kernel_size, max_displacement, stride1, stride2, pad_size, is_multiply
     return _correlation(data1, data2, params=params, out=out)

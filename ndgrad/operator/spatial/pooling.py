@@ -42,15 +42,42 @@ def Pooling(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The "max", "avg", "sum" or "lp" norm of each window, over 1 to 3 spatial axes.
+    """Reduce each sliding window to its maximum, mean, sum or p-norm, over 1 to 3 spatial axes.
 
-    The convention "valid" takes the windows that fit, "full" adds one that overhangs the end, and
-    "same" overhangs it enough to give `ceil(n / stride)`. Averages count `pad` unless told not to,
-    and never the overhang. Padding never wins a maximum, NaN always does, and the first of equals
+    The number of outputs for a spatial axis of size `n` depends on `pooling_convention`:
+
+        "valid"  floor((n + 2 * pad - kernel) / stride) + 1
+        "full"   ceil((n + 2 * pad - kernel) / stride) + 1
+        "same"   ceil(n / stride)
+
+    With "full" and "same", the last windows may overhang the end, and a mean never counts the
+    overhang. In max pooling, padding never wins, NaN always does, and the first of equal values
     gets the gradient. A window that holds only padding gives 0.
 
-    >>> mx.nd.Pooling(mx.nd.array([[[1, 5, 2, 3]]]), kernel=(2,), stride=(2,)).asnumpy()
-    array([[[5., 3.]]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, *spatial)`.
+        kernel: The size of a window: a number for each spatial axis, or one for all.
+        pool_type: "max", "avg", "sum", or "lp" for `sum(x**p_value) ** (1 / p_value)`.
+        global_pool: Whether to reduce all spatial axes to size 1. `kernel`, `stride` and `pad` are
+            then not used.
+        cudnn_off: Accepted for compatibility; it has no effect.
+        pooling_convention: "valid", "full" or "same".
+        stride: The step from one window to the next; 1 if left out.
+        pad: The padding at both ends of an axis; 0 if left out. It must be 0 with "same".
+        p_value: The power for "lp": 1, 2 or 3.
+        count_include_pad: Whether a mean counts the padding as zeros, which it does if this is left
+            out.
+        layout: "NCW", "NCHW" or "NCDHW" for channels first, which is the default. With "NWC",
+            "NHWC" or "NDHWC", the channels come last in `data` and the result.
+
+    Returns:
+        An array of shape `(batch, channels, *output_size)`.
+
+    Examples:
+        >>> mx.nd.Pooling(mx.nd.array([[[1, 5, 2, 3]]]), kernel=(2,), stride=(2,)).asnumpy()
+        array([[[5., 3.]]], dtype=float32)
     """
     params = kernel, pool_type, global_pool, pooling_convention, stride, pad, p_value
     return _pooling(data, params=(*params, count_include_pad, layout), out=out)
@@ -67,14 +94,29 @@ def max_pool3d(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Max pooling of volumes, with TensorFlow's and TVM's arguments.
+    """Take the maximum of each sliding window of a volume, with TensorFlow-style arguments.
 
-    Sizes and strides are one number, three, or five in the layout's order. `padding` is "VALID",
-    "SAME" (`ceil(n / stride)` results, with the odd cell of padding last), three numbers, or six:
-    the three before, then the three after.
+    An axis of size `n` gives `(n + before + after - pool_size) // strides + 1` outputs, where
+    `before` and `after` are its padding.
 
-    >>> mx.nd.max_pool3d(mx.nd.ones((1, 2, 5, 6, 7)), 2, strides=2, padding="SAME").shape
-    (1, 2, 3, 3, 4)
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, depth, height, width)`.
+        pool_size: The size of a window: one number, three, or five in the order of `layout`.
+        strides: The step from one window to the next, in the same forms.
+        padding: "VALID" for none. "SAME" for enough to give `ceil(n / strides)` outputs, with any
+            odd cell at the end. Three numbers, for both ends of each axis. Or six: the three
+            before, and then the three after.
+        layout: "NCDHW", or "NDHWC" if the channels come last.
+        ceil_mode: Whether to round the number of outputs up, so that the last window may overhang.
+
+    Returns:
+        An array in the layout of `data`, with the new depth, height and width.
+
+    Examples:
+        >>> mx.nd.max_pool3d(mx.nd.ones((1, 2, 5, 6, 7)), 2, strides=2, padding="SAME").shape
+        (1, 2, 3, 3, 4)
     """
     params = "max", pool_size, strides, padding, layout, ceil_mode, False
     return _max_pool3d(data, params=params, out=out)
@@ -92,7 +134,27 @@ def avg_pool3d(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Average pooling of volumes, with the arguments of `max_pool3d`."""
+    """Take the mean of each sliding window of a volume, with TensorFlow-style arguments.
+
+    An axis of size `n` gives `(n + before + after - pool_size) // strides + 1` outputs, where
+    `before` and `after` are its padding.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, depth, height, width)`.
+        pool_size: The size of a window: one number, three, or five in the order of `layout`.
+        strides: The step from one window to the next, in the same forms.
+        padding: "VALID" for none. "SAME" for enough to give `ceil(n / strides)` outputs, with any
+            odd cell at the end. Three numbers, for both ends of each axis. Or six: the three
+            before, and then the three after.
+        layout: "NCDHW", or "NDHWC" if the channels come last.
+        ceil_mode: Whether to round the number of outputs up, so that the last window may overhang.
+        count_include_pad: Whether the mean counts the padding as zeros.
+
+    Returns:
+        An array in the layout of `data`, with the new depth, height and width.
+    """
     params = "avg", pool_size, strides, padding, layout, ceil_mode, count_include_pad
     return _avg_pool3d(data, params=params, out=out)
 

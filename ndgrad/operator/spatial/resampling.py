@@ -37,17 +37,34 @@ def UpSampling(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Enlarge NCHW images `scale` times.
+    """Enlarge images by a whole factor, by repeating pixels or by a learnable bilinear filter.
 
-    "nearest" repeats pixels. Further inputs are brought to the same size as the first, and joined
-    to it on the channel axis ("concat") or added to it ("sum").
+    "nearest" takes one or more arrays of images. It enlarges the first by `scale` and the others to
+    the same size, and then joins them.
 
-    "bilinear" takes the data and a weight of shape (channels, 1, k, k), where `k` is
-    `2 * scale - scale % 2`, and deconvolves each channel. `mx.init.Bilinear` makes that weight.
+    "bilinear" takes the images and a weight of shape `(channels, 1, k, k)`, where
+    `k = 2 * scale - scale % 2`. It applies a transposed convolution to each channel.
+    `mx.init.Bilinear` makes the weight that interpolates.
 
-    >>> mx.nd.UpSampling(mx.nd.array([[[[1, 2]]]]), scale=2, sample_type="nearest").asnumpy()
-    array([[[[1., 1., 2., 2.],
-             [1., 1., 2., 2.]]]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        *data: Images of shape `(batch, channels, height, width)`, and then any further inputs.
+        scale: The factor on the height and the width.
+        num_filter: For "bilinear", the number of channels, which is checked unless it is 0.
+        sample_type: "nearest" or "bilinear".
+        multi_input_mode: How "nearest" joins its inputs: "concat" along the channels, or "sum".
+        num_args: For "nearest", the number of arrays, which is checked if it is given.
+        workspace: Accepted for compatibility; it has no effect.
+
+    Returns:
+        An array of shape `(batch, channels, scale * height, scale * width)`. With "concat", it has
+        the channels of all inputs.
+
+    Examples:
+        >>> mx.nd.UpSampling(mx.nd.array([[[[1, 2]]]]), scale=2, sample_type="nearest").asnumpy()
+        array([[[[1., 1., 2., 2.],
+                 [1., 1., 2., 2.]]]], dtype=float32)
     """
     if sample_type == "bilinear" and len(data) == 2:
         return _bilinear(*data, None, params=(scale, num_filter), out=out)
@@ -146,9 +163,24 @@ def _check_bilinear(
 def AdaptiveAvgPooling2D(
     data: Array[A], output_size: Sizes = None, out: A | None = None, name: str | None = None
 ) -> A:
-    """Average NCHW images down to `output_size`: one number, two, or by default 1 by 1.
+    """Average images over a grid of windows, to give a chosen height and width.
 
-    On an axis of `n`, result `i` of `m` covers `floor(i * n / m)` up to `ceil((i + 1) * n / m)`.
+    On an axis that goes from size `n` to size `m`, output `i` is the mean of the inputs from
+    `floor(i * n / m)` up to but excluding `ceil((i + 1) * n / m)`.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, height, width)`.
+        output_size: The new height and width, or one number for both; 1 if left out.
+
+    Returns:
+        An array of shape `(batch, channels, *output_size)`.
+
+    Examples:
+        >>> x = mx.nd.array([[[[1, 3, 5, 7]]]])
+        >>> mx.nd.contrib.AdaptiveAvgPooling2D(x, output_size=(1, 2)).asnumpy()
+        array([[[[2., 6.]]]], dtype=float32)
     """
     return _adaptive(data, params=(output_size,), out=out)
 
@@ -166,12 +198,38 @@ def BilinearResize2D(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Resize NCHW images by linear interpolation on both axes.
+    """Resize images by bilinear interpolation.
 
-    `mode` chooses the new size of an axis of `n`. "size": `n * scale` if a scale is given, or else
-    `height` or `width`. "odd_scale": `n * scale`, or `(n - 1) * scale + 1` if `n` is odd. "like":
-    that of `like`. "to_even_down", "to_even_up", "to_odd_down", "to_odd_up": the nearest such size.
-    `align_corners` lines up the centres of the corner pixels, and not their outer edges.
+    `mode` chooses the new size of an axis of size `n`:
+
+        "size"          int(n * scale) if the axis has a scale, else height or width
+        "odd_scale"     int(n * scale) if n is even, else int((n - 1) * scale) + 1
+        "like"          the size of that axis in `like`
+        "to_even_down"  n if it is even, else n - 1
+        "to_even_up"    n if it is even, else n + 1
+        "to_odd_down"   n if it is odd, else n - 1
+        "to_odd_up"     n if it is odd, else n + 1
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, height, width)`.
+        like: An array of four axes whose height and width the result takes, in mode "like".
+        height: The new height, in mode "size".
+        width: The new width, in mode "size".
+        scale_height: The factor on the height.
+        scale_width: The factor on the width.
+        mode: One of the names above.
+        align_corners: Whether to line up the centres of the corner pixels, rather than their outer
+            edges.
+
+    Returns:
+        An array of shape `(batch, channels, new_height, new_width)`.
+
+    Examples:
+        >>> x = mx.nd.array([[[[0, 4]]]])
+        >>> mx.nd.contrib.BilinearResize2D(x, height=1, width=3).asnumpy()
+        array([[[[0., 2., 4.]]]], dtype=float32)
     """
     params = (height, width), (scale_height, scale_width), mode, align_corners
     return _resize(data, like, params=params, out=out)

@@ -25,10 +25,20 @@ __all__ = ["dilate", "scale_shift"]
 def dilate(
     data: Array[A], strides: int | Sequence[int], out: A | None = None, name: str | None = None
 ) -> A:
-    """Put zeros between entries, so that an axis of `n` grows to `(n - 1) * stride + 1`.
+    """Insert zeros between the elements of an array.
 
-    >>> mx.nd.dilate(mx.nd.array([[1, 2, 3]]), (1, 2)).asnumpy()
-    array([[1., 0., 2., 0., 3.]], dtype=float32)
+    An axis of size `n` grows to `(n - 1) * stride + 1`.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        strides: The distance between the old elements in the result: a number for each axis, or one
+            for all.
+
+    Examples:
+        >>> mx.nd.dilate(mx.nd.array([[1, 2, 3]]), (1, 2)).asnumpy()
+        array([[1., 0., 2., 0., 3.]], dtype=float32)
     """
     return _dilate(data, params=(strides,), out=out)
 
@@ -67,10 +77,23 @@ def scale_shift(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`data * scale + shift`, where the vectors `scale` and `shift` run along `axis`.
+    """Scale and shift each channel: `data * scale + shift`.
 
-    >>> mx.nd.scale_shift(mx.nd.ones((1, 2)), mx.nd.array([2, 3]), mx.nd.array([0, 1])).asnumpy()
-    array([[2., 4.]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: An array with its channels on `axis`.
+        scale: The factors, of shape `(channels,)`.
+        shift: The terms, of shape `(channels,)`.
+        axis: The channel axis.
+
+    Returns:
+        An array with the shape of `data`.
+
+    Examples:
+        >>> scale, shift = mx.nd.array([2, 3]), mx.nd.array([0, 1])
+        >>> mx.nd.scale_shift(mx.nd.ones((1, 2)), scale, shift).asnumpy()
+        array([[2., 4.]], dtype=float32)
     """
     return _scale_shift(data, scale, shift, params=(axis,), out=out)
 

@@ -30,14 +30,26 @@ def BilinearSampler(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Read NCHW images at the points of `grid` by linear interpolation, with zeros outside them.
+    """Sample images at the points of a grid, by bilinear interpolation.
 
-    `grid` is (batch, 2, height, width) and holds x and then y. -1 is the centre of the first pixel,
-    and 1 that of the last. The result is (batch, channels, height, width).
+    A coordinate of -1 is the centre of the first pixel, and 1 that of the last. The images are zero
+    outside. This is PyTorch's `grid_sample` with `align_corners=True`, but with the coordinates on
+    axis 1.
 
-    >>> grid = mx.nd.array([[[[0, 2]], [[0, 0]]]])
-    >>> mx.nd.BilinearSampler(mx.nd.array([[[[2, 4]]]]), grid).asnumpy()
-    array([[[[3., 2.]]]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, height, width)`.
+        grid: The x and then the y coordinates, of shape `(batch, 2, new_height, new_width)`.
+        cudnn_off: Accepted for compatibility; it has no effect.
+
+    Returns:
+        An array of shape `(batch, channels, new_height, new_width)`.
+
+    Examples:
+        >>> grid = mx.nd.array([[[[0, 2]], [[0, 0]]]])
+        >>> mx.nd.BilinearSampler(mx.nd.array([[[[2, 4]]]]), grid).asnumpy()
+        array([[[[3., 2.]]]], dtype=float32)
     """
     return _sampler(data, grid, out=out)
 
@@ -93,11 +105,21 @@ def GridGenerator(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A grid for `BilinearSampler`, as (batch, 2, height, width).
+    """Make a sampling grid for `BilinearSampler`, from affine transforms or an optical flow.
 
-    With "affine", `data` is (batch, 6): 2 by 3 matrices that are applied to (x, y, 1) at each point
-    of an even grid of `target_shape`. With "warp", `data` is an optical flow of the grid's shape:
-    how many pixels to the right, and then down, each point lies from its own pixel.
+    With "affine", each 2 by 3 matrix is applied to `(x, y, 1)` at the points of an even grid from
+    -1 to 1. With "warp", each point lies at its own pixel plus the flow.
+
+    Storage types: dense only.
+
+    Args:
+        data: For "affine", the matrices row by row, of shape `(batch, 6)`. For "warp", the flow in
+            pixels, right and then down, of shape `(batch, 2, height, width)`.
+        transform_type: "affine" or "warp".
+        target_shape: The grid's height and width, which only "affine" uses.
+
+    Returns:
+        The x and then the y coordinates, of shape `(batch, 2, height, width)`.
     """
     return _grid(data, params=(transform_type, target_shape), out=out)
 
@@ -155,7 +177,24 @@ def SpatialTransformer(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`BilinearSampler` of NCHW images, on the affine grids that `GridGenerator` makes of `loc`."""
+    """Warp each image by an affine transform, as a spatial transformer network does.
+
+    The result is `BilinearSampler(data, GridGenerator(loc, "affine", target_shape))`.
+
+    Storage types: dense only.
+
+    Args:
+        data: Floats of shape `(batch, channels, height, width)`.
+        loc: A 2 by 3 matrix for each image, row by row, of shape `(batch, 6)`. It maps `(x, y, 1)`
+            in the result to a point in `data`, both on a scale from -1 to 1.
+        target_shape: The height and width of the result. It is required.
+        transform_type: Only "affine" is supported.
+        sampler_type: Only "bilinear" is supported.
+        cudnn_off: Accepted for compatibility; it has no effect.
+
+    Returns:
+        An array of shape `(batch, channels, *target_shape)`.
+    """
     with naming("SpatialTransformer"):
         one_of(transform_type, ("affine",), "transform_type")
         one_of(sampler_type, ("bilinear",), "sampler_type")

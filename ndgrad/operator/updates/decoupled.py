@@ -41,9 +41,39 @@ def adamw_update(
     name: str | None = None,
     lazy_update: Laziness = False,
 ) -> A:
-    """`weight - eta * (lr * mean / (sqrt(var) + epsilon) + wd * weight)`, with Adam's averages.
+    """Take a step of AdamW, which is Adam with decoupled weight decay.
 
-    If `rescale_grad` is 0, inf or NaN, as after an overflow in float16, the step is skipped.
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g**2
+        weight = weight - eta * (lr * mean / (sqrt(var) + epsilon) + wd * weight)
+
+    There is no bias correction. `mean` and `var` are updated in place.
+
+    Storage types: `grad` may be CSR or row-sparse, and `weight` may be row-sparse. The result has
+    the storage type of `weight`.
+
+    Args:
+        weight: The parameter, of a floating-point type.
+        grad: Its gradient, of the same shape.
+        mean: The running mean of the gradient, with the shape of `weight`.
+        var: The running mean of its square, with the shape of `weight`.
+        rescale_grad: A factor on the gradient: a number, or an array of one element. If it is 0,
+            infinite or NaN, as after an overflow in float16, the step is skipped.
+        lr: The learning rate.
+        eta: A factor on the whole step, for a schedule.
+        beta1: The decay rate of `mean`.
+        beta2: The decay rate of `var`.
+        epsilon: A small number that avoids dividing by zero.
+        wd: The weight decay, which `lr` does not scale.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        lazy_update: Whether a sparse gradient updates only the rows that it stores. Otherwise the
+            other rows are updated with a gradient of zero. With `out=weight`, "exact" gives the
+            latter result, but defers the work on a row until it is read.
+
+    Returns:
+        The new weight. Pass `out=weight` to update it in place.
     """
     numbers = clip_gradient, lr, wd, beta1, beta2, epsilon, eta
     return adamw_unless_overflowed(
@@ -70,7 +100,42 @@ def mp_adamw_update(
     name: str | None = None,
     lazy_update: Laziness = False,
 ) -> A:
-    """`adamw_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
+    """Take a step of AdamW, which is Adam with decoupled weight decay, in mixed precision.
+
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g**2
+        weight32 = weight32 - eta * (lr * mean / (sqrt(var) + epsilon) + wd * weight32)
+
+    There is no bias correction. The result is `weight32`, rounded to the dtype of `weight`. `mean`,
+    `var` and `weight32` are updated in place.
+
+    Storage types: `grad` may be CSR or row-sparse, and `weight` may be row-sparse. The result has
+    the storage type of `weight`.
+
+    Args:
+        weight: The parameter, usually in float16.
+        grad: Its gradient, of the same shape.
+        mean: The running mean of the gradient, with the shape of `weight`.
+        var: The running mean of its square, with the shape of `weight`.
+        weight32: The float32 copy of `weight`.
+        rescale_grad: A factor on the gradient: a number, or an array of one element. If it is 0,
+            infinite or NaN, as after an overflow in float16, the step is skipped.
+        lr: The learning rate.
+        eta: A factor on the whole step, for a schedule.
+        beta1: The decay rate of `mean`.
+        beta2: The decay rate of `var`.
+        epsilon: A small number that avoids dividing by zero.
+        wd: The weight decay, which `lr` does not scale.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        lazy_update: Whether a sparse gradient updates only the rows that it stores. Otherwise the
+            other rows are updated with a gradient of zero. With `out=weight`, "exact" gives the
+            latter result, but defers the work on a row until it is read.
+
+    Returns:
+        The new weight. Pass `out=weight` to update it in place.
+    """
     numbers = clip_gradient, lr, wd, beta1, beta2, epsilon, eta
     return adamw_unless_overflowed(
         (weight, grad, weight32, mean, var), lazy_update, rescale_grad, numbers, out
@@ -105,7 +170,37 @@ def lamb_update_phase1(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Update LAMB's averages for step number `t`, and return the direction of that step."""
+    """Compute the direction of a step of LAMB, for `lamb_update_phase2`.
+
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g**2
+        direction = mean / (sqrt(var) + epsilon) + wd * weight
+
+    `mean` and `var` are updated in place.
+
+    Storage types: `grad` may be CSR or row-sparse, and `weight` may be row-sparse. The result has
+    the storage type of `weight`.
+
+    Args:
+        weight: The parameter, of a floating-point type.
+        grad: Its gradient, of the same shape.
+        mean: The running mean of the gradient, with the shape of `weight`.
+        var: The running mean of its square, with the shape of `weight`.
+        beta1: The decay rate of `mean`.
+        beta2: The decay rate of `var`.
+        epsilon: A small number that avoids dividing by zero.
+        t: The number of this step, from 1. It is required with `bias_correction`.
+        bias_correction: Whether the direction uses `mean / (1 - beta1**t)` and
+            `var / (1 - beta2**t)`.
+        wd: The weight decay.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+
+    Returns:
+        The direction, with the shape of `weight`.
+    """
     age = t if bias_correction else math.inf
     params = False, rescale_grad, clip_gradient, 0.0, wd, beta1, beta2, epsilon, age
     return algorithms.lamb_direction((weight, grad, None, mean, var), params, out)
@@ -129,7 +224,38 @@ def mp_lamb_update_phase1(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`lamb_update_phase1` of `weight32`, which stands in for `weight`."""
+    """Compute the direction of a step of LAMB, in mixed precision.
+
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g**2
+        direction = mean / (sqrt(var) + epsilon) + wd * weight32
+
+    `mean` and `var` are updated in place.
+
+    Storage types: `grad` may be CSR or row-sparse, and `weight32` may be row-sparse. The result has
+    the storage type of `weight32`.
+
+    Args:
+        weight: The parameter, usually in float16. `weight32` is read in its place.
+        grad: Its gradient, of the same shape.
+        mean: The running mean of the gradient, with the shape of `weight`.
+        var: The running mean of its square, with the shape of `weight`.
+        weight32: The float32 copy of `weight`.
+        beta1: The decay rate of `mean`.
+        beta2: The decay rate of `var`.
+        epsilon: A small number that avoids dividing by zero.
+        t: The number of this step, from 1. It is required with `bias_correction`.
+        bias_correction: Whether the direction uses `mean / (1 - beta1**t)` and
+            `var / (1 - beta2**t)`.
+        wd: The weight decay.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+
+    Returns:
+        The float32 direction, for `mp_lamb_update_phase2`.
+    """
     grad = cast(multiply(grad, rescale_grad), FLOAT32)  # MXNet rounds this product too
     params = beta1, beta2, epsilon, t, bias_correction, wd, 1.0, clip_gradient
     return lamb_update_phase1(weight32, grad, mean, var, *params, out)
@@ -147,7 +273,28 @@ def lamb_update_phase2(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`weight - lr * g * r1 / r2`, where `r1` is the weight's norm, within bounds, and `r2` g's."""
+    """Take a step of LAMB, in the direction that `lamb_update_phase1` returned.
+
+        ratio = clip(r1, lower_bound, upper_bound) / r2
+        weight = weight - lr * ratio * g
+
+    The ratio is 1 if its numerator or its denominator is 0.
+
+    Storage types: `weight` may be row-sparse, and the result has its storage type. The others are
+    dense.
+
+    Args:
+        weight: The parameter, of a floating-point type.
+        g: The direction from the first phase.
+        r1: The L2 norm of the weight, as an array of one element.
+        r2: The L2 norm of `g`, as an array of one element.
+        lr: The learning rate.
+        lower_bound: A lower bound on the weight's norm. A negative number means none.
+        upper_bound: An upper bound on the weight's norm. A negative number means none.
+
+    Returns:
+        The new weight. Pass `out=weight` to update it in place.
+    """
     g = _lamb_trusted(g, r1, r2, params=(lower_bound, upper_bound))
     return algorithms.sgd((weight, g, None), (False, 1.0, -1.0, lr, 0.0), out)
 
@@ -165,7 +312,30 @@ def mp_lamb_update_phase2(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`lamb_update_phase2` of `weight32`, in `weight`'s dtype. As in MXNet, `weight32` stays."""
+    """Take a step of LAMB in mixed precision, after `mp_lamb_update_phase1`.
+
+        ratio = clip(r1, lower_bound, upper_bound) / r2
+        weight = weight32 - lr * ratio * g
+
+    The ratio is 1 if its numerator or its denominator is 0. Unlike in the other mixed-precision
+    updates, `weight32` is only read, and does not change.
+
+    Storage types: `weight` may be row-sparse, and the result has its storage type. The others are
+    dense.
+
+    Args:
+        weight: The parameter, usually in float16.
+        g: The direction from the first phase.
+        r1: The L2 norm of the weight, as an array of one element.
+        r2: The L2 norm of `g`, as an array of one element.
+        weight32: The float32 copy of `weight`.
+        lr: The learning rate.
+        lower_bound: A lower bound on the weight's norm. A negative number means none.
+        upper_bound: An upper bound on the weight's norm. A negative number means none.
+
+    Returns:
+        The new weight. Pass `out=weight` to update it in place.
+    """
     g = _lamb_trusted(g, r1, r2, params=(lower_bound, upper_bound))
     return algorithms.sgd((weight, g, identity(weight32)), (False, 1.0, -1.0, lr, 0.0), out)
 

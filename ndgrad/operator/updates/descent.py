@@ -30,15 +30,33 @@ def sgd_update(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`weight - lr * (grad + wd * weight)`, with `grad` first rescaled and clipped.
+    """Take a step of stochastic gradient descent.
 
-    Like every update operator, it changes the weight in place if `out` is the weight, and always
-    changes its states in place. A negative `clip_gradient` means none. If the gradient is sparse,
-    `lazy_update` leaves the rows that it lacks alone; with "exact", until they are next read.
+        g = clip(rescale_grad * grad)
+        weight = weight - lr * (g + wd * weight)
 
-    >>> weight = mx.nd.ones(2)
-    >>> mx.nd.sgd_update(weight, mx.nd.array([1, 2]), lr=0.5, out=weight).asnumpy()
-    array([0.5, 0. ], dtype=float32)
+    Storage types: `grad` may be CSR or row-sparse, and `weight` may be row-sparse. The result has
+    the storage type of `weight`.
+
+    Args:
+        weight: The parameter, of a floating-point type.
+        grad: Its gradient, of the same shape.
+        lr: The learning rate.
+        wd: The weight decay.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        lazy_update: Whether a sparse gradient updates only the rows that it stores. Otherwise the
+            other rows are updated with a gradient of zero. With `out=weight`, "exact" gives the
+            latter result, but defers the work on a row until it is read.
+
+    Returns:
+        The new weight. Pass `out=weight` to update it in place.
+
+    Examples:
+        >>> weight = mx.nd.ones(2)
+        >>> mx.nd.sgd_update(weight, mx.nd.array([1, 2]), lr=0.5, out=weight).asnumpy()
+        array([0.5, 0. ], dtype=float32)
     """
     params = lazy_update, rescale_grad, clip_gradient, lr, wd
     return algorithms.sgd((weight, grad, None), params, out)
@@ -58,7 +76,34 @@ def sgd_mom_update(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`mom = momentum * mom - lr * (grad + wd * weight)`; the result is `weight + mom`."""
+    """Take a step of stochastic gradient descent with momentum.
+
+        g = clip(rescale_grad * grad)
+        mom = momentum * mom - lr * (g + wd * weight)
+        weight = weight + mom
+
+    `mom` is updated in place.
+
+    Storage types: `grad` may be CSR or row-sparse, and `weight` may be row-sparse. The result has
+    the storage type of `weight`.
+
+    Args:
+        weight: The parameter, of a floating-point type.
+        grad: Its gradient, of the same shape.
+        mom: The momentum, with the shape of `weight`.
+        lr: The learning rate.
+        momentum: The share of `mom` that is kept at each step.
+        wd: The weight decay.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        lazy_update: Whether a sparse gradient updates only the rows that it stores. Otherwise the
+            other rows are updated with a gradient of zero. With `out=weight`, "exact" gives the
+            latter result, but defers the work on a row until it is read.
+
+    Returns:
+        The new weight. Pass `out=weight` to update it in place.
+    """
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
     return algorithms.sgd_mom((weight, grad, None, mom), params, out)
 
@@ -77,7 +122,35 @@ def nag_mom_update(
     name: str | None = None,
     lazy_update: Laziness = False,
 ) -> A:
-    """A step with Nesterov's momentum."""
+    """Take a step of gradient descent with Nesterov's momentum.
+
+        g = clip(rescale_grad * grad)
+        step = lr * (g + wd * weight)
+        weight = weight + momentum * (momentum * mom - step) - step
+        mom = momentum * mom - lr * (g + wd * weight)  # with the new value
+
+    `mom` is updated in place.
+
+    Storage types: `grad` may be CSR or row-sparse, and `weight` may be row-sparse. The result has
+    the storage type of `weight`.
+
+    Args:
+        weight: The parameter, of a floating-point type.
+        grad: Its gradient, of the same shape.
+        mom: The momentum, with the shape of `weight`.
+        lr: The learning rate.
+        momentum: The share of `mom` that is kept at each step.
+        wd: The weight decay.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        lazy_update: Whether a sparse gradient updates only the rows that it stores. Otherwise the
+            other rows are updated with a gradient of zero. With `out=weight`, "exact" gives the
+            latter result, but defers the work on a row until it is read.
+
+    Returns:
+        The new weight. Pass `out=weight` to update it in place.
+    """
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
     return algorithms.nag_mom((weight, grad, None, mom), params, out)
 
@@ -95,7 +168,32 @@ def mp_sgd_update(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`sgd_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
+    """Take a step of stochastic gradient descent, in mixed precision.
+
+        g = clip(rescale_grad * grad)
+        weight32 = weight32 - lr * (g + wd * weight32)
+
+    The result is `weight32`, rounded to the dtype of `weight`. `weight32` is updated in place.
+
+    Storage types: `grad` may be CSR or row-sparse, and `weight` may be row-sparse. The result has
+    the storage type of `weight`.
+
+    Args:
+        weight: The parameter, usually in float16.
+        grad: Its gradient, of the same shape.
+        weight32: The float32 copy of `weight`.
+        lr: The learning rate.
+        wd: The weight decay.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        lazy_update: Whether a sparse gradient updates only the rows that it stores. Otherwise the
+            other rows are updated with a gradient of zero. With `out=weight`, "exact" gives the
+            latter result, but defers the work on a row until it is read.
+
+    Returns:
+        The new weight. Pass `out=weight` to update it in place.
+    """
     params = lazy_update, rescale_grad, clip_gradient, lr, wd
     return algorithms.sgd((weight, grad, weight32), params, out)
 
@@ -115,7 +213,36 @@ def mp_sgd_mom_update(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`sgd_mom_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
+    """Take a step of stochastic gradient descent with momentum, in mixed precision.
+
+        g = clip(rescale_grad * grad)
+        mom = momentum * mom - lr * (g + wd * weight32)
+        weight32 = weight32 + mom
+
+    The result is `weight32`, rounded to the dtype of `weight`. `mom` and `weight32` are updated in
+    place.
+
+    Storage types: `grad` may be CSR or row-sparse, and `weight` may be row-sparse. The result has
+    the storage type of `weight`.
+
+    Args:
+        weight: The parameter, usually in float16.
+        grad: Its gradient, of the same shape.
+        mom: The momentum, with the shape of `weight`.
+        weight32: The float32 copy of `weight`.
+        lr: The learning rate.
+        momentum: The share of `mom` that is kept at each step.
+        wd: The weight decay.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        lazy_update: Whether a sparse gradient updates only the rows that it stores. Otherwise the
+            other rows are updated with a gradient of zero. With `out=weight`, "exact" gives the
+            latter result, but defers the work on a row until it is read.
+
+    Returns:
+        The new weight. Pass `out=weight` to update it in place.
+    """
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
     return algorithms.sgd_mom((weight, grad, weight32, mom), params, out)
 
@@ -135,7 +262,37 @@ def mp_nag_mom_update(
     name: str | None = None,
     lazy_update: Laziness = False,
 ) -> A:
-    """`nag_mom_update` of `weight32` in place; the result is that, in the dtype of `weight`."""
+    """Take a step of gradient descent with Nesterov's momentum, in mixed precision.
+
+        g = clip(rescale_grad * grad)
+        step = lr * (g + wd * weight32)
+        weight32 = weight32 + momentum * (momentum * mom - step) - step
+        mom = momentum * mom - lr * (g + wd * weight32)  # with the new value
+
+    The result is `weight32`, rounded to the dtype of `weight`. `mom` and `weight32` are updated in
+    place.
+
+    Storage types: `grad` may be CSR or row-sparse, and `weight` may be row-sparse. The result has
+    the storage type of `weight`.
+
+    Args:
+        weight: The parameter, usually in float16.
+        grad: Its gradient, of the same shape.
+        mom: The momentum, with the shape of `weight`.
+        weight32: The float32 copy of `weight`.
+        lr: The learning rate.
+        momentum: The share of `mom` that is kept at each step.
+        wd: The weight decay.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        lazy_update: Whether a sparse gradient updates only the rows that it stores. Otherwise the
+            other rows are updated with a gradient of zero. With `out=weight`, "exact" gives the
+            latter result, but defers the work on a row until it is read.
+
+    Returns:
+        The new weight. Pass `out=weight` to update it in place.
+    """
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum
     return algorithms.nag_mom((weight, grad, weight32, mom), params, out)
 
@@ -152,7 +309,26 @@ def signsgd_update(
     name: str | None = None,
     lazy_update: bool = False,
 ) -> A:
-    """`weight - lr * (sign(grad) + wd * weight)`."""
+    """Take a step of SignSGD, which uses only the sign of the gradient.
+
+        weight = weight - lr * (sign(rescale_grad * grad) + wd * weight)
+
+    Storage types: `grad` may be CSR or row-sparse, and `weight` may be row-sparse. The result has
+    the storage type of `weight`.
+
+    Args:
+        weight: The parameter, of a floating-point type.
+        grad: Its gradient, of the same shape.
+        lr: The learning rate.
+        wd: The weight decay.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: It has no effect, because only the sign is used.
+        lazy_update: Whether a sparse gradient updates only the rows that it stores. Otherwise the
+            other rows are updated with a gradient of zero.
+
+    Returns:
+        The new weight. Pass `out=weight` to update it in place.
+    """
     params = lazy_update, rescale_grad, clip_gradient, lr, wd
     return algorithms.signsgd((weight, grad, None), params, out)
 
@@ -172,7 +348,34 @@ def signum_update(
     name: str | None = None,
     lazy_update: bool = False,
 ) -> A:
-    """A step of `lr` by the sign of the momentum. `wd_lh` decays the weight directly."""
+    """Take a step of Signum, which uses only the sign of the momentum.
+
+        g = clip(rescale_grad * grad)
+        mom = momentum * mom - (1 - momentum) * (g + wd * weight)
+        weight = weight + lr * (sign(mom) - wd_lh * weight)
+
+    `mom` is updated in place.
+
+    Storage types: `grad` may be CSR or row-sparse, and `weight` may be row-sparse. The result has
+    the storage type of `weight`.
+
+    Args:
+        weight: The parameter, of a floating-point type.
+        grad: Its gradient, of the same shape.
+        mom: The momentum, with the shape of `weight`.
+        lr: The learning rate.
+        momentum: The share of `mom` that is kept at each step.
+        wd: The weight decay.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        wd_lh: A weight decay that bypasses the momentum.
+        lazy_update: Whether a sparse gradient updates only the rows that it stores. Otherwise the
+            other rows are updated with a gradient of zero.
+
+    Returns:
+        The new weight. Pass `out=weight` to update it in place.
+    """
     params = lazy_update, rescale_grad, clip_gradient, lr, wd, momentum, wd_lh
     return algorithms.signum((weight, grad, None, mom), params, out)
 
@@ -189,7 +392,28 @@ def multi_lars(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The learning rates, each scaled by LARS's trust ratio."""
+    """Scale the learning rates of several layers by LARS's trust ratios.
+
+        w = sqrt(weights_sum_sq)
+        g = abs(rescale_grad) * sqrt(grads_sum_sq)
+        result = lrs * eta * w / (g + wds * w + eps)
+
+    Where `w` or `g` is 0, the rate stays as it is.
+
+    Storage types: dense only.
+
+    Args:
+        lrs: The learning rates, of shape `(layers,)`.
+        weights_sum_sq: The sum of the squares of each weight, as `multi_sum_sq` returns it.
+        grads_sum_sq: The sum of the squares of each gradient.
+        wds: The weight decay of each layer.
+        eta: The trust coefficient.
+        eps: A small number that avoids dividing by zero.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+
+    Returns:
+        The new learning rates, with the shape of `lrs`.
+    """
     params = eta, eps, rescale_grad
     return _multi_lars(lrs, weights_sum_sq, grads_sum_sq, wds, params=params, out=out)
 

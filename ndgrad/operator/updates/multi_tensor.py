@@ -73,7 +73,28 @@ def multi_sgd_update(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """`sgd_update` of each run of weight, grad in `data`."""
+    """Apply `sgd_update` to several weights in one call.
+
+        g = clip(rescale_grad * grad)
+        weight = weight - lr * (g + wd * weight)
+
+    Storage types: gradients may be CSR or row-sparse, and weights may be row-sparse. Every row is
+    updated.
+
+    Args:
+        *data: The arrays `weight` and `grad` of the first weight, then those of the second, and so
+            on.
+        lrs: The learning rate of each weight.
+        wds: The weight decay of each weight.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        num_weights: The number of weights.
+
+    Returns:
+        The list of new weights, or the array itself if there is one. Pass the list of weights as
+        `out` to update them in place.
+    """
     numbers = rescale_grad, clip_gradient
     return _sgd_family(algorithms.sgd, False, data, (lrs, wds), numbers, num_weights, out)
 
@@ -90,7 +111,32 @@ def multi_sgd_mom_update(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """`sgd_mom_update` of each run of weight, grad, mom in `data`."""
+    """Apply `sgd_mom_update` to several weights in one call.
+
+        g = clip(rescale_grad * grad)
+        mom = momentum * mom - lr * (g + wd * weight)
+        weight = weight + mom
+
+    `mom` is updated in place.
+
+    Storage types: gradients may be CSR or row-sparse, and weights may be row-sparse. Every row is
+    updated.
+
+    Args:
+        *data: The arrays `weight`, `grad` and `mom` of the first weight, then those of the second,
+            and so on.
+        lrs: The learning rate of each weight.
+        wds: The weight decay of each weight.
+        momentum: The share of `mom` that is kept at each step.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        num_weights: The number of weights.
+
+    Returns:
+        The list of new weights, or the array itself if there is one. Pass the list of weights as
+        `out` to update them in place.
+    """
     numbers = rescale_grad, clip_gradient, momentum
     return _sgd_family(algorithms.sgd_mom, False, data, (lrs, wds), numbers, num_weights, out)
 
@@ -106,7 +152,30 @@ def multi_mp_sgd_update(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """`mp_sgd_update` of each run of weight, grad, weight32 in `data`."""
+    """Apply `mp_sgd_update` to several weights in one call.
+
+        g = clip(rescale_grad * grad)
+        weight32 = weight32 - lr * (g + wd * weight32)
+
+    Each result is `weight32`, rounded to the dtype of `weight`. `weight32` is updated in place.
+
+    Storage types: gradients may be CSR or row-sparse, and weights may be row-sparse. Every row is
+    updated.
+
+    Args:
+        *data: The arrays `weight`, `grad` and `weight32` of the first weight, then those of the
+            second, and so on.
+        lrs: The learning rate of each weight.
+        wds: The weight decay of each weight.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        num_weights: The number of weights.
+
+    Returns:
+        The list of new weights, or the array itself if there is one. Pass the list of weights as
+        `out` to update them in place.
+    """
     numbers = rescale_grad, clip_gradient
     return _sgd_family(algorithms.sgd, True, data, (lrs, wds), numbers, num_weights, out)
 
@@ -123,7 +192,33 @@ def multi_mp_sgd_mom_update(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """`mp_sgd_mom_update` of each run of weight, grad, mom, weight32 in `data`."""
+    """Apply `mp_sgd_mom_update` to several weights in one call.
+
+        g = clip(rescale_grad * grad)
+        mom = momentum * mom - lr * (g + wd * weight32)
+        weight32 = weight32 + mom
+
+    Each result is `weight32`, rounded to the dtype of `weight`. `mom` and `weight32` are updated in
+    place.
+
+    Storage types: gradients may be CSR or row-sparse, and weights may be row-sparse. Every row is
+    updated.
+
+    Args:
+        *data: The arrays `weight`, `grad`, `mom` and `weight32` of the first weight, then those of
+            the second, and so on.
+        lrs: The learning rate of each weight.
+        wds: The weight decay of each weight.
+        momentum: The share of `mom` that is kept at each step.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        num_weights: The number of weights.
+
+    Returns:
+        The list of new weights, or the array itself if there is one. Pass the list of weights as
+        `out` to update them in place.
+    """
     numbers = rescale_grad, clip_gradient, momentum
     return _sgd_family(algorithms.sgd_mom, True, data, (lrs, wds), numbers, num_weights, out)
 
@@ -137,7 +232,27 @@ def preloaded_multi_sgd_update(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """`multi_sgd_update`, with `lrs` and `wds` as the last two arrays."""
+    """Apply `sgd_update` to several weights, with their rates given as arrays.
+
+        g = clip(rescale_grad * grad)
+        weight = weight - lr * (g + wd * weight)
+
+    Storage types: gradients may be CSR or row-sparse, and weights may be row-sparse. Every row is
+    updated.
+
+    Args:
+        *data: The arrays `weight` and `grad` of the first weight, then those of the second, and so
+            on. The last two arrays hold the learning rates and the weight decays, each of shape
+            `(num_weights,)`.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        num_weights: The number of weights.
+
+    Returns:
+        The list of new weights, or the array itself if there is one. Pass the list of weights as
+        `out` to update them in place.
+    """
     numbers = rescale_grad, clip_gradient
     return _sgd_family(algorithms.sgd, False, data, None, numbers, num_weights, out)
 
@@ -152,7 +267,31 @@ def preloaded_multi_sgd_mom_update(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """`multi_sgd_mom_update`, with `lrs` and `wds` as the last two arrays."""
+    """Apply `sgd_mom_update` to several weights, with their rates given as arrays.
+
+        g = clip(rescale_grad * grad)
+        mom = momentum * mom - lr * (g + wd * weight)
+        weight = weight + mom
+
+    `mom` is updated in place.
+
+    Storage types: gradients may be CSR or row-sparse, and weights may be row-sparse. Every row is
+    updated.
+
+    Args:
+        *data: The arrays `weight`, `grad` and `mom` of the first weight, then those of the second,
+            and so on. The last two arrays hold the learning rates and the weight decays, each of
+            shape `(num_weights,)`.
+        momentum: The share of `mom` that is kept at each step.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        num_weights: The number of weights.
+
+    Returns:
+        The list of new weights, or the array itself if there is one. Pass the list of weights as
+        `out` to update them in place.
+    """
     numbers = rescale_grad, clip_gradient, momentum
     return _sgd_family(algorithms.sgd_mom, False, data, None, numbers, num_weights, out)
 
@@ -166,7 +305,29 @@ def preloaded_multi_mp_sgd_update(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """`multi_mp_sgd_update`, with `lrs` and `wds` as the last two arrays."""
+    """Apply `mp_sgd_update` to several weights, with their rates given as arrays.
+
+        g = clip(rescale_grad * grad)
+        weight32 = weight32 - lr * (g + wd * weight32)
+
+    Each result is `weight32`, rounded to the dtype of `weight`. `weight32` is updated in place.
+
+    Storage types: gradients may be CSR or row-sparse, and weights may be row-sparse. Every row is
+    updated.
+
+    Args:
+        *data: The arrays `weight`, `grad` and `weight32` of the first weight, then those of the
+            second, and so on. The last two arrays hold the learning rates and the weight decays,
+            each of shape `(num_weights,)`.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        num_weights: The number of weights.
+
+    Returns:
+        The list of new weights, or the array itself if there is one. Pass the list of weights as
+        `out` to update them in place.
+    """
     numbers = rescale_grad, clip_gradient
     return _sgd_family(algorithms.sgd, True, data, None, numbers, num_weights, out)
 
@@ -181,7 +342,32 @@ def preloaded_multi_mp_sgd_mom_update(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """`multi_mp_sgd_mom_update`, with `lrs` and `wds` as the last two arrays."""
+    """Apply `mp_sgd_mom_update` to several weights, with their rates given as arrays.
+
+        g = clip(rescale_grad * grad)
+        mom = momentum * mom - lr * (g + wd * weight32)
+        weight32 = weight32 + mom
+
+    Each result is `weight32`, rounded to the dtype of `weight`. `mom` and `weight32` are updated in
+    place.
+
+    Storage types: gradients may be CSR or row-sparse, and weights may be row-sparse. Every row is
+    updated.
+
+    Args:
+        *data: The arrays `weight`, `grad`, `mom` and `weight32` of the first weight, then those of
+            the second, and so on. The last two arrays hold the learning rates and the weight
+            decays, each of shape `(num_weights,)`.
+        momentum: The share of `mom` that is kept at each step.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        num_weights: The number of weights.
+
+    Returns:
+        The list of new weights, or the array itself if there is one. Pass the list of weights as
+        `out` to update them in place.
+    """
     numbers = rescale_grad, clip_gradient, momentum
     return _sgd_family(algorithms.sgd_mom, True, data, None, numbers, num_weights, out)
 
@@ -205,7 +391,41 @@ def multi_mp_adamw_update(
     epsilon: float = 1e-8,
     clip_gradient: float = -1.0,
 ) -> Results[A]:
-    """`mp_adamw_update` of each weight."""
+    """Apply `mp_adamw_update` to several weights in one call.
+
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g**2
+        weight32 = weight32 - eta * (lr * mean / (sqrt(var) + epsilon) + wd * weight32)
+
+    Each result is `weight32`, rounded to the dtype of its weight. `mean`, `var` and `weights32` are
+    updated in place.
+
+    Storage types: gradients may be CSR or row-sparse, and weights may be row-sparse. Every row is
+    updated.
+
+    Args:
+        weights: The parameters.
+        grads: The gradient of each weight.
+        mean: The running mean of each gradient.
+        var: The running mean of each squared gradient.
+        weights32: The float32 copy of each weight.
+        rescale_grad: A factor on the gradient: a number, or an array of one element. If it is 0,
+            infinite or NaN, as after an overflow in float16, the step is skipped.
+        lrs: The learning rate of each weight.
+        wds: The weight decay of each weight.
+        etas: A factor on the whole step of each weight.
+        size: The number of weights, which is checked unless it is 0.
+        beta1: The decay rate of `mean`.
+        beta2: The decay rate of `var`.
+        epsilon: A small number that avoids dividing by zero.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+
+    Returns:
+        The list of new weights, or the array itself if there is one. Pass the list of weights as
+        `out` to update them in place.
+    """
     arrays = {"weights": weights, "grads": grads, "weights32": weights32, "mean": mean, "var": var}
     rows = _side_by_side(
         "multi_adamw_update", size or len(weights), out, lrs=lrs, wds=wds, etas=etas, **arrays
@@ -235,7 +455,39 @@ def multi_adamw_update(
     epsilon: float = 1e-8,
     clip_gradient: float = -1.0,
 ) -> Results[A]:
-    """`adamw_update` of each weight."""
+    """Apply `adamw_update` to several weights in one call.
+
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g**2
+        weight = weight - eta * (lr * mean / (sqrt(var) + epsilon) + wd * weight)
+
+    `mean` and `var` are updated in place.
+
+    Storage types: gradients may be CSR or row-sparse, and weights may be row-sparse. Every row is
+    updated.
+
+    Args:
+        weights: The parameters.
+        grads: The gradient of each weight.
+        mean: The running mean of each gradient.
+        var: The running mean of each squared gradient.
+        rescale_grad: A factor on the gradient: a number, or an array of one element. If it is 0,
+            infinite or NaN, as after an overflow in float16, the step is skipped.
+        lrs: The learning rate of each weight.
+        wds: The weight decay of each weight.
+        etas: A factor on the whole step of each weight.
+        size: The number of weights, which is checked unless it is 0.
+        beta1: The decay rate of `mean`.
+        beta2: The decay rate of `var`.
+        epsilon: A small number that avoids dividing by zero.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+
+    Returns:
+        The list of new weights, or the array itself if there is one. Pass the list of weights as
+        `out` to update them in place.
+    """
     settings = rescale_grad, lrs, wds, etas, out, name, size, beta1, beta2, epsilon, clip_gradient
     return multi_mp_adamw_update(weights, grads, mean, var, None, *settings)
 
@@ -261,7 +513,46 @@ def multi_mp_lamb_update(
     clip_gradient: float = -1.0,
     bias_correction: bool = True,
 ) -> Results[A]:
-    """`multi_lamb_update` of `weights32` in place; the results have the dtypes of `weights`."""
+    """Take a whole step of LAMB for each of several weights, in mixed precision.
+
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g**2
+        direction = mean / (sqrt(var) + epsilon) + wd * weight32
+        ratio = clip(norm(weight32), lower_bound, upper_bound) / norm(direction)
+        weight32 = weight32 - lr * ratio * direction
+
+    The ratio is 1 if its numerator or its denominator is 0. Each result is `weight32`, rounded to
+    the dtype of its weight. `mean`, `var` and `weights32` are updated in place.
+
+    Storage types: gradients may be CSR or row-sparse, and weights may be row-sparse. Every row is
+    updated.
+
+    Args:
+        weights: The parameters.
+        grads: The gradient of each weight.
+        mean: The running mean of each gradient.
+        var: The running mean of each squared gradient.
+        weights32: The float32 copy of each weight.
+        step_count: The number of this step for each weight, from 1.
+        lrs: The learning rate of each weight.
+        wds: The weight decay of each weight.
+        num_tensors: The number of weights, which is checked unless it is 0.
+        beta1: The decay rate of `mean`.
+        beta2: The decay rate of `var`.
+        epsilon: A small number that avoids dividing by zero.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        lower_bound: A lower bound on the weight's norm. A negative number means none.
+        upper_bound: An upper bound on the weight's norm. A negative number means none.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        bias_correction: Whether the direction uses `mean / (1 - beta1**t)` and
+            `var / (1 - beta2**t)`, where `t` is the step count.
+
+    Returns:
+        The list of new weights, or the array itself if there is one. Pass the list of weights as
+        `out` to update them in place.
+    """
     arrays = {"weights": weights, "grads": grads, "weights32": weights32, "mean": mean, "var": var}
     numbers = {"lrs": lrs, "wds": wds, "step_count": step_count}
     rows = _side_by_side("multi_lamb_update", num_tensors or len(weights), out, **numbers, **arrays)
@@ -294,7 +585,44 @@ def multi_lamb_update(
     clip_gradient: float = -1.0,
     bias_correction: bool = True,
 ) -> Results[A]:
-    """A whole step of LAMB for each weight."""
+    """Take a whole step of LAMB for each of several weights.
+
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g**2
+        direction = mean / (sqrt(var) + epsilon) + wd * weight
+        ratio = clip(norm(weight), lower_bound, upper_bound) / norm(direction)
+        weight = weight - lr * ratio * direction
+
+    The ratio is 1 if its numerator or its denominator is 0. `mean` and `var` are updated in place.
+
+    Storage types: gradients may be CSR or row-sparse, and weights may be row-sparse. Every row is
+    updated.
+
+    Args:
+        weights: The parameters.
+        grads: The gradient of each weight.
+        mean: The running mean of each gradient.
+        var: The running mean of each squared gradient.
+        step_count: The number of this step for each weight, from 1.
+        lrs: The learning rate of each weight.
+        wds: The weight decay of each weight.
+        num_tensors: The number of weights, which is checked unless it is 0.
+        beta1: The decay rate of `mean`.
+        beta2: The decay rate of `var`.
+        epsilon: A small number that avoids dividing by zero.
+        rescale_grad: A factor on the gradient, such as `1 / batch_size`.
+        lower_bound: A lower bound on the weight's norm. A negative number means none.
+        upper_bound: An upper bound on the weight's norm. A negative number means none.
+        clip_gradient: `clip` limits each element to this magnitude. A negative number means no
+            limit.
+        bias_correction: Whether the direction uses `mean / (1 - beta1**t)` and
+            `var / (1 - beta2**t)`, where `t` is the step count.
+
+    Returns:
+        The list of new weights, or the array itself if there is one. Pass the list of weights as
+        `out` to update them in place.
+    """
     steps = step_count, lrs, wds, out, num_tensors, beta1, beta2, epsilon, rescale_grad
     limits = lower_bound, upper_bound, clip_gradient, bias_correction
     return multi_mp_lamb_update(weights, grads, mean, var, None, *steps, *limits)
