@@ -26,8 +26,7 @@ from ndgrad.operator.kernels import csr
 from ndgrad.operator.kernels.rows import as_integers
 from ndgrad.operator.registry import public
 from ndgrad.operator.spatial.interpolation import as_images, as_table, blend, spread
-from ndgrad.operator.spatial.resampling import image_size
-from ndgrad.operator.spatial.windows import Sizes, as_sizes
+from ndgrad.operator.spatial.windows import Sizes, as_sizes, image_size
 from ndgrad.operator.tiers import tunable
 
 __all__ = ["PSROIPooling", "ROIAlign", "ROIPooling"]

@@ -251,13 +251,19 @@ _convolution = define("Convolution", correlation.responses, _Attributes._fields[
 _deconvolution = define("Deconvolution", correlation.images, _Attributes._fields)
 
 
-def _shapes(transposed: bool, shape: Shape, *params: object) -> dict[int, Shape]:
-    kernel, filters, groups, layout, *_ = params
+def filter_shapes(
+    transposed: bool,
+    shape: Shape,
+    kernel: Sizes,
+    filters: int,
+    groups: int,
+    layout: str | None,
+    *_: object,
+) -> dict[int, Shape]:
+    """The shapes of the weight and the bias, by their positions as inputs."""
     channels_last = is_channels_last(layout, len(shape))
-    channels, size = (
-        shape[-1 if channels_last else 1],
-        as_sizes(kernel, len(shape) - 2, "kernel", 1),
-    )
+    channels = shape[-1 if channels_last else 1]
+    size = as_sizes(kernel, len(shape) - 2, "kernel", 1)
     filters, groups = as_int(filters, "num_filter", 1), as_int(groups, "num_group", 1)
     if channels % groups or filters % groups:
         raise ValueError(
@@ -267,15 +273,15 @@ def _shapes(transposed: bool, shape: Shape, *params: object) -> dict[int, Shape]
     return {1: (whole, *size, split) if channels_last else (whole, split, *size), 2: (filters,)}
 
 
-_convolution.parameter_shapes(functools.partial(_shapes, False))
-_deconvolution.parameter_shapes(functools.partial(_shapes, True))
+_convolution.parameter_shapes(functools.partial(filter_shapes, False))
+_deconvolution.parameter_shapes(functools.partial(filter_shapes, True))
 
 
 def _checked(
     transposed: bool, x: Shaped, weight: Shaped, bias: Shaped | None, given: _Attributes
 ) -> tuple[bool, Shape, Shape, Shape, Shape, Shape]:
     """Whether channels come last; then the extent, window size, stride, dilation and padding."""
-    shapes, no_bias = _shapes(transposed, x.shape, *given), given.no_bias
+    shapes, no_bias = filter_shapes(transposed, x.shape, *given), given.no_bias
     if weight.shape != shapes[1]:
         raise ValueError(f"weight must have shape {shapes[1]}, not {weight.shape}")
     if (bias is None) != bool(no_bias):

@@ -15,10 +15,9 @@ from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.kernels.matmul import multiply, transposed
 from ndgrad.operator.registry import public
+from ndgrad.operator.spatial.convolution import filter_shapes
 from ndgrad.operator.spatial.interpolation import Points, locate
-from ndgrad.operator.spatial.patches import as_windows
-from ndgrad.operator.spatial.resampling import image_size
-from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes
+from ndgrad.operator.spatial.windows import Sizes, Windows, as_windows, image_size
 from ndgrad.operator.tiers import widened
 
 __all__ = ["DeformableConvolution", "ModulatedDeformableConvolution"]
@@ -233,18 +232,8 @@ def _deformable(
 def _parameter_shapes(shape: Shape, *params: object) -> dict[int, Shape]:
     given = _Attributes._make(params)
     image_size(shape)
-    filters, groups = (
-        as_int(given.num_filter, "num_filter", 1),
-        as_int(given.num_group, "num_group", 1),
-    )
-    if shape[1] % groups or filters % groups:
-        raise ValueError(
-            f"{groups} groups must divide both {shape[1]} channels and {filters} filters"
-        )
-    return {
-        3: (filters, shape[1] // groups, *as_sizes(given.kernel, 2, "kernel", 1)),
-        4: (filters,),
-    }
+    shapes = filter_shapes(False, shape, given.kernel, given.num_filter, given.num_group, None)
+    return {3: shapes[1], 4: shapes[2]}
 
 
 @_deformable.check

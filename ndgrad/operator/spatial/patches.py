@@ -18,8 +18,14 @@ from ndgrad.operator.builtin import builtin
 from ndgrad.operator.kernels.regions import WHOLE, Region
 from ndgrad.operator.registry import public
 from ndgrad.operator.shape.arguments import as_ints
-from ndgrad.operator.spatial.resampling import image_size
-from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, fold, slide, unfold
+from ndgrad.operator.spatial.windows import (
+    Sizes,
+    Windows,
+    as_windows,
+    fold,
+    image_size,
+    unfold,
+)
 from ndgrad.operator.tiers import widened
 
 __all__ = ["Correlation", "col2im", "im2col"]
@@ -94,20 +100,6 @@ def col2im(
         array([[[1., 2., 1.]]], dtype=float32)
     """
     return _col2im(data, params=(output_size, kernel, stride, dilate, pad), out=out)
-
-
-def as_windows(extent: Shape, kernel: Sizes, stride: Sizes, dilate: Sizes, pad: Sizes) -> Windows:
-    if not (rank := len(extent)):
-        raise ValueError("the images need a batch axis, a channel axis and spatial axes")
-    padding = as_sizes(pad, rank, "pad", 0, default=0)
-    return slide(
-        extent,
-        as_sizes(kernel, rank, "kernel", 1),
-        as_sizes(stride, rank, "stride", 1, default=1),
-        as_sizes(dilate, rank, "dilate", 1, default=1),
-        padding,
-        padding,
-    )
 
 
 def _columns_shape(x: Shaped, windows: Windows) -> Shape:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -14,12 +13,12 @@ from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wanted, Wrt
-from ndgrad.operator.arguments import as_float, as_int, one_of
+from ndgrad.operator.arguments import as_float, as_int, check_count, one_of
 from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.registry import public
 from ndgrad.operator.spatial import convolution, correlation, pools
-from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, slide
+from ndgrad.operator.spatial.windows import Sizes, Windows, as_sizes, image_size, slide
 from ndgrad.operator.tiers import tunable, widened
 
 __all__ = ["UpSampling"]
@@ -71,13 +70,6 @@ def UpSampling(
     return _nearest(*data, params=(scale, sample_type, multi_input_mode, num_args), out=out)
 
 
-def image_size(x: Shaped | Shape) -> tuple[int, int]:
-    shape = x if isinstance(x, tuple) else x.shape
-    if len(shape) != 4 or 0 in shape[2:]:
-        raise ValueError(f"needs images as (batch, channels, height, width), not {shape}")
-    return shape[2], shape[3]
-
-
 def _blocks(small: Shape, large: Shape) -> Windows:
     """The windows that cut a large image into one block for each pixel of a small one."""
     size = tuple(whole // parts for whole, parts in zip(large, small, strict=True))
@@ -114,12 +106,11 @@ def _check_nearest(
     one_of(mode, ("concat", "sum"), "multi_input_mode")
     if sample_type == "bilinear":
         raise ValueError("sample_type 'bilinear' takes two inputs: the data and a weight")
-    if num_args not in (None, len(images)):
-        raise ValueError(f"num_args is {num_args}, but there are {len(images)} inputs")
-    size = tuple(n * as_int(scale, "scale", least=1) for n in image_size(images[0]))
+    check_count(images, num_args, "num_args")
+    size = tuple(n * as_int(scale, "scale", least=1) for n in image_size(images[0].shape))
     shared = 1 if mode == "concat" else 2
     for x in images:
-        height, width = image_size(x)
+        height, width = image_size(x.shape)
         if size[0] % height or size[1] % width or x.shape[:shared] != images[0].shape[:shared]:
             raise ValueError(
                 f"{x.shape} cannot be enlarged to {images[0].shape[:shared]} by {size}"
@@ -236,7 +227,7 @@ def BilinearResize2D(
 
 
 # A mixing lists, for a new axis made from an old one, (new position, old position, weight).
-Mixing = Callable[[int, int], tuple[Any, Any, Any]]
+Mixing = Callable[[int, int], tuple[Buffer, Buffer, Buffer]]
 
 
 def _averaging(old: int, new: int) -> tuple[Buffer, Buffer, Buffer]:
@@ -304,7 +295,7 @@ def _adaptive(xp: Xp, x: Buffer, size: Shape) -> Buffer:
 
 @_adaptive.check
 def _check_adaptive(x: Shaped, size: int | str | Shape) -> tuple[Shape]:
-    image_size(x)
+    image_size(x.shape)
     size = size[0] if isinstance(size, (tuple, list)) and len(size) == 1 else size
     return (as_sizes(size, 2, "output_size", 1, default=1),)
 
@@ -349,7 +340,7 @@ def _new_size(old: int, given: int, scale: float | None, mode: str) -> int:
 def _check_resize(
     x: Shaped,
     like: Shaped | None,
-    given: Any,
+    given: tuple[int, int],
     scales: tuple[float | None, float | None],
     mode: str,
     align_corners: bool,
@@ -357,9 +348,11 @@ def _check_resize(
     one_of(mode, ("size", "odd_scale", "like", *PARITIES), "mode")
     if (mode == "like") == (like is None):
         raise ValueError("the mode 'like' and a second input go together")
-    old = image_size(x)
+    old = image_size(x.shape)
     size = (
-        tuple(map(_new_size, old, given, scales, [mode] * 2)) if like is None else image_size(like)
+        tuple(map(_new_size, old, given, scales, [mode] * 2))
+        if like is None
+        else image_size(like.shape)
     )
     if min(size) < 1:
         raise ValueError(f"the new size would be {size}")

@@ -15,8 +15,7 @@ from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import Builtin, builtin
 from ndgrad.operator.registry import public
 from ndgrad.operator.spatial.interpolation import Points, as_images, as_table, locate
-from ndgrad.operator.spatial.resampling import image_size
-from ndgrad.operator.spatial.windows import Sizes, as_sizes
+from ndgrad.operator.spatial.windows import Sizes, as_sizes, image_size
 from ndgrad.operator.tiers import tunable, widened
 
 __all__ = ["BilinearSampler", "GridGenerator", "SpatialTransformer"]

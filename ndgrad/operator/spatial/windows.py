@@ -67,12 +67,18 @@ def as_sizes(value: object, rank: int, what: str, least: int, default: int | Non
     return tuple([as_int(each, what, least) for each in given])
 
 
-def is_channels_last(layout: Any, ndim: int) -> bool:
+def image_size(shape: Shape) -> tuple[int, int]:
+    if len(shape) != 4 or 0 in shape[2:]:
+        raise ValueError(f"needs images as (batch, channels, height, width), not {shape}")
+    return shape[2], shape[3]
+
+
+def is_channels_last(layout: str | None, ndim: int) -> bool:
     if ndim not in _LAYOUTS:
         raise ValueError("data needs a batch axis, a channel axis and 1 to 3 spatial axes")
     if layout is not None:
         one_of(layout, _LAYOUTS[ndim], f"the layout of {ndim} axes")
-    return bool(layout == _LAYOUTS[ndim][1])
+    return layout == _LAYOUTS[ndim][1]
 
 
 def slide(
@@ -94,6 +100,20 @@ def slide(
             raise ValueError(f"the window {size}{dilated} is larger than the padded input {padded}")
         count.append((room + (step - 1) * round_up) // step + 1)
     return Windows(extent, size, stride, dilate, before, tuple(count))
+
+
+def as_windows(extent: Shape, kernel: Sizes, stride: Sizes, dilate: Sizes, pad: Sizes) -> Windows:
+    if not (rank := len(extent)):
+        raise ValueError("the images need a batch axis, a channel axis and spatial axes")
+    padding = as_sizes(pad, rank, "pad", 0, default=0)
+    return slide(
+        extent,
+        as_sizes(kernel, rank, "kernel", 1),
+        as_sizes(stride, rank, "stride", 1, default=1),
+        as_sizes(dilate, rank, "dilate", 1, default=1),
+        padding,
+        padding,
+    )
 
 
 def unfold(xp: Xp, x: Buffer, windows: Windows) -> Buffer:
