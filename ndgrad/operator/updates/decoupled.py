@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from ndgrad.core.array import A, Array
@@ -11,8 +12,9 @@ from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.errors import naming
 from ndgrad.core.spec import Shaped
 from ndgrad.operator.arguments import as_float
-from ndgrad.operator.builtin import builtin, like_input
+from ndgrad.operator.builtin import builtin, composite, like_input
 from ndgrad.operator.conversion import cast, identity
+from ndgrad.operator.dispatch import Params
 from ndgrad.operator.elementwise.arithmetic import multiply
 from ndgrad.operator.registry import public
 from ndgrad.operator.updates import algorithms
@@ -23,7 +25,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-@public("adamw_update")
+@public("adamw_update", "_adamw_update")
 def adamw_update(
     weight: Array[A],
     grad: Array[A],
@@ -75,13 +77,11 @@ def adamw_update(
     Returns:
         The new weight. Pass `out=weight` to update it in place.
     """
-    numbers = clip_gradient, lr, wd, beta1, beta2, epsilon, eta
-    return adamw_unless_overflowed(
-        (weight, grad, None, mean, var), lazy_update, rescale_grad, numbers, out
-    )
+    params = lazy_update, clip_gradient, lr, wd, beta1, beta2, epsilon, eta
+    return adamw_unless_overflowed((weight, grad, None, mean, var), rescale_grad, params, out)
 
 
-@public("adamw_update")
+@public("adamw_update", "_mp_adamw_update")
 def mp_adamw_update(
     weight: Array[A],
     grad: Array[A],
@@ -136,21 +136,37 @@ def mp_adamw_update(
     Returns:
         The new weight. Pass `out=weight` to update it in place.
     """
-    numbers = clip_gradient, lr, wd, beta1, beta2, epsilon, eta
-    return adamw_unless_overflowed(
-        (weight, grad, weight32, mean, var), lazy_update, rescale_grad, numbers, out
-    )
+    params = lazy_update, clip_gradient, lr, wd, beta1, beta2, epsilon, eta
+    return adamw_unless_overflowed((weight, grad, weight32, mean, var), rescale_grad, params, out)
 
 
 def adamw_unless_overflowed(
-    inputs: Any, lazy: Laziness, rescale: Any, numbers: Any, out: A | None
+    inputs: Sequence[Array[A] | None], rescale: Array[A] | float, params: Params, out: A | None
 ) -> A:
+    """`params` are those of `algorithms.adamw`, without `rescale_grad`."""
+    if isinstance(rescale, Array):
+        return _adamw_by_array(*inputs, rescale, params=params, out=out)
     with naming("adamw_update"):
-        number = rescale.asscalar() if hasattr(rescale, "asscalar") else rescale
-        rescale = as_float(number, "rescale_grad")
+        rescale = as_float(rescale, "rescale_grad")
     if rescale and math.isfinite(rescale):
-        return algorithms.adamw(inputs, (lazy, rescale, *numbers), out)
-    return identity(inputs[0], out=out)
+        return algorithms.adamw(inputs, (params[0], rescale, *params[1:]), out)
+    return identity(inputs[0], out=out)  # type: ignore[arg-type]
+
+
+# An operator, so that a graph can infer the result without reading the factor.
+@composite(
+    "adamw_update",
+    like_input,
+    nests=True,
+    variant="scaled",
+    variadic=True,
+    mutates=(2, 3, 4),
+    attributes=("lazy_update", "clip_gradient", "lr", "wd", "beta1", "beta2", "epsilon", "eta"),
+)
+def _adamw_by_array(inputs: Sequence[Any], *params: object, out: Any = None) -> Any:
+    with naming("adamw_update"):
+        rescale = inputs[-1].asscalar()
+    return adamw_unless_overflowed(inputs[:-1], rescale, params, out)
 
 
 @public("lamb_direction_update")
@@ -347,7 +363,7 @@ def _lamb_trusted(xp: Xp, g: Buffer, r1: Buffer, r2: Buffer, lower: float, upper
 
 
 @_lamb_trusted.check
-def _check(g: Shaped, r1: Shaped, r2: Shaped, lower: Any, upper: float) -> tuple[float, float]:
+def _check(g: Shaped, r1: Shaped, r2: Shaped, lower: float, upper: float) -> tuple[float, float]:
     if math.prod(r1.shape) != 1 or math.prod(r2.shape) != 1:
         raise ValueError("r1 and r2 must hold one number each")
     return as_float(lower, "lower_bound"), as_float(upper, "upper_bound")

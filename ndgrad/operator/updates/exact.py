@@ -11,7 +11,7 @@ from ndgrad.core.critical import critical_section
 from ndgrad.core.dtypes import FLOAT16
 from ndgrad.core.errors import naming
 from ndgrad.core.storage import convert
-from ndgrad.operator.dispatch import ForwardCall, Params
+from ndgrad.operator.dispatch import Params
 from ndgrad.operator.updates.backlog import Backlog, as_it_stands, backlog_of
 from ndgrad.operator.updates.history import history_for
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def exact_step(update: UpdateOperator, inputs: Sequence[Array | None], settings: Params) -> None:
     """Leave the inputs of an update operator as its standard step would, once they are read."""
     operator, (weight, grad, master, *states) = update.in_place, inputs
-    _ = ForwardCall(operator, inputs, (False, *settings), None, None).plan  # refuses bad inputs
+    update.check(inputs, (False, *settings), None)
     assert weight is not None and grad is not None
     order = (weight, *states) if master is None else (master, *states, weight)
     arrays = [x for x in order if x is not None]

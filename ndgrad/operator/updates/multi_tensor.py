@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ndgrad.core.array import A, Array
-from ndgrad.core.errors import InvalidValueError
-from ndgrad.operator.dispatch import Out, Results
+from ndgrad.core.errors import InvalidValueError, naming
+from ndgrad.operator.dispatch import Out, Params, Results
 from ndgrad.operator.registry import public
 from ndgrad.operator.updates import algorithms
 from ndgrad.operator.updates.decoupled import adamw_unless_overflowed
@@ -32,6 +32,14 @@ def _side_by_side(name: str, count: int, out: Out[A], **lists: Any) -> list[tupl
     return list(zip(*columns, strict=True))
 
 
+def _update_each(
+    operator: UpdateOperator, calls: Sequence[tuple[Sequence[Array[A] | None], Params, A | None]]
+) -> Results[A]:
+    for call in calls[1:]:  # so that a bad weight does not leave the earlier ones updated
+        operator.check(*call)
+    return _as_results([operator(*call) for call in calls])
+
+
 def _as_results(results: list[A]) -> Results[A]:
     return results[0] if len(results) == 1 else results
 
@@ -53,13 +61,13 @@ def _sgd_family(
         )
     lrs, wds = rates or data[-2:]
     rescale, clip, *constants = numbers
-    results = []
+    calls = []
     for i, (target, lr, wd) in enumerate(_side_by_side(name, count, out, lrs=lrs, wds=wds)):
         weight, grad, *states = data[i * size : (i + 1) * size]
         master = states.pop() if mixed else None
         params = False, rescale, clip, lr, wd, *constants
-        results.append(operator((weight, grad, master, *states), params, target))
-    return _as_results(results)
+        calls.append(((weight, grad, master, *states), params, target))
+    return _update_each(operator, calls)
 
 
 @public("sgd_update")
@@ -430,11 +438,12 @@ def multi_mp_adamw_update(
     rows = _side_by_side(
         "multi_adamw_update", size or len(weights), out, lrs=lrs, wds=wds, etas=etas, **arrays
     )
-    results = []
+    calls = []
     for target, lr, wd, eta, *inputs in rows:
         numbers = clip_gradient, lr, wd, beta1, beta2, epsilon, eta
-        results.append(adamw_unless_overflowed(inputs, False, rescale_grad, numbers, target))
-    return _as_results(results)
+        algorithms.adamw.check(inputs, (False, 1.0, *numbers), target)
+        calls.append((inputs, rescale_grad, (False, *numbers), target))
+    return _as_results([adamw_unless_overflowed(*call) for call in calls])
 
 
 @public("adamw_update")
@@ -556,13 +565,15 @@ def multi_mp_lamb_update(
     arrays = {"weights": weights, "grads": grads, "weights32": weights32, "mean": mean, "var": var}
     numbers = {"lrs": lrs, "wds": wds, "step_count": step_count}
     rows = _side_by_side("multi_lamb_update", num_tensors or len(weights), out, **numbers, **arrays)
-    results = []
+    calls = []
     for target, lr, wd, t, *inputs in rows:
         age = t if bias_correction else math.inf
+        with naming("multi_lamb_update"):
+            algorithms.lamb_constants(beta1, beta2, epsilon, age)  # which refuses a bad step
         constants = beta1, beta2, epsilon, age, lower_bound, upper_bound
         params = False, rescale_grad, clip_gradient, lr, wd, *constants
-        results.append(algorithms.lamb(inputs, params, target))
-    return _as_results(results)
+        calls.append((inputs, params, target))
+    return _update_each(algorithms.lamb, calls)
 
 
 @public("lamb_update")
@@ -626,3 +637,60 @@ def multi_lamb_update(
     steps = step_count, lrs, wds, out, num_tensors, beta1, beta2, epsilon, rescale_grad
     limits = lower_bound, upper_bound, clip_gradient, bias_correction
     return multi_mp_lamb_update(weights, grads, mean, var, None, *steps, *limits)
+
+
+# A graph has no lists of inputs, so it calls AdamW and LAMB with the arrays in one run.
+def _lists(name: str, data: Sequence[Array[A]], count: int) -> list[Any]:
+    """The weights, the gradients, the two averages, and the float32 weights or None."""
+    if not data or len(data) not in (4 * count, 5 * count):
+        raise InvalidValueError(
+            f"{name}: each of {count} weights needs 4 arrays, or 5 with a float32 copy, "
+            f"but there are {len(data)}"
+        )
+    size = len(data) // count
+    return [data[i::size] if i < size else None for i in range(5)]
+
+
+@public("adamw_update", "_multi_mp_adamw_update")
+def _multi_adamw_update(
+    *data: Array[A],
+    lrs: Sequence[float],
+    wds: Sequence[float],
+    etas: Sequence[float],
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-8,
+    clip_gradient: float = -1.0,
+    num_weights: int = 1,
+    out: Out[A] = None,
+    name: str | None = None,
+) -> Results[A]:
+    """`multi_adamw_update` on each weight's arrays in turn, and then `rescale_grad`."""
+    weights, grads, mean, var, masters = _lists("multi_adamw_update", data[:-1], num_weights)
+    settings = data[-1], lrs, wds, etas, out, name, 0, beta1, beta2, epsilon, clip_gradient
+    return multi_mp_adamw_update(weights, grads, mean, var, masters, *settings)
+
+
+@public("lamb_update", "_multi_mp_lamb_update")
+def _multi_lamb_update(
+    *data: Array[A],
+    learning_rates: Sequence[float],
+    wds: Sequence[float],
+    step_count: Sequence[int],
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-6,
+    rescale_grad: float = 1.0,
+    lower_bound: float = -1.0,
+    upper_bound: float = -1.0,
+    clip_gradient: float = -1.0,
+    bias_correction: bool = True,
+    num_tensors: int = 1,
+    out: Out[A] = None,
+    name: str | None = None,
+) -> Results[A]:
+    """`multi_lamb_update` on each weight's arrays in turn."""
+    weights, grads, mean, var, masters = _lists("multi_lamb_update", data, num_tensors)
+    steps = step_count, learning_rates, wds, out, 0, beta1, beta2, epsilon, rescale_grad
+    limits = lower_bound, upper_bound, clip_gradient, bias_correction
+    return multi_mp_lamb_update(weights, grads, mean, var, masters, *steps, *limits)

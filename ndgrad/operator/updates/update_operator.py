@@ -19,7 +19,7 @@ from ndgrad.operator.arguments import as_float
 from ndgrad.operator.backward import record_call
 from ndgrad.operator.builtin import Builtin, Composite, like_input
 from ndgrad.operator.conversion import identity
-from ndgrad.operator.dispatch import Params
+from ndgrad.operator.dispatch import ForwardCall, Params
 from ndgrad.operator.results import check_targets
 from ndgrad.operator.routes import Kernel
 from ndgrad.operator.updates.exact import exact_step
@@ -91,6 +91,13 @@ class UpdateOperator:
         if in_place:
             return self.in_place(*inputs, params=params)
         return self._on_copy(*inputs, params=params, out=out)
+
+    def check(self, inputs: Sequence[Array | None], params: Params, out: Array | None) -> None:
+        """Raise if a call would be refused for its arguments, and change nothing."""
+        plan = ForwardCall(self.in_place, inputs, params, None, None).plan
+        if out is not None and out is not inputs[0]:
+            with naming(self.name):
+                check_targets(out, plan.results or (), plan.ctx)
 
     def formula_for(self, weight: Shaped, params: Params) -> Applied | None:
         """The one formula that a call would apply, and its numbers. None if it does otherwise."""

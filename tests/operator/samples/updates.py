@@ -1,13 +1,15 @@
 import ndgrad as mx
 from ndgrad import nd
 from ndgrad.operator.updates import algorithms
-from tests.operator.sample import Input, Sample, normal, positive, uniform
+from tests.operator.sample import Input, Sample, fixed, normal, positive, uniform
 
 X, SIZE = normal(4, 3), positive(4, 3)
 MASTER = Input(X.draw, "float32")
+SCALE = fixed([0.8])
 SETTINGS = {"wd": 0.1, "rescale_grad": 0.8, "clip_gradient": 0.9}
 # Under lazy_update, a sparse gradient is meant to give another result than a dense one.
 STANDARD = {"lr": 0.3, "lazy_update": False, **SETTINGS}
+LAMB = {"learning_rates": (0.3,), "wds": (0.1,), "step_count": (2,)}
 
 
 def update(function, *states, **params):
@@ -44,6 +46,7 @@ SAMPLES = [
     update(nd.signum_update, X, momentum=0.9, wd_lh=0.2),
     update(nd.adam_update, X, SIZE),
     update(nd.contrib.adamw_update, X, SIZE, eta=0.5),
+    Sample(nd.contrib.adamw_update, X, X, X, SIZE, SCALE, order=0, lr=0.3, eta=0.5, wd=0.1),
     update(nd.sparse.adagrad_update, SIZE),
     update(nd.contrib.group_adagrad_update, positive(4, 1)),
     update(nd.rmsprop_update, SIZE, clip_weights=1.0),
@@ -52,6 +55,7 @@ SAMPLES = [
     update(ftml_update, SIZE, SIZE, X),
     Sample(nd.lamb_update_phase1, X, X, X, SIZE, order=0, t=2, **SETTINGS),
     Sample(nd.lamb_update_phase2, X, X, positive(1), positive(1), order=0, lr=0.3),
+    Sample(nd._internal._multi_lamb_update, X, X, X, SIZE, order=0, **LAMB),
     unnamed(algorithms.dcasgd, (X, X), 0.9, 0.2),
     unnamed(algorithms.sgld, (), 7, 1, random=True),
     unnamed(algorithms.adamax, (X, SIZE), 0.9, 0.99),

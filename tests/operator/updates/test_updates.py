@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ndgrad as mx
-from ndgrad import autograd, nd
+from ndgrad import autograd, nd, sym
 from tests.optimizer.common import array, noise
 
 
@@ -89,6 +89,65 @@ def test_adamw_skips_a_step_whose_scale_overflowed(scale, wanted, device):
         weight, *others, nd.array([scale]), [0.75], [0.25], [0.5], out=weight, beta1=0, beta2=0
     )
     assert weight[0].asscalar() == wanted
+
+
+@pytest.mark.parametrize("name", ["sgd", "adamw", "lamb"])
+@pytest.mark.parametrize("fault", ["grad", "lr", "out"])
+def test_a_bad_later_weight_leaves_the_earlier_ones_alone(name, fault):
+    weights, grads, means, squares = ([nd.ones(2), nd.ones(2)] for _ in range(4))
+    grads[1] = nd.ones(3 if fault == "grad" else 2)
+    options = {"lrs": [1, "fast" if fault == "lr" else 1], "wds": [0, 0]}
+    options["out"] = [weights[0], nd.ones(3) if fault == "out" else weights[1]]
+    with pytest.raises(mx.MXNetError, match=r"has shape|lr must be a number"):
+        if name == "sgd":
+            nd.multi_sgd_update(
+                weights[0], grads[0], weights[1], grads[1], num_weights=2, **options
+            )
+        elif name == "adamw":
+            nd.contrib.multi_adamw_update(weights, grads, means, squares, 2, etas=[1, 1], **options)
+        else:
+            nd.contrib.multi_lamb_update(weights, grads, means, squares, [1, 1], **options)
+    assert all((x.asnumpy() == 1).all() for x in (*weights, *means, *squares))
+
+
+def test_a_bad_later_step_count_leaves_the_earlier_weights_alone():
+    weights, *others = ([nd.ones(2), nd.ones(2)] for _ in range(4))
+    with pytest.raises(mx.MXNetError, match="multi_lamb_update: needs a step t >= 1"):
+        nd.contrib.multi_lamb_update(weights, *others, [1, 0], [1, 1], [0, 0], out=weights)
+    assert_array_equal(weights[0].asnumpy(), [1, 1])
+
+
+@pytest.mark.parametrize("name", ["adamw", "mp_adamw", "lamb", "mp_lamb"])
+def test_a_graph_updates_several_weights_as_the_lists_do(name):
+    def groups():
+        dtypes = ["float16"] * 2 + ["float32"] * 3 if "mp" in name else ["float32"] * 4
+        return [
+            [array(abs(noise(n, seed=i, dtype=d))) for i, d in enumerate(dtypes)] for n in (3, 4)
+        ]
+
+    lrs, wds, scale, lists, runs = [0.5, 0.25], [0, 0.125], nd.array([0.5]), groups(), groups()
+    data, by_lists = runs[0] + runs[1], getattr(nd.contrib, f"multi_{name}_update")
+    if "adamw" in name:
+        wanted = by_lists(*zip(*lists, strict=True), scale, lrs, wds, [1, 2])
+        data, options = [*data, scale], {"lrs": lrs, "etas": [1, 2], "num_weights": 2}
+    else:
+        wanted = by_lists(*zip(*lists, strict=True), [1, 2], lrs, wds)
+        options = {"learning_rates": lrs, "step_count": [1, 2], "num_tensors": 2}
+    inputs = {f"x{i}": x for i, x in enumerate(data)}
+    function = getattr(sym._internal, f"_multi_{name}_update")
+    graph = sym.load_json(function(*map(sym.var, inputs), wds=wds, **options).tojson())
+    got = [*graph.eval(**inputs), *runs[0], *runs[1]]
+    for a, b in zip(got, [*wanted, *lists[0], *lists[1]], strict=True):
+        assert_array_equal(a.asnumpy(), b.asnumpy())
+
+
+def test_a_compiled_adamw_reads_its_scale_at_each_call():
+    weight, grad, mean, var = nd.ones(1), nd.ones(1), nd.zeros(1), nd.zeros(1)
+    options = {"lr": 0.25, "eta": 1, "beta1": 0, "beta2": 0, "out": weight}
+    step = mx.jit(lambda scale: nd.contrib.adamw_update(weight, grad, mean, var, scale, **options))
+    for scale, wanted in (1, 0.75), (np.inf, 0.75), (2, 0.5), (0, 0.5), (1, 0.25):
+        step(nd.array([scale]))
+        assert weight.asscalar() == wanted
 
 
 def test_multi_lars_scales_rates_unless_a_norm_is_zero(device):
