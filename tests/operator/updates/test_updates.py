@@ -1,5 +1,8 @@
 """The update operators' own conventions: `out`, several weights in one call, and skipped steps."""
 
+import inspect
+import textwrap
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -148,6 +151,36 @@ def test_a_compiled_adamw_reads_its_scale_at_each_call():
     for scale, wanted in (1, 0.75), (np.inf, 0.75), (2, 0.5), (0, 0.5), (1, 0.25):
         step(nd.array([scale]))
         assert weight.asscalar() == wanted
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(getattr(nd, f"{name}_update") for name in ("sgd", "sgd_mom", "nag_mom", "signsgd")),
+        *(getattr(nd, f"{name}_update") for name in ("signum", "adam", "ftrl", "ftml")),
+        *(nd.rmsprop_update, nd.rmspropalex_update, nd.sparse.adagrad_update),
+        *(nd.contrib.adamw_update, nd.mp_sgd_mom_update, nd.mp_nag_mom_update),
+    ],
+)
+def test_the_rule_in_the_docstring_is_the_one_that_runs(function):
+    rng, parameters = np.random.default_rng(0), inspect.signature(function).parameters
+    inputs = [name for name, each in parameters.items() if each.annotation == "Array[A]"]
+    values = {name: rng.uniform(0.1, 1, 8).astype("float32") for name in inputs}
+    values["grad"] -= 0.5
+    numbers = {name: rng.uniform(0.2, 0.8) for name in parameters}
+    for name in (*inputs, "out", "name", "lazy_update", "clip_weights"):
+        numbers.pop(name, None)
+    numbers |= {"t": 2} if "t" in numbers else {}
+    arrays = {name: array(x) for name, x in values.items()}
+    function(**arrays, **numbers, out=arrays["weight"])
+
+    bound = numbers.get("clip_gradient") or numbers["clip_grad"]
+    scope = {"sqrt": np.sqrt, "sign": np.sign, "max": np.maximum, **numbers, **values}
+    scope["clip"] = lambda x: np.clip(x, -bound, bound)
+    exec(textwrap.dedent(inspect.getdoc(function).split("\n\n")[1]), scope)
+    scope["weight"] = scope.get("weight32", scope["weight"])
+    for name, got in arrays.items():
+        assert_allclose(got.asnumpy(), scope[name], rtol=1e-4, atol=1e-6, err_msg=name)
 
 
 def test_multi_lars_scales_rates_unless_a_norm_is_zero(device):
