@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias, TypeVar, cast
 
 from ndgrad.core.array import Array
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
@@ -14,12 +14,20 @@ from ndgrad.operator.shape.like import zeros_like
 
 __all__ = ["cond", "foreach", "while_loop"]
 
+Nested: TypeAlias = "Array | Sequence[Nested]"
+States = TypeVar("States")
+Output = TypeVar("Output")
+
 
 def _arrays(caller: str, what: str, nested: object) -> tuple[list[Any], Layout]:
     arrays, layout = flatten(nested)
     if not all(isinstance(x, Array) for x in arrays):
         raise InvalidTypeError(f"{caller}: {what} must be an NDArray or nested lists of them")
     return arrays, layout
+
+
+def _as_list(values: object) -> list[object]:
+    return list(values) if isinstance(values, (list, tuple)) else [values]
 
 
 def _stacked(caller: str, steps: Sequence[object], length: int) -> Any:
@@ -37,11 +45,11 @@ def _stacked(caller: str, steps: Sequence[object], length: int) -> Any:
 
 
 def foreach(
-    body: Callable[[Any, Any], tuple[Any, Any]],
-    data: Any,
-    init_states: Any,
+    body: Callable[[Any, Any], tuple[Output, States]],
+    data: Nested,
+    init_states: Nested,
     name: str | None = None,
-) -> tuple[Any, Any]:
+) -> tuple[Output, States]:
     """Run a function on each slice along the first axis, carrying states from step to step.
 
         states = init_states
@@ -67,7 +75,7 @@ def foreach(
     _arrays("foreach", "init_states", init_states)
     if len(lengths := {x.shape[0] for x in arrays}) != 1:
         raise InvalidValueError(f"foreach: data needs arrays of one length, not {sorted(lengths)}")
-    steps, states = [], init_states
+    steps, states = [], cast(States, init_states)
     for step in range(lengths.pop()):
         output, states = body(regroup([x[step] for x in arrays], layout), states)
         steps.append(output)
@@ -75,12 +83,12 @@ def foreach(
 
 
 def while_loop(
-    cond: Callable[..., Any],
-    func: Callable[..., tuple[Any, Any]],
-    loop_vars: Any,
+    cond: Callable[..., Array | bool],
+    func: Callable[..., tuple[Output, States]],
+    loop_vars: Nested,
     max_iterations: int | None = None,
     name: str | None = None,
-) -> tuple[Any, Any]:
+) -> tuple[Output, States]:
     """Run a function for as long as a condition holds, up to a given number of steps.
 
         while steps < max_iterations and cond(*loop_vars):
@@ -108,7 +116,7 @@ def while_loop(
     with naming("while_loop"):
         limit = as_int(max_iterations, "max_iterations", least=0)
     is_list = isinstance(loop_vars, (list, tuple))
-    current = list(loop_vars) if is_list else [loop_vars]
+    current = _as_list(loop_vars)
     if not _arrays("while_loop", "loop_vars", current)[0]:
         raise InvalidValueError("while_loop: loop_vars is empty")
     steps: list[object] = []
@@ -116,15 +124,18 @@ def while_loop(
         output, new = func(*current)
         steps.append([] if output is None else output)
         is_list = isinstance(new, (list, tuple))
-        if len(new := list(new) if is_list else [new]) != len(current):
-            raise InvalidValueError(f"while_loop: func gave {len(new)} of {len(current)} loop_vars")
-        current = new
-    return _stacked("while_loop", steps, limit), current if is_list else current[0]
+        count, current = len(current), _as_list(new)
+        if len(current) != count:
+            raise InvalidValueError(f"while_loop: func gave {len(current)} of {count} loop_vars")
+    return _stacked("while_loop", steps, limit), cast(States, current if is_list else current[0])
 
 
 def cond(
-    pred: Any, then_func: Callable[[], Any], else_func: Callable[[], Any], name: str | None = None
-) -> Any:
+    pred: Array | bool,
+    then_func: Callable[[], Output],
+    else_func: Callable[[], Output],
+    name: str | None = None,
+) -> Output:
     """Call one of two functions, according to a condition, and return its result.
 
     Args:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from ndgrad.core import tape
@@ -56,10 +54,10 @@ def Dropout(
     return _dropout(data, params=(p, mode, axes, tape.mode.training), out=out)
 
 
-def as_probability(p: float) -> float:
-    if as_float(p, "p", least=0) > 1:
-        raise ValueError(f"p must be at most 1, not {p}")
-    return float(p)
+def as_fraction(value: float, what: str) -> float:
+    if as_float(value, what, least=0) > 1:
+        raise ValueError(f"{what} must be at most 1, not {value}")
+    return float(value)
 
 
 def boost(p: float) -> float:
@@ -87,10 +85,12 @@ def _dropout(xp: Xp, x: Buffer, p: float, draws: Shape) -> Buffer | Kept:
 @_dropout.check
 def _check(x: Shaped, p: float, mode: str, axes: Axis, training: bool) -> tuple[float, Shape]:
     one_of(mode, ("training", "always"), "mode")
-    p, shared = as_probability(p), () if axes in (None, (), []) else as_axes(axes, x.ndim)
+    p, shared = as_fraction(p, "p"), () if axes in (None, (), []) else as_axes(axes, x.ndim)
     return p if training or mode == "always" else 0.0, reduced_shape(x.shape, shared)
 
 
 @_dropout.backward(saves=(CHOICE,))
-def _backward_dropout(xp: Xp, wrt: Wanted, dy: Buffer, kept: Any, p: float, draws: Shape) -> Buffer:
+def _backward_dropout(
+    xp: Xp, wrt: Wanted, dy: Buffer, kept: Buffer, p: float, draws: Shape
+) -> Buffer:
     return keep(xp, dy, kept, p, wrt[0].out) if p else dy

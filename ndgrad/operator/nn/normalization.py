@@ -20,6 +20,7 @@ from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import Builtin, builtin, composite, like_input
 from ndgrad.operator.dispatch import ForwardCall, Out, Results
 from ndgrad.operator.kernels.formula import Formula
+from ndgrad.operator.nn.dropout import as_fraction
 from ndgrad.operator.nn.standardization import (
     per_channel,
     rescale,
@@ -249,7 +250,7 @@ def _gradients(
     axes: Axes,
     eps: float,
     power: int,
-) -> tuple[Any, Any, Any]:
+) -> tuple[Buffer | None, Buffer | None, Buffer | None]:
     """`dy` is a list if the mean and `(var + eps) ** (power / 2)` were results too."""
     head, *others = dy if type(dy) is list else (dy,)
     wanted = wrt[0] is not None, wrt[1] is not None or wrt[2] is not None
@@ -368,8 +369,7 @@ def _check_batch(
 ) -> tuple[Shape, float, float, bool, bool]:
     shape = _layer_layout(x.shape, axis)[0]
     _check_inputs(x, (gamma, beta, mean, var), shape[1])
-    if as_float(momentum, "momentum", least=0) > 1:
-        raise ValueError(f"momentum must be at most 1, not {momentum}")
+    momentum = as_fraction(momentum, "momentum")
     eps = as_float(eps, "eps", least=0)
     momentum = float(np.float32(momentum))  # as MXNet holds it, so that float64 statistics agree
     return shape, eps, momentum, bool(fix_gamma), bool(output_mean_var)
@@ -458,8 +458,14 @@ def _batch_training(
 
 @_batch_training.backward(saves=(0, 1))
 def _backward_batch_training(
-    xp: Xp, wrt: Wrt, dy: Any, x: Buffer, gamma: Buffer, shape: Shape, *params: Any
-) -> Any:
+    xp: Xp,
+    wrt: Wrt,
+    dy: Buffer | Sequence[Buffer],
+    x: Buffer,
+    gamma: Buffer,
+    shape: Shape,
+    *params: float,
+) -> Gradients:
     eps, _, fix_gamma, _ = params
     gamma = xp.ones_like(gamma) if fix_gamma else gamma
     dx, dgamma, dbeta = _gradients(xp, wrt, dy, x, gamma, shape, (0, 2), eps, -1)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ndgrad.operator.backward import OUTPUT, Gradients
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.nn.cross_entropy import refuse_unknown_classes
+from ndgrad.operator.nn.dropout import as_fraction
 from ndgrad.operator.nn.probabilities import along, normalized_exp
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
@@ -251,12 +252,15 @@ def _label_shape(
 
 @_softmax_output.check
 def _check_softmax_output(
-    x: Shaped, label: Shaped | None, multi_output: bool, preserve_shape: bool, given: Any
+    x: Shaped,
+    label: Shaped | None,
+    multi_output: bool,
+    preserve_shape: bool,
+    given: Sequence[object],
 ) -> tuple[Shape, _Loss]:
-    loss = _Loss(*given)
+    loss = _Loss._make(given)
     one_of(loss.normalization, _NORMALIZATIONS, "normalization")
-    if as_float(loss.smooth_alpha, "smooth_alpha", least=0) > 1:
-        raise ValueError(f"smooth_alpha must be at most 1, not {loss.smooth_alpha}")
+    as_fraction(loss.smooth_alpha, "smooth_alpha")
     last = x.ndim - 1
     first = last if preserve_shape and not multi_output else 1
     shape = around(x.shape, first, 1 if multi_output else last)
@@ -271,7 +275,7 @@ def _check_softmax_output(
 @_softmax_output.backward(saves=(OUTPUT, 1), once=True)
 @widened
 def _backward_softmax_output(
-    xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer, label: Any, shape: Shape, loss: _Loss
+    xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer, label: Buffer, shape: Shape, loss: _Loss
 ) -> Gradients:
     _require(label)
     examples, classes, positions = shape
@@ -309,7 +313,7 @@ def _regression(
 
     @operator.backward(saves=(OUTPUT, 1), once=True)
     @widened
-    def gradient(xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer, label: Any, scale: float) -> Gradients:
+    def gradient(xp: Xp, wrt: Wrt, dy: Buffer, y: Buffer, label: Buffer, scale: float) -> Gradients:
         _require(label)
         return slope(xp, y - label.reshape(y.shape)) * scale, wrt[1] and xp.zeros_like(label)
 

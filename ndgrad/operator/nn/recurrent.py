@@ -20,7 +20,7 @@ from ndgrad.operator.dispatch import Out, Results
 from ndgrad.operator.kernels.matmul import multiply
 from ndgrad.operator.nn.cells import CELLS, Clip
 from ndgrad.operator.nn.ctc import as_lengths, check_lengths
-from ndgrad.operator.nn.dropout import as_probability, drop, keep
+from ndgrad.operator.nn.dropout import as_fraction, drop, keep
 from ndgrad.operator.nn.unrolling import Weights, rows, unroll, unroll_gradient
 from ndgrad.operator.plan import Effect, Fusion, Inferred
 from ndgrad.operator.registry import public
@@ -290,7 +290,7 @@ def _check(
     use_sequence_length: bool,
     training: bool,
 ) -> tuple[_Network, Clip | None, float, bool]:
-    net, p = _network(x.shape, design), as_probability(p)
+    net, p = _network(x.shape, design), as_fraction(p, "p")
     if (c0 is not None) != (net.mode == "lstm"):
         raise ValueError("mode 'lstm' needs state_cell, and the other modes take none")
     given = zip(("parameters", "state", "state_cell"), (flat, h0, c0), strict=True)

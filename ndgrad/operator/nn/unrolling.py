@@ -103,7 +103,14 @@ def _recur_gradient(
 
 
 def unroll(
-    xp: Xp, x: Buffer, h0: Buffer, c0: Any, w: Weights, live: Any, mode: str, clip: Clip | None
+    xp: Xp,
+    x: Buffer,
+    h0: Buffer,
+    c0: Buffer | None,
+    w: Weights,
+    live: Buffer | None,
+    mode: str,
+    clip: Clip | None,
 ) -> History:
     count, width, (times, batch, _) = CELLS[mode].gates, len(w.state), x.shape
     x = xp.ascontiguousarray(x) if live is None else xp.where(live, x, 0)

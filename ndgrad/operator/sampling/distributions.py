@@ -101,7 +101,7 @@ class Distribution:
         return self._random(xp, leading + shape, dtype, *parameters)
 
     def _check_sample(
-        self, arrays: list[Shaped], shape: Any, dtype: DTypeLike | None
+        self, arrays: list[Shaped], shape: ShapeLike | None, dtype: DTypeLike | None
     ) -> tuple[Shape, DType]:
         if any(x.shape != arrays[0].shape for x in arrays):
             raise ValueError("the parameters must have one shape")

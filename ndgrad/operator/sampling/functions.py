@@ -5,7 +5,7 @@ The `sample_*` forms take arrays of parameters, and add the axes `shape` to thei
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from numpy.typing import DTypeLike
 
@@ -38,7 +38,9 @@ __all__ = [
 ]  # fmt: skip
 
 
-def layout(shape: ShapeLike | None, dtype: DTypeLike | None, out: Any) -> tuple[Any, Any]:
+def layout(
+    shape: ShapeLike | None, dtype: DTypeLike | None, out: NDArray | None
+) -> tuple[ShapeLike | None, DTypeLike | None]:
     """The shape and dtype to draw: those of `out`, where they are not given."""
     if not isinstance(out, Array):
         return shape, dtype

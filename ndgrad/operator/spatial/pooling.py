@@ -167,7 +167,7 @@ def _volumes(x: Buffer, channels_last: bool) -> Buffer:
 
 
 @functools.lru_cache(maxsize=32)
-def _divisors(windows: Windows, margins: tuple[Shape, Shape] | None) -> Any:
+def _divisors(windows: Windows, margins: tuple[Shape, Shape] | None) -> Buffer:
     """How many taps of each window lie within these margins of the data; ones without margins."""
     if margins is None:
         return np.ones(windows.in_3d().count)
@@ -257,12 +257,12 @@ def _same_padding(extent: Shape, size: Shape, stride: Shape) -> Shape:
 @_pooling.check
 def _check(
     x: Shaped,
-    kernel: object,
+    kernel: Sizes,
     pool_type: str,
     global_pool: bool,
-    convention: float | str,
-    stride: object,
-    pad: object,
+    convention: str,
+    stride: Sizes,
+    pad: Sizes,
     p_value: Any,
     count_include_pad: bool | None,
     layout: str | None,
@@ -309,11 +309,11 @@ def _check_3d(
     x: Shaped,
     pool_type: str,
     size: int | Shape,
-    stride: Any,
+    stride: int | Shape,
     padding: object,
     layout: str,
     ceil_mode: bool,
-    count_include_pad: object,
+    count_include_pad: bool,
 ) -> tuple[object, ...]:
     if x.ndim != 5:
         raise ValueError("data needs a batch axis, a channel axis and 3 spatial axes")
