@@ -1,4 +1,4 @@
-"""Seeding and sampling."""
+"""`mx.random`: seeds, the state of the generators, and the samplers of `nd.random`."""
 
 from __future__ import annotations
 
@@ -39,13 +39,23 @@ __all__ = [
 
 @replayed
 def seed(seed_state: int, ctx: Context | Literal["all"] = "all") -> None:
-    """Restart the random numbers of one device, or of all, each with a stream of its own.
+    """Seed ndgrad's random generators, so that the numbers that follow are repeatable.
 
-    All CPU contexts share one stream. NumPy's global generator is left alone.
+    Each GPU has a generator of its own, and all CPU contexts share one. The global generators of
+    NumPy and of Python's `random` are not seeded. Data samplers and transforms draw from those, so
+    seed them too for a repeatable training run.
 
-    >>> mx.random.seed(7); first = mx.random.uniform().asscalar()
-    >>> mx.random.seed(7); bool(mx.random.uniform().asscalar() == first)
-    True
+    Args:
+        seed_state: Any integer.
+        ctx: The device to seed. With `"all"`, every device is seeded, and each gives different
+            numbers.
+
+    Examples:
+        >>> mx.random.seed(7)
+        >>> first = mx.random.uniform()
+        >>> mx.random.seed(7)
+        >>> bool(mx.random.uniform() == first)
+        True
     """
     with naming("seed"):
         state = as_int(seed_state, "seed_state") % 2**64
@@ -72,17 +82,22 @@ _BIT_GENERATORS = "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"
 
 
 def get_state() -> dict[str, object]:
-    """All that decides the coming random numbers, for `set_state`. It can be pickled.
+    """A snapshot of everything that decides the coming random numbers, for `set_state`.
 
-    That is each device's stream, NumPy's and Python's global generators, from which samplers and
-    transforms draw, and what data iterators carry from one pass to the next. CuPy does not give out
-    a card's state, so a card starts a new stream here, from a seed that it draws.
+    It covers each device's generator; the global generators of NumPy and Python, from which
+    samplers and transforms draw; and what data iterators carry from one epoch to the next. CuPy
+    does not give out a GPU's state, so this call reseeds each GPU in use, with a seed that it
+    draws.
 
-    >>> state = mx.random.get_state()
-    >>> first = mx.random.uniform().asscalar()
-    >>> mx.random.set_state(state)
-    >>> bool(mx.random.uniform().asscalar() == first)
-    True
+    Returns:
+        A dict that can be pickled. Its contents are internal.
+
+    Examples:
+        >>> state = mx.random.get_state()
+        >>> first = mx.random.uniform().asscalar()
+        >>> mx.random.set_state(state)
+        >>> bool(mx.random.uniform().asscalar() == first)
+        True
     """
     cards = {number: backend.draw_seed() for number, backend in list(CARDS.items())}
     for number, drawn in cards.items():
@@ -99,10 +114,14 @@ def get_state() -> dict[str, object]:
 
 @replayed
 def set_state(state: Mapping[str, object]) -> None:
-    """Go back to a state from `get_state`. One that is refused changes nothing.
+    """Restore the random generators and data iterators from a snapshot.
 
-    A data iterator's state goes to the newest one of its kind and size. A pass that is under way
-    goes on to its end.
+    An iterator's state goes to the newest existing iterator of its kind and size, so create the
+    iterators first. An epoch that is under way goes on to its end. A damaged snapshot is refused,
+    and changes nothing.
+
+    Args:
+        state: What `get_state` returned, in this process or in another.
     """
     with naming("set_state"):
         _prepared(state)()

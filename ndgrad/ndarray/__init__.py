@@ -1,4 +1,12 @@
-"""Arrays and the operators on them; also `ndgrad.nd`."""
+"""Arrays and the operators on them: `mx.ndarray`, or `mx.nd` for short.
+
+An array has at least one axis, so a single number has the shape `(1,)`. The default dtype is
+float32. A negative `axis` counts from the last axis.
+
+Most operators take `out`, an array of the result's shape, dtype and device to write the result
+into. They also take `name`, which has an effect only on symbols. An operator that is given a
+storage type that it does not list makes the input dense, with a `StorageFallbackWarning`.
+"""
 
 from types import ModuleType as _Module
 

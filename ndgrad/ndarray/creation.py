@@ -46,12 +46,25 @@ def host_values(source: Any, dtype: DType, least_rank: int = 1) -> Buffer:
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
-    """A copy of nested lists, a NumPy array, a SciPy sparse matrix or another NDArray.
+    """A new array that holds a copy of the given values.
 
-    The dtype is float32 unless it is given, or the source is an NDArray or a SciPy matrix.
+    Storage types: a sparse NDArray keeps its type, a SciPy sparse matrix gives CSR, and anything
+    else is dense.
 
-    >>> mx.nd.array([[1, 2]]).dtype
-    <class 'numpy.float32'>
+    Args:
+        source_array: Nested lists, a NumPy array, an NDArray or a SciPy sparse matrix. A single
+            number gives the shape `(1,)`.
+        ctx: The device. By default it is the current context.
+        dtype: One of float16, float32, float64, int8, uint8, int32, int64 and bool. By default an
+            NDArray or a SciPy matrix keeps its dtype, and all else becomes float32, NumPy arrays
+            included. There is a warning if that changes an integer, as it can above `2**24`.
+
+    Examples:
+        >>> mx.nd.array([[1, 2], [3, 4]]).asnumpy()
+        array([[1., 2.],
+               [3., 4.]], dtype=float32)
+        >>> mx.nd.array([1, 2], dtype="int32").asnumpy()
+        array([1, 2], dtype=int32)
     """
     with naming("array"):
         ctx = as_context(ctx)
@@ -102,7 +115,20 @@ def zeros(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """An array of zeros, of any storage type."""
+    """An array of zeros.
+
+    Storage types: the result is dense, CSR or row-sparse, as `stype` says.
+
+    Args:
+        shape: The size of each axis, or one size for a vector.
+        ctx: The device. By default it is that of `out`, or the current context.
+        dtype: The dtype, by default float32.
+        stype: `"default"` or None for dense; or `"csr"` or `"row_sparse"`, which store no entries.
+
+    Examples:
+        >>> mx.nd.zeros((1, 3)).asnumpy()
+        array([[0., 0., 0.]], dtype=float32)
+    """
     return _full.create(ctx, (shape, 0, dtype, stype or "default"), out)
 
 
@@ -115,7 +141,19 @@ def ones(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """An array of ones."""
+    """An array of ones.
+
+    Storage types: the result is dense.
+
+    Args:
+        shape: The size of each axis, or one size for a vector.
+        ctx: The device. By default it is that of `out`, or the current context.
+        dtype: The dtype, by default float32.
+
+    Examples:
+        >>> mx.nd.ones(3, dtype="int32").asnumpy()
+        array([1, 1, 1], dtype=int32)
+    """
     return _full.create(ctx, (shape, 1, dtype, "default"), out)
 
 
@@ -127,7 +165,20 @@ def full(
     dtype: DTypeLike | None = None,
     out: NDArray | None = None,
 ) -> NDArray:
-    """An array in which every entry is `val`."""
+    """An array in which every entry has the same value.
+
+    Storage types: the result is dense.
+
+    Args:
+        shape: The size of each axis, or one size for a vector.
+        val: The value. An integer dtype drops its fraction.
+        ctx: The device. By default it is that of `out`, or the current context.
+        dtype: The dtype. By default it is that of `out`, or float32.
+
+    Examples:
+        >>> mx.nd.full(2, 7).asnumpy()
+        array([7., 7.], dtype=float32)
+    """
     val = val.asscalar() if isinstance(val, NDArray) else val
     return _full.create(
         ctx, (shape, val, getattr(out, "dtype", None) if dtype is None else dtype, "default"), out
@@ -140,7 +191,14 @@ def empty(
     dtype: DTypeLike | None = None,
     stype: str | None = None,
 ) -> NDArray:
-    """An array to be filled. It holds zeros, which cost nothing until they are touched."""
+    """An array to be filled later. It is the same as `zeros`.
+
+    Args:
+        shape: The size of each axis, or one size for a vector.
+        ctx: The device. By default it is the current context.
+        dtype: The dtype, by default float32.
+        stype: `"default"` or None for dense, `"csr"` or `"row_sparse"`.
+    """
     return zeros(shape, ctx, dtype, stype)
 
 
@@ -178,10 +236,25 @@ def arange(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """The values from `start` up to `stop`, or from 0 up to `start`, each `repeat` times.
+    """A vector of the values `start, start + step, ...`, up to but excluding `stop`.
 
-    >>> mx.nd.arange(1, 3, repeat=2).asnumpy()
-    array([1., 1., 2., 2.], dtype=float32)
+    Storage types: the result is dense.
+
+    Args:
+        start: The first value. If `stop` is not given, this is the end, and the values start at 0.
+        stop: The end of the range, which is left out.
+        step: The distance between values. It may be negative, but not 0.
+        repeat: How many times each value appears in a row.
+        infer_range: Must be false or None: an array has no graph from which to infer its length.
+        ctx: The device. By default it is that of `out`, or the current context.
+        dtype: The dtype, by default float32. An integer dtype drops the fractions of `start` and
+            `step`.
+
+    Examples:
+        >>> mx.nd.arange(3).asnumpy()
+        array([0., 1., 2.], dtype=float32)
+        >>> mx.nd.arange(1, 3, repeat=2).asnumpy()
+        array([1., 1., 2., 2.], dtype=float32)
     """
     return _arange.create(ctx, (start, stop, step, repeat, infer_range, dtype), out)
 
@@ -233,7 +306,22 @@ def linspace(
     ctx: Context | None = None,
     dtype: DTypeLike | None = None,
 ) -> NDArray:
-    """`num` evenly spaced values from `start` to `stop`, the last if `endpoint` is true."""
+    """A vector of `num` evenly spaced values from `start` to `stop`.
+
+    Storage types: the result is dense.
+
+    Args:
+        start: The first value.
+        stop: The end of the range.
+        num: The number of values.
+        endpoint: Whether `stop` is the last value. Otherwise the values end one step before it.
+        ctx: The device. By default it is the current context.
+        dtype: The dtype, by default float32.
+
+    Examples:
+        >>> mx.nd.linspace(0, 1, 3).asnumpy()
+        array([0. , 0.5, 1. ], dtype=float32)
+    """
     return _linspace.create(ctx, (start, stop, num, endpoint, dtype))
 
 
@@ -265,7 +353,22 @@ def eye(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """A matrix of `N` rows and `M` columns (if 0, `N`), with ones `k` places above the diagonal."""
+    """A matrix with ones on a diagonal, and zeros elsewhere.
+
+    Storage types: the result is dense.
+
+    Args:
+        N: The number of rows.
+        M: The number of columns. 0 means as many as there are rows.
+        k: The diagonal: 0 is the main one, positive ones lie above it and negative ones below.
+        ctx: The device. By default it is that of `out`, or the current context.
+        dtype: The dtype, by default float32.
+
+    Examples:
+        >>> mx.nd.eye(2, 3, k=1).asnumpy()
+        array([[0., 1., 0.],
+               [0., 0., 1.]], dtype=float32)
+    """
     return _eye.create(ctx, (N, M, k, dtype), out)
 
 

@@ -27,10 +27,22 @@ _LIST_MARK = {"ndgrad": "list"}  # the metadata of a safetensors file that was s
 
 
 def save(fname: Path, data: Saveable) -> None:
-    """Save an array, a list of arrays or a dict of them, in a file that MXNet can load.
+    """Save arrays to a file, in a format that MXNet can load too.
 
-    The old file stays whole unless the new one is. A name that ends in `.safetensors` gives that
-    format, for dense arrays.
+    Shapes, dtypes and storage types are kept, but devices and gradients are not. The save is
+    atomic: an existing file is replaced only once the new one is complete.
+
+    Args:
+        fname: The file's path. If it ends in `.safetensors`, that format is written instead. It
+            holds only dense arrays, and needs the extra `ndgrad[safetensors]`.
+        data: One array, a list of arrays, or a dict from names to arrays.
+
+    Examples:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     mx.nd.save(f"{folder}/model.params", {"weight": mx.nd.ones(2)})
+        ...     mx.nd.load(f"{folder}/model.params")["weight"].asnumpy()
+        array([1., 1.], dtype=float32)
     """
     path = as_path("save", fname)
     with naming(f"save: {path}"):
@@ -51,7 +63,18 @@ def write(stream: BinaryIO, data: Saveable) -> None:
 
 
 def load(fname: Path, ctx: Context | None = None) -> Any:
-    """The list or dict of arrays in a file from `save` or from any MXNet, on `ctx` or the host."""
+    """Load the arrays in a file that `save`, or any version of MXNet, wrote.
+
+    Loading never runs code. A file that is truncated, malformed or of another kind raises an
+    `MXNetError` that gives the cause.
+
+    Args:
+        fname: The file's path. If it ends in `.safetensors`, it is read in that format.
+        ctx: The device for the arrays. By default it is the CPU, wherever they were when saved.
+
+    Returns:
+        A dict from names to arrays if the file has names, and otherwise a list, even of one array.
+    """
     return load_as(NDArray, fname, ctx)
 
 
@@ -64,7 +87,15 @@ def load_as(kind: type[NDArray], fname: Path, ctx: Context | None) -> Any:
 
 
 def load_frombuffer(buf: bytes | bytearray | memoryview, ctx: Context | None = None) -> Any:
-    """`load`, from the bytes of a file."""
+    """Load arrays from the bytes of a file that `save`, or any version of MXNet, wrote.
+
+    Args:
+        buf: The whole contents of the file, which cannot be in the safetensors format.
+        ctx: The device for the arrays, by default the CPU.
+
+    Returns:
+        A dict from names to arrays if the file has names, and otherwise a list.
+    """
     with naming("load_frombuffer"):
         return read(io.BytesIO(buf), ctx)
 

@@ -36,9 +36,21 @@ def _adopted(buffer: Buffer, ctx: Context, is_shared: bool = True) -> NDArray:
 
 
 def from_numpy(ndarray: HostArray[Any], zero_copy: bool = True) -> NDArray:
-    """An array with the dtype of a NumPy array, and with its memory if `zero_copy`.
+    """A CPU array that shares the memory of a NumPy array, and has its dtype.
 
-    Autograd cannot see writes that are made through the NumPy array.
+    A write to either one shows in the other. Autograd cannot see the writes that are made through
+    NumPy, so make none between a forward pass and its backward pass.
+
+    Args:
+        ndarray: The NumPy array. To be shared, it must be C-contiguous.
+        zero_copy: If false, the values are copied, and may have any layout.
+
+    Examples:
+        >>> import numpy
+        >>> values = numpy.zeros(2)
+        >>> mx.nd.from_numpy(values)[0] = 5
+        >>> values
+        array([5., 0.])
     """
     with naming("from_numpy"):
         if not isinstance(ndarray, np.ndarray):
@@ -76,10 +88,15 @@ class _Capsule:
 
 
 def from_dlpack(dlpack: Any) -> NDArray:
-    """An array on the memory of a DLPack capsule, or of any object with `__dlpack__`.
+    """An array that shares the memory of another library's array, such as a PyTorch tensor.
 
-    An object on a card is told our stream, so that its queued work comes first. A capsule cannot
-    be, and is taken to be ready. On NumPy 2.0 a host array that is made so is read-only.
+    The memory must be C-contiguous, and on the CPU or a CUDA GPU. Under NumPy 2.0, CPU memory may
+    come out read-only.
+
+    Args:
+        dlpack: An object with a `__dlpack__` method, or an unused DLPack capsule. On a GPU, prefer
+            the object: its queued work is then ordered before ndgrad's, whereas a capsule's values
+            must be ready already.
     """
     with naming("from_dlpack"):
         if isinstance(dlpack, NDArray):
@@ -102,12 +119,22 @@ def from_dlpack(dlpack: Any) -> NDArray:
 
 
 def to_dlpack_for_read(data: NDArray) -> Any:
-    """A DLPack capsule on the array's own memory."""
+    """A DLPack capsule through which another library can read an array's memory.
+
+    Args:
+        data: A dense array.
+    """
     return data.to_dlpack_for_read()
 
 
 def to_dlpack_for_write(data: NDArray) -> Any:
-    """A DLPack capsule on the array's own memory. This counts as a write."""
+    """A DLPack capsule through which another library can write an array's memory.
+
+    Autograd counts the call as a write, and refuses a backward pass that needs the old values.
+
+    Args:
+        data: A dense array.
+    """
     return data.to_dlpack_for_write()
 
 

@@ -33,13 +33,38 @@ if TYPE_CHECKING:
 
 
 class NDArray(MathMethods, ShapeMethods, stype="default"):
-    """An n-dimensional array on a device. Make one with `nd.array`, `nd.zeros` and the like.
+    """An n-dimensional array on a device, whose computations autograd can record.
 
-    >>> mx.nd.array([[1, 2], [3, 4]]) * 2
-    <BLANKLINE>
-    [[2. 4.]
-     [6. 8.]]
-    <NDArray 2x2 @cpu(0)>
+    Make one with `nd.array`, `nd.zeros` and the like, not by calling the class. It has at least one
+    axis, so a single number has the shape `(1,)`. Its `stype` is `"default"`, which means dense;
+    the subclasses `CSRNDArray` and `RowSparseNDArray` are sparse. Many operators are also methods:
+    `x.sum(axis=1)` is `nd.sum(x, axis=1)`.
+
+    **Arithmetic.** `+ - * / % ** << >>` and the comparisons work entry by entry, and broadcast as
+    in NumPy. `@` is the matrix product. Two arrays must have the same dtype and device, and a
+    Python number takes the array's dtype. A comparison gives 0 or 1 in that dtype. `+=` and the
+    like write in place, except for `**=` and `@=`.
+
+    **Indexing.** `x[key]` takes integers, slices, `None`, `...`, bool masks, and lists or arrays of
+    indices, which may be floats. The result is a view if `x` is dense, the key holds no list or
+    array, and the selected entries are contiguous. Otherwise it is a copy, so write `x[:, 0] = 1`
+    rather than `x[:, 0][:] = 1`. `x[key] = value` broadcasts the value and converts it to the dtype
+    of `x`.
+
+    **Gradients.** Call `attach_grad`, compute inside `autograd.record()`, call `backward` on the
+    result, and read `grad`. While recording, a write in place that involves a recorded array is
+    refused.
+
+    Examples:
+        >>> x = mx.nd.array([[1, 2], [3, 4]])
+        >>> x * 2
+        <BLANKLINE>
+        [[2. 4.]
+         [6. 8.]]
+        <NDArray 2x2 @cpu(0)>
+        >>> x[0] = 0
+        >>> (x > 0).sum(axis=1).asnumpy()
+        array([0., 2.], dtype=float32)
     """
 
     __slots__ = ()
@@ -51,7 +76,7 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
 
     @property
     def writable(self) -> bool:
-        """False only for an array on read-only memory that it shares with another library."""
+        """Whether the array can be written. Only one that shares read-only memory cannot."""
         return getattr(getattr(self._data, "flags", None), "writeable", True)
 
     def __len__(self) -> int:
@@ -64,19 +89,34 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
     # Reading values
 
     def asnumpy(self) -> Buffer:
-        """A dense NumPy copy."""
+        """A copy of the values as a NumPy array of the same shape and dtype.
+
+        A sparse array is made dense, without a warning or a limit on its size. For an array on a
+        GPU, this waits for the values.
+
+        Examples:
+            >>> mx.nd.ones(2).asnumpy()
+            array([1., 1.], dtype=float32)
+        """
         backend = self._ctx._backend
         values = backend.download(backend.run(storage.to_dense, self._data))
         return values.copy() if values is self._data else values
 
     def asscalar(self) -> Any:
-        """The only entry, as a NumPy scalar."""
+        """The value of an array that has exactly one entry, as a NumPy scalar.
+
+        `float(x)` and `int(x)` give it as a Python number.
+
+        Examples:
+            >>> print(mx.nd.array([1, 2]).sum().asscalar())
+            3.0
+        """
         if self.size != 1:
             raise InvalidValueError(f"an array of shape {self.shape} is not a single number")
         return self.asnumpy().flat[0]
 
     def wait_to_read(self) -> None:
-        """Wait until the values have been computed."""
+        """Wait until the array's GPU has done its queued work. The CPU queues none."""
         self._ctx._backend.synchronize()
 
     def __bool__(self) -> bool:
@@ -109,11 +149,14 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
         return self._dense("DLPack").__dlpack_device__()
 
     def to_dlpack_for_read(self) -> Any:
-        """A DLPack capsule on the array's own memory."""
+        """A DLPack capsule through which another library can read this dense array's memory."""
         return self.__dlpack__()
 
     def to_dlpack_for_write(self) -> Any:
-        """A DLPack capsule on the array's own memory. This counts as a write."""
+        """A DLPack capsule through which another library can write this dense array's memory.
+
+        Autograd counts the call as a write, and refuses a backward pass that needs the old values.
+        """
         begin_write("to_dlpack_for_write", self)
         return self.__dlpack__()
 
@@ -142,21 +185,53 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
     # Copies
 
     def copy(self) -> NDArray:
-        """A copy on the same device."""
+        """A copy with the same dtype, storage type and device. Gradients flow back through it."""
         return conversion.identity(self)
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
-        """The array with a dtype, or another array's; itself if it has that and `copy` is false."""
+        """The array converted to another dtype. Floats become integers by dropping the fraction.
+
+        The storage type is kept, and gradients flow back through the conversion.
+
+        Args:
+            dtype: The new dtype, or an array that has it.
+            copy: If false, an array that already has that dtype is returned itself.
+
+        Examples:
+            >>> mx.nd.array([1.7, -1.7]).astype("int32").asnumpy()
+            array([ 1, -1], dtype=int32)
+        """
         if not copy and as_dtype(dtype) == self._spec.dtype:
             return self
         return conversion.cast(self, dtype)
 
     def tostype(self, stype: str) -> NDArray:
-        """A copy with the storage type "default", "csr" or "row_sparse"."""
+        """A copy with another storage type. A dense array's zeros, or rows of zeros, are dropped.
+
+        Args:
+            stype: `"default"` for dense, `"csr"` for a matrix, or `"row_sparse"`.
+
+        Examples:
+            >>> mx.nd.eye(3).tostype("csr").nnz
+            3
+        """
         return conversion.cast_storage(self, stype)
 
     def copyto(self, other: NDArray | Context) -> NDArray:
-        """Copy to a device, or into an array, which keeps its dtype and storage type."""
+        """Copy the values to a device, or into another array.
+
+        Args:
+            other: A device, on which a new array is made; or an array of the same shape, which
+                keeps its own dtype, storage type and device.
+
+        Returns:
+            The new array, or `other`.
+
+        Examples:
+            >>> target = mx.nd.zeros(2, dtype="int32")
+            >>> mx.nd.ones(2).copyto(target) is target
+            True
+        """
         if isinstance(other, Context):
             return conversion.transfer(self, other)
         if not isinstance(other, NDArray):
@@ -167,20 +242,30 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
         return conversion.identity(source, out=other)
 
     def as_in_context(self, context: Context) -> NDArray:
-        """The array itself if it is on that device, or else a copy there."""
+        """The array itself if it is on a device already, or else a copy on that device.
+
+        Gradients flow back through the copy.
+
+        Args:
+            context: The device, such as `mx.gpu(0)`.
+
+        Examples:
+            >>> mx.nd.ones(2).as_in_context(mx.cpu(1)).context
+            cpu(1)
+        """
         return self if as_context(context) is self._ctx else self.copyto(as_context(context))
 
     as_in_ctx = as_in_context
 
     def as_nd_ndarray(self) -> NDArray:
-        """The array itself; or of an `mx.np` array, a view that keeps its gradient.
+        """The array as an `NDArray`: itself, or a view of an `mx.np` array that keeps its gradient.
 
-        A view of an array with no axes has the shape `(1,)`, and no `.grad` of its own.
+        A view of an array with no axes has the shape `(1,)`, and no `grad` of its own.
         """
         return self if self._scalar_shape else view_as(self, "default")
 
     def as_np_ndarray(self) -> ndarray:
-        """The array as one of `mx.np`: a view that keeps its gradient."""
+        """The array as an `mx.np.ndarray`: a view that shares its memory and its gradient."""
         if "numpy" not in CLASSES:
             import_late("ndgrad.numpy")
         return view_as(self, "numpy") if self._scalar_shape else self  # type: ignore[return-value]
@@ -188,9 +273,25 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
     # Gradients
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
-        """Give the array a gradient buffer, `.grad`, and forget how the array was computed.
+        """Give the array a gradient buffer, `grad`, which starts as zeros.
 
-        `grad_req` is "write", "add" or "null". The buffer has the array's storage type by default.
+        The array becomes a leaf of the graph: gradients no longer flow to what it was computed
+        from.
+
+        Args:
+            grad_req: What each backward pass does with the buffer: `"write"` overwrites it, `"add"`
+                adds to it, and `"null"` leaves it alone.
+            stype: The buffer's storage type, by default the array's own. Use `"row_sparse"` for an
+                embedding table, so that only the rows in use are stored.
+
+        Examples:
+            >>> x = mx.nd.array([1, 2])
+            >>> x.attach_grad()
+            >>> with mx.autograd.record():
+            ...     y = x * x
+            >>> y.backward()
+            >>> x.grad.asnumpy()
+            array([2., 4.], dtype=float32)
         """
         with naming("attach_grad"):
             check_stype(stype or self.stype, self.shape)
@@ -199,7 +300,11 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
 
     @property
     def grad(self) -> NDArray | None:
-        """The lasting array that `backward` writes into; None before `attach_grad`."""
+        """The gradient buffer that `backward` writes into, or None before `attach_grad`.
+
+        Every backward pass uses the same buffer, so copy it to keep its values. To clear it, write
+        `x.grad[:] = 0`.
+        """
         if type(self._source) is not Variable:
             return None
         grad: Any = self._source.grad
@@ -216,11 +321,21 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
     def backward(
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
     ) -> None:
-        """`autograd.backward` from this array."""
+        """Compute the gradient of this array, into the `grad` of each array that it depends on.
+
+        The array must have been computed inside `autograd.record()`. It need not be a single
+        number: by default, the gradient is that of the sum of its entries.
+
+        Args:
+            out_grad: The gradient with respect to this array, of the same shape. By default it is
+                all ones.
+            retain_graph: Keep the recorded graph, so that it can be differentiated again.
+            train_mode: Whether `autograd.is_training()` is true during the backward pass.
+        """
         gradients.backward([self], [out_grad], retain_graph, train_mode)
 
     def detach(self) -> NDArray:
-        """A view of the same values through which no gradient flows."""
+        """A view of the same memory through which no gradient flows."""
         return conversion.detach(self)
 
     norm = norm

@@ -1,6 +1,7 @@
-"""`nd.random`: random arrays.
+"""`nd.random`: arrays of random numbers. `mx.random.seed` makes them repeatable.
 
-Parameters are numbers, or arrays of one shape, to which the axes `shape` are then added.
+A distribution's parameters may be numbers, or arrays of one shape. With arrays, each entry
+describes a distribution of its own, and the axes `shape` are appended to theirs.
 """
 
 from __future__ import annotations
@@ -68,10 +69,21 @@ def uniform(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Uniform draws from `low` up to but excluding `high`.
+    """Random numbers spread evenly from `low` up to but excluding `high`.
 
-    >>> mx.nd.random.uniform(mx.nd.array([0, 10]), mx.nd.array([1, 20]), shape=3).shape
-    (2, 3)
+    Args:
+        low: The lower bound, as a number or an array of them.
+        high: The upper bound, which is at least `low`, as a number or an array of them.
+        shape: The result's shape, by default that of `out`, or `(1,)`. If a parameter is an array,
+            these axes are appended to its shape.
+        dtype: A float dtype. By default it is that of `out`, or float32.
+        ctx: The device. By default it is that of the parameters or `out`, or the current context.
+
+    Examples:
+        >>> mx.nd.random.uniform(-1, 1, shape=(2, 3)).shape
+        (2, 3)
+        >>> mx.nd.random.uniform(mx.nd.array([0, 10]), mx.nd.array([1, 20]), shape=4).shape
+        (2, 4)
     """
     return _draw(distributions.uniform, (low, high), shape, dtype, ctx, out)
 
@@ -85,7 +97,20 @@ def normal(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Normal draws with mean `loc` and standard deviation `scale`."""
+    """Random numbers from a normal (Gaussian) distribution.
+
+    Args:
+        loc: The mean, as a number or an array of them.
+        scale: The standard deviation, at least 0, as a number or an array of them.
+        shape: The result's shape, by default that of `out`, or `(1,)`. If a parameter is an array,
+            these axes are appended to its shape.
+        dtype: A float dtype. By default it is that of `out`, or float32.
+        ctx: The device. By default it is that of the parameters or `out`, or the current context.
+
+    Examples:
+        >>> mx.nd.random.normal(0, 0.01, shape=(2, 3)).shape
+        (2, 3)
+    """
     return _draw(distributions.normal, (loc, scale), shape, dtype, ctx, out)
 
 
@@ -97,7 +122,15 @@ def exponential(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Exponential draws with mean `scale`."""
+    """Random numbers from an exponential distribution, of density `exp(-x / scale) / scale`.
+
+    Args:
+        scale: The mean, above 0, as a number or an array of them.
+        shape: The result's shape, by default that of `out`, or `(1,)`. If a parameter is an array,
+            these axes are appended to its shape.
+        dtype: A float dtype. By default it is that of `out`, or float32.
+        ctx: The device. By default it is that of the parameters or `out`, or the current context.
+    """
     with naming("random_exponential"):
         if isinstance(scale, NDArray):
             rate: Any = 1 / scale.astype("float64")
@@ -117,7 +150,18 @@ def gamma(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Gamma draws with shape `alpha` and scale `beta`."""
+    """Random numbers from a gamma distribution, whose mean is `alpha * beta`.
+
+    The density is proportional to `x ** (alpha - 1) * exp(-x / beta)`.
+
+    Args:
+        alpha: The shape parameter, above 0, as a number or an array of them.
+        beta: The scale (not the rate), above 0, as a number or an array of them.
+        shape: The result's shape, by default that of `out`, or `(1,)`. If a parameter is an array,
+            these axes are appended to its shape.
+        dtype: A float dtype. By default it is that of `out`, or float32.
+        ctx: The device. By default it is that of the parameters or `out`, or the current context.
+    """
     return _draw(distributions.gamma, (alpha, beta), shape, dtype, ctx, out)
 
 
@@ -129,7 +173,15 @@ def poisson(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Poisson draws with mean `lam`."""
+    """Random counts from a Poisson distribution, as floats.
+
+    Args:
+        lam: The mean, at least 0, as a number or an array of them.
+        shape: The result's shape, by default that of `out`, or `(1,)`. If a parameter is an array,
+            these axes are appended to its shape.
+        dtype: A float dtype. By default it is that of `out`, or float32.
+        ctx: The device. By default it is that of the parameters or `out`, or the current context.
+    """
     return _draw(distributions.poisson, (lam,), shape, dtype, ctx, out)
 
 
@@ -142,7 +194,18 @@ def negative_binomial(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Failures before `k` successes, each of probability `p`."""
+    """Random counts of the failures before the `k`-th success, as floats.
+
+    Their mean is `k * (1 - p) / p`.
+
+    Args:
+        k: The number of successes, above 0, as a number or an array of them.
+        p: The probability of each success, above 0 and at most 1, as a number or an array of them.
+        shape: The result's shape, by default that of `out`, or `(1,)`. If a parameter is an array,
+            these axes are appended to its shape.
+        dtype: A float dtype. By default it is that of `out`, or float32.
+        ctx: The device. By default it is that of the parameters or `out`, or the current context.
+    """
     return _draw(distributions.negative_binomial, (k, p), shape, dtype, ctx, out)
 
 
@@ -155,7 +218,16 @@ def generalized_negative_binomial(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Counts with mean `mu` and variance `mu + alpha * mu**2`."""
+    """Random counts with mean `mu` and variance `mu + alpha * mu**2`, as floats.
+
+    Args:
+        mu: The mean, at least 0, as a number or an array of them.
+        alpha: The dispersion, at least 0, as a number or an array of them. 0 gives Poisson counts.
+        shape: The result's shape, by default that of `out`, or `(1,)`. If a parameter is an array,
+            these axes are appended to its shape.
+        dtype: A float dtype. By default it is that of `out`, or float32.
+        ctx: The device. By default it is that of the parameters or `out`, or the current context.
+    """
     return _draw(distributions.generalized_negative_binomial, (mu, alpha), shape, dtype, ctx, out)
 
 
@@ -168,7 +240,19 @@ def randn(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """`normal`, with the sizes as separate arguments."""
+    """Random numbers from a normal distribution, with the shape given as separate arguments.
+
+    Args:
+        *shape: The size of each axis. With none, there is one draw.
+        loc: The mean, as a number or an array of them.
+        scale: The standard deviation, at least 0, as a number or an array of them.
+        dtype: A float dtype. By default it is that of `out`, or float32.
+        ctx: The device. By default it is that of the parameters or `out`, or the current context.
+
+    Examples:
+        >>> mx.nd.random.randn(2, 3).shape
+        (2, 3)
+    """
     return normal(loc, scale, shape or None, dtype, ctx, out)
 
 
@@ -181,7 +265,19 @@ def randint(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Integers from `low` up to but excluding `high`, equally likely; int32 by default."""
+    """Random integers from `low` up to but excluding `high`, all equally likely.
+
+    Args:
+        low: The smallest possible value.
+        high: One more than the largest possible value.
+        shape: The result's shape. By default it is that of `out`, or `(1,)`.
+        dtype: An integer dtype. By default it is that of `out`, or int32.
+        ctx: The device. By default it is that of `out`, or the current context.
+
+    Examples:
+        >>> mx.nd.random.randint(5, 6, shape=2).asnumpy()
+        array([5, 5], dtype=int32)
+    """
     return random_randint(low, high, shape, ctx, dtype, out)
 
 
@@ -193,5 +289,22 @@ def multinomial(
     dtype: DTypeLike = "int32",
     name: str | None = None,
 ) -> NDArray | list[NDArray]:
-    """Indices drawn by the probabilities on the last axis of `data`. See `sample_multinomial`."""
+    """Random class indices, drawn with replacement by the given probabilities.
+
+    Args:
+        data: Probabilities of shape `(..., classes)`. Each row is a distribution of its own.
+            Without `get_prob`, any weights that are not negative will do.
+        shape: The shape of the draws from each distribution. By default there is one.
+        get_prob: Also return the logarithm of each draw's probability, which has a gradient, as
+            REINFORCE needs. Each row must then sum to 1.
+        dtype: The dtype of the indices.
+
+    Returns:
+        Indices of shape `data.shape[:-1] + shape`. With `get_prob`, a list of those and their
+        log-probabilities.
+
+    Examples:
+        >>> mx.nd.random.multinomial(mx.nd.array([[0, 1, 0], [0, 0, 1]])).asnumpy()
+        array([1, 2], dtype=int32)
+    """
     return sample_multinomial(data, shape, get_prob, dtype, out)

@@ -32,7 +32,16 @@ class ShapeMethods(Array["NDArray"]):
     def slice_assign(
         self, rhs: NDArray | Scalar, begin: Bounds, end: Bounds, step: Bounds = None
     ) -> NDArray:
-        """Write `rhs` into the region that `nd.slice` would read, and return this array."""
+        """Write values into a region of the array, in place, and return the array.
+
+        It does `self[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...] = rhs`.
+
+        Args:
+            rhs: An array that broadcasts to the region's shape, or a number.
+            begin: The first index on each leading axis. An entry of None means from the start.
+            end: The index to stop before on each of those axes. An entry of None means to the end.
+            step: The step on each of those axes, by default 1.
+        """
         with naming("slice_assign"):
             region = region_between(begin, end, step, self.ndim)
         setitem(self, region, rhs)
@@ -41,39 +50,80 @@ class ShapeMethods(Array["NDArray"]):
     def slice_assign_scalar(
         self, value: Scalar, begin: Bounds, end: Bounds, step: Bounds = None
     ) -> NDArray:
-        """`slice_assign` of a number."""
+        """Fill a region of the array with a number, in place, and return the array.
+
+        Args:
+            value: The number.
+            begin: The first index on each leading axis. An entry of None means from the start.
+            end: The index to stop before on each of those axes. An entry of None means to the end.
+            step: The step on each of those axes, by default 1.
+        """
         return self.slice_assign(value, begin, end, step)
 
     def reshape(self, *sizes: Ints, shape: Ints | None = None, reverse: bool = False) -> NDArray:
-        """A view with another shape, given as numbers or as a sequence. See `nd.reshape`."""
+        """A view of the same entries with another shape. `nd.reshape` gives a copy instead.
+
+        A size of -1 is inferred from the others, and 0 keeps the size that the axis has.
+        `nd.reshape` describes the other codes, -2, -3 and -4.
+
+        Args:
+            *sizes: The new shape, as separate numbers or as one sequence.
+            shape: The new shape as a keyword, in place of `sizes`.
+            reverse: Match the codes to the axes from the right.
+
+        Examples:
+            >>> x = mx.nd.zeros((2, 3, 4))
+            >>> x.reshape(6, 4).shape, x.reshape((0, -1)).shape
+            ((6, 4), (2, 12))
+        """
         if shape is not None and sizes:
             raise InvalidValueError("reshape: the shape is given twice")
         codes = sizes[0] if len(sizes) == 1 else sizes or shape
         return reshaping.reshaped_view._call((self,), (codes, reverse, None, False), None)  # type: ignore[no-any-return]
 
     def flatten(self, inplace: bool = False) -> NDArray:
-        """`nd.flatten` of this array: a copy, or with `inplace` a view."""
+        """The array as a matrix: `(d0, d1, d2, ...)` becomes `(d0, d1 * d2 * ...)`.
+
+        For a vector of all entries, use `reshape(-1)`.
+
+        Args:
+            inplace: Return a view rather than a copy. The array itself keeps its shape.
+        """
         return reshaping.flattened_view(self) if inplace else reshaping.flatten(self)
 
     def expand_dims(self, axis: int, inplace: bool = False) -> NDArray:
-        """`nd.expand_dims` of this array: a copy, or with `inplace` a view."""
+        """The array with a new axis of size 1.
+
+        Args:
+            axis: The position of the new axis in the result.
+            inplace: Return a view rather than a copy. The array itself keeps its shape.
+        """
         if inplace:
             return reshaping.expanded_view(self, params=(axis,))
         return reshaping.expand_dims(self, axis)
 
     def squeeze(self, axis: Axis = None, inplace: bool = False) -> NDArray:
-        """`nd.squeeze` of this array: a copy, or with `inplace` a view."""
+        """The array without axes of size 1. If none would be left, the shape is `(1,)`.
+
+        Args:
+            axis: The axis or axes to remove, which must have size 1. By default, all such axes.
+            inplace: Return a view rather than a copy. The array itself keeps its shape.
+        """
         if inplace:
             return reshaping.squeezed_view(self, params=(axis,))
         return reshaping.squeeze(self, axis)
 
     def broadcast_like(self, other: NDArray) -> NDArray:
-        """A copy broadcast to the shape of `other`."""
+        """A copy broadcast to the shape of another array.
+
+        Args:
+            other: The array whose shape the result has. Its values are not read.
+        """
         return repeats.broadcast_like(self, other)
 
     @property
     def T(self) -> NDArray:
-        """A copy with the axes reversed. A vector gives itself."""
+        """A copy with the axes in reverse order. A vector gives itself, and a sparse matrix CSR."""
         return self if self.ndim == 1 else axes.transpose(self)  # type: ignore[return-value]
 
     broadcast_axes = repeats.broadcast_axis

@@ -29,7 +29,13 @@ def _passes_gradient(operator: Operator) -> None:
 
 @public("identity", "_copy")
 def identity(data: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """A copy."""
+    """A copy of an array. The gradient passes through unchanged.
+
+    Storage types: CSR and row-sparse stay sparse.
+
+    Args:
+        data: The array to copy.
+    """
     return _identity(data, out=out)
 
 
@@ -46,8 +52,15 @@ _passes_gradient(_identity)
 def cast(data: Array[A], dtype: DTypeLike, out: A | None = None, name: str | None = None) -> A:
     """A copy with another dtype. Floats become integers by dropping the fraction.
 
-    >>> mx.nd.cast(mx.nd.array([1.7, -1.7]), "int32").asnumpy()
-    array([ 1, -1], dtype=int32)
+    Storage types: CSR and row-sparse stay sparse.
+
+    Args:
+        data: The array to convert.
+        dtype: One of float16, float32, float64, int8, uint8, int32, int64 and bool.
+
+    Examples:
+        >>> mx.nd.cast(mx.nd.array([1.7, -1.7]), "int32").asnumpy()
+        array([ 1, -1], dtype=int32)
     """
     return _cast(data, params=(dtype,), out=out)
 
@@ -67,10 +80,20 @@ _passes_gradient(_cast)
 
 @public("cast_storage")
 def cast_storage(data: Array[A], stype: str, out: A | None = None, name: str | None = None) -> A:
-    """A copy with the storage type "default", "csr" or "row_sparse". Zeros are left out.
+    """A copy with another storage type.
 
-    >>> mx.nd.cast_storage(mx.nd.array([[0, 0], [3, 0]]), "row_sparse").indices.asnumpy()
-    array([1])
+    A conversion to CSR drops the zeros, and one to row-sparse drops the rows that hold nothing. An
+    array that has the storage type already is copied as it is.
+
+    Storage types: any to any. Between CSR and row-sparse, no dense copy is made.
+
+    Args:
+        data: The array to convert.
+        stype: `"default"` for dense, `"csr"` for a matrix, or `"row_sparse"`.
+
+    Examples:
+        >>> mx.nd.cast_storage(mx.nd.array([[0, 0], [3, 0]]), "row_sparse").indices.asnumpy()
+        array([1])
     """
     return _cast_storage(data, params=(stype,), out=out)
 

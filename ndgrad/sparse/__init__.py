@@ -1,4 +1,8 @@
-"""Sparse arrays, and the operators that MXNet lists with them; also `nd.sparse`."""
+"""Sparse arrays and their operators: `mx.sparse`, which is also `nd.sparse`.
+
+A `CSRNDArray` stores some entries of a matrix, and a `RowSparseNDArray` some rows of an array. Most
+operators here are the same functions as in `nd`, and each says which storage types it keeps sparse.
+"""
 
 from ndgrad.operator.conversion import cast_storage
 from ndgrad.operator.elementwise.activations import relu, sigmoid, tanh

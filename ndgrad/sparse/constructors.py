@@ -24,14 +24,28 @@ def csr_matrix(
     ctx: Context | None = None,
     dtype: DTypeLike | None = None,
 ) -> CSRNDArray:
-    """A CSR array from `(data, indices, indptr)`, `(data, (rows, columns))`, a shape or a matrix.
+    """A CSR matrix, from its components, from coordinates or from another matrix.
 
-    Columns may come in any order, and repeated entries are summed. The dtype is that of the data,
-    or float32 for lists.
+    | `arg1` | Meaning |
+    |---|---|
+    | `(data, indices, indptr)` | Row `i` has the values and columns at `indptr[i]:indptr[i + 1]` |
+    | `(data, (rows, columns))` | `data[k]` is the entry at `rows[k], columns[k]` |
+    | `(height, width)` | A matrix of zeros |
+    | A nested list, NumPy array, NDArray or SciPy matrix | A copy of it |
 
-    >>> mx.nd.sparse.csr_matrix(([5, 7], [2, 0], [0, 2, 2]), shape=(2, 3)).asnumpy()
-    array([[7., 0., 5.],
-           [0., 0., 0.]], dtype=float32)
+    Components may be lists, NumPy arrays or NDArrays, and gradients flow back to `data`. Entries
+    may come in any order. Repeated ones are summed, and those out of range are refused.
+
+    Args:
+        arg1: The contents, in one of the forms above.
+        shape: The numbers of rows and columns. By default they are just enough for the entries.
+        ctx: The device. By default it is the current context.
+        dtype: The dtype. By default it is that of the values, or float32 if they are a list.
+
+    Examples:
+        >>> mx.nd.sparse.csr_matrix(([5, 7], [2, 0], [0, 2, 2]), shape=(2, 3)).asnumpy()
+        array([[7., 0., 5.],
+               [0., 0., 0.]], dtype=float32)
     """
     with naming("csr_matrix"):
         ctx = as_context(ctx)
@@ -56,14 +70,27 @@ def row_sparse_array(
     ctx: Context | None = None,
     dtype: DTypeLike | None = None,
 ) -> RowSparseNDArray:
-    """A row-sparse array from `(data, indices)`, a shape or another array.
+    """A row-sparse array, from its rows and their numbers, or from another array.
 
-    Rows may come in any order, and repeated ones are summed. The dtype is that of the data, or
-    float32 for lists.
+    | `arg1` | Meaning |
+    |---|---|
+    | `(data, indices)` | Row `indices[k]` is `data[k]` |
+    | A tuple of integers | An array of zeros with that shape |
+    | A nested list, NumPy array, NDArray or SciPy matrix | A copy of it |
 
-    >>> mx.nd.sparse.row_sparse_array(([[1, 2]], [1]), shape=(2, 2)).asnumpy()
-    array([[0., 0.],
-           [1., 2.]], dtype=float32)
+    Components may be lists, NumPy arrays or NDArrays, and gradients flow back to `data`. Rows may
+    come in any order. Repeated ones are summed, and those out of range are refused.
+
+    Args:
+        arg1: The contents, in one of the forms above.
+        shape: The shape of the whole array. By default it ends at the last row that is given.
+        ctx: The device. By default it is the current context.
+        dtype: The dtype. By default it is that of the values, or float32 if they are a list.
+
+    Examples:
+        >>> mx.nd.sparse.row_sparse_array(([[1, 2]], [1]), shape=(2, 2)).asnumpy()
+        array([[0., 0.],
+               [1., 2.]], dtype=float32)
     """
     with naming("row_sparse_array"):
         ctx = as_context(ctx)
@@ -79,7 +106,14 @@ def row_sparse_array(
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
-    """A copy of a sparse NDArray or of a SciPy sparse matrix."""
+    """A copy of a sparse array. For dense values, use `csr_matrix` or `row_sparse_array`.
+
+    Args:
+        source_array: A sparse NDArray, which keeps its storage type, or a SciPy sparse matrix,
+            which gives CSR.
+        ctx: The device. By default it is the current context.
+        dtype: The dtype, by default that of the source.
+    """
     if getattr(source_array, "stype", "default") == "default" and not creation.is_scipy_sparse(
         source_array
     ):
@@ -98,14 +132,32 @@ def zeros(
     *,
     out: NDArray | None = None,
 ) -> NDArray:
-    """An array of this storage type that stores nothing."""
+    """A sparse array of zeros, which stores no entries.
+
+    Args:
+        stype: `"csr"` or `"row_sparse"`; or `"default"`, for a dense array.
+        shape: The size of each axis. CSR has two axes.
+        ctx: The device. By default it is that of `out`, or the current context.
+        dtype: The dtype, by default float32.
+
+    Examples:
+        >>> mx.nd.sparse.zeros("row_sparse", (10**9, 64)).nnz
+        0
+    """
     return creation.zeros(shape, ctx, dtype, stype, out=out)
 
 
 def empty(
     stype: str, shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike | None = None
 ) -> NDArray:
-    """The same as `zeros`."""
+    """A sparse array to be filled later. It is the same as `zeros`.
+
+    Args:
+        stype: `"csr"` or `"row_sparse"`; or `"default"`, for a dense array.
+        shape: The size of each axis. CSR has two axes.
+        ctx: The device. By default it is the current context.
+        dtype: The dtype, by default float32.
+    """
     return zeros(stype, shape, ctx, dtype)
 
 

@@ -33,7 +33,15 @@ def hard_sigmoid(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`alpha * x + beta`, clipped to the range from 0 to 1."""
+    """A piecewise linear sigmoid of each entry: `clip(alpha * x + beta, 0, 1)`.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of floats, of any shape.
+        alpha: The slope.
+        beta: The value at 0, before clipping.
+    """
     return _hard_sigmoid(data, params=(alpha, beta), out=out)
 
 
@@ -53,7 +61,21 @@ differentiate(
 def smooth_l1(
     data: Array[A], scalar: float = 1.0, out: A | None = None, name: str | None = None
 ) -> A:
-    """Huber's loss: `(scalar * x) ** 2 / 2` near 0, and a line of slope 1 or -1 further out."""
+    """The smooth L1 (Huber) loss of each entry: quadratic near 0, and linear further out.
+
+        (scalar * x) ** 2 / 2        if abs(x) < 1 / scalar ** 2
+        abs(x) - 0.5 / scalar ** 2   otherwise
+
+    Storage types: CSR and row-sparse stay sparse.
+
+    Args:
+        data: An array of floats, of any shape; usually predictions minus targets.
+        scalar: Sets the width of the quadratic part, which narrows as it grows. It must not be 0.
+
+    Examples:
+        >>> mx.nd.smooth_l1(mx.nd.array([0.5, -3])).asnumpy()
+        array([0.125, 2.5  ], dtype=float32)
+    """
     return _smooth_l1(data, params=(scalar,), out=out)
 
 

@@ -33,7 +33,20 @@ __all__ = [
 def add_n(
     *args: Array[A], num_args: int | None = None, out: A | None = None, name: str | None = None
 ) -> A:
-    """The sum of arrays of one shape. It is sparse if they all are."""
+    """The sum of any number of arrays, entry by entry.
+
+    Storage types: row-sparse inputs give row-sparse, and any other mix of sparse inputs gives CSR.
+    With a dense input the result is dense, but no input is made dense.
+
+    Args:
+        *args: Arrays of one shape and dtype, as separate arguments.
+        num_args: The number of arrays. If it is given, it is checked.
+
+    Examples:
+        >>> x = mx.nd.array([1, 2])
+        >>> mx.nd.add_n(x, x, x).asnumpy()
+        array([3., 6.], dtype=float32)
+    """
     return _add_n(*args, params=(num_args,), out=out)
 
 
@@ -87,7 +100,13 @@ _backward_add_n.route("sparse", gives="same")(_backward_add_n.kernel)
 
 @public("BlockGrad", "stop_gradient")
 def BlockGrad(data: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """A copy through which no gradient flows."""
+    """A copy through which no gradient flows. `NDArray.detach` gives a view instead.
+
+    Storage types: CSR and row-sparse stay sparse.
+
+    Args:
+        data: The array to treat as a constant.
+    """
     return _block_grad(data, out=out)
 
 
@@ -98,7 +117,13 @@ _block_grad.route("sparse", gives="same")(unchanged)
 
 @public("make_loss")
 def make_loss(data: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """A copy that acts as a loss: its input's gradient is 1, whatever gradient reaches it."""
+    """A copy that acts as a loss: its input's gradient is 1, whatever gradient reaches it.
+
+    Storage types: CSR and row-sparse stay sparse. The gradient is dense.
+
+    Args:
+        data: The values of the loss, of any shape.
+    """
     return _make_loss(data, out=out)
 
 
@@ -111,7 +136,13 @@ _backward_make_loss.route("sparse", gives="default")(_backward_make_loss.kernel)
 
 @public("div_sqrt_dim", "_contrib_div_sqrt_dim")
 def div_sqrt_dim(data: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """The array over the square root of its last axis's size, as attention scales its scores."""
+    """`data / sqrt(data.shape[-1])`, the scaling of the queries in dot-product attention.
+
+    Storage types: CSR and row-sparse stay sparse.
+
+    Args:
+        data: An array of floats, of any shape.
+    """
     return _div_sqrt_dim(data, out=out)
 
 
@@ -123,7 +154,14 @@ differentiate(_div_sqrt_dim, lambda xp, dy, root: dy / root, saves=())
 
 @public("amp_cast")
 def amp_cast(data: Array[A], dtype: DTypeLike, out: A | None = None, name: str | None = None) -> A:
-    """A copy in another dtype, for mixed precision. Only floats are converted."""
+    """A copy of a float array in another dtype, for mixed precision.
+
+    Storage types: CSR and row-sparse stay sparse.
+
+    Args:
+        data: The array to convert. One of integers or bools is copied, and keeps its dtype.
+        dtype: The dtype that floats are converted to.
+    """
     return _amp_cast(data, params=(dtype,), out=out)
 
 
@@ -149,7 +187,18 @@ def amp_multicast(
     out: Out[A] = None,
     name: str | None = None,
 ) -> list[A]:
-    """Copies in the widest float dtype among the arrays, or in the narrowest."""
+    """Copies of several arrays in the widest float dtype among them, for mixed precision.
+
+    Storage types: dense only.
+
+    Args:
+        *data: The arrays, as separate arguments. Those of integers or bools keep their dtypes.
+        num_outputs: The number of arrays. If it is given, it is checked.
+        cast_narrow: Convert to the narrowest float dtype among them instead.
+
+    Returns:
+        A list with a copy of each array.
+    """
     return _amp_multicast.call_list(*data, params=(num_outputs, cast_narrow), out=out)
 
 

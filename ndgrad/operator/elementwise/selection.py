@@ -41,10 +41,20 @@ def clip(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The values, limited to the range from `a_min` to `a_max`. None sets no limit.
+    """Each entry limited to a range: `min(max(x, a_min), a_max)`.
 
-    >>> mx.nd.clip(mx.nd.array([-2, 0.5, 3]), 0, 1).asnumpy()
-    array([0. , 0.5, 1. ], dtype=float32)
+    The gradient is zero where an entry lies outside the range.
+
+    Storage types: CSR and row-sparse stay sparse if the range includes 0.
+
+    Args:
+        data: An array of any shape.
+        a_min: The lower limit, or None for no limit.
+        a_max: The upper limit, or None for no limit.
+
+    Examples:
+        >>> mx.nd.clip(mx.nd.array([-2, 0.5, 3]), 0, 1).asnumpy()
+        array([0. , 0.5, 1. ], dtype=float32)
     """
     return _clip(data, params=(a_min, a_max), out=out)
 
@@ -86,13 +96,23 @@ def _within(limit: float, x: Shaped) -> float:
 def where(
     condition: Array[A], x: Array[A], y: Array[A], out: A | None = None, name: str | None = None
 ) -> A:
-    """`x` where `condition` is not zero, and `y` elsewhere.
+    """The entries of `x` where `condition` is not zero, and those of `y` elsewhere.
 
-    A condition with one axis chooses whole rows. Otherwise the three arrays broadcast.
+    The three arrays broadcast together, except that a `condition` with one axis lines up with the
+    first axis, and so chooses whole rows.
 
-    >>> mx.nd.where(mx.nd.array([1, 0]), mx.nd.ones((2, 2)), mx.nd.zeros((2, 2))).asnumpy()
-    array([[1., 1.],
-           [0., 0.]], dtype=float32)
+    Storage types: sparse `x` and `y` give row-sparse if both are, and otherwise CSR. A sparse
+    `condition` with a dense `y` gives dense. Sparse inputs must have the result's shape.
+
+    Args:
+        condition: An array of any dtype.
+        x: The array of values for where the condition holds.
+        y: The array of values for where it does not, with the dtype of `x`.
+
+    Examples:
+        >>> mx.nd.where(mx.nd.array([1, 0]), mx.nd.ones((2, 2)), mx.nd.zeros((2, 2))).asnumpy()
+        array([[1., 1.],
+               [0., 0.]], dtype=float32)
     """
     return _where(condition, x, y, out=out)
 

@@ -51,10 +51,23 @@ def _addressed_shape(indices: Shaped, shape: Shape) -> Shape:
 def gather_nd(
     data: Array[A], indices: Array[A], out: A | None = None, name: str | None = None
 ) -> A:
-    """`data[indices[0], indices[1], ...]`.
+    """The entries or slices at the given coordinates: `data[indices[0], indices[1], ...]`.
 
-    >>> mx.nd.gather_nd(mx.nd.array([[1, 2], [3, 4]]), mx.nd.array([[1, 0], [0, 1]])).asnumpy()
-    array([3., 2.], dtype=float32)
+    A negative coordinate counts from the end, and one out of range is refused.
+
+    Storage types: dense only.
+
+    Args:
+        data: The array to read.
+        indices: Coordinates of shape `(m, ...)`, where `indices[i]` holds those on axis `i` of
+            `data`. The axes are listed first here, not last as in TensorFlow and ONNX.
+
+    Returns:
+        An array of shape `indices.shape[1:] + data.shape[m:]`.
+
+    Examples:
+        >>> mx.nd.gather_nd(mx.nd.array([[1, 2], [3, 4]]), mx.nd.array([[1, 0], [0, 1]])).asnumpy()
+        array([3., 2.], dtype=float32)
     """
     return _gather_nd(data, indices, out=out)
 
@@ -83,7 +96,24 @@ def scatter_nd(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Zeros of `shape`, with `data` where `gather_nd` would read. Of repeats, any one wins."""
+    """An array of zeros with values placed at the given coordinates; the reverse of `gather_nd`.
+
+    It sets `result[indices[0], indices[1], ...] = data`. If coordinates repeat, any one of their
+    values is kept: they are not summed.
+
+    Storage types: dense only.
+
+    Args:
+        data: The values, of shape `indices.shape[1:] + shape[m:]`.
+        indices: Coordinates of shape `(m, ...)`, where `indices[i]` holds those on axis `i` of the
+            result. A negative one counts from the end, and one out of range is refused.
+        shape: The result's shape.
+
+    Examples:
+        >>> mx.nd.scatter_nd(mx.nd.array([5, 7]), mx.nd.array([[0, 1], [1, 0]]), (2, 2)).asnumpy()
+        array([[0., 5.],
+               [7., 0.]], dtype=float32)
+    """
     return _scatter_nd(data, indices, params=(shape,), out=out)
 
 
@@ -112,7 +142,17 @@ def _backward_scatter_nd(
 
 @public("batch_take")
 def batch_take(a: Array[A], indices: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """`a[i, indices[i]]` for each row `i`. An index out of range is clipped."""
+    """One entry from each row of a matrix: `result[i] = a[i, indices[i]]`.
+
+    Storage types: dense only.
+
+    Args:
+        a: A matrix. If there are more axes, all but the last count as rows.
+        indices: A column for each row. One that is out of range is clipped.
+
+    Returns:
+        An array of the shape of `indices`.
+    """
     return _batch_take(a, indices, out=out)
 
 
@@ -144,7 +184,16 @@ def index_copy(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A copy of `old_tensor` in which row `index_vector[i]` is `new_tensor[i]`."""
+    """A copy of `old_tensor` in which row `index_vector[i]` is `new_tensor[i]`.
+
+    Storage types: dense only.
+
+    Args:
+        old_tensor: An array of shape `(rows, ...)`, which is not changed.
+        index_vector: The `n` rows to replace, which should be distinct. A negative one counts from
+            the end, and one out of range is refused.
+        new_tensor: The new rows, of shape `(n, ...)`.
+    """
     return _index_copy(old_tensor, index_vector, new_tensor, out=out)
 
 
@@ -181,18 +230,39 @@ def one_hot(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """For each index, `depth` entries of `off_value`, with `on_value` at the index if it is there.
+    """One-hot vectors: for each index, `on_value` at that position and `off_value` elsewhere.
 
-    >>> mx.nd.one_hot(mx.nd.array([1, 7]), 2).asnumpy()
-    array([[0., 1.],
-           [0., 0.]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        indices: Indices of any shape and dtype. One that is negative, or `depth` or more, gives
+            only `off_value`.
+        depth: The length of each vector, which is the number of classes.
+        on_value: The value at the index.
+        off_value: The value at every other position.
+        dtype: The result's dtype, by default float32.
+
+    Returns:
+        An array of shape `(*indices.shape, depth)`.
+
+    Examples:
+        >>> mx.nd.one_hot(mx.nd.array([1, 7]), 2).asnumpy()
+        array([[0., 1.],
+               [0., 0.]], dtype=float32)
     """
     return _one_hot(indices, params=(depth, on_value, off_value, dtype), out=out)
 
 
 @public("one_hot")
 def onehot_encode(indices: Array[A], out: A) -> A:
-    """`one_hot` with the depth and dtype of `out`."""
+    """Write one-hot vectors into `out`, and return it. `one_hot` is the more general form.
+
+    Storage types: dense only.
+
+    Args:
+        indices: Indices of any shape and dtype.
+        out: The array to fill, of shape `(*indices.shape, depth)`.
+    """
     return one_hot(indices, out.shape[-1], dtype=out.dtype, out=out)
 
 
@@ -235,7 +305,23 @@ def _exactly(ids: Buffer, dtype: DType) -> Buffer:
 def ravel_multi_index(
     data: Array[A], shape: Ints, out: A | None = None, name: str | None = None
 ) -> A:
-    """Row-major positions in `shape`, from a row of coordinates per axis. `shape[0]` may be -1."""
+    """The positions in a flattened array of the given coordinates, in row-major order.
+
+    Storage types: dense only.
+
+    Args:
+        data: Coordinates of shape `(len(shape), ...)`, where `data[i]` holds those on axis `i`. One
+            that is out of range is refused.
+        shape: The shape that they refer to. Its first size may be -1, for no limit.
+
+    Returns:
+        An array of shape `data.shape[1:]`, in the dtype of `data`, which must hold the positions
+        exactly.
+
+    Examples:
+        >>> mx.nd.ravel_multi_index(mx.nd.array([[0, 1], [2, 1]]), (2, 3)).asnumpy()
+        array([2., 4.], dtype=float32)
+    """
     return _ravel(data, params=(shape,), out=out)
 
 
@@ -254,7 +340,22 @@ def _check_ravel(coordinates: Shaped, shape: Ints) -> tuple[Shape]:
 
 @public("unravel_index", "_unravel_index")
 def unravel_index(data: Array[A], shape: Ints, out: A | None = None, name: str | None = None) -> A:
-    """The inverse of `ravel_multi_index`."""
+    """The coordinates of positions in a flattened array; the inverse of `ravel_multi_index`.
+
+    Storage types: dense only.
+
+    Args:
+        data: Row-major positions, of any shape. One that is out of range is refused.
+        shape: The shape that they refer to. Its first size may be -1, for no limit.
+
+    Returns:
+        An array of shape `(len(shape), *data.shape)`, in the dtype of `data`.
+
+    Examples:
+        >>> mx.nd.unravel_index(mx.nd.array([2, 4]), (2, 3)).asnumpy()
+        array([[0., 1.],
+               [2., 1.]], dtype=float32)
+    """
     return _unravel(data, params=(shape,), out=out)
 
 

@@ -53,11 +53,22 @@ def SequenceMask(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A copy with `value` beyond the end of each sequence.
+    """A copy of a padded batch of sequences, with `value` beyond the end of each one.
 
-    >>> mx.nd.SequenceMask(mx.nd.ones((2, 3)), mx.nd.array([1, 3]), True, axis=1).asnumpy()
-    array([[1., 0., 0.],
-           [1., 1., 1.]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: Sequences of shape `(time, batch, ...)`, or `(batch, time, ...)` if `axis` is 1.
+        sequence_length: The length of each sequence, of shape `(batch,)`. Without it, nothing is
+            masked.
+        use_sequence_length: Must be true exactly when `sequence_length` is given.
+        value: What the padding becomes.
+        axis: The axis of time, 0 or 1.
+
+    Examples:
+        >>> mx.nd.SequenceMask(mx.nd.ones((2, 3)), mx.nd.array([1, 3]), True, axis=1).asnumpy()
+        array([[1., 0., 0.],
+               [1., 1., 1.]], dtype=float32)
     """
     return _mask(data, sequence_length, params=(use_sequence_length, axis, value), out=out)
 
@@ -94,7 +105,25 @@ def SequenceLast(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The last step of each sequence."""
+    """The last step of each sequence in a padded batch.
+
+    Storage types: dense only.
+
+    Args:
+        data: Sequences of shape `(time, batch, ...)`, or `(batch, time, ...)` if `axis` is 1.
+        sequence_length: The length of each sequence, from 1 to `time`, of shape `(batch,)`. Without
+            it, every sequence has the full length.
+        use_sequence_length: Must be true exactly when `sequence_length` is given.
+        axis: The axis of time, 0 or 1.
+
+    Returns:
+        An array of shape `(batch, ...)`.
+
+    Examples:
+        >>> batch = mx.nd.array([[1, 2, 0], [3, 4, 5]])
+        >>> mx.nd.SequenceLast(batch, mx.nd.array([2, 3]), True, axis=1).asnumpy()
+        array([2., 5.], dtype=float32)
+    """
     return _last(data, sequence_length, params=(use_sequence_length, axis), out=out)
 
 
@@ -133,7 +162,21 @@ def SequenceReverse(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A copy with each sequence reversed. What lies beyond its end stays in place."""
+    """A copy of a padded batch with each sequence reversed. The padding stays in place.
+
+    Storage types: dense only.
+
+    Args:
+        data: Sequences of shape `(time, batch, ...)`, or `(batch, time, ...)` if `axis` is 1.
+        sequence_length: The length of each sequence, from 0 to `time`, of shape `(batch,)`. Without
+            it, every sequence has the full length.
+        use_sequence_length: Must be true exactly when `sequence_length` is given.
+        axis: The axis of time, 0 or 1.
+
+    Examples:
+        >>> mx.nd.SequenceReverse(mx.nd.array([[1, 2, 0]]), mx.nd.array([2]), True, 1).asnumpy()
+        array([[2., 1., 0.]], dtype=float32)
+    """
     return _reverse(data, sequence_length, params=(use_sequence_length, axis), out=out)
 
 

@@ -40,13 +40,25 @@ def take(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The slices of `a` at `indices` along `axis`.
+    """The slices of an array at the given indices along an axis; by default, its rows.
 
-    For an index out of range, `mode` is "clip", "wrap" or "raise"; or "python", which is `a[i]`'s
-    rule: count a negative index from the end, and refuse any other.
+    Storage types: CSR with a vector of indices gives CSR. Row-sparse with `axis=0` gives dense
+    rows, without making the rest dense.
 
-    >>> mx.nd.take(mx.nd.array([10, 20, 30]), mx.nd.array([1, 7])).asnumpy()
-    array([20., 30.], dtype=float32)
+    Args:
+        a: The array to take from.
+        indices: A dense array of any shape and dtype. Floats drop their fraction.
+        axis: The axis that the indices refer to.
+        mode: For an index out of range, `"clip"` takes the nearer end, `"wrap"` takes it modulo the
+            size, and `"raise"` refuses it. `"python"` counts a negative index from the end and
+            refuses the rest, as `a[indices]` does.
+
+    Returns:
+        An array of shape `a.shape[:axis] + indices.shape + a.shape[axis + 1:]`.
+
+    Examples:
+        >>> mx.nd.take(mx.nd.array([10, 20, 30]), mx.nd.array([1, 7])).asnumpy()
+        array([20., 30.], dtype=float32)
     """
     if axis == 0:
         a = with_current_rows(a, indices, mode in ("wrap", "python"))
@@ -130,7 +142,21 @@ def boolean_mask(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The slices of `data` along `axis` at which the vector `index` is not zero."""
+    """The slices of an array along an axis at which a mask is not zero.
+
+    The size of the result depends on the values of the mask.
+
+    Storage types: dense only.
+
+    Args:
+        data: The array to select from.
+        index: The mask: a vector of any dtype, as long as the axis.
+        axis: The axis to select along.
+
+    Examples:
+        >>> mx.nd.contrib.boolean_mask(mx.nd.array([4, 5, 6]), mx.nd.array([1, 0, 1])).asnumpy()
+        array([4., 6.], dtype=float32)
+    """
     return _boolean_mask(data, index, params=(axis,), out=out)
 
 
@@ -166,19 +192,35 @@ def Embedding(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The row of `weight`, a table of shape `(input_dim, output_dim)`, for each id in `data`.
+    """The row of an embedding table for each id: `weight[data]`.
 
-    The table's gradient is row-sparse if `sparse_grad` is true or its buffer is row-sparse. An id
-    out of range is clipped; but it is refused if the table is row-sparse, or if `sparse_grad` is
-    true while recording. As in MXNet, the table's own dtype prevails over `dtype`.
+    An id out of range is clipped. It is refused instead if the table is row-sparse, or if
+    `sparse_grad` is true while recording.
 
-    >>> table = mx.nd.array([[0, 1], [2, 3], [4, 5]])
-    >>> table.attach_grad(stype="row_sparse")
-    >>> with mx.autograd.record():
-    ...     rows = mx.nd.Embedding(mx.nd.array([2, 2]), table, 3, 2, sparse_grad=True)
-    >>> rows.backward()
-    >>> table.grad.indices.asnumpy(), table.grad.data.asnumpy()
-    (array([2]), array([[2., 2.]], dtype=float32))
+    Storage types: `weight` may be dense or row-sparse, and the result is dense.
+
+    Args:
+        data: Ids of any shape and dtype. Use an integer dtype for ids above `2**24`, which float32
+            cannot hold.
+        weight: The table, of shape `(input_dim, output_dim)`.
+        input_dim: The number of rows. If it is given, it is checked.
+        output_dim: The width of a row. If it is given, it is checked.
+        dtype: The dtype for a table that a symbol has yet to allocate. An existing table's own
+            dtype prevails.
+        sparse_grad: Compute the table's gradient as row-sparse, with only the rows in use. That
+            also happens if its gradient buffer is row-sparse.
+
+    Returns:
+        An array of shape `(*data.shape, output_dim)`, in the dtype of `weight`.
+
+    Examples:
+        >>> table = mx.nd.array([[0, 1], [2, 3], [4, 5]])
+        >>> table.attach_grad(stype="row_sparse")
+        >>> with mx.autograd.record():
+        ...     rows = mx.nd.Embedding(mx.nd.array([2, 2]), table, 3, 2, sparse_grad=True)
+        >>> rows.backward()
+        >>> table.grad.indices.asnumpy(), table.grad.data.asnumpy()
+        (array([2]), array([[2., 2.]], dtype=float32))
     """
     weight = with_current_rows(weight, data)
     return _embedding(data, weight, params=(input_dim, output_dim, dtype, sparse_grad), out=out)
@@ -236,13 +278,19 @@ def _backward_embedding_rows(
 
 @public("retain", "_sparse_retain")
 def retain(data: Array[A], indices: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """`data` with only the rows in `indices`, which may come in any order; the others are zero.
+    """A copy that keeps only the given rows. The others become zero.
 
-    A row-sparse result stores exactly those rows, unless `data` stores none.
+    Storage types: row-sparse stays row-sparse, and stores exactly the given rows, or none if `data`
+    stores none. Dense stays dense.
 
-    >>> x = mx.nd.ones((4, 2)).tostype("row_sparse")
-    >>> mx.nd.sparse.retain(x, mx.nd.array([3, 1, 3])).indices.asnumpy()
-    array([1, 3])
+    Args:
+        data: The array whose rows are kept.
+        indices: Row numbers, in any order. One that is out of range is refused.
+
+    Examples:
+        >>> x = mx.nd.ones((4, 2)).tostype("row_sparse")
+        >>> mx.nd.sparse.retain(x, mx.nd.array([3, 1, 3])).indices.asnumpy()
+        array([1, 3])
     """
     return _retain(data, indices, out=out)
 

@@ -33,14 +33,22 @@ def L2Normalization(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`x / sqrt(sum(x²) + eps)`.
+    """The array with its slices scaled to unit length: `x / sqrt(sum(x ** 2) + eps)`.
 
-    The sum runs over all axes but the first in mode "instance", over axis 1 in mode "channel", and
-    over the axes after that in mode "spatial".
+    The sum of squares does not overflow, even for very large entries.
 
-    >>> mx.nd.L2Normalization(mx.nd.array([[3, 4], [0, 0]])).asnumpy()
-    array([[0.6, 0.8],
-           [0. , 0. ]], dtype=float32)
+    Storage types: CSR and row-sparse stay sparse if `eps` is positive.
+
+    Args:
+        data: An array of floats, of shape `(batch, channels, ...)`.
+        eps: What is added to the sum, so that a slice of zeros gives zeros.
+        mode: The axes of the sum: all but the first for `"instance"`, axis 1 for `"channel"`, and
+            those after axis 1 for `"spatial"`.
+
+    Examples:
+        >>> mx.nd.L2Normalization(mx.nd.array([[3, 4], [0, 0]])).asnumpy()
+        array([[0.6, 0.8],
+               [0. , 0. ]], dtype=float32)
     """
     return _by_mode(data, params=(mode, eps), out=out)
 
@@ -53,11 +61,21 @@ def l2_normalize(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`x / sqrt(max(sum(x²), eps))`, where the sum runs over `axis`, or over all axes.
+    """The array scaled to unit length along an axis: `x / sqrt(max(sum(x ** 2), eps))`.
 
-    >>> mx.nd.l2_normalize(mx.nd.array([[3, 0], [4, 2]]), axis=0).asnumpy()
-    array([[0.6, 0. ],
-           [0.8, 1. ]], dtype=float32)
+    The sum of squares does not overflow, even for very large entries.
+
+    Storage types: CSR and row-sparse stay sparse if `eps` is positive.
+
+    Args:
+        data: An array of floats, of any shape.
+        axis: The axis or axes of the sum. By default it runs over all entries.
+        eps: The lower bound of the sum, so that a slice of zeros gives zeros.
+
+    Examples:
+        >>> mx.nd.l2_normalize(mx.nd.array([[3, 0], [4, 2]]), axis=0).asnumpy()
+        array([[0.6, 0. ],
+               [0.8, 1. ]], dtype=float32)
     """
     return _by_axis(data, params=(axis, eps), out=out)
 

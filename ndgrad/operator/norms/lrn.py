@@ -32,12 +32,26 @@ def LRN(
     *,
     axis: int = 1,
 ) -> A:
-    """`x / (knorm + alpha / nsize * sum(x²)) ** beta`, summed over `nsize` neighbours on `axis`.
+    """Local response normalisation, which damps each entry by its neighbouring channels.
 
-    `nsize` is required and odd. For channels-last data pass `axis=-1`.
+        y = x / (knorm + alpha / nsize * sum(x ** 2)) ** beta
 
-    >>> mx.nd.LRN(mx.nd.array([[3, 4]]), alpha=3, beta=0.5, knorm=0, nsize=3).asnumpy()
-    array([[0.6, 0.8]], dtype=float32)
+    The sum runs over a window of `nsize` channels that is centred on the entry's own. Channels
+    beyond either end count as zero.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of floats, usually of shape `(batch, channels, height, width)`.
+        alpha: The weight of the squares, at least 0.
+        beta: The exponent.
+        knorm: The constant term, at least 0.
+        nsize: The size of the window. It is required, and must be odd.
+        axis: The axis of the channels. Use -1 for channels-last data.
+
+    Examples:
+        >>> mx.nd.LRN(mx.nd.array([[3, 4]]), alpha=3, beta=0.5, knorm=0, nsize=3).asnumpy()
+        array([[0.6, 0.8]], dtype=float32)
     """
     return _operator(data, params=(alpha, beta, knorm, nsize, axis), out=out)
 

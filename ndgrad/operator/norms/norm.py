@@ -33,12 +33,30 @@ def norm(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The L1 or L2 norm of the entries along `axis`, or of all entries.
+    """The L2 norm `sqrt(sum(x ** 2))` or the L1 norm `sum(abs(x))`, along axes or of all entries.
 
-    It neither overflows nor underflows where the result fits, and a zero norm has a zero gradient.
+    Over two axes, the L2 norm is the Frobenius norm. It neither overflows nor underflows where the
+    result fits in the dtype. The gradient of a norm of zero is zero.
 
-    >>> mx.nd.norm(mx.nd.array([[3, 4], [3e30, 4e30]]), axis=1).asnumpy()
-    array([5.e+00, 5.e+30], dtype=float32)
+    Storage types: CSR and row-sparse are not made dense, and give a dense result. Their gradients
+    stay sparse.
+
+    Args:
+        data: An array of any shape.
+        ord: 1 or 2.
+        axis: The axis or axes to reduce. By default it is all of them.
+        out_dtype: The result's dtype, by default that of `data`. An integer dtype drops the
+            fraction, and refuses a norm that does not fit.
+        keepdims: Keep the reduced axes, with size 1.
+
+    Returns:
+        An array without the reduced axes, or of shape `(1,)` if none is left.
+
+    Examples:
+        >>> mx.nd.norm(mx.nd.array([3, -4])).asnumpy()
+        array([5.], dtype=float32)
+        >>> mx.nd.norm(mx.nd.array([[3, 4], [3e30, 4e30]]), axis=1).asnumpy()
+        array([5.e+00, 5.e+30], dtype=float32)
     """
     return _norm(data, params=(ord, axis, out_dtype, keepdims), out=out)
 

@@ -158,12 +158,23 @@ def argmax(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The index of the first largest entry along `axis`, or in the flattened array.
+    """The index of the largest entry along an axis. Of equal entries, the first is chosen.
 
-    It has the array's dtype, or a wider one if that cannot hold every index exactly.
+    A NaN is chosen before any number.
 
-    >>> mx.nd.argmax(mx.nd.array([[1, 5, 2], [7, 0, 7]]), axis=1).asnumpy()
-    array([1., 0.], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        axis: The axis to search. By default the index is into the flattened array.
+        keepdims: Keep the searched axes, with size 1.
+
+    Returns:
+        Indices in the dtype of `data`, or in a wider one if that cannot hold every index exactly.
+
+    Examples:
+        >>> mx.nd.argmax(mx.nd.array([[1, 5, 2], [7, 0, 7]]), axis=1).asnumpy()
+        array([1., 0.], dtype=float32)
     """
     return _argmax(data, params=(axis, keepdims), out=out)
 
@@ -176,11 +187,34 @@ def argmin(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The index of the first smallest entry along `axis`. See `argmax`."""
+    """The index of the smallest entry along an axis. Of equal entries, the first is chosen.
+
+    A NaN is chosen before any number.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        axis: The axis to search. By default the index is into the flattened array.
+        keepdims: Keep the searched axes, with size 1.
+
+    Returns:
+        Indices in the dtype of `data`, or in a wider one if that cannot hold every index exactly.
+
+    Examples:
+        >>> mx.nd.argmin(mx.nd.array([4, 2, 9])).asnumpy()
+        array([1.], dtype=float32)
+    """
     return _argmin(data, params=(axis, keepdims), out=out)
 
 
 @public("argmax")
 def argmax_channel(data: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """`argmax` along axis 1."""
+    """The index of the largest entry along axis 1; the same as `argmax(data, axis=1)`.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of shape `(batch, channels, ...)`.
+    """
     return _argmax(data, params=(1, False), out=out)

@@ -87,10 +87,18 @@ def sort(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The entries in order along `axis`. With None, the array is flattened first.
+    """A copy with the entries sorted along an axis. NaN counts as the largest value.
 
-    >>> mx.nd.sort(mx.nd.array([2, 3, 1]), is_ascend=False).asnumpy()
-    array([3., 2., 1.], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        axis: The axis to sort along. None sorts all entries, and gives a vector.
+        is_ascend: Put the smallest entry first. Otherwise the largest comes first.
+
+    Examples:
+        >>> mx.nd.sort(mx.nd.array([2, 3, 1]), is_ascend=False).asnumpy()
+        array([3., 2., 1.], dtype=float32)
     """
     return _sort(data, params=(axis, is_ascend), out=out)
 
@@ -127,7 +135,22 @@ def argsort(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The indices that sort the array along `axis`. Equal entries keep their order."""
+    """The indices that would sort an array along an axis.
+
+    Equal entries keep their order, and NaN counts as the largest value.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        axis: The axis to sort along. None gives a vector of indices into the flattened array.
+        is_ascend: Put the smallest entry first. Otherwise the largest comes first.
+        dtype: The dtype of the indices. One that cannot hold them all exactly is refused.
+
+    Examples:
+        >>> mx.nd.argsort(mx.nd.array([20, 30, 10])).asnumpy()
+        array([2., 0., 1.], dtype=float32)
+    """
     return _argsort(data, params=(axis, is_ascend, dtype), out=out)
 
 
@@ -156,13 +179,31 @@ def topk(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """The `k` largest entries along `axis` in order, or the smallest; all of them if `k < 1`.
+    """The indices or values of the `k` largest entries along an axis, largest first.
 
-    `ret_typ` asks for their "indices" (of `dtype`), their "value", "both" as a list, or a "mask"
-    of the array's shape that is 1 at them.
+    Equal entries keep their order, and NaN counts as the largest value. Only the values have a
+    gradient.
 
-    >>> mx.nd.topk(mx.nd.array([2, 9, 4]), k=2, ret_typ="value").asnumpy()
-    array([9., 4.], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        axis: The axis to choose along. None chooses from the flattened array.
+        k: How many entries to choose. 0 or less means all of them.
+        ret_typ: What to return: `"indices"`, `"value"`, `"both"` or `"mask"`.
+        is_ascend: Choose the smallest entries instead, smallest first.
+        dtype: The dtype of the indices. One that cannot hold them all exactly is refused.
+
+    Returns:
+        The indices or the values, with size `k` on `axis`; for `"both"`, the list
+        `[values, indices]`. A mask has the shape and dtype of `data`, with 1 at the chosen entries
+        and 0 elsewhere.
+
+    Examples:
+        >>> mx.nd.topk(mx.nd.array([2, 9, 4]), k=2).asnumpy()
+        array([1., 2.], dtype=float32)
+        >>> mx.nd.topk(mx.nd.array([2, 9, 4]), k=2, ret_typ="value").asnumpy()
+        array([9., 4.], dtype=float32)
     """
     return _topk.call_multi(data, params=(axis, k, ret_typ, is_ascend, dtype), out=out)
 

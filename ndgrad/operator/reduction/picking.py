@@ -45,12 +45,24 @@ def pick(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The entry at `index` along `axis`, for each position of the other axes.
+    """One entry along an axis for each position of the other axes, such as each label's score.
 
-    An index out of range goes to the nearer end, or round if `mode` is "wrap".
+    For a matrix and the last axis, `result[i] = data[i, index[i]]`.
 
-    >>> mx.nd.pick(mx.nd.array([[1, 2], [3, 4]]), mx.nd.array([1, 0])).asnumpy()
-    array([2., 3.], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: The array to pick from.
+        index: Indices of any dtype, in the shape of `data` without `axis`. Axes of size 1 may be
+            added.
+        axis: The axis that the indices refer to.
+        keepdims: Keep that axis, with size 1.
+        mode: For an index out of range, `"clip"` takes the nearer end, and `"wrap"` takes it modulo
+            the size of the axis.
+
+    Examples:
+        >>> mx.nd.pick(mx.nd.array([[1, 2], [3, 4]]), mx.nd.array([1, 0])).asnumpy()
+        array([2., 3.], dtype=float32)
     """
     return _pick(data, index, params=(axis, keepdims, mode), out=out)
 

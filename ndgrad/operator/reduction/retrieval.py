@@ -33,15 +33,28 @@ _HOST_SCORES, _CARD_SCORES = 1 << 19, 1 << 24  # held at once; on the host, they
 def topk_dot(
     queries: Array[A], table: Array[A], k: int, out: Out[A] = None, name: str | None = None
 ) -> list[A]:
-    """The `k` largest of each row of `queries @ table.T`, without ever holding all of that.
+    """For each query, the `k` rows of a table with which it has the largest dot products.
 
-    For queries `(n, width)` and a table `(rows, width)`, it gives the scores in falling order and
-    their rows as int64, both `(n, k)`. In a tie the earlier row comes first.
+    It is the top `k` of each row of `queries @ table.T`, but scores one block of the table at a
+    time, so that the whole product is never held. In a tie the earlier row comes first. The scores
+    have a gradient.
 
-    >>> table = mx.nd.array([[1, 0], [0, 1], [1, 1]])
-    >>> scores, rows = mx.nd.topk_dot(mx.nd.array([[1, 2]]), table, 2)
-    >>> scores.asnumpy(), rows.asnumpy()
-    (array([[3., 2.]], dtype=float32), array([[2, 1]]))
+    Storage types: dense only.
+
+    Args:
+        queries: Floats of shape `(n, width)`.
+        table: Floats of shape `(rows, width)`, in the same dtype.
+        k: How many rows to choose, from 1 to `rows`.
+
+    Returns:
+        A list of the scores, largest first, and their row numbers as int64. Both have shape
+        `(n, k)`.
+
+    Examples:
+        >>> table = mx.nd.array([[1, 0], [0, 1], [1, 1]])
+        >>> scores, rows = mx.nd.topk_dot(mx.nd.array([[1, 2]]), table, 2)
+        >>> scores.asnumpy(), rows.asnumpy()
+        (array([[3., 2.]], dtype=float32), array([[2, 1]]))
     """
     return _topk_dot.call_list(queries, table, params=(k,), out=out)
 

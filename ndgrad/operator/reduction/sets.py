@@ -36,13 +36,27 @@ def unique(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """The distinct entries, as a rising vector. All NaNs count as one value, which comes last.
+    """The distinct entries of an array, as a sorted vector.
 
-    The options make it a list, and add int64 arrays in this order: the flat position at which each
-    value first occurs, the value that each entry of `data` is, and how often each occurs.
+    All NaNs count as one value, which comes last. The gradient of a value goes to its first
+    occurrence.
 
-    >>> [x.asnumpy() for x in mx.nd.unique(mx.nd.array([7, 2, 7]), return_counts=True)]
-    [array([2., 7.], dtype=float32), array([1, 2])]
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        return_index: Also return where each value first occurs in the flattened array.
+        return_inverse: Also return the position of each entry among the values, in the shape of
+            `data`.
+        return_counts: Also return how often each value occurs.
+
+    Returns:
+        The values. With any of the options, a list of the values and then the int64 arrays that
+        were asked for, in the order above.
+
+    Examples:
+        >>> [x.asnumpy() for x in mx.nd.unique(mx.nd.array([7, 2, 7]), return_counts=True)]
+        [array([2., 7.], dtype=float32), array([1, 2])]
     """
     return _unique.call_multi(data, params=(return_index, return_inverse, return_counts), out=out)
 
@@ -82,13 +96,21 @@ def bincount(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Entry `i` is how often a vector of whole numbers holds `i`, or the sum of those `weights`.
+    """How often each of the numbers 0, 1, 2, ... occurs in a vector.
 
-    The result reaches to the largest number, which must be below 2**32, and has at least
-    `minlength` entries. Counts are int64.
+    Storage types: dense only.
 
-    >>> mx.nd.bincount(mx.nd.array([2, 0, 2]), minlength=4).asnumpy()
-    array([1, 0, 2, 0])
+    Args:
+        data: A vector of whole numbers, at least 0 and below `2**32`. Its dtype may be a float.
+        weights: A weight for each entry, which is added up in place of 1.
+        minlength: The least length of the result.
+
+    Returns:
+        A vector of length `max(data.max() + 1, minlength)`: int64, or in the dtype of `weights`.
+
+    Examples:
+        >>> mx.nd.bincount(mx.nd.array([2, 0, 2]), minlength=4).asnumpy()
+        array([1, 0, 2, 0])
     """
     return _bincount(data, weights, params=(minlength,), out=out)
 
@@ -130,13 +152,21 @@ def searchsorted(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """For each of `values`, the place in the rising vector `data` at which it belongs, as int64.
+    """The indices at which values would be inserted into a sorted vector to keep it sorted.
 
-    That is before any equal entries with `side="left"`, and after them with "right". The order of
-    `data` is not checked, since that would cost more than the search.
+    Storage types: dense only.
 
-    >>> mx.nd.searchsorted(mx.nd.array([1, 3, 3]), mx.nd.array([3, 9])).asnumpy()
-    array([1, 3])
+    Args:
+        data: A vector in ascending order. The order is not checked.
+        values: The values to look up, of any shape and dtype.
+        side: `"left"` for the position before any equal entries, or `"right"` for that after them.
+
+    Returns:
+        Indices from 0 to `len(data)`, as int64, in the shape of `values`.
+
+    Examples:
+        >>> mx.nd.searchsorted(mx.nd.array([1, 3, 3]), mx.nd.array([3, 9])).asnumpy()
+        array([1, 3])
     """
     return _searchsorted(data, values, params=(side,), out=out)
 

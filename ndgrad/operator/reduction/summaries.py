@@ -27,13 +27,25 @@ __all__ = ["all_finite", "histogram", "multi_all_finite", "multi_sum_sq"]
 def histogram(
     a: Array[A], bins: int | Array[A] = 10, range: Sequence[float] | None = None
 ) -> list[A]:
-    """How many entries fall in each bin, as int64, and the bins' edges.
+    """How many entries of an array fall in each of some bins.
 
-    `bins` is an array of rising edges, or a number of equal bins that cover `range`; by default
-    that is from the smallest entry to the largest. Only the last bin includes its upper edge.
+    A bin includes its lower edge, and only the last includes its upper edge too. Entries outside
+    all bins are not counted.
 
-    >>> mx.nd.histogram(mx.nd.array([0, 1, 1, 4]), bins=2)[0].asnumpy()
-    array([3, 1])
+    Storage types: dense only.
+
+    Args:
+        a: An array of any shape.
+        bins: The number of bins of equal width, or an NDArray of their edges in ascending order.
+        range: The lowest and the highest edge, if `bins` is a number. By default they are the
+            smallest and the largest entry.
+
+    Returns:
+        A list of the counts, as int64, and the edges, of which there is one more.
+
+    Examples:
+        >>> mx.nd.histogram(mx.nd.array([0, 1, 1, 4]), bins=2)[0].asnumpy()
+        array([3, 1])
     """
     edges, count = (bins, None) if isinstance(bins, Array) else (None, bins)
     return _histogram(a, edges, count, range)
@@ -99,7 +111,15 @@ def _check_histogram(
 def all_finite(
     data: Array[A], init_output: bool = True, out: A | None = None, name: str | None = None
 ) -> A:
-    """`multi_all_finite` of one array."""
+    """A float32 array of shape `(1,)`: 1 if no entry is infinite or NaN, and otherwise 0.
+
+    Storage types: CSR and row-sparse are not made dense, and give a dense result.
+
+    Args:
+        data: The array to check.
+        init_output: If false, a 0 that `out` already holds stays, so that several calls can share
+            one result.
+    """
     return multi_all_finite(data, init_output=init_output, out=out)
 
 
@@ -111,9 +131,15 @@ def multi_all_finite(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A float32 1 if no array holds an infinity or NaN, and otherwise 0.
+    """A float32 array of shape `(1,)`: 1 if no array holds an infinity or NaN, and otherwise 0.
 
-    If `init_output` is false, a 0 already in `out` stays, so that several calls add up.
+    Storage types: CSR and row-sparse are not made dense, and give a dense result.
+
+    Args:
+        *data: The arrays to check, of any shapes and dtypes, as separate arguments.
+        num_arrays: The number of arrays. If it is given, it is checked.
+        init_output: If false, a 0 that `out` already holds stays, so that several calls can share
+            one result.
     """
     earlier = () if init_output or out is None else (out,)
     return _all_finite(*data, *earlier, params=(num_arrays, len(data)), out=out)
@@ -144,10 +170,20 @@ def multi_sum_sq(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Each array's sum of squares, as one vector: float64 if any array is, and otherwise float32.
+    """The sum of squares of each of several arrays, as one vector.
 
-    >>> mx.nd.multi_sum_sq(mx.nd.array([3, 4]), mx.nd.ones((2, 2)).tostype("csr")).asnumpy()
-    array([25.,  4.], dtype=float32)
+    Storage types: CSR and row-sparse are not made dense, and give a dense result.
+
+    Args:
+        *data: Arrays of any shapes and dtypes, as separate arguments.
+        num_arrays: The number of arrays. If it is given, it is checked.
+
+    Returns:
+        A vector with an entry for each array: float64 if any array is, and otherwise float32.
+
+    Examples:
+        >>> mx.nd.multi_sum_sq(mx.nd.array([3, 4]), mx.nd.ones((2, 2)).tostype("csr")).asnumpy()
+        array([25.,  4.], dtype=float32)
     """
     return _sum_squares(*data, params=(num_arrays,), out=out)
 

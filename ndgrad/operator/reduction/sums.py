@@ -131,10 +131,23 @@ def moments(
     out: Out[A] = None,
     name: str | None = None,
 ) -> list[A]:
-    """The mean and the variance along `axes`, or of all entries.
+    """The mean and the variance along axes, or of all entries.
 
-    >>> [x.asnumpy() for x in mx.nd.moments(mx.nd.array([[1, 3], [2, 8]]), axes=1)]
-    [array([2., 5.], dtype=float32), array([1., 9.], dtype=float32)]
+    The variance is `mean((x - mean(x)) ** 2)`: it divides by the count, not by one less.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of floats, of any shape.
+        axes: The axis or axes to reduce. By default it is all of them.
+        keepdims: Keep the reduced axes, with size 1.
+
+    Returns:
+        The list `[mean, variance]`.
+
+    Examples:
+        >>> [x.asnumpy() for x in mx.nd.moments(mx.nd.array([[1, 3], [2, 8]]), axes=1)]
+        [array([2., 5.], dtype=float32), array([1., 9.], dtype=float32)]
     """
     return _moments.call_list(data, params=(axes, keepdims), out=out)
 
@@ -177,11 +190,20 @@ def cumsum(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The running sum along `axis`, or along the flattened array.
+    """The cumulative sum along an axis: each entry plus all those before it.
 
-    >>> mx.nd.cumsum(mx.nd.array([[1, 2], [3, 4]]), axis=1).asnumpy()
-    array([[1., 3.],
-           [3., 7.]], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        a: An array of any shape.
+        axis: The axis to sum along. By default the array is flattened, and the result is a vector.
+        dtype: The result's dtype. By default it is that of `a`, or int64 for bools. Integer sums
+            that do not fit are refused.
+
+    Examples:
+        >>> mx.nd.cumsum(mx.nd.array([[1, 2], [3, 4]]), axis=1).asnumpy()
+        array([[1., 3.],
+               [3., 7.]], dtype=float32)
     """
     return _cumsum(a, params=(axis, dtype), out=out)
 

@@ -76,10 +76,18 @@ def _permuting(check: Callable[..., tuple[Order]]) -> Operator:
 def transpose(
     data: Array[A], axes: Axis = None, out: A | None = None, name: str | None = None
 ) -> A:
-    """A copy with the axes in the order `axes`, or reversed. A sparse matrix gives CSR.
+    """A copy with the axes in another order.
 
-    >>> mx.nd.transpose(mx.nd.zeros((2, 3, 4)), (0, 2, 1)).shape
-    (2, 4, 3)
+    Storage types: the transpose of a CSR or row-sparse matrix is CSR.
+
+    Args:
+        data: An array of any shape.
+        axes: For each axis of the result, the axis of `data` that it is. By default the order is
+            reversed.
+
+    Examples:
+        >>> mx.nd.transpose(mx.nd.zeros((2, 3, 4)), (0, 2, 1)).shape
+        (2, 4, 3)
     """
     return _transpose(data, params=(axes,), out=out)
 
@@ -100,7 +108,19 @@ def swapaxes(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A copy with two axes exchanged."""
+    """A copy with two axes exchanged.
+
+    Storage types: the transpose of a CSR or row-sparse matrix is CSR.
+
+    Args:
+        data: An array of any shape.
+        dim1: One axis.
+        dim2: The other axis.
+
+    Examples:
+        >>> mx.nd.swapaxes(mx.nd.zeros((2, 3, 4)), 0, 2).shape
+        (4, 3, 2)
+    """
     return _swapaxes(data, params=(dim1, dim2), out=out)
 
 
@@ -114,7 +134,19 @@ def _swapaxes(x: Shaped, dim1: Any, dim2: int) -> tuple[Order]:
 
 @public("moveaxis")
 def moveaxis(tensor: Array[A], source: Ints, destination: Ints) -> A:
-    """A copy with the axes `source` moved to `destination`. The others keep their order."""
+    """A copy with some axes moved to new positions. The other axes keep their order.
+
+    Storage types: the transpose of a CSR or row-sparse matrix is CSR.
+
+    Args:
+        tensor: An array of any shape.
+        source: The axis or axes to move.
+        destination: The position of each of them in the result.
+
+    Examples:
+        >>> mx.nd.moveaxis(mx.nd.zeros((2, 3, 4)), 0, -1).shape
+        (3, 4, 2)
+    """
     return _moveaxis(tensor, params=(source, destination))
 
 
@@ -132,7 +164,18 @@ def _moveaxis(x: Shaped, source: Ints, destination: Ints) -> tuple[Order]:
 
 @public("flip", "reverse")
 def flip(data: Array[A], axis: Ints, out: A | None = None, name: str | None = None) -> A:
-    """A copy with the entries in reverse order along one or more axes."""
+    """A copy with the entries in reverse order along one or more axes.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        axis: The axis or axes to reverse.
+
+    Examples:
+        >>> mx.nd.flip(mx.nd.array([[1, 2, 3]]), axis=1).asnumpy()
+        array([[3., 2., 1.]], dtype=float32)
+    """
     return _flip(data, params=(axis,), out=out)
 
 
@@ -179,7 +222,23 @@ def _images_and_block(x: Shaped, block_size: float | tuple[int]) -> tuple[int, .
 def depth_to_space(
     data: Array[A], block_size: int, out: A | None = None, name: str | None = None
 ) -> A:
-    """NCHW images with their channels spread over square blocks, in ONNX's order "DCR"."""
+    """Larger images with fewer channels, made by spreading channels over square blocks of pixels.
+
+    With `b = block_size` and `D = C // b**2`:
+
+        result[n, d, h * b + i, w * b + j] = data[n, (i * b + j) * D + d, h, w]
+
+    That is the order that ONNX calls "DCR". PyTorch's `pixel_shuffle` uses another.
+
+    Storage types: dense only.
+
+    Args:
+        data: Images of shape `(N, C, H, W)`, where `C` is a multiple of `block_size ** 2`.
+        block_size: The height and width of a block.
+
+    Returns:
+        Images of shape `(N, D, H * b, W * b)`.
+    """
     return _depth_to_space(data, params=(block_size,), out=out)
 
 
@@ -196,7 +255,21 @@ def _depth_to_space(x: Shaped, block_size: float) -> tuple[Shape, Order, Shape]:
 def space_to_depth(
     data: Array[A], block_size: int, out: A | None = None, name: str | None = None
 ) -> A:
-    """The inverse of `depth_to_space`."""
+    """Smaller images with more channels, made by moving square blocks of pixels into channels.
+
+    It is the inverse of `depth_to_space`. With `b = block_size`:
+
+        result[n, (i * b + j) * C + c, h, w] = data[n, c, h * b + i, w * b + j]
+
+    Storage types: dense only.
+
+    Args:
+        data: Images of shape `(N, C, H, W)`, where `H` and `W` are multiples of `block_size`.
+        block_size: The height and width of a block.
+
+    Returns:
+        Images of shape `(N, C * b * b, H // b, W // b)`.
+    """
     return _space_to_depth(data, params=(block_size,), out=out)
 
 

@@ -43,17 +43,34 @@ def concat(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The arrays joined along the axis `dim`. If all have one sparse type, so has the result.
+    """Arrays joined along an existing axis, which by default is axis 1.
 
-    >>> mx.nd.concat(mx.nd.ones((2, 3)), mx.nd.zeros((2, 1))).shape
-    (2, 4)
+    Storage types: the result is CSR if all inputs are, and row-sparse if all inputs are.
+
+    Args:
+        *data: Arrays of one dtype, as separate arguments. Their shapes may differ only on `dim`.
+        dim: The axis to join along.
+        num_args: The number of arrays. If it is given, it is checked.
+
+    Examples:
+        >>> x = mx.nd.ones((2, 3))
+        >>> mx.nd.concat(x, x).shape, mx.nd.concat(x, x, dim=0).shape
+        ((2, 6), (4, 3))
     """
     return _concat(*data, params=(dim, num_args), out=out)
 
 
 @public("concat")
 def concatenate(arrays: Sequence[Array[A]], axis: int = 0, always_copy: bool = True) -> A:
-    """`concat` of a list. Unless `always_copy` is true, a lone array is itself the result."""
+    """A list of arrays joined along an existing axis, which by default is axis 0.
+
+    Storage types: the result is CSR if all inputs are, and row-sparse if all inputs are.
+
+    Args:
+        arrays: Arrays of one dtype. Their shapes may differ only on `axis`.
+        axis: The axis to join along.
+        always_copy: If false, a list of one array gives that array itself.
+    """
     return arrays[0] if len(arrays) == 1 and not always_copy else concat(*arrays, dim=axis)  # type: ignore[return-value]
 
 
@@ -125,7 +142,20 @@ def stack(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Arrays of one shape, joined along a new axis."""
+    """Arrays of one shape, joined along a new axis.
+
+    Storage types: dense only.
+
+    Args:
+        *data: Arrays of one shape and dtype, as separate arguments.
+        axis: The position of the new axis in the result.
+        num_args: The number of arrays. If it is given, it is checked.
+
+    Examples:
+        >>> x = mx.nd.ones(3)
+        >>> mx.nd.stack(x, x).shape, mx.nd.stack(x, x, axis=1).shape
+        ((2, 3), (3, 2))
+    """
     return _stack(*data, params=(axis, num_args), out=out)
 
 
@@ -161,12 +191,22 @@ def split(
     out: Out[A] = None,
     name: str | None = None,
 ) -> Results[A]:
-    """A list of `num_outputs` equal parts along `axis`, or the part itself if there is only one.
+    """An array divided into equal parts along an axis, which by default is axis 1.
 
-    `squeeze_axis` drops that axis from parts in which it has size 1.
+    Storage types: CSR and row-sparse stay sparse, unless `squeeze_axis` is true.
 
-    >>> [part.shape for part in mx.nd.split(mx.nd.ones((3, 2)), 2, squeeze_axis=True)]
-    [(3,), (3,)]
+    Args:
+        data: The array to divide.
+        num_outputs: The number of parts, which must divide the size of the axis.
+        axis: The axis to cut.
+        squeeze_axis: Remove that axis from the parts, in which it must have size 1.
+
+    Returns:
+        A list of copies of the parts, or the part itself if there is only one.
+
+    Examples:
+        >>> [part.shape for part in mx.nd.split(mx.nd.ones((3, 2)), 2, squeeze_axis=True)]
+        [(3,), (3,)]
     """
     return _split.call_multi(data, params=(num_outputs, axis, squeeze_axis), out=out)
 
@@ -175,7 +215,24 @@ def split(
 def split_v2(
     ary: Array[A], indices_or_sections: Ints, axis: int = 0, squeeze_axis: bool = False
 ) -> Results[A]:
-    """`split`, into a number of equal parts or at the given indices."""
+    """An array divided along an axis, into equal parts or at the given indices.
+
+    Storage types: CSR and row-sparse stay sparse, unless `squeeze_axis` is true.
+
+    Args:
+        ary: The array to divide.
+        indices_or_sections: The number of equal parts, or the ascending indices at which to cut:
+            `(2, 5)` gives the parts `[:2]`, `[2:5]` and `[5:]`.
+        axis: The axis to cut.
+        squeeze_axis: Remove that axis from the parts, in which it must have size 1.
+
+    Returns:
+        A list of copies of the parts, or the part itself if there is only one.
+
+    Examples:
+        >>> [part.shape for part in mx.nd.split_v2(mx.nd.ones(6), (2, 5))]
+        [(2,), (3,), (1,)]
+    """
     return _split.call_multi(ary, params=(indices_or_sections, axis, squeeze_axis))
 
 

@@ -45,7 +45,14 @@ def zeros_like(
     *,
     dtype: DTypeLike | None = None,
 ) -> A:
-    """Zeros with the shape and storage type of `data`, and by default its dtype."""
+    """An array of zeros with the shape and device of another.
+
+    Storage types: CSR and row-sparse stay sparse.
+
+    Args:
+        data: The array to match. Its values are not read.
+        dtype: The result's dtype, by default that of `data`.
+    """
     return _zeros_like(data, params=(dtype,), out=out)
 
 
@@ -82,7 +89,14 @@ def ones_like(
     *,
     dtype: DTypeLike | None = None,
 ) -> A:
-    """Dense ones with the shape of `data`, and by default its dtype."""
+    """An array of ones with the shape and device of another.
+
+    Storage types: any input gives a dense result.
+
+    Args:
+        data: The array to match. Its values are not read.
+        dtype: The result's dtype, by default that of `data`.
+    """
     return _ones_like(data, params=(dtype,), out=out)
 
 
@@ -99,7 +113,13 @@ def _check_dtype(x: Shaped, dtype: DTypeLike | None) -> tuple[DType]:
 
 @public("shape_array")
 def shape_array(data: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """The shape of `data`, as an int64 array."""
+    """The shape of an array, as an int64 vector on the same device.
+
+    Storage types: any input gives a dense result.
+
+    Args:
+        data: An array of any shape. Its values are not read.
+    """
     return _shape_array(data, out=out)
 
 
@@ -110,7 +130,13 @@ def _shape_array(xp: Xp, x: Storage) -> Buffer:
 
 @public("size_array")
 def size_array(data: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """The number of entries in `data`, as an int64 array."""
+    """The number of entries in an array, as an int64 array of shape `(1,)`.
+
+    Storage types: any input gives a dense result. Entries that are not stored count too.
+
+    Args:
+        data: An array of any shape. Its values are not read.
+    """
     return _size_array(data, out=out)
 
 
@@ -130,7 +156,22 @@ def arange_like(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Evenly spaced values, each `repeat` times, in the shape of `data` or of one of its axes."""
+    """The values `start, start + step, ...`, as many as fill another array or one of its axes.
+
+    Storage types: any input gives a dense result.
+
+    Args:
+        data: The array whose shape and dtype the result has. Its values are not read.
+        start: The first value.
+        step: The distance between values.
+        repeat: How many times each value appears in a row.
+        ctx: The result's device, by default that of `data`.
+        axis: If it is given, the result is a vector as long as this axis of `data`.
+
+    Examples:
+        >>> mx.nd.contrib.arange_like(mx.nd.zeros((2, 3)), axis=1).asnumpy()
+        array([0., 1., 2.], dtype=float32)
+    """
     result = _arange_like(data, params=(start, step, repeat, axis), out=out)
     return on_device(result, as_context(ctx)) if ctx else result
 
@@ -155,7 +196,17 @@ def _check_arange_like(
 def index_array(
     data: Array[A], axes: Axis = None, out: A | None = None, name: str | None = None
 ) -> A:
-    """Each entry's own index on `axes`, or on all axes, along a new last axis, as int64."""
+    """The coordinates of each entry of an array: for a matrix, `result[i, j]` is `[i, j]`.
+
+    Storage types: any input gives a dense result.
+
+    Args:
+        data: An array of any shape. Its values are not read.
+        axes: The axes whose coordinates are wanted, in order. By default it is all of them.
+
+    Returns:
+        An int64 array of shape `(*data.shape, len(axes))`.
+    """
     return _index_array(data, params=(axes,), out=out)
 
 

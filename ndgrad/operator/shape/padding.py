@@ -30,13 +30,24 @@ def pad(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A copy with borders. `pad_width` gives the width before and after each axis, flat or paired.
+    """A copy with borders added before and after each axis.
 
-    `mode` fills them with `constant_value` ("constant"), with the nearest entry ("edge"), or with
-    the entries mirrored about that one ("reflect").
+    Storage types: dense only.
 
-    >>> mx.nd.pad(mx.nd.array([1, 2, 3]), "reflect", (2, 1)).asnumpy()
-    array([3., 2., 1., 2., 3., 2.], dtype=float32)
+    Args:
+        data: An array of any shape.
+        mode: What fills the borders: `"constant"` for `constant_value`, `"edge"` for the outermost
+            entry, or `"reflect"` for the entries mirrored about that one.
+        pad_width: The widths for every axis, first axis first:
+            `(before0, after0, before1, after1, ...)`, or the same in pairs. With `"reflect"`, each
+            must be less than the size of its axis.
+        constant_value: The value of the borders in mode `"constant"`.
+
+    Examples:
+        >>> mx.nd.pad(mx.nd.array([[1, 2]]), "constant", (0, 0, 1, 1)).asnumpy()
+        array([[0., 1., 2., 0.]], dtype=float32)
+        >>> mx.nd.pad(mx.nd.array([1, 2, 3]), "reflect", (2, 1)).asnumpy()
+        array([3., 2., 1., 2., 3., 2.], dtype=float32)
     """
     return _pad(data, params=(mode, pad_width, constant_value), out=out)
 
@@ -93,9 +104,23 @@ def diag(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A matrix with a vector on its `k`-th diagonal; or of any other array, that diagonal.
+    """A diagonal of an array; or, given a vector, a square matrix with that vector on a diagonal.
 
-    The diagonal runs over `axis1` and `axis2`, and becomes the last axis.
+    Storage types: dense only.
+
+    Args:
+        data: A vector, or an array with two or more axes.
+        k: The diagonal: 0 is the main one, positive ones lie above it and negative ones below.
+        axis1: The axis of the rows, unless `data` is a vector.
+        axis2: The axis of the columns, unless `data` is a vector.
+
+    Returns:
+        For a vector, a matrix of `len(data) + abs(k)` rows. Otherwise an array without the two
+        axes, and with the diagonal as its last axis.
+
+    Examples:
+        >>> mx.nd.diag(mx.nd.array([[1, 2], [3, 4]])).asnumpy()
+        array([1., 4.], dtype=float32)
     """
     return _diag(data, params=(k, axis1, axis2), out=out)
 

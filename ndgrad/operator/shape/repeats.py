@@ -50,10 +50,18 @@ def _with_sizes(old: Shape, axes: tuple[int, ...], sizes: Shape) -> tuple[Shape]
 
 @public("broadcast_to")
 def broadcast_to(data: Array[A], shape: Ints, out: A | None = None, name: str | None = None) -> A:
-    """A copy with its axes of size 1 stretched to `shape`, in which 0 keeps a size.
+    """A copy with its axes of size 1 repeated to fill a larger shape.
 
-    >>> mx.nd.broadcast_to(mx.nd.ones((1, 3)), (2, 0)).shape
-    (2, 3)
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        shape: The result's shape, which may have more axes at the front. A size of 0 keeps the size
+            that the axis has.
+
+    Examples:
+        >>> mx.nd.broadcast_to(mx.nd.ones((1, 3)), (2, 0)).shape
+        (2, 3)
     """
     return _broadcast_to(data, params=(shape,), out=out)
 
@@ -73,7 +81,19 @@ def broadcast_axis(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A copy with the given axes, of size 1, stretched to the given sizes."""
+    """A copy with the given axes of size 1 repeated to the given sizes.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        axis: The axis or axes to repeat.
+        size: The new size of each of them.
+
+    Examples:
+        >>> mx.nd.broadcast_axis(mx.nd.ones((2, 1)), axis=1, size=3).shape
+        (2, 3)
+    """
     return _broadcast_axis(data, params=(axis, size), out=out)
 
 
@@ -91,7 +111,16 @@ def broadcast_like(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`lhs` broadcast to the shape of `rhs`, or only its `lhs_axes` to the sizes of `rhs_axes`."""
+    """A copy with its axes of size 1 repeated to match the shape of another array.
+
+    Storage types: `lhs` is dense, and `rhs` may have any type.
+
+    Args:
+        lhs: The array to broadcast.
+        rhs: The array that gives the sizes. Its values are not read.
+        lhs_axes: The only axes of `lhs` to broadcast. It is given together with `rhs_axes`.
+        rhs_axes: For each of `lhs_axes`, the axis of `rhs` whose size it takes.
+    """
     return _broadcast_like(lhs, rhs, params=(lhs_axes, rhs_axes), out=out)
 
 
@@ -114,7 +143,19 @@ def _check_broadcast_like(x: Shaped, like: Shaped, axes: Axis, like_axes: Axis) 
 
 @public("tile")
 def tile(data: Array[A], reps: Ints, out: A | None = None, name: str | None = None) -> A:
-    """The whole array repeated `reps[i]` times along axis `i`. Both align at the last axis."""
+    """The whole array repeated along each axis, like tiles.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        reps: The number of repetitions along each axis. If it and the shape differ in length, ones
+            are put in front of the shorter.
+
+    Examples:
+        >>> mx.nd.tile(mx.nd.array([1, 2]), 2).asnumpy()
+        array([1., 2., 1., 2.], dtype=float32)
+    """
     return _tile(data, params=(reps,), out=out)
 
 
@@ -150,10 +191,19 @@ def repeat(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """Each entry `repeats` times along `axis`, or along the flattened array.
+    """A copy in which each entry appears several times in a row along an axis.
 
-    >>> mx.nd.repeat(mx.nd.array([[1], [2]]), 2).asnumpy()
-    array([1., 1., 2., 2.], dtype=float32)
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        repeats: How many times each entry appears.
+        axis: The axis to repeat along. By default the array is flattened, and the result is a
+            vector.
+
+    Examples:
+        >>> mx.nd.repeat(mx.nd.array([[1], [2]]), 2).asnumpy()
+        array([1., 1., 2., 2.], dtype=float32)
     """
     return _repeat(data, params=(repeats, axis), out=out)
 

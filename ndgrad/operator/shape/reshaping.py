@@ -84,14 +84,33 @@ def reshape(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A copy with another shape. The method `NDArray.reshape` gives a view instead.
+    """A copy with the same entries, in row-major order, in another shape.
 
-    In `shape`, 0 keeps a size, -1 infers one, -2 keeps all that remain, -3 merges two axes, and -4
-    splits one into the two sizes that follow it. `reverse` reads the codes from the right. Old
-    models give `target_shape`, in which 0 infers, and `keep_highest` to keep the first size.
+    The method `NDArray.reshape` gives a view instead. Besides sizes, `shape` may hold these codes,
+    which are matched to the axes of `data` from the left:
 
-    >>> mx.nd.reshape(mx.nd.zeros((2, 3, 4)), (-3, -4, 2, -1)).shape
-    (6, 2, 2)
+    | Code | Meaning | From `(2, 3, 4)` |
+    |---|---|---|
+    | 0 | Keep the size of this axis | `(0, 12)` gives `(2, 12)` |
+    | -1 | Infer this size from the others | `(6, -1)` gives `(6, 4)` |
+    | -2 | Keep all the remaining axes | `(2, -2, 1)` gives `(2, 3, 4, 1)` |
+    | -3 | Merge two axes | `(-3, 4)` gives `(6, 4)` |
+    | -4 | Split an axis into the two sizes that follow | `(-4, 1, 2, -2)` gives `(1, 2, 3, 4)` |
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        shape: The new sizes, or the codes above.
+        reverse: Match the codes to the axes from the right.
+        target_shape: The form of `shape` in old models, in which 0 infers a size. It is read only
+            if `shape` is missing or empty.
+        keep_highest: Keep the size of the first axis, whatever `target_shape` says of it.
+
+    Examples:
+        >>> x = mx.nd.zeros((2, 3, 4))
+        >>> mx.nd.reshape(x, (0, -1)).shape, mx.nd.reshape(x, (-3, -4, 2, -1)).shape
+        ((2, 12), (6, 2, 2))
     """
     return _reshape.copy(data, params=(shape, reverse, target_shape, keep_highest), out=out)
 
@@ -123,7 +142,25 @@ def reshape_like(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """`lhs` with its axes `lhs_begin:lhs_end` reshaped to the axes `rhs_begin:rhs_end` of `rhs`."""
+    """A copy in the shape of another array, or with a range of its axes in that shape.
+
+    The result's shape is that of `lhs`, with the sizes `lhs.shape[lhs_begin:lhs_end]` replaced by
+    `rhs.shape[rhs_begin:rhs_end]`. The number of entries must stay the same.
+
+    Storage types: `lhs` is dense, and `rhs` may have any type.
+
+    Args:
+        lhs: The array to reshape.
+        rhs: The array that gives the sizes. Its values are not read.
+        lhs_begin: The first axis of `lhs` to replace.
+        lhs_end: The axis of `lhs` to stop before.
+        rhs_begin: The first axis of `rhs` to take.
+        rhs_end: The axis of `rhs` to stop before.
+
+    Examples:
+        >>> mx.nd.reshape_like(mx.nd.ones((6, 5)), mx.nd.ones((2, 3)), lhs_end=1).shape
+        (2, 3, 5)
+    """
     return _reshape_like(lhs, rhs, params=(lhs_begin, lhs_end, rhs_begin, rhs_end), out=out)
 
 
@@ -159,7 +196,17 @@ def _backward_reshape_like(xp: Xp, wrt: Wrt, dy: Buffer, shape: Shape) -> Gradie
 
 @public("flatten", "Flatten")
 def flatten(data: Array[A], out: A | None = None, name: str | None = None) -> A:
-    """A matrix that keeps the first axis and merges the others."""
+    """A copy as a matrix: the shape `(d0, d1, d2, ...)` becomes `(d0, d1 * d2 * ...)`.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array whose first axis is the batch. A vector becomes a column.
+
+    Examples:
+        >>> mx.nd.flatten(mx.nd.zeros((2, 3, 4))).shape
+        (2, 12)
+    """
     return _flatten.copy(data, out=out)
 
 
@@ -170,7 +217,18 @@ def _flatten(x: Shaped) -> Shape:
 
 @public("expand_dims")
 def expand_dims(data: Array[A], axis: int, out: A | None = None, name: str | None = None) -> A:
-    """A copy with a new axis of size 1 at `axis`."""
+    """A copy with a new axis of size 1.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        axis: The position of the new axis in the result.
+
+    Examples:
+        >>> mx.nd.expand_dims(mx.nd.zeros((2, 3)), 1).shape
+        (2, 1, 3)
+    """
     return _expand_dims.copy(data, params=(axis,), out=out)
 
 
@@ -182,7 +240,18 @@ def _expand_dims(x: Shaped, axis: int) -> Shape:
 
 @public("squeeze")
 def squeeze(data: Array[A], axis: Axis = None, out: A | None = None, name: str | None = None) -> A:
-    """A copy without the given axes of size 1, or without all of them. One axis always stays."""
+    """A copy without axes of size 1. If none would be left, the shape is `(1,)`.
+
+    Storage types: dense only.
+
+    Args:
+        data: An array of any shape.
+        axis: The axis or axes to remove, which must have size 1. By default, all such axes.
+
+    Examples:
+        >>> mx.nd.squeeze(mx.nd.zeros((1, 3, 1))).shape
+        (3,)
+    """
     return _squeeze.copy(data, params=(axis,), out=out)
 
 

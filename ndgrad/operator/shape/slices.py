@@ -66,10 +66,22 @@ def slice(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A copy of `data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]`; sparse stays so.
+    """A copy of the region `data[begin[0]:end[0]:step[0], begin[1]:end[1]:step[1], ...]`.
 
-    >>> mx.nd.slice(mx.nd.array([[1, 2, 3], [4, 5, 6]]), (1, None), (2, 2)).asnumpy()
-    array([[4., 5.]], dtype=float32)
+    As in Python, a negative index counts from the end, and a bound beyond the axis is clipped. Axes
+    that have no bounds are taken whole.
+
+    Storage types: CSR and row-sparse stay sparse.
+
+    Args:
+        data: An array of any shape.
+        begin: The first index on each leading axis. An entry of None means from the start.
+        end: The index to stop before on each of those axes. An entry of None means to the end.
+        step: The step on each of those axes, by default 1. A negative one goes backwards.
+
+    Examples:
+        >>> mx.nd.slice(mx.nd.array([[1, 2, 3], [4, 5, 6]]), (1, None), (2, 2)).asnumpy()
+        array([[4., 5.]], dtype=float32)
     """
     return _slice(data, params=(begin, end, step), out=out)
 
@@ -90,7 +102,22 @@ def slice_axis(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """A copy of the part `begin:end` of one axis. Bounds beyond the axis are refused."""
+    """A copy of the part `begin:end` of one axis.
+
+    A negative index counts from the end. Bounds beyond the axis are refused.
+
+    Storage types: CSR and row-sparse stay sparse.
+
+    Args:
+        data: An array of any shape.
+        axis: The axis to slice.
+        begin: The first index.
+        end: The index to stop before, or None for the end of the axis.
+
+    Examples:
+        >>> mx.nd.slice_axis(mx.nd.array([[1, 2, 3]]), axis=1, begin=1, end=None).asnumpy()
+        array([[2., 3.]], dtype=float32)
+    """
     return _slice_axis(data, params=(axis, begin, end), out=out)
 
 
@@ -113,7 +140,21 @@ def slice_like(
     out: A | None = None,
     name: str | None = None,
 ) -> A:
-    """The first entries of `data`, as many as `shape_like` has on each of `axes`, or on all."""
+    """A copy of the first entries along each axis, as many as another array has there.
+
+    Storage types: CSR and row-sparse `data` stay sparse, and `shape_like` may have any type.
+
+    Args:
+        data: The array to slice.
+        shape_like: The array that gives the sizes, which must not exceed those of `data`. Its
+            values are not read.
+        axes: The axes to slice, numbered as in `data`. By default it is all of them, and the arrays
+            must then have equally many.
+
+    Examples:
+        >>> mx.nd.slice_like(mx.nd.ones((4, 5)), mx.nd.ones((2, 3)), axes=1).shape
+        (4, 3)
+    """
     return _slice_like(data, shape_like, params=(axes,), out=out)
 
 
