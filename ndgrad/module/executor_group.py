@@ -142,4 +142,4 @@ class DataParallelExecutorGroup:
     def release(self) -> None:
         """Free the last pass, since another group takes over."""
         for executor in self.execs:
-            executor._results, executor._has_new_results = [], False
+            executor._release()

@@ -245,7 +245,8 @@ class Module(Bindings):
             return
         if self._updating is not None:  # the devices may have only some rows
             self.set_params(*self.get_params())
-        self._use(Updating(self._exec_group, kvstore, optimizer, optimizer_params))
+        with naming("Module.init_optimizer"):
+            self._use(Updating(self._exec_group, kvstore, optimizer, optimizer_params))
         if self._preload_opt_states is not None:
             self.load_optimizer_states(self._preload_opt_states)
             self._preload_opt_states = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -64,7 +65,10 @@ def requests_by_name(grad_req: Requests, names: Sequence[str]) -> dict[str, str]
 def zeros(known: Known, ctx: Context) -> NDArray:
     if known.shape == ():  # which only `mx.np` has
         return import_late("ndgrad.numpy").zeros((), known.dtype, ctx=ctx)  # type: ignore[no-any-return]
-    return nd.zeros(known.shape or (), ctx, known.dtype, known.stype)
+    try:
+        return nd.zeros(known.shape or (), ctx, known.dtype, known.stype)
+    except MemoryError:  # a file can declare any size
+        raise InvalidValueError(f"an array of shape {known.shape} does not fit in memory") from None
 
 
 def leading_view(array: NDArray, shape: Shape) -> NDArray | None:
@@ -126,8 +130,9 @@ class Executor:
         self._graph = placed(graph, ctx, group2ctx) if group2ctx else graph
         self._run = runner(self._graph)
         self._results: list[NDArray] = []
+        self._recorded: list[NDArray] = []  # the results that are on the tape, for `backward`
         self._outputs: list[NDArray] | None = None
-        self._was_recorded = self._was_training = self._has_new_results = False
+        self._was_training = self._has_new_results = False
         self._is_repeatable = is_repeatable(graph)
 
     def _attach(self, name: str, array: NDArray, gradient: NDArray | None) -> None:
@@ -195,20 +200,35 @@ class Executor:
         self._has_new_results = False
         return self._outputs
 
-    def _forward(self, is_train: bool, record: bool = False) -> None:
-        """Prediction is recorded only if `backward` could not repeat it."""
-        record = record or is_train or not self._is_repeatable
-        self._results = []  # which frees the last pass before the next takes memory
+    def _pass(self, inputs: list[NDArray], record: bool) -> list[NDArray]:
         lag_alike(self._inputs.values(), self._arrays.values())
         outer = mode.recording, mode.training
-        self._was_recorded, self._was_training = record, is_train
-        mode.recording, mode.training = record and bool(self._marked), is_train
+        mode.recording, mode.training = record and bool(self._marked), self._was_training
         try:
             with self._ctx:
-                self._results = self._run(list(self._inputs.values()))
-            self._has_new_results = True
+                return self._run(inputs)
         finally:
             mode.recording, mode.training = outer
+
+    def _forward(self, is_train: bool) -> None:
+        """Prediction is recorded only if `backward` could not repeat it."""
+        self._release()  # before the next pass takes memory
+        self._was_training, record = is_train, is_train or not self._is_repeatable
+        self._results = self._pass(list(self._inputs.values()), record)
+        self._recorded, self._has_new_results = self._results if record else [], True
+
+    def _record_again(self) -> None:
+        """Repeat the last pass on copies of the auxiliary states, which it has updated already."""
+        states = {name: self._inputs[name].copy() for name in self._symbol._graph.auxiliary}
+        self._recorded = self._pass(list((self._inputs | states).values()), record=True)
+
+    def _forget(self) -> None:
+        """Free what the last pass keeps for `backward`, but not its results."""
+        self._results, self._recorded = [result.detach() for result in self._results], []
+
+    def _release(self) -> None:
+        """Free all of the last pass."""
+        self._results, self._recorded, self._has_new_results = [], [], False
 
     @autograd.pause()
     def forward(self, /, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
@@ -231,8 +251,8 @@ class Executor:
         """
         if not self._results:
             raise MXNetError("backward: call forward first")
-        if not self._was_recorded:
-            self._forward(self._was_training, record=True)
+        if not self._recorded:
+            self._record_again()
         heads, seeds = self._heads(out_grads)
         for view in self._marked.values():
             variable_of(view).fresh = False
@@ -243,21 +263,17 @@ class Executor:
                 unreached = self._gradients[name]
                 zeros(known_of(unreached), unreached.context).copyto(unreached)
 
-    def _forget(self) -> None:
-        """Free what the last pass keeps for `backward`, but not its results."""
-        self._results, self._was_recorded = [result.detach() for result in self._results], False
-
     def _heads(self, out_grads: Any) -> tuple[list[NDArray], list[NDArray | None] | None]:
         """The results from which a gradient flows, and their own gradients."""
         if out_grads is None:
-            return [result for result in self._results if is_recorded(result)], None
+            return [result for result in self._recorded if is_recorded(result)], None
         if isinstance(out_grads, Mapping):
             out_grads = [out_grads.get(name) for name in self._symbol.list_outputs()]
         given = as_list(out_grads)
         if len(given) > len(self._results) or not all(isinstance(x, NDArray | None) for x in given):
             raise InvalidValueError(f"backward: out_grads must be {len(self._results)} NDArrays")
         heads, seeds = [], []
-        for result, seed in zip(self._results, given + [None] * len(self._results), strict=False):
+        for result, seed in itertools.zip_longest(self._recorded, given):
             if is_recorded(result):
                 heads.append(result)
                 seeds.append(None if seed is None else seed.as_in_context(result.context))

@@ -326,3 +326,23 @@ def test_a_checkpoint_that_fails_leaves_the_last_whole(tmp_path):
     symbol, params, _ = mx.model.load_checkpoint(prefix, 1)
     assert symbol.name == "softmax"
     assert_same_params(params, START)
+
+
+def test_backward_after_update_keeps_the_statistics_and_the_outputs():
+    module = mx.mod.Module(head(sym.BatchNorm(hidden(), name="bn")))
+    module.bind(batches().provide_data, batches().provide_label)
+    module.init_params(arg_params=START, allow_missing=True)
+    module.init_optimizer(optimizer_params=SGD)
+    module.forward_backward(batches().next())
+    module.update()
+
+    def seen():
+        return [
+            x.asnumpy().tolist() for x in (*module.get_params()[1].values(), *module.get_outputs())
+        ]
+
+    before, gradient = seen(), module._exec_group.grad_arrays[0][0]
+    gradient[:] = 0
+    module.backward()
+    assert seen() == before
+    assert gradient.asnumpy().any()

@@ -244,4 +244,4 @@ def test_plain_prediction_records_nothing():
     net = sym.Dropout(sym.BatchNorm(sym.FullyConnected(sym.var("x"), num_hidden=2)))
     executor = sym.LeakyReLU(net, act_type="rrelu").simple_bind(mx.cpu(), x=(5, 9))
     executor.forward()
-    assert not executor._was_recorded
+    assert not executor._recorded
