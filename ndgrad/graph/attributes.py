@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.dtypes import DTYPES, Shape
+from ndgrad.core.storage import STYPES
 from ndgrad.graph.nodes import Known, Node
 from ndgrad.operator.plan import UNKNOWN
 
 MAX_LITERAL = 1 << 16  # characters
-STYPES = ("default", "row_sparse", "csr")  # in the order of MXNet's codes
+MAX_AXES, MAX_SIZE = 64, 2**63 - 1  # as NumPy has them
 
 # The annotations that may also be written without their underscores.
 PLAIN_ANNOTATIONS = ("lr_mult", "wd_mult", "ctx_group", "force_mirroring", "mirror_stage")
@@ -86,12 +87,21 @@ def as_text(value: object) -> str:
     return text
 
 
+def check_limits(shape: Shape) -> None:
+    """Refuse a shape that no array can have, before a chain of nodes makes it ever larger."""
+    if len(shape) > MAX_AXES:
+        raise ValueError(f"an array cannot have {len(shape):,} axes, only {MAX_AXES}")
+    if max(shape, default=0) > MAX_SIZE:
+        raise ValueError(f"an axis cannot have more than {MAX_SIZE:,} entries")
+
+
 def partial_shape(shape: Any) -> Shape | None:
     """A shape in which MXNet writes an unknown size as 0 or -1, and unknown axes as `()`."""
     sizes = as_literal(parse(shape) if isinstance(shape, str) else shape)
     sizes = sizes if isinstance(sizes, tuple) else () if sizes is None else (sizes,)
     if not all(isinstance(size, int) and size >= UNKNOWN for size in sizes):
         raise ValueError(f"{str(shape)[:60]} is not a shape")
+    check_limits(sizes)
     return tuple(size or UNKNOWN for size in sizes) or None
 
 

@@ -23,6 +23,7 @@ from ndgrad.graph.shapes import merged
 from ndgrad.operator import control_flow
 from ndgrad.operator.arguments import as_int
 from ndgrad.operator.plan import UNKNOWN
+from ndgrad.operator.shape.arguments import as_ints
 
 Places = Sequence[int]
 
@@ -48,7 +49,7 @@ def _infer_through(graph: Graph, places: Places, inputs: list[Known]) -> list[Kn
     return graph.inferred[key][len(places) :]
 
 
-class _ControlFlow(NamedOp):
+class ControlFlow(NamedOp):
     _locations: ClassVar[tuple[str, ...]]
 
     def checked(self, given: Mapping[str, object]) -> dict[str, Any]:
@@ -57,9 +58,7 @@ class _ControlFlow(NamedOp):
             raise TypeError(f"the attribute {min(odd)[:60]!r} is missing or unknown")
         values = {k: as_literal(parse(v) if isinstance(v, str) else v) for k, v in given.items()}
         return {
-            key: tuple(as_int(place, key, 0) for place in values[key])
-            if key.endswith("_locs")
-            else as_int(values[key], key, 0)
+            key: (as_ints if key.endswith("_locs") else as_int)(values[key], key, 0)
             for key in sorted(expected)
         }
 
@@ -109,7 +108,7 @@ class _ControlFlow(NamedOp):
         return [nd.zeros(known.shape or (), dtype=known.dtype) for known in stacked]
 
 
-class Foreach(_ControlFlow):
+class Foreach(ControlFlow):
     """Its inputs are the data, the states and the rest; its results the outputs and the states."""
 
     name = "_foreach"
@@ -158,7 +157,7 @@ class Foreach(_ControlFlow):
         return [*inner, *(_stacked(x, length) for x in results[:outputs]), *inner[data:states]]
 
 
-class WhileLoop(_ControlFlow):
+class WhileLoop(ControlFlow):
     """Its subgraphs are the condition and the body; its results the outputs and the variables."""
 
     name, _locations = "_while_loop", ("cond_input_locs", "func_input_locs")
@@ -204,7 +203,7 @@ class WhileLoop(_ControlFlow):
         return [*inner, *stacked, *(inner[place] for place in variables)]
 
 
-class Cond(_ControlFlow):
+class Cond(ControlFlow):
     """Its subgraphs are the condition and the two branches."""
 
     name, _locations = "_cond", ("cond_input_locs", "then_input_locs", "else_input_locs")

@@ -59,7 +59,7 @@ def _pieces(given: Attributes) -> int:
 
 
 def _weights(given: Attributes) -> int:
-    return int(given.get("num_weights") or given["num_tensors"])
+    return int(given["num_weights" if "num_weights" in given else "num_tensors"])
 
 
 def _one_for_each_input(given: Attributes) -> int:

@@ -11,7 +11,7 @@ from ndgrad.core.dtypes import FLOAT16, FLOAT32, DType, as_dtype
 from ndgrad.core.errors import INPUT_ERRORS, naming, reworded
 from ndgrad.graph import shapes
 from ndgrad.graph.abstract import Outcome, evaluate, evaluate_without_shapes
-from ndgrad.graph.attributes import declared
+from ndgrad.graph.attributes import check_limits, declared
 from ndgrad.graph.conventions import BATCH_NORM
 from ndgrad.graph.nodes import Edge, Graph, Known, Node
 
@@ -78,6 +78,7 @@ class Inference:
                     else:
                         new = Known(shape, new.dtype or old.dtype, new.stype)
                     if new != old or (old.dtype is None and new.dtype):  # float64 == None
+                        check_limits(shape or ())
                         self._known[slot] = new
                         changed.append(slot)
         except INPUT_ERRORS as error:

@@ -10,6 +10,7 @@ from ndgrad.core.disk import Path, accessing
 from ndgrad.core.errors import naming
 from ndgrad.graph.attributes import annotation_key, declared, is_annotation
 from ndgrad.graph.catalogue import QUANTIZED
+from ndgrad.graph.control_flow import ControlFlow
 from ndgrad.graph.conventions import BATCH_NORM, default_initializer
 from ndgrad.graph.functions import NamedOp
 from ndgrad.graph.lookup import find_op
@@ -67,7 +68,7 @@ def examine(text: str | bytes) -> tuple[Graph | None, list[Obstacle]]:
     if len(text) > MAX_BYTES:
         raise ValueError(f"it is larger than {MAX_BYTES:,} bytes")
     try:
-        document = json.loads(text)
+        document = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is not JSON: {error}") from None
     match document:
@@ -127,6 +128,8 @@ class _Reader:
             return None
         if not isinstance(listed := entry.get("subgraphs", []), list):
             raise ValueError("its subgraphs are not a list")
+        if listed and not isinstance(op, ControlFlow):
+            raise ValueError(f"it has subgraphs, but {op.name} takes none")
         subgraphs = [self.graph(each, depth + 1) for each in listed]
         try:
             attributes = op.checked(arguments)

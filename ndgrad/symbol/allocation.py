@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, MutableMapping
 
 from ndgrad.core.context import Context
+from ndgrad.core.errors import naming
 from ndgrad.graph import Edge, Inference, Known, Node
 from ndgrad.graph.abstract import known_of
 from ndgrad.ndarray import NDArray
@@ -67,7 +68,8 @@ def allocated(
                 return old
             if (view := leading_view(old, shape)) is not None:
                 return view
-        made = zeros(known, home)
+        with naming(key):
+            made = zeros(known, home)
         if pool is not None:
             pool[key] = made
         return made

@@ -11,7 +11,8 @@ from ndgrad import graph
 from ndgrad.core.disk import Path
 from ndgrad.core.dtypes import ShapeLike, as_dtype
 from ndgrad.core.errors import InvalidTypeError, naming
-from ndgrad.graph.attributes import STYPES, declaring, partial_shape
+from ndgrad.core.storage import STYPES
+from ndgrad.graph.attributes import declaring, partial_shape
 from ndgrad.operator.arguments import one_of
 from ndgrad.symbol.namespaces import symbolic
 from ndgrad.symbol.symbol import Symbol, annotations_for, apply

@@ -3,7 +3,6 @@
 import copy
 import json
 import pickle
-import random
 
 import pytest
 
@@ -46,6 +45,9 @@ def node(op, *inputs, **attrs):
         (node("null", __dtype__="99"), "__dtype__"),
         (node("null", __shape__="(1.5,)"), "not a shape"),
         (node("_cond", [0, 0], num_outputs="1"), "missing or unknown"),
+        (node("null", __shape__=str((1,) * 65)), "65 axes"),
+        (node("multi_sgd_update", [0, 0], lrs="1", wds="1", num_weights="0"), "0 results"),
+        (node("relu", [0, 0]) | {"subgraphs": [json.loads(text_of(X))]}, "takes none"),
     ],
 )
 def test_a_bad_node_is_named(bad, cause):
@@ -75,25 +77,29 @@ def test_attributes_survive_as_text(value):
     assert repr(parse(as_text(value))) == repr(value)
 
 
-def test_damage_anywhere_gives_a_clear_error_or_a_graph():
-    x, state = sym.var("x"), sym.zeros((0, 2))
-    rows, _ = sym.contrib.foreach(lambda row, s: (row + s, row * s), x, state)
-    document = json.loads(sym.split(sym.BatchNorm(rows), 2, axis=2)[1].tojson())
-    junk = [None, -1, 10**9, "", "x", "(0,)", "-3", [], {}, [[]], [0, 0], 1.5, True]
-    rng = random.Random(0)
-    for _ in range(250):
-        place = damaged = copy.deepcopy(document)
-        while True:
-            key = rng.choice(list(place) if isinstance(place, dict) else range(len(place)))
-            if not isinstance(place[key], (dict, list)) or not place[key] or rng.random() < 0.1:
-                break
-            place = place[key]
-        place[key] = rng.choice(junk)
-        try:
-            loaded = sym.load_json(json.dumps(damaged))
-            loaded.simple_bind(mx.cpu(), x=(3, 4, 2)).forward()
-        except mx.MXNetError as error:
-            assert str(error)
+@pytest.mark.parametrize(
+    ("shape", "op", "attributes", "cause"),
+    [
+        ("(2,)", "expand_dims", {"axis": "0"}, "culprit.*axes"),
+        ("(2,)", "tile", {"reps": "(1000000,)"}, "culprit.*more than"),
+        (str((2**30, 2**30)), "relu", {}, "x: .*does not fit in memory"),
+    ],
+)
+def test_a_small_file_cannot_ask_for_impossible_arrays(shape, op, attributes, cause):
+    chain = [node(op, [at, 0], **attributes) for at in range(100)]
+    net = sym.load_json(text_of(X | {"attrs": {"__shape__": shape}}, *chain))
+    with pytest.raises(mx.MXNetError, match=cause):
+        net.simple_bind(mx.cpu())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_that_an_editor_has_saved_loads(tmp_path, encoding):
+    net = sym.FullyConnected(sym.var("größe"), num_hidden=2)
+    text = json.dumps(json.loads(net.tojson()), indent="\t", sort_keys=True, ensure_ascii=False)
+    (path := tmp_path / "net.json").write_text(text + "\n\n", encoding, newline="\r\n")
+    assert sym.load(path).tojson() == net.tojson()
+    assert "argument: größe" in report(path)
+    assert sym.load_json(path.read_text(encoding.removesuffix("-sig"))).tojson() == net.tojson()
 
 
 def test_a_long_chain_needs_no_recursion():

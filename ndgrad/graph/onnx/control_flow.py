@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from ndgrad.core.dtypes import INT64
-from ndgrad.graph.control_flow import Cond, Foreach, WhileLoop
+from ndgrad.graph.control_flow import ControlFlow
 from ndgrad.graph.nodes import Node
 from ndgrad.graph.onnx.builder import Builder, Dims, Value
 from ndgrad.graph.onnx.table import converts
@@ -17,7 +17,7 @@ from ndgrad.graph.onnx.translation import translate
 
 def _run(builder: Builder, node: Node, which: int, inputs: Sequence[Value]) -> list[Value]:
     """The outputs of one of a node's subgraphs."""
-    assert isinstance(node.op, (Cond, Foreach, WhileLoop))
+    assert isinstance(node.op, ControlFlow)
     graph, places = node.subgraphs[which], node.op.places(node)[which]
     values = {name: inputs[place] for name, place in zip(graph.variables, places, strict=True)}
     return translate(builder, graph, values)
