@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +16,7 @@ from ndgrad.core.disk import Path
 from ndgrad.core.dtypes import DType, Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import naming
 from ndgrad.io.batches import DataDesc
-from ndgrad.io.text import TextFile, TextIter, is_word, numbers
+from ndgrad.io.text import TextFile, TextIter, is_word, numbers, quoted_cells
 from ndgrad.operator.arguments import one_of
 
 # The comma comes late: beside another separator it is part of a number.
@@ -36,13 +35,7 @@ class _CsvFile(TextFile[HostArray[Any]]):
     def cells(self, line: str) -> list[str]:
         line = line.rstrip()
         separator = next((s for s in _SEPARATORS if s in line and s != self.decimal), None)
-        if '"' in line:
-            try:
-                cells = next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True))
-            except csv.Error as error:
-                raise ValueError(str(error)) from None
-        else:
-            cells = line.split(separator)
+        cells = quoted_cells(line, separator or " ") if '"' in line else line.split(separator)
         while len(cells) > self.width and not cells[-1].strip():
             cells.pop()
         return cells
@@ -104,11 +97,8 @@ class CSVIter(TextIter):
     ) -> None:
         with naming("CSVIter"):
             one_of(decimal, (".", ","), "decimal")
-            dtype, data_shape, label_shape = (
-                as_dtype(dtype),
-                as_shape(data_shape),
-                as_shape(label_shape),
-            )
+            dtype = as_dtype(dtype)
+            data_shape, label_shape = as_shape(data_shape), as_shape(label_shape)
             data = _CsvFile(data_csv, data_shape, dtype, decimal, encoding, skip_rows)
             labels = None
             if label_csv is not None and label_csv != "NULL":

@@ -80,10 +80,8 @@ class MNISTIter(MXDataIter):
             check_part(num_parts, part_index)
             self._dtype, order = as_dtype(dtype), np.random.default_rng(seed)
             stated = [as_shape(each) for each in (input_shape, data_shape) if each is not None]
-        self._images, self._labels = (
-            read_idx("MNISTIter", image, 3),
-            read_idx("MNISTIter", label, 1),
-        )
+        self._images = read_idx("MNISTIter", image, 3)
+        self._labels = read_idx("MNISTIter", label, 1)
         count, height, width = self._images.shape
         if count != len(self._labels):
             raise InvalidValueError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import re
 from typing import NamedTuple
 
@@ -11,7 +10,10 @@ import numpy as np
 from ndgrad.core.backend import Buffer
 from ndgrad.core.disk import Path, accessing
 from ndgrad.core.errors import naming
-from ndgrad.io.text import MAX_LINE, is_word, numbers
+from ndgrad.io.text import MAX_LINE, is_word, numbers, quoted_cells
+
+# Labels and a path after the first cell: such a line is a row, whatever its id has become.
+_ROW = re.compile(r"[^\t,;|]*([\t,;|])(?:[-+]?[\d.]+\1)++[^\t,;|]+")
 
 
 class Listed(NamedTuple):
@@ -25,7 +27,7 @@ def _cells(line: str) -> list[str]:
     separator = after if after in (",", ";", "|") else "\t" if "\t" in line else " "
     if separator == "\t" and not line.endswith('"'):
         return line.split("\t")
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return quoted_cells(line, separator)
 
 
 def read_list(caller: str, path: Path) -> dict[int, Listed]:
@@ -37,7 +39,8 @@ def read_list(caller: str, path: Path) -> dict[int, Listed]:
     ):
         for number, text in enumerate(iter(lambda: stream.readline(MAX_LINE), ""), 1):
             line = text.strip().strip(",;")
-            if not line or line.startswith("#") or (not found and is_word(line)):
+            is_heading = not found and is_word(line) and not _ROW.fullmatch(line)
+            if not line or line.startswith("#") or is_heading:
                 continue
             with naming(f"{caller}: {name}, line {number}"):
                 cells = [] if "\0" in line else [cell.strip() for cell in _cells(line)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import csv
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ Row = TypeVar("Row")
 MAX_LINE = 1 << 26  # characters
 MAX_HEADING_LINES = 20
 
+_BLANK = re.compile(r'[\s,;"\x1a]*')  # a spreadsheet's empty row keeps its separators
 _WORD = re.compile(r"[^\w\s+\-.$€£]*[^\W\d]")
 _NOT_HEADINGS = {"na", "n/a", "#n/a", "null", "none", "nan", "inf", "infinity", "true", "false"}
 
@@ -31,6 +33,14 @@ _NOT_HEADINGS = {"na", "n/a", "#n/a", "null", "none", "nan", "inf", "infinity", 
 _ERROR_CELL = r"#(?:N/?[AVDB]\b|[^\W\da-z][^\Wa-z/]*(?:/0)?[!?]|[¡¿]|#{2,}(?=[,;|\t]))"
 # Nor does Windows's `1.#INF` start a comment.
 _COMMENT = re.compile(rf"(?<!#)(?!{_ERROR_CELL})#(?!INF|IND|QNAN)")
+
+
+def quoted_cells(line: str, separator: str) -> list[str]:
+    """The cells of a line in which some may be in quotes."""
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error as error:
+        raise ValueError(str(error)) from None
 
 
 def is_word(cell: str) -> bool:
@@ -104,7 +114,7 @@ class TextFile(Generic[Row]):
                     raise self.refusal(number, "it is not text; for UTF-16 pass encoding='utf-16'")
                 if "#" in line:
                     line = _COMMENT.split(line, maxsplit=1)[0]
-                if number <= self.skip_rows or not line.strip(' \t\n,;"\xa0\x1a'):
+                if number <= self.skip_rows or _BLANK.fullmatch(line):
                     continue
                 started = started or not self.is_heading(line)
                 if started:

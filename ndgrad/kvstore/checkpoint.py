@@ -26,22 +26,13 @@ from ndgrad.kvstore.world import World
 from ndgrad.ndarray import NDArray
 from ndgrad.optimizer import Updater, matching, state_format
 from ndgrad.optimizer.matching import Roster
+from ndgrad.optimizer.updater import map_state, state_arrays
 
 _VERSION = 2
 _MANIFEST = "manifest.json"
 _MAX_MANIFEST_BYTES = 1 << 24
 _GENERATION = re.compile(r"save-[0-9a-f]{16}")
 _CHUNK_ENTRIES = 1 << 22  # of a table in one file, which bounds what loading holds at once
-
-
-def _mapped(state: Any, change: Callable[[NDArray], NDArray]) -> Any:
-    if isinstance(state, NDArray):
-        return change(state)
-    if type(state) is dict:
-        return {key: _mapped(part, change) for key, part in state.items()}
-    if type(state) in (tuple, list):
-        return type(state)(_mapped(part, change) for part in state)
-    return state
 
 
 def _split_state(table: Table, state: tuple[NDArray, NDArray] | None) -> tuple[Any, list[NDArray]]:
@@ -54,7 +45,7 @@ def _split_state(table: Table, state: tuple[NDArray, NDArray] | None) -> tuple[A
         columns.append(array)
         return array[0:0]  # type: ignore[no-any-return]
 
-    return _mapped(state, take_out), columns
+    return map_state(state, take_out), columns
 
 
 def _chunk_path(folder: str, table: int, rank: int, start: int) -> str:
@@ -169,7 +160,9 @@ def load(
             manifest = json.loads(f.read(_MAX_MANIFEST_BYTES))
         _check_manifest(manifest, updater)
         folder = os.path.join(root, manifest["folder"])
-        found = nd.load(os.path.join(folder, "arrays.params"))
+        found = _load_list(os.path.join(folder, "arrays.params"))
+        if len(found) != len(manifest["arrays"]):
+            raise ValueError("arrays.params does not hold the arrays that the manifest lists")
         loaded = dict(zip(manifest["arrays"], found, strict=True))
         entries: dict[Any, Any] = {
             key: (i, *rest) for i, (key, *rest) in enumerate(manifest["tables"])
@@ -197,24 +190,45 @@ def load(
         ]
         set_random_state = None
         if restore_random and manifest["version"] > 1 and manifest["ranks"] == world.size:
-            with open(_random_path(folder, world.rank), "rb") as stream:
-                set_random_state = random._prepared(state_format.load(stream))
+            set_random_state = _read_random_state(_random_path(folder, world.rank))
+        if updater is not None:
+            name = os.path.join(folder, "optimizer.states")
+            states, resume_optimizer = updater._read("load_checkpoint", name, numbers)
+            for (key, table), (_, *rest) in zip(tables.items(), columns, strict=True):
+                _join_state(table, states, key, rest)
     if updater is not None:
-        updater._load("load_checkpoint", os.path.join(folder, "optimizer.states"), numbers)
+        updater._resume(states, resume_optimizer)
     for key, array in arrays.items():
         if array is not None:
             loaded[key] = loaded[key].copyto(array)
-    for (key, table), (shard, *rest) in zip(tables.items(), columns, strict=True):
+    for table, (shard, *_) in zip(tables.values(), columns, strict=True):
         shard.copyto(table.shard)
-        if updater is not None and key in updater.states:
-            updater.states[key] = _mapped(updater.states[key], _refill(rest))
     if set_random_state is not None:
         set_random_state()
     return loaded
 
 
-def _refill(columns: list[NDArray]) -> Callable[[NDArray], NDArray]:
-    return lambda array: array if len(array) or not columns else columns.pop(0)
+def _load_list(path: str) -> list[NDArray]:
+    if not isinstance(found := nd.load(path), list):
+        raise ValueError(f"{os.path.basename(path)} holds named arrays, not a list")
+    return found
+
+
+def _read_random_state(path: str) -> Callable[[], None]:
+    with accessing("load_checkpoint", path), open(path, "rb") as stream, naming(path):
+        state = state_format.load(stream)
+        if any(array.stype != "default" for array in state_arrays(state)):  # its shape may be vast
+            raise ValueError("the random state holds a sparse array")
+        return random._prepared(state)
+
+
+def _join_state(table: Table, states: dict[Any, Any], key: Any, columns: list[NDArray]) -> None:
+    """Put back the per-row arrays that `_split_state` took out."""
+    emptied = [array for array in state_arrays(states.get(key)) if not len(array)]
+    if [x.shape[1:] for x in emptied] != [x.shape[1:] for x in columns]:
+        raise ValueError(f"the files of {table.name} do not go with its optimizer state")
+    if columns:
+        states[key] = map_state(states[key], lambda array: array if len(array) else columns.pop(0))
 
 
 def _check_manifest(manifest: Any, updater: Updater | None) -> None:
@@ -235,7 +249,19 @@ def _check_fit(what: str, found: NDArray, shape: tuple[int, ...], like: NDArray)
         )
 
 
-def _load_columns(folder: str, number: int, ranks: int, chunk_rows: int, table: Table) -> list[Any]:
+def _empty_columns(folder: str, chunk: list[NDArray], table: Table) -> list[NDArray]:
+    """This rank's room for arrays like those of `chunk`, if the folder has the bytes to fill it."""
+    rows, ctx = len(table.shard), table.shard.ctx
+    size = rows * sum(math.prod(x.shape[1:]) * np.dtype(x.dtype).itemsize for x in chunk)
+    with os.scandir(folder) as files:
+        if size > sum(file.stat().st_size for file in files):
+            raise ValueError(f"{table.name} needs {size:,} bytes, more than its files have")
+    return [nd.zeros((rows, *x.shape[1:]), ctx, x.dtype) for x in chunk]
+
+
+def _load_columns(
+    folder: str, number: int, ranks: int, chunk_rows: int, table: Table
+) -> list[NDArray]:
     """This rank's rows of a table and of its per-row state, from the chunks that hold any."""
     rank, size = table.world.rank, table.world.size
     if chunk_rows < 1:
@@ -245,14 +271,14 @@ def _load_columns(folder: str, number: int, ranks: int, chunk_rows: int, table: 
     for saver in range(rank % shared, ranks, shared):
         saved_ids = range(saver, table.shape[0], ranks)
         for start in range(0, len(saved_ids) or 1, chunk_rows):
-            chunk = nd.load(_chunk_path(folder, number, saver, start))
+            chunk = _load_list(path := _chunk_path(folder, number, saver, start))
             ids = saved_ids[start : start + chunk_rows]
+            if not chunk or (columns and len(chunk) != len(columns)):
+                raise ValueError(f"{os.path.basename(path)} has the wrong number of arrays")
             _check_fit(
                 f"a chunk of {table.name}", chunk[0], (len(ids), *table.shape[1:]), table.shard
             )
-            columns = columns or [
-                nd.zeros((len(table.shard), *x.shape[1:]), table.shard.ctx, x.dtype) for x in chunk
-            ]
+            columns = columns or _empty_columns(folder, chunk, table)
             # The rows of this rank recur at a fixed step in the chunk, and in the shard.
             step = size // shared
             first = next((i for i, row in enumerate(ids[:step]) if row % size == rank), None)

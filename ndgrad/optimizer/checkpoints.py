@@ -67,10 +67,10 @@ def save(
     state_format.dump(stream, tree, describe)
 
 
-def restore(
+def read(
     stream: BinaryIO, optimizer: Optimizer, renumber: Roster | dict[int, int] | None = None
-) -> dict[Index, Any]:
-    """Give `optimizer` its saved attributes and counts, and return the states.
+) -> tuple[dict[Index, Any], Callable[[], None]]:
+    """The states, and a function that gives `optimizer` its saved attributes and counts.
 
     `renumber` gives the index now for each saved one, or the roster from which to work that out.
     """
@@ -100,10 +100,13 @@ def restore(
         states, counts = _renumbered(states, renumber), _renumbered(counts, renumber)
     writes: Writes = []
     _plan_writes(optimizer, attributes, writes)
-    for target, values in writes:
-        vars(target).update(values)
-    optimizer._resume_counts(counts)
-    return states
+
+    def resume() -> None:
+        for target, values in writes:
+            vars(target).update(values)
+        optimizer._resume_counts(counts)
+
+    return states, resume
 
 
 def _renumbered(table: dict[Index, Any], numbers: dict[int, int]) -> dict[Index, Any]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence, ValuesView
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Callable, Sequence, ValuesView
+from typing import Any, NamedTuple
 
 from ndgrad.core.capture import replayed
 from ndgrad.core.context import Context
@@ -69,13 +69,7 @@ class Updater:
 
     def sync_state_context(self, state: Any, context: Context) -> Any:
         """`state` with its arrays on this device."""
-        if isinstance(state, NDArray):
-            return state.as_in_context(context)
-        if type(state) in (tuple, list):
-            return type(state)(self.sync_state_context(part, context) for part in state)
-        if type(state) is dict:
-            return {key: self.sync_state_context(part, context) for key, part in state.items()}
-        return state
+        return map_state(state, lambda array: array.as_in_context(context))
 
     def _rows_of_state(self, index: Index, weight: NDArray) -> list[RowState]:
         """The arrays of a weight's state that have its rows, for a weight that may grow."""
@@ -105,11 +99,12 @@ class Updater:
         Loading runs no code from the bytes. If they are refused, nothing changes.
         """
         with naming("set_states"):
-            self._restore(io.BytesIO(memoryview(states) if type(states) is not bytes else states))
+            stream = io.BytesIO(memoryview(states) if type(states) is not bytes else states)
+            self._resume(*checkpoints.read(stream, self.optimizer))
 
-    def _restore(self, stream: BinaryIO, renumber: Roster | dict[int, int] | None = None) -> None:
-        self.states = checkpoints.restore(stream, self.optimizer, renumber)
-        self.states_synced, self._layouts = dict.fromkeys(self.states, False), {}
+    def _resume(self, states: dict[Index, Any], resume_optimizer: Callable[[], None]) -> None:
+        resume_optimizer()
+        self.states, self.states_synced, self._layouts = states, dict.fromkeys(states, False), {}
 
     def _save(
         self, caller: str, fname: Path, dump_optimizer: bool, roster: Roster | None = None
@@ -122,8 +117,25 @@ class Updater:
         self, caller: str, fname: Path, renumber: Roster | dict[int, int] | None = None
     ) -> None:
         """`set_states`, streamed from a file."""
+        self._resume(*self._read(caller, fname, renumber))
+
+    def _read(
+        self, caller: str, fname: Path, renumber: Roster | dict[int, int] | None
+    ) -> tuple[dict[Index, Any], Callable[[], None]]:
+        """Check a file, and give the arguments of `_resume`. It changes nothing."""
         with accessing(caller, fname) as path, open(path, "rb") as f, naming(f"{caller}: {path}"):
-            self._restore(f, renumber)
+            return checkpoints.read(f, self.optimizer, renumber)
+
+
+def map_state(state: Any, change: Callable[[NDArray], NDArray]) -> Any:
+    """The state with each of its arrays changed, however they are nested."""
+    if isinstance(state, NDArray):
+        return change(state)
+    if type(state) is dict:
+        return {key: map_state(part, change) for key, part in state.items()}
+    if type(state) in (tuple, list):
+        return type(state)(map_state(part, change) for part in state)
+    return state
 
 
 def state_arrays(state: object) -> list[NDArray]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import Self
 
 from ndgrad.core.disk import Path, accessing, as_path
-from ndgrad.core.errors import MissingKeyError, MXNetError, naming
+from ndgrad.core.errors import MissingKeyError, MXNetError, naming, warn
 from ndgrad.operator.arguments import one_of
 from ndgrad.recordio.framing import RecordFile, framed, index_line, read_index
 
@@ -63,10 +63,8 @@ class MXRecordIO:
 
     def open(self) -> None:
         """Open the file at its start. A writer empties it."""
-        self._file, self._position = (
-            (_Log if self.writable else RecordFile)(self._name, self.uri),
-            0,
-        )
+        self._file = (_Log if self.writable else RecordFile)(self._name, self.uri)
+        self._position = 0
 
     def close(self) -> None:
         """Close the file."""
@@ -125,6 +123,10 @@ class MXIndexedRecordIO(MXRecordIO):
     def open(self) -> None:
         entries = [] if self.writable else read_index(self._name, self.idx_path, self.key_type)
         self.idx, self.keys = dict(entries), [key for key, _ in entries]
+        if repeats := len(self.keys) - len(self.idx):
+            warn(
+                f"{self._name}: {self.idx_path} repeats {repeats} keys; each gives its last record"
+            )
         self._index = _Log(self._name, self.idx_path) if self.writable else None
         super().open()
 

@@ -64,6 +64,12 @@ class RecordFile:
         """What an error about the record at this position starts with."""
         return f"{self.caller}: {self.path}, record at byte {position}"
 
+    def _cut(self, position: int, sign: str) -> InvalidValueError:
+        return InvalidValueError(
+            f"{self.place(position)}: {sign}, so the file is damaged or was cut short, as happens "
+            "when its writer is killed"
+        )
+
     def _bytes(self, start: int, count: int) -> bytes:
         if self._process != os.getpid():  # a forked child shares its parent's file position
             self.close()
@@ -77,7 +83,7 @@ class RecordFile:
         at, size, expected = position, self.size, (_WHOLE, _FIRST)
         while True:
             if at + _HEADER.size > size:
-                raise InvalidValueError(f"{self.place(position)}: the file ends at byte {size}")
+                raise self._cut(position, f"the file ends at byte {size}")
             magic, word = _HEADER.unpack(self._bytes(at, _HEADER.size))
             kind, length, at = word >> 29, word & MAX_RECORD, at + _HEADER.size
             if magic != _MAGIC or kind not in expected:
@@ -86,9 +92,7 @@ class RecordFile:
                     "not a record file, or does not go with its index"
                 )
             if at + length > size:
-                raise InvalidValueError(
-                    f"{self.place(position)}: it claims {length} bytes, but {size - at} are left"
-                )
+                raise self._cut(position, f"it claims {length} bytes, but {size - at} are left")
             yield at, length
             if kind in (_WHOLE, _LAST):
                 return
@@ -115,24 +119,30 @@ def _aligned(position: int) -> int:
 
 def read_index(caller: str, path: Path, key_type: Callable[[str], Key]) -> list[tuple[Key, int]]:
     """The keys and positions in an index file."""
-    entries = []
+    entries: list[tuple[Key, int]] = []
     with (
         accessing(caller, path) as name,
-        open(name, encoding="utf-8-sig", errors="replace") as stream,
+        open(name, encoding="utf-8-sig", errors="surrogateescape") as stream,
     ):
         for number, line in enumerate(iter(lambda: stream.readline(_MAX_INDEX_LINE), ""), 1):
             if not line.strip():
                 continue
             try:
-                key, position = line.rsplit(maxsplit=1)
-                if not position.isdecimal():
+                key, position = line.rstrip().rsplit("\t" if "\t" in line.strip() else None, 1)
+                if not position.strip().isdecimal():
                     raise ValueError
-                entries.append((key_type(key), int(position)))
+                entries.append((key_type(key.rstrip()), int(position)))
             except ValueError:
                 raise InvalidValueError(
                     f"{caller}: {name}, line {number}: needs a key, a tab and a position, not "
                     f"{line.strip()[:60]!r}"
                 ) from None
+            # The first digits of one position may be another record's.
+            if not line.endswith("\n") and entries[-1][1] in (at for _, at in entries[:-1]):
+                raise InvalidValueError(
+                    f"{caller}: {name}, line {number}: it has no end and repeats a position, so "
+                    "the index was cut short"
+                )
     return entries
 
 

@@ -117,3 +117,26 @@ def test_a_checkpoint_with_any_file_cut_short_is_refused_and_changes_nothing(tmp
 )
 def test_older_names_of_the_local_store(kind):
     assert (mx.kv.create(kind).type, mx.kv.create(kind).num_workers) == (kind, 1)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "change", "cause"),
+    [
+        ("arrays.params", lambda found: {"a": found[0]}, "named arrays"),
+        ("table-*", lambda found: found[:-1], "do not go with its optimizer state"),
+        (
+            "table-*",
+            lambda found: [found[0], nd.sparse.zeros("row_sparse", (len(found[0]), 2**40))],
+            "more than its files have",
+        ),
+    ],
+)
+def test_a_checkpoint_whose_files_disagree_is_refused(tmp_path, pattern, change, cause):
+    store = trained()
+    store.save_checkpoint(tmp_path)
+    step(store)
+    before, (path,) = contents(store), tmp_path.rglob(pattern)
+    nd.save(path, change(nd.load(path)))
+    with pytest.raises(mx.MXNetError, match=cause):
+        store.load_checkpoint(tmp_path)
+    assert contents(store) == before

@@ -6,6 +6,7 @@ import array
 import codecs
 import json
 import os
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from importlib import resources
 from typing import ClassVar, TypedDict, TypeVar, Unpack
@@ -13,10 +14,14 @@ from typing import ClassVar, TypedDict, TypeVar, Unpack
 import numpy as np
 
 from ndgrad import ndarray as nd
+from ndgrad import registry
+from ndgrad.core.backend import Buffer
 from ndgrad.core.disk import Path, accessing
+from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.errors import InvalidValueError, MissingKeyError, naming, warn
 from ndgrad.gluon.contrib.data.vocabulary import UNKNOWN_INDEX, Vocabulary
 from ndgrad.gluon.downloading import cache_folder, fetch_published
+from ndgrad.io.text import numbers
 from ndgrad.ndarray import NDArray
 
 __all__ = [
@@ -26,11 +31,11 @@ __all__ = [
 
 # The checksums of the archives and files that Apache MXNet published.
 _PUBLISHED = json.loads((resources.files(__package__) / "published.json").read_bytes())
+# word2vec's and fastText's files start with the number of vectors and their length.
+_SIZES = re.compile(r"([0-9]{1,18})[ \t,;]([0-9]{1,18})\s*")
 
 Kind = TypeVar("Kind", bound="type[_TokenEmbedding]")
 Filler = Callable[..., NDArray]
-
-_kinds: dict[str, type[_TokenEmbedding]] = {}
 
 
 class _Tokens(TypedDict, total=False):
@@ -45,14 +50,13 @@ class _Tokens(TypedDict, total=False):
 
 def register(embedding_cls: Kind) -> Kind:
     """Let `create` find a class of embedding by its name, in any case."""
-    _kinds[embedding_cls.__name__.lower()] = embedding_cls
-    return embedding_cls
+    return registry.get_register_func(_TokenEmbedding, "embedding")(embedding_cls)
 
 
 def _kind(name: str) -> type[_TokenEmbedding]:
-    if name.lower() not in _kinds:
-        raise MissingKeyError(f"there is no embedding {name!r}; there are {', '.join(_kinds)}")
-    return _kinds[name.lower()]
+    if name.lower() not in (kinds := registry.TABLES[_TokenEmbedding]):
+        raise MissingKeyError(f"there is no embedding {name!r}; there are {', '.join(kinds)}")
+    return kinds[name.lower()]
 
 
 def create(embedding_name: str, **kwargs: object) -> _TokenEmbedding:
@@ -66,35 +70,45 @@ def get_pretrained_file_names(
 ) -> list[str] | dict[str, list[str]]:
     """The published files of one class of embedding, or of each by its name."""
     if embedding_name is not None:
-        return list(_kind(embedding_name).pretrained_file_name_sha1)
-    return {name: list(kind.pretrained_file_name_sha1) for name, kind in _kinds.items()}
+        return _file_names(embedding_name)
+    return {name: _file_names(name) for name in registry.TABLES[_TokenEmbedding]}
 
 
-def _vectors(path: str, delimiter: str, encoding: str) -> Iterator[tuple[str, list[float]]]:
+def _file_names(name: str) -> list[str]:
+    return list(getattr(_kind(name), "pretrained_file_name_sha1", ()))
+
+
+def _vectors(caller: str, path: str, delimiter: str, encoding: str) -> Iterator[tuple[str, Buffer]]:
     """Each line's token and numbers."""
-    width = 0
-    if codecs.lookup(encoding).name == "utf-8":
-        encoding = "utf-8-sig"
+    count, width, stated = 0, 0, None
+    try:
+        encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    except LookupError as error:
+        raise ValueError(str(error)) from None
     with open(path, encoding=encoding) as lines:
         for number, line in enumerate(lines, 1):
-            token, *cells = line.rstrip().split(delimiter)
-            is_count = number == 1 and len(cells) == 1 and (token + cells[0]).isdecimal()
-            if is_count or not line.strip():  # word2vec and fastText start with their two sizes
+            if not line.strip():
                 continue
+            if not count and stated is None and (sizes := _SIZES.fullmatch(line)):
+                stated, width = int(sizes[1]), int(sizes[2])
+                continue
+            token, *cells = line.rstrip().split(delimiter)
             try:
                 if not cells:
                     raise ValueError(f"it has no elem_delim {delimiter!r}")
                 if len(cells) != (width := width or len(cells)):
-                    raise ValueError(f"it has {len(cells)} numbers, and earlier lines {width}")
-                yield token, list(map(float, cells))
+                    source = "earlier lines have" if count else "the first line promises"
+                    raise ValueError(f"it has {len(cells)} numbers, but {source} {width}")
+                yield token, numbers(cells, FLOAT32)
             except ValueError as error:
                 raise ValueError(f"line {number}: {error}") from None
+            count += 1
+    if count and stated not in (None, count):  # people also cut such files on purpose
+        warn(f"{caller}: {path} has {count:,} vectors, but its first line promises {stated:,}")
 
 
 class _TokenEmbedding(Vocabulary):
     """A vocabulary with a vector for each token."""
-
-    pretrained_file_name_sha1: ClassVar[dict[str, str]] = {}
 
     _idx_to_vec: NDArray
 
@@ -113,12 +127,12 @@ class _TokenEmbedding(Vocabulary):
     ) -> None:
         values, rows, name = array.array("f"), dict[Hashable, int](), type(self).__name__
         with accessing(name, path) as path, naming(f"{name}: {path}"):
-            for token, vector in _vectors(os.path.expanduser(path), elem_delim, encoding):
+            for token, vector in _vectors(name, os.path.expanduser(path), elem_delim, encoding):
                 if token in rows:
                     warn(f"{name}: {path} lists {token!r} twice; the first counts", topic=path)
                     continue
                 rows[token] = len(rows)
-                values.extend(vector)
+                values.frombytes(vector.tobytes())
             if not rows:
                 raise ValueError("it has no vectors")
         width, unknown = len(values) // len(rows), rows.get(self.unknown_token, len(rows))
@@ -193,6 +207,7 @@ class CustomEmbedding(_TokenEmbedding):
 
 
 class _Published(CustomEmbedding):
+    pretrained_file_name_sha1: ClassVar[dict[str, str]]
     pretrained_archive_name_sha1: ClassVar[dict[str, str]]
     _folder: ClassVar[str]
     _default: ClassVar[str]
