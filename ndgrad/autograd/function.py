@@ -19,38 +19,67 @@ if TYPE_CHECKING:
 
 
 class Function:
-    """Subclass it with `forward` and `backward`, and call a new instance each time.
+    """The base class of a function on arrays whose gradient you write yourself.
 
-    Its gradient is of first order. `operator.register` gives every order, and sparse routes.
+    Define `forward` and `backward` in a subclass, and call an instance as you would a function. An
+    instance holds the state of one recorded call, so make a new one each time. It gives first
+    derivatives only; `mx.operator.register` gives every order, and sparse kernels too.
 
-    >>> class Doubled(mx.autograd.Function):
-    ...     def forward(self, x):
-    ...         return x * 2
-    ...
-    ...     def backward(self, dy):
-    ...         return dy * 2
-    >>> x = mx.nd.ones(1)
-    >>> x.attach_grad()
-    >>> with mx.autograd.record():
-    ...     y = Doubled()(x)
-    >>> y.backward()
-    >>> float(x.grad)
-    2.0
+    Attributes:
+        saved_tensors: The values that `forward` gave to `save_for_backward`, as a tuple.
+
+    Examples:
+        >>> class Square(mx.autograd.Function):
+        ...     def forward(self, x):
+        ...         self.save_for_backward(x)
+        ...         return x * x
+        ...
+        ...     def backward(self, dy):
+        ...         (x,) = self.saved_tensors
+        ...         return 2 * x * dy
+        >>> x = mx.nd.array([3])
+        >>> x.attach_grad()
+        >>> with mx.autograd.record():
+        ...     y = Square()(x)
+        >>> y.backward()
+        >>> float(x.grad)
+        6.0
     """
 
     saved_tensors: tuple[Any, ...] = ()
     _recorded = False
 
     def forward(self, *inputs: object) -> Any:
-        """The result, or a tuple of results. Nothing is recorded in here."""
+        """Compute the result. Override it. The operators that it calls are not recorded.
+
+        Args:
+            *inputs: The arguments of the call: arrays, or any other values.
+
+        Returns:
+            An array, or a tuple of arrays.
+        """
         raise UnsupportedError(f"{type(self).__name__} has no forward method")
 
     def backward(self, *output_grads: NDArray) -> Any:
-        """One gradient, or None, for each input of `forward`."""
+        """Compute the gradients of the inputs from those of the results. Override it.
+
+        Args:
+            *output_grads: The gradient for each result of `forward`, with zeros for an unused one.
+
+        Returns:
+            For each input of `forward`, a gradient of its shape and on its device, or None. Several
+            come as a tuple.
+        """
         raise UnsupportedError(f"{type(self).__name__} has no backward method")
 
     def save_for_backward(self, *args: Any) -> None:
-        """Keep values for `backward`, which finds them in `saved_tensors`."""
+        """Keep values for `backward`, which finds them in `saved_tensors`.
+
+        Arrays are not copied. If one is written before the backward pass, that pass raises.
+
+        Args:
+            *args: Arrays or other values. They replace any that were saved before.
+        """
         # Views, so that a saved result does not point back to the tape that holds this object.
         self.saved_tensors = tuple(x.detach() if isinstance(x, Array) else x for x in args)  # type: ignore[attr-defined]
 

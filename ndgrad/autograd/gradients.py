@@ -49,9 +49,23 @@ def mark_variables(
     gradients: Array | Sequence[Array],
     grad_reqs: str | Sequence[str] = "write",
 ) -> None:
-    """Have `backward` put the gradient of each variable in the matching array.
+    """Attach gradient arrays of your own to some arrays. `attach_grad` allocates one instead.
 
-    A request is "write" (overwrite), "add" (accumulate) or "null" (no gradient).
+    Args:
+        variables: An array, or a list of arrays, to differentiate with respect to.
+        gradients: For each variable, the array that becomes its `.grad`. It has the variable's
+            shape, dtype and device, and any storage type.
+        grad_reqs: What `backward` does with each gradient array: "write" overwrites it, "add" adds
+            to it, and "null" leaves it alone. Give one for all variables, or a list.
+
+    Examples:
+        >>> x, total = mx.nd.array([1, 2]), mx.nd.ones(2)
+        >>> mx.autograd.mark_variables(x, total, "add")
+        >>> with mx.autograd.record():
+        ...     y = x * x
+        >>> y.backward()
+        >>> total.asnumpy()
+        array([3., 5.], dtype=float32)
     """
     arrays = _listed("mark_variables", "variables", variables)
     buffers = _listed("mark_variables", "gradients", gradients)
@@ -147,10 +161,31 @@ def backward(
     retain_graph: bool = False,
     train_mode: bool = True,
 ) -> None:
-    """Put the gradient of `heads` into the `.grad` of every variable that they depend on.
+    """Compute gradients, and put them in the `.grad` of every variable that the heads depend on.
 
-    A missing head gradient is ones. The graph is freed unless `retain_graph` is true. Operators
-    keep the mode in which they were recorded; `train_mode` is what user-defined ones see.
+    The gradient is that of `sum(heads[i] * head_grads[i])`, over all heads and their elements, so a
+    head need not be a scalar. It overwrites `.grad` or adds to it, as the variable's `grad_req`
+    says.
+
+    Args:
+        heads: An array computed inside `record()`, or a list of them.
+        head_grads: For each head, an array of its shape and on its device, or None for ones.
+        retain_graph: Keep the recorded graph for another backward pass. Otherwise it is freed.
+        train_mode: What `is_training()` says in the `backward` of a `Function` or a `CustomOp`.
+            Built-in operators keep the mode in which they were recorded.
+
+    Raises:
+        MXNetError: If a head was not recorded, its graph has been freed, or an array that a
+            gradient needs was written after it was recorded. No gradient has changed by then.
+
+    Examples:
+        >>> x = mx.nd.array([1, 2])
+        >>> x.attach_grad()
+        >>> with mx.autograd.record():
+        ...     y = x * x
+        >>> mx.autograd.backward(y, mx.nd.array([1, 10]))
+        >>> x.grad.asnumpy()
+        array([ 2., 40.], dtype=float32)
     """
     _backward._call(_with_seeds("backward", heads, head_grads), (retain_graph, train_mode), None)
 
@@ -196,18 +231,33 @@ def grad(
     create_graph: bool = False,
     train_mode: bool = True,
 ) -> list[A]:
-    """The gradients of `heads` with respect to `variables`, as a list; `.grad` is untouched.
+    """Compute gradients and return them, leaving every `.grad` as it is.
 
-    With `create_graph` they are dense and recorded, so they can be differentiated again.
-    `retain_graph` defaults to `create_graph`.
+    The gradient is that of `sum(heads[i] * head_grads[i])`, over all heads and their elements.
 
-    >>> x = mx.nd.array([2.0])
-    >>> x.attach_grad()
-    >>> with mx.autograd.record():
-    ...     (slope,) = mx.autograd.grad(x**3, [x], create_graph=True)
-    >>> slope.backward()
-    >>> float(slope), float(x.grad)
-    (12.0, 12.0)
+    Args:
+        heads: An array computed inside `record()`, or a list of them.
+        variables: An array, or a list of arrays, on which `attach_grad()` was called before
+            recording. The heads must have been computed from each.
+        head_grads: For each head, an array of its shape and on its device, or None for ones.
+        retain_graph: Keep the recorded graph for another backward pass. It defaults to
+            `create_graph`.
+        create_graph: Record the backward pass, so that the gradients can be differentiated again.
+        train_mode: What `is_training()` says in the `backward` of a `Function` or a `CustomOp`.
+            Built-in operators keep the mode in which they were recorded.
+
+    Returns:
+        A list with a new array for each variable, even if there is only one. It has the shape and
+        storage type of the variable's `.grad`, but is always dense under `create_graph`.
+
+    Examples:
+        >>> x = mx.nd.array([2.0])
+        >>> x.attach_grad()
+        >>> with mx.autograd.record():
+        ...     (slope,) = mx.autograd.grad(x**3, [x], create_graph=True)
+        >>> slope.backward()
+        >>> float(slope), float(x.grad)
+        (12.0, 12.0)
     """
     arrays = _listed("grad", "variables", variables)
     params = len(arrays), retain_graph, create_graph, train_mode

@@ -134,24 +134,36 @@ class Jitted(Generic[P, T]):
 def jit(function: Callable[P, T]) -> Jitted[P, T]:
     """Compile a function of arrays, such as a whole training step. It also serves as a decorator.
 
-    The function's Python runs only to trace it: at first, and for new shapes, dtypes, modes or
-    other arguments. A replay repeats what it did to arrays. Parameters, optimizers, schedules,
-    metrics, random state and BatchNorm's statistics all keep advancing. Reading an array's values
-    inside the function raises an `MXNetError`.
+    The first call runs the function and traces what it does to arrays. Later calls replay that with
+    fused kernels, and skip its Python. It is traced again when an array argument has a new shape,
+    dtype, storage type or device, when another argument has a new value, or when the recording or
+    training mode around the call differs. It keeps the 32 most recently used traces.
 
-    Arrays may come and go in lists, tuples and dicts. Other arguments must be hashable.
+    Parameters, gradients, optimizers, schedules, metrics, ndgrad's random state and BatchNorm's
+    statistics keep advancing at each replay. Python's own numbers, branches and side effects are
+    fixed by the trace, so pass a number that changes as an array. Reading an array's values inside
+    the function, as `asnumpy`, `float` and `if` do, raises an `MXNetError`.
 
-    >>> w = mx.nd.zeros(2)
-    >>> w.attach_grad()
-    >>> @mx.jit
-    ... def step(target):
-    ...     with mx.autograd.record():
-    ...         loss = ((w - target) ** 2).sum()
-    ...     loss.backward()
-    ...     w[:] -= 0.25 * w.grad
-    ...     return loss
-    >>> [float(step(mx.nd.array([4, 0]))) for _ in range(3)], step.num_traces
-    ([16.0, 4.0, 1.0], 1)
+    Args:
+        function: A function or a block. Its arguments and results may hold arrays in lists, tuples
+            and dicts. Other arguments must be hashable.
+
+    Returns:
+        A function with the same arguments and, up to rounding, the same results. Its `num_traces`
+        counts the traces, and its `explain(*args)` makes a call and says what was fused.
+
+    Examples:
+        >>> w = mx.nd.zeros(2)
+        >>> w.attach_grad()
+        >>> @mx.jit
+        ... def step(target):
+        ...     with mx.autograd.record():
+        ...         loss = ((w - target) ** 2).sum()
+        ...     loss.backward()
+        ...     w[:] -= 0.25 * w.grad
+        ...     return loss
+        >>> [float(step(mx.nd.array([4, 0]))) for _ in range(3)], step.num_traces
+        ([16.0, 4.0, 1.0], 1)
     """
     if not callable(function):
         raise InvalidTypeError(f"jit: needs a function, not a {type(function).__name__}")

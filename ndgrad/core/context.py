@@ -34,9 +34,25 @@ class _WithDefault(type):
 class Context(metaclass=_WithDefault):
     """A device on which arrays live. `with ctx:` makes it this thread's default.
 
-    >>> with mx.cpu(1):
-    ...     mx.nd.ones(2).context
-    cpu(1)
+    `mx.cpu()` and `mx.gpu()` are the usual ways to get one. The inputs of an operator must be on
+    one device, and `as_in_context` moves an array to another. `Context.default_ctx` reads or sets
+    this thread's default.
+
+    Args:
+        device_type: "cpu", "gpu", "cpu_pinned" or "cpu_shared". The last two are ordinary host
+            memory. Given a `Context`, it returns that one, and `device_id` is not used.
+        device_id: The device's number among those of its type, from 0.
+
+    Attributes:
+        device_type: The type, as a string.
+        device_id: The number.
+        devstr2type: The code of each type, by its name.
+        devtype2str: The name of each type, by its code.
+
+    Examples:
+        >>> with mx.cpu(1):
+        ...     mx.nd.ones(2).context
+        cpu(1)
     """
 
     device_type: str
@@ -63,6 +79,7 @@ class Context(metaclass=_WithDefault):
 
     @property
     def device_typeid(self) -> int:
+        """The type's code: 1 for "cpu", 2 for "gpu", 3 for "cpu_pinned", 5 for "cpu_shared"."""
         return _TYPE_IDS[self.device_type]
 
     @property
@@ -70,7 +87,7 @@ class Context(metaclass=_WithDefault):
         return card(self.device_id) if self.device_type == "gpu" else HOST
 
     def empty_cache(self) -> None:
-        """Hand the unused blocks of a GPU's memory pool back to the driver."""
+        """Hand the unused blocks of a GPU's memory pool back to the driver. A CPU has no pool."""
         if self.device_type == "gpu":
             self._backend.run(lambda xp: xp.get_default_memory_pool().free_all_blocks())
 
@@ -89,17 +106,34 @@ class Context(metaclass=_WithDefault):
 
 
 def cpu(device_id: int = 0) -> Context:
-    """The host. Different ids share its memory and cores, but count as different devices."""
+    """Return the context of the CPU.
+
+    Args:
+        device_id: Any number from 0. All share the host's memory and cores but count as different
+            devices, so code for several GPUs can be tried without any.
+    """
     return Context("cpu", device_id)
 
 
 def cpu_pinned(device_id: int = 0) -> Context:
-    """The host, under the name that MXNet's data loaders use."""
+    """Return a CPU context for code that asks for pinned memory.
+
+    Its memory is not really pinned. Its arrays can be used together with those on `cpu(device_id)`.
+
+    Args:
+        device_id: Any number from 0.
+    """
     return Context("cpu_pinned", device_id)
 
 
 def gpu(device_id: int = 0) -> Context:
-    """A CUDA card. Naming one always works; allocating on it needs CuPy and the card."""
+    """Return the context of an NVIDIA GPU.
+
+    It needs no GPU. Making an array on it raises an `MXNetError` if CuPy or the GPU is missing.
+
+    Args:
+        device_id: The GPU's number among those that CUDA shows this process, from 0.
+    """
     return Context("gpu", device_id)
 
 
@@ -107,7 +141,10 @@ CPU = cpu()
 
 
 def current_context() -> Context:
-    """Where arrays are made when no `ctx` is given."""
+    """Return the device on which this thread makes arrays when no `ctx` is given.
+
+    It is `cpu(0)`, unless a `with ctx:` block or `Context.default_ctx` has set another.
+    """
     return _defaults.stack[-1] if _defaults.stack else CPU
 
 
@@ -120,12 +157,21 @@ def as_context(ctx: Context | None) -> Context:
 
 
 def num_gpus() -> int:
-    """How many cards can be used: 0 without CuPy or a driver, and with a warning if CUDA fails."""
+    """Return how many GPUs can be used.
+
+    It is 0 without CuPy or a driver. If both are there but CUDA fails, it is 0 with a warning.
+    """
     return count_cards()
 
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
-    """The free and the total bytes of a card."""
+    """Return the free and the total memory of a GPU, in bytes, as the driver reports them.
+
+    Blocks that the memory pool keeps for reuse count as used until `Context.empty_cache()`.
+
+    Args:
+        device_id: The GPU's number.
+    """
     free, total = card(device_id).run(lambda xp: xp.cuda.runtime.memGetInfo())
     return int(free), int(total)
 

@@ -13,7 +13,11 @@ _EXAMPLES = _PACKAGE + "examples"
 
 
 class MXNetError(RuntimeError):
-    """The base of every error that ndgrad raises."""
+    """The base class of the errors that ndgrad raises.
+
+    Most are also a `ValueError`, `TypeError`, `IndexError`, `NotImplementedError` or `OSError`, as
+    suits the cause. An operator's error is raised by the call itself, and names the operator.
+    """
 
 
 class InvalidValueError(MXNetError, ValueError):
@@ -50,7 +54,11 @@ class MissingFileError(FileError, FileNotFoundError):
 
 
 class StorageFallbackWarning(UserWarning):
-    """An operator had no kernel for its sparse inputs and made them dense."""
+    """An operator had no kernel for its sparse inputs, and made them dense.
+
+    It is given once for each operator and line of your code. To forbid such calls, use
+    `warnings.simplefilter("error", mx.StorageFallbackWarning)`.
+    """
 
 
 # What a kernel may raise for bad input. A NumPy AxisError is a ValueError first.

@@ -70,17 +70,29 @@ _SHAPE, _ARRAY = _Switch("np_shape"), _Switch("np_array")
 
 
 def is_np_array() -> bool:
-    """Whether Gluon makes `mx.np` arrays."""
+    """Return whether Gluon's parameters, data and states are `mx.np` arrays in this thread."""
     return _ARRAY.get()
 
 
 def is_np_shape() -> bool:
-    """Whether a parameter of shape `()` has no axes. `mx.np` arrays may always have none."""
+    """Return whether parameters and symbols follow NumPy's rules for shapes in this thread.
+
+    An unknown size is then -1 instead of 0, and `()` is the shape of a scalar. Arrays of `mx.np`
+    follow those rules in any case.
+    """
     return _SHAPE.get()
 
 
 def set_np(shape: bool = True, array: bool = True) -> None:
-    """Have Gluon's parameters, data and states be `mx.np` arrays, in all threads."""
+    """Have Gluon's parameters, data and states be `mx.np` arrays, in all threads.
+
+    Call it before you build a model. The functions of `mx.np` themselves work without it. Inside a
+    `np_shape` or `np_array` block, the change to that block's setting lasts only until its end.
+
+    Args:
+        shape: What `is_np_shape()` becomes: whether an unknown size is -1 instead of 0.
+        array: What `is_np_array()` becomes: whether Gluon makes `mx.np` arrays. It needs `shape`.
+    """
     if array and not shape:
         raise InvalidValueError("set_np: array=True needs shape=True")
     _SHAPE.set(shape)
@@ -88,39 +100,73 @@ def set_np(shape: bool = True, array: bool = True) -> None:
 
 
 def reset_np() -> None:
-    """Undo `set_np`."""
+    """Undo `set_np`, so that Gluon makes `mx.nd` arrays again."""
     set_np(False, False)
 
 
 def set_np_shape(active: bool) -> bool:
-    """Set what `is_np_shape` says, and return what it said before."""
+    """Set whether parameters and symbols mark an unknown size by -1 instead of 0, in all threads.
+
+    Args:
+        active: What `is_np_shape()` becomes. It cannot be false while `is_np_array()` is true.
+
+    Returns:
+        What `is_np_shape()` was before.
+    """
     before = is_np_shape()
     set_np(active, is_np_array())
     return before
 
 
 def np_shape(active: bool = True) -> contextlib.AbstractContextManager[None]:
-    """A `with` block in which `is_np_shape()` is `active`."""
+    """Start a `with` block that sets `is_np_shape()` for this thread alone.
+
+    Args:
+        active: Whether parameters and symbols mark an unknown size by -1 instead of 0.
+    """
     return _SHAPE.scope(active)
 
 
 def np_array(active: bool = True) -> contextlib.AbstractContextManager[None]:
-    """A `with` block in which `is_np_array()` is `active`."""
+    """Start a `with` block that sets `is_np_array()` for this thread alone.
+
+    Args:
+        active: Whether Gluon makes `mx.np` arrays within the block.
+    """
     return _ARRAY.scope(active)
 
 
 def use_np_shape(func: Decorated) -> Decorated:
-    """Run a function, or a class's methods and properties, within `np_shape()`."""
+    """Decorate a function or a class, so that it runs within `np_shape()`.
+
+    Args:
+        func: A function, or a class, whose methods and property getters are wrapped in place. Of
+            the special methods, only `__init__` is.
+    """
     return _SHAPE.decorate(func)
 
 
 def use_np_array(func: Decorated) -> Decorated:
-    """Run a function, or a class's methods and properties, within `np_array()`."""
+    """Decorate a function or a class, so that it runs within `np_array()`.
+
+    Args:
+        func: A function, or a class, whose methods and property getters are wrapped in place. Of
+            the special methods, only `__init__` is.
+    """
     return _ARRAY.decorate(func)
 
 
 def use_np(func: Decorated) -> Decorated:
-    """Run a function, or a class's methods and properties, as if after `set_np()`."""
+    """Decorate a function or a class, so that it runs as if after `set_np()`.
+
+    Args:
+        func: A function, or a class, whose methods and property getters are wrapped in place. Of
+            the special methods, only `__init__` is.
+
+    Examples:
+        >>> mx.npx.use_np(mx.npx.is_np_array)(), mx.npx.is_np_array()
+        (True, False)
+    """
     return use_np_shape(use_np_array(func))
 
 

@@ -31,10 +31,12 @@ class Sparse:
 
     @property
     def dtype(self) -> DType:
+        """The NumPy dtype of `data`."""
         return self.data.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes of the dense array that it stands for."""
         return len(self.shape)
 
     @property
@@ -44,6 +46,7 @@ class Sparse:
 
     @property
     def nbytes(self) -> int:
+        """The bytes that the values and the indices take together."""
         return sum(part.nbytes for part in self.parts)
 
     @property
@@ -52,30 +55,58 @@ class Sparse:
         raise NotImplementedError
 
     def with_data(self, data: Buffer) -> Self:
-        """The same pattern holding other values."""
+        """Return storage that shares these indices and holds other values.
+
+        Args:
+            data: A buffer with the shape of `self.data`. It is not copied.
+        """
         return type(self)(data, *self.parts[1:], self.shape)  # type: ignore[call-arg]
 
     def shares_pattern(self, other: object) -> bool:
-        """Whether they have the same index buffers, as an array and a function of it do."""
+        """Return whether two storages share their index buffers, as `with_data` makes them do.
+
+        Args:
+            other: Any value. Equal indices in other buffers do not count.
+        """
         if not isinstance(other, type(self)):
             return False
         return all(a is b for a, b in zip(self.parts[1:], other.parts[1:], strict=True))
 
     def map_parts(self, function: Callable[[Buffer], Buffer]) -> Self:
+        """Return storage of the same shape, made of a function of each of the `parts`.
+
+        Args:
+            function: It gets a buffer and returns one, such as its copy on another device.
+        """
         return type(self)(*map(function, self.parts), self.shape)  # type: ignore[call-arg]
 
     def astype(self, dtype: DType, copy: bool = True) -> Self:
+        """Return storage that shares these indices and holds the values in another dtype.
+
+        Args:
+            dtype: The new dtype.
+            copy: Whether to copy the values even if they have that dtype.
+        """
         return self.with_data(self.data.astype(dtype, copy=copy))
 
     def copy(self) -> Self:
+        """Return storage with a copy of the values. It shares the indices, which never change."""
         return self.with_data(self.data.copy())
 
     def become(self, other: Self) -> None:
-        """Take over the buffers of `other`, so that every array on this storage sees them."""
+        """Replace the contents in place, so that every array on this storage sees the new ones.
+
+        Args:
+            other: Storage of the same class, whose buffers are taken over without a copy.
+        """
         type(self).__init__(self, *other.parts, other.shape)  # type: ignore[call-arg]
 
     def positions(self, xp: Xp) -> Any:
-        """The index at which `data` sits in the dense array."""
+        """Return the index of the stored values: `dense[x.positions(xp)]` equals `x.data`.
+
+        Args:
+            xp: The module that the kernel was given, `numpy` or `cupy`.
+        """
         raise NotImplementedError
 
 
@@ -83,7 +114,18 @@ Storage: TypeAlias = Buffer | Sparse
 
 
 class Csr(Sparse):
-    """Row `i` holds `data[indptr[i]:indptr[i + 1]]` at the columns in that range of `indices`."""
+    """A CSR matrix as the kernel of a registered operator gets and returns it.
+
+    Row `i` holds `data[indptr[i]:indptr[i + 1]]`, at the columns in that range of `indices`. The
+    buffers are NumPy's or CuPy's, and the constructor neither copies nor checks them. Outside a
+    kernel, use `mx.nd.sparse.csr_matrix`.
+
+    Args:
+        data: The stored values, of shape `(nnz,)`.
+        indices: Their columns, as int64: in range, and strictly rising within each row.
+        indptr: Where each row starts, and then `nnz`: int64, of shape `(rows + 1,)`.
+        shape: The pair `(rows, columns)`.
+    """
 
     __slots__ = ("indptr",)
     stype = "csr"
@@ -93,7 +135,15 @@ class Csr(Sparse):
 
     @classmethod
     def from_sorted(cls, xp: Xp, data: Buffer, rows: Buffer, columns: Buffer, shape: Shape) -> Csr:
-        """From unique coordinates in row-major order."""
+        """Build a matrix from coordinates that are unique and in row-major order, unchecked.
+
+        Args:
+            xp: The module that the kernel was given, `numpy` or `cupy`.
+            data: The values, of shape `(nnz,)`.
+            rows: The row of each value.
+            columns: The column of each value.
+            shape: The numbers of rows and of columns.
+        """
         indptr = xp.searchsorted(rows, xp.arange(shape[0] + 1)).astype(np.int64, copy=False)
         return cls(data, xp.ascontiguousarray(columns, dtype=np.int64), indptr, shape)
 
@@ -102,7 +152,11 @@ class Csr(Sparse):
         return self.data, self.indices, self.indptr
 
     def rows(self, xp: Xp) -> Buffer:
-        """The row of each stored entry."""
+        """Return the row of each stored value, as integers of shape `(nnz,)`.
+
+        Args:
+            xp: The module that the kernel was given, `numpy` or `cupy`.
+        """
         if xp is np:
             return np.repeat(np.arange(self.shape[0]), np.diff(self.indptr))
         # On a card, `repeat` would wait for the host to learn the result's size.
@@ -113,7 +167,17 @@ class Csr(Sparse):
 
 
 class RowSparse(Sparse):
-    """Row `indices[i]` is `data[i]`; every other row is zero."""
+    """A row-sparse array as the kernel of a registered operator gets and returns it.
+
+    Row `indices[i]` is `data[i]`, and every other row is zero. The buffers are NumPy's or CuPy's,
+    and the constructor neither copies nor checks them. Outside a kernel, use
+    `mx.nd.sparse.row_sparse_array`.
+
+    Args:
+        data: The stored rows, of shape `(len(indices), *shape[1:])`.
+        indices: Their row numbers, as int64: in range, and strictly rising.
+        shape: The shape of the dense array that it stands for.
+    """
 
     __slots__ = ()
     stype = "row_sparse"
@@ -129,7 +193,12 @@ class RowSparse(Sparse):
         return self.indices
 
     def take(self, xp: Xp, rows: Buffer) -> Buffer:
-        """The dense rows with these (valid) numbers, stored or not."""
+        """Gather rows into a dense buffer of shape `(*rows.shape, *shape[1:])`.
+
+        Args:
+            xp: The module that the kernel was given, `numpy` or `cupy`.
+            rows: Row numbers, which must be in range. A row that is not stored gives zeros.
+        """
         if len(self.indices) == self.shape[0]:
             return self.data[rows]  # type: ignore[no-any-return]
         if len(self.indices) == 0:

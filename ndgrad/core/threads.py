@@ -173,14 +173,24 @@ if hasattr(os, "register_at_fork"):
 
 
 def set_num_threads(count: int) -> None:
-    """Set how many threads ndgrad's own CPU kernels use. Results do not depend on it."""
+    """Set how many threads ndgrad's own CPU kernels use, in the whole process.
+
+    Their results do not depend on it. It does not change the threads of NumPy's BLAS.
+
+    Args:
+        count: At least 1. The calling thread is one of them.
+    """
     if operator.index(count) < 1:
         raise InvalidValueError(f"set_num_threads: count must be at least 1, not {count}")
     pool.size = operator.index(count)
 
 
 def get_num_threads() -> int:
-    """How many threads ndgrad's own CPU kernels use."""
+    """Return how many threads ndgrad's own CPU kernels use.
+
+    At first it is the number of cores that the process may use, within a container's quota, or
+    `OMP_NUM_THREADS` if that is smaller.
+    """
     return pool.size
 
 

@@ -14,14 +14,25 @@ from ndgrad.operator.routes import Kernel, Routed
 from ndgrad.operator.sparse_sources import SparseSpec, fixed_pattern
 
 # What `saves` may name, beside the position of an input.
-OUTPUT = -1  # the result; a list if there are several
-INPUTS = -2  # all inputs, as a list
-CACHE = -3  # a `Kept` extra that only saves time; where it is None, recompute it
-CHOICE = -4  # a `Kept` extra that does not vary smoothly with the inputs, such as a random mask
+OUTPUT = -1
+"""In `saves`: the result, or a list if there are several."""
+INPUTS = -2
+"""In `saves`: all inputs, as a list."""
+CACHE = -3
+"""In `saves`: the `extra` of a `Kept`, if it only saves time. Where it is None, recompute it."""
+CHOICE = -4
+"""In `saves`: the `extra` of a `Kept`, if it counts as a constant, as a random mask does."""
 
 
 class Kept(NamedTuple):
-    """What a kernel returns to leave an `extra` for its backward operator."""
+    """What a kernel returns to pass something beside its result on to its backward kernel.
+
+    The backward kernel gets `extra` where its `saves` lists `CACHE` or `CHOICE`.
+
+    Args:
+        result: What the kernel would otherwise return.
+        extra: Any value, such as an intermediate result or a random mask.
+    """
 
     result: Any
     extra: Any

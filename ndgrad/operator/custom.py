@@ -28,12 +28,25 @@ if TYPE_CHECKING:
 
 
 class CustomOp:
-    """The computation of a custom operator. Subclasses write their results with `assign`."""
+    """The computation of a custom operator, written on NDArrays.
+
+    Define `forward` and `backward` in a subclass, and return an instance from the `create_operator`
+    of a `CustomOpProp`, which has a whole example. Values that `forward` keeps on `self` are there
+    for its `backward`. It gives first derivatives only.
+    """
 
     def forward(
         self, is_train: bool, req: list[str], in_data: Arrays, out_data: Arrays, aux: Arrays
     ) -> None:
-        """Fill `out_data` from `in_data`."""
+        """Compute the results, and write them with `assign`. Override it. Nothing is recorded here.
+
+        Args:
+            is_train: Whether the call is made in training mode.
+            req: For each result, the request to pass to `assign`. It is always "write".
+            in_data: The inputs, in the order of `list_arguments`.
+            out_data: Arrays of zeros to fill, in the order of `list_outputs`.
+            aux: The auxiliary states, which it may change in place.
+        """
         raise UnsupportedError(f"{type(self).__name__} has no forward method")
 
     def backward(
@@ -45,11 +58,27 @@ class CustomOp:
         in_grad: Arrays,
         aux: Arrays,
     ) -> None:
-        """Fill `in_grad` from `out_grad`."""
+        """Compute the gradients of the inputs, and write them with `assign`. Override it.
+
+        Args:
+            req: For each input, the request to pass to `assign`: "write", or "null" if it needs no
+                gradient.
+            out_grad: The gradient of each result.
+            in_data: The inputs of `forward`.
+            out_data: The results of `forward`.
+            in_grad: For each input, an array of zeros of its shape, to fill.
+            aux: The auxiliary states.
+        """
         raise UnsupportedError(f"{type(self).__name__} has no backward method")
 
     def assign(self, dst: NDArray, req: str, src: Any) -> None:
-        """Write `src` into `dst`, add it, or do nothing, as `req` says."""
+        """Write a value into a result or a gradient, as a request says.
+
+        Args:
+            dst: An array of `out_data` or `in_grad`.
+            req: "write" or "inplace" does `dst[:] = src`, "add" `dst += src`, and "null" nothing.
+            src: An array or a number that broadcasts to the shape of `dst`.
+        """
         if req in ("write", "inplace"):
             dst[:] = src
         elif req == "add":
@@ -59,9 +88,35 @@ class CustomOp:
 
 
 class CustomOpProp:
-    """The description of a custom operator. Decorate a subclass with `operator.register(name)`.
+    """The description of a custom operator: its inputs, its results, and their shapes and types.
 
-    Its constructor gets the keyword arguments of `nd.Custom` as strings, as in MXNet.
+    Decorate a subclass with `mx.operator.register(name)`, and call it with `mx.nd.Custom` or
+    `mx.sym.Custom`. The subclass's constructor gets their other keyword arguments, as strings.
+
+    Args:
+        need_top_grad: Whether `backward` reads `out_grad`, which that of a loss does not. It is
+            only a hint, since `backward` always gets it.
+
+    Examples:
+        >>> class Scale(mx.operator.CustomOp):
+        ...     def __init__(self, factor):
+        ...         self.factor = factor
+        ...
+        ...     def forward(self, is_train, req, in_data, out_data, aux):
+        ...         self.assign(out_data[0], req[0], self.factor * in_data[0])
+        ...
+        ...     def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+        ...         self.assign(in_grad[0], req[0], self.factor * out_grad[0])
+        >>> @mx.operator.register("scale_by")
+        ... class ScaleProp(mx.operator.CustomOpProp):
+        ...     def __init__(self, factor):
+        ...         super().__init__()
+        ...         self.factor = float(factor)
+        ...
+        ...     def create_operator(self, ctx, in_shapes, in_dtypes):
+        ...         return Scale(self.factor)
+        >>> mx.nd.Custom(mx.nd.array([1, 2]), op_type="scale_by", factor=3).asnumpy()
+        array([3., 6.], dtype=float32)
     """
 
     need_top_grad_ = True
@@ -70,28 +125,54 @@ class CustomOpProp:
         self.need_top_grad_ = need_top_grad
 
     def list_arguments(self) -> list[str]:
-        """The names of the inputs."""
+        """Return the names of the inputs. By default there is one, "data"."""
         return ["data"]
 
     def list_outputs(self) -> list[str]:
-        """The names of the results."""
+        """Return the names of the results. By default there is one, "output"."""
         return ["output"]
 
     def list_auxiliary_states(self) -> list[str]:
-        """The names of the inputs that the operator may change, which come last."""
+        """Return the names of the states, such as running means. By default there are none.
+
+        A call passes them after the inputs. They get no gradient, and `forward` may change them.
+        """
         return []
 
     def infer_shape(self, in_shape: list[Any]) -> Sequence[Any]:
-        """The shapes of inputs, results and auxiliary states. By default, as the first input."""
+        """Work out the shapes. By default every result has the shape of the first input.
+
+        Args:
+            in_shape: The shape of each input, as a list of sizes.
+
+        Returns:
+            Three lists of shapes: of the inputs, the results and the auxiliary states. A call whose
+            inputs have other shapes than those in the first list is refused.
+        """
         return in_shape, [in_shape[0]] * len(self.list_outputs()), []
 
     def infer_type(self, in_type: list[Any]) -> Sequence[Any]:
-        """The dtypes of inputs, results and auxiliary states. By default, as the first input."""
+        """Work out the dtypes. By default every result and state has that of the first input.
+
+        Args:
+            in_type: The dtype of each input.
+
+        Returns:
+            Three lists of dtypes: of the inputs, the results and the auxiliary states.
+        """
         counts = len(self.list_outputs()), len(self.list_auxiliary_states())
         return in_type, *([in_type[0]] * count for count in counts)
 
     def infer_storage_type(self, in_stype: list[str]) -> Sequence[Any]:
-        """The storage types of inputs, results and auxiliary states. Results default to dense."""
+        """Work out the storage types of the results. By default they are dense.
+
+        Args:
+            in_stype: That of each input: "default", "csr" or "row_sparse".
+
+        Returns:
+            Three lists of storage types: of the inputs, the results and the auxiliary states. Only
+            the second is used, since inputs are never converted.
+        """
         counts = len(self.list_outputs()), len(self.list_auxiliary_states())
         return in_stype, *(["default"] * count for count in counts)
 
@@ -103,17 +184,45 @@ class CustomOpProp:
         igrad_stype: list[str],
         aux_stype: list[str],
     ) -> Sequence[Any]:
-        """The same five lists, of which the fourth sets the gradients' storage types."""
+        """Work out the storage types of the arrays in `in_grad`. By default they are dense.
+
+        Args:
+            ograd_stype: That of each result's gradient.
+            in_stype: That of each input.
+            out_stype: That of each result.
+            igrad_stype: That in which each input's gradient is wanted.
+            aux_stype: That of each auxiliary state.
+
+        Returns:
+            Five lists in the same order. Only the fourth is used.
+        """
         return ograd_stype, in_stype, out_stype, ["default"] * len(igrad_stype), aux_stype
 
     def declare_backward_dependency(
         self, out_grad: list[int], in_data: list[int], out_data: list[int]
     ) -> list[int]:
-        """A hint about what `backward` reads. It always gets everything."""
+        """Say which arrays `backward` reads. ndgrad never calls this, and keeps them all.
+
+        Args:
+            out_grad: A number for each result's gradient.
+            in_data: A number for each input.
+            out_data: A number for each result.
+
+        Returns:
+            All the numbers, less those in `out_grad` if `need_top_grad` is false.
+        """
         return [*(out_grad if self.need_top_grad_ else ()), *in_data, *out_data]
 
     def create_operator(self, ctx: Context, in_shapes: list[Any], in_dtypes: list[Any]) -> CustomOp:
-        """The `CustomOp` for one call."""
+        """Return a new `CustomOp`. Override it.
+
+        `nd.Custom` asks for one at each call. A bound symbol keeps its own between calls.
+
+        Args:
+            ctx: The device of the inputs.
+            in_shapes: The shape of each input.
+            in_dtypes: The dtype of each input.
+        """
         raise UnsupportedError(f"{type(self).__name__} has no create_operator method")
 
 
@@ -137,9 +246,19 @@ def Custom(
     name: str | None = None,
     **kwargs: object,
 ) -> Results[NDArray]:
-    """Run the custom operator registered as `op_type`; several results come as a list.
+    """Run a custom operator. `mx.operator.CustomOpProp` shows how to define one.
 
-    Keyword arguments that are arrays are inputs. The others go to its `CustomOpProp`, as strings.
+    Storage types: inputs of any type are passed on as they are. Results are dense, unless the
+    operator's `infer_storage_type` says otherwise.
+
+    Args:
+        *data: Its inputs, and then its auxiliary states.
+        op_type: The name under which its `CustomOpProp` was registered.
+        **kwargs: Arrays are further inputs or states, by name. Other values go to the constructor
+            of its `CustomOpProp`, as strings.
+
+    Returns:
+        The result, or a list if there are several.
     """
     if op_type not in PROPS:
         raise InvalidValueError(f"Custom: no operator {op_type!r} has been registered")

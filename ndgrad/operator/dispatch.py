@@ -39,7 +39,25 @@ _new = object.__new__
 
 
 class Operator(Routed):
-    """A forward operator. Its kernel is `kernel(xp, *inputs, *params)`. See `register`."""
+    """An operator: a dense kernel, with its check, its sparse kernels and its gradient.
+
+    `mx.operator.register` makes one and lists it under its name. Its methods `check`, `route` and
+    `backward` are decorators that add the other parts. `operator(*arrays, params=(...), out=None)`
+    runs it on NDArrays, and records the call for autograd.
+
+    Args:
+        name: Its name in errors, profiles and `explain`.
+        kernel: `kernel(xp, *inputs, *params)`, where `xp` is `numpy` or `cupy` and the inputs are
+            its arrays. It returns one such array, or a list of them.
+        dtypes: Whether inputs need the "same" dtype, the same "float" dtype, or "any".
+        indices: Positions of inputs that `dtypes` does not apply to.
+        optional: Positions of inputs that may be None.
+        mutates: Positions of inputs that the kernel writes. If it returns None, the result is the
+            first of them.
+        variadic: The kernel gets all its inputs as one list.
+        view: A contiguous result may share an input's memory. Otherwise it is copied.
+        flat: The gradient is zero, so no backward kernel is needed.
+    """
 
     result_class: str | None = None  # its key in `CLASSES`, if the results do not follow the inputs
 
@@ -70,18 +88,23 @@ class Operator(Routed):
         self._check_numbers: Kernel | None = None
 
     def check(self, function: K) -> K:
-        """Register `function(*inputs, *params)`, which runs before any route is chosen.
+        """Decorate the function that checks the arguments of a call, before any kernel runs.
 
-        It sees shapes and dtypes, raises on bad arguments, and returns the parameters in the form
-        that conditions and kernels, forward and backward, will get.
+        Args:
+            function: `function(*inputs, *params)`. It looks at the inputs' `shape`, `ndim` and
+                `dtype`, and may raise a `ValueError` or a `TypeError`, which becomes an
+                `MXNetError` that names the operator. It returns the tuple of parameters that all
+                kernels get.
         """
         self._check = function
         return function
 
     def parameter_shapes(self, function: K) -> K:
-        """Register `function(shape of input 0, *params)`: the other inputs' shapes, by position.
+        """Decorate the function from which Gluon completes the shapes of deferred parameters.
 
-        It gets the parameters as the caller gave them. Gluon completes deferred shapes from it.
+        Args:
+            function: `function(shape, *params)`, of the first input's shape and the unchecked
+                parameters. It returns a dict from the positions of other inputs to their shapes.
         """
         self._parameter_shapes = function
         return function
@@ -89,10 +112,20 @@ class Operator(Routed):
     def backward(
         self, name: str | None = None, *, saves: Sequence[int] = (), once: bool = False
     ) -> Callable[[Kernel], Backward]:
-        """Register `kernel(xp, wrt, dy, *saved, *params)` as the backward operator.
+        """Return a decorator for the backward kernel, `kernel(xp, wrt, dy, *saved, *params)`.
 
-        It returns the gradient, or a tuple with one gradient or None for each input. The same
-        kernel gives higher derivatives, unless `once` says that it cannot.
+        `dy` is the gradient of the result, or a list if there are several. `wrt[i]` is None if
+        input `i` needs no gradient. The kernel returns the gradient, or a tuple with a gradient or
+        None for each input, and must not write to its arguments. What the decorator returns has a
+        `route` method, for sparse backward kernels.
+
+        Args:
+            name: The name in errors and profiles. It defaults to "_backward_" and the operator's.
+            saves: What the kernel gets as `saved`, in order. Each is the position of an input;
+                `OUTPUT` for the result; `INPUTS` for a list of all inputs; or one of two names for
+                the `extra` of a `Kept`. `CACHE` is one that only saves time, and that the kernel
+                must compute again when it gets None. `CHOICE` is a constant, such as a random mask.
+            once: Refuse higher derivatives. Otherwise they come from recording this same kernel.
         """
 
         def define(kernel: Kernel) -> Backward:
@@ -108,17 +141,36 @@ class Operator(Routed):
         return self._call(inputs, params, out)  # type: ignore[no-any-return]
 
     def several(self, *inputs: Array[A] | None, params: Params = (), out: Out[A] = None) -> Any:
-        """Run an operator whose kernel may return a list or tuple; that gives a list of arrays."""
+        """Run an operator whose kernel may return a list or a tuple.
+
+        Args:
+            *inputs: The NDArrays.
+            params: The other arguments, in the kernel's order.
+            out: An array for each result, to write it into.
+
+        Returns:
+            A list of arrays, or one array if the kernel returned one.
+        """
         return self._call(inputs, params, out)
 
     def create(self, ctx: Context | None, params: Params = (), out: Out[A] = None) -> A:
-        """Run an operator that has no inputs: on `ctx`, or where `out` is, or on the default."""
+        """Run an operator that has no input arrays, and return its result.
+
+        Args:
+            ctx: The device. None means that of `out`, or else the current context.
+            params: The arguments, in the kernel's order.
+            out: An array to write the result into.
+        """
         if ctx is None and isinstance(out, Array):
             ctx = out._ctx
         return self._call((), params, out, as_context(ctx))  # type: ignore[no-any-return]
 
     def describe(self, params: Params) -> str:
-        """Checked parameters as `name=value`, by the kernel's own names for them."""
+        """Format parameters as "name=value, ...", under the kernel's names, as warnings show them.
+
+        Args:
+            params: The parameters as the check returned them.
+        """
         names = _last_names(self.kernel, len(params))
         if names[:1] == ["param0"] and self.attributes:
             names = list(self.attributes)

@@ -17,7 +17,15 @@ from ndgrad.operator.routes import Route, Routed, fallback_refusal, stypes_of
 
 @dataclass(frozen=True)
 class Explanation:
-    """Which route a call would take, the storage type of its result, and why."""
+    """How one call would run, as `explain` returns it for an operator. `print` shows it.
+
+    Args:
+        operator: The name of the operator that would do the work.
+        route: "dense" for the dense kernel, "sparse" for a sparse one, or "fallback" if sparse
+            inputs would be made dense first.
+        stype: The storage type of the result.
+        reason: Why, in words.
+    """
 
     operator: str
     route: Literal["dense", "sparse", "fallback"]
@@ -60,19 +68,29 @@ def explain(name: Callable[..., object], /, *inputs: Any, **params: Any) -> Repo
 def explain(
     name: str | Callable[..., object], /, *inputs: Any, **params: Any
 ) -> Explanation | Report:
-    """Say, without computing, how `nd.<name>(*inputs, **params)` would be dispatched.
+    """Say which kernel an operator would use, or what the compiler fuses in a model.
 
-    Given a hybridized block or a `jit` function in place of a name, it calls that once, and says
-    what was fused, and what stayed apart and why.
+    Args:
+        name: The name of a function in `mx.nd`, in which case nothing is computed. Or a hybridized
+            block or a `jit` function, which is really called once, with all its effects.
+        *inputs: The positional arguments of the call.
+        **params: Its keyword arguments.
 
-    >>> x = mx.nd.ones((2, 3)).tostype("csr")
-    >>> print(mx.operator.explain("norm", x, axis=1))
-    norm: sparse route, default result; it has a kernel for (csr)
-    >>> mx.operator.explain("exp", x).route
-    'fallback'
-    >>> print(mx.operator.explain(mx.jit(lambda x: mx.nd.sort(mx.nd.tanh(x * 2))), mx.nd.ones(4)))
-    fused    1 × _mul_scalar + tanh
-    apart    1 × sort: it has a kernel of its own
+    Returns:
+        For a name, an `Explanation`. Otherwise a report to `print`, with the lists `fused` and
+        `apart`. Each of their items has the `operators` in one kernel, its number of `calls`, and
+        the `reason` why it was not fused.
+
+    Examples:
+        >>> x = mx.nd.ones((2, 3)).tostype("csr")
+        >>> print(mx.operator.explain("norm", x, axis=1))
+        norm: sparse route, default result; it has a kernel for (csr)
+        >>> mx.operator.explain("exp", x).route
+        'fallback'
+        >>> step = mx.jit(lambda x: mx.nd.sort(mx.nd.tanh(x * 2)))
+        >>> print(mx.operator.explain(step, mx.nd.ones(4)))
+        fused    1 × _mul_scalar + tanh
+        apart    1 × sort: it has a kernel of its own
     """
     if callable(name):
         return _report(functools.partial(name, *inputs, **params))

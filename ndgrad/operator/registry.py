@@ -48,12 +48,15 @@ def register(
     view: bool = False,
     flat: bool = False,
 ) -> _Decorator:
-    """Make an operator of the dense kernel `kernel(xp, *inputs, *params)`.
+    """Return a decorator that makes an operator of a kernel, or registers a `CustomOpProp`.
 
-    On a `CustomOpProp` class it registers that class for `nd.Custom`, as in MXNet.
+    A kernel is `kernel(xp, *inputs, *params)`, where `xp` is `numpy` or `cupy` and the inputs are
+    its arrays. The decorator turns it into an `Operator`. A `CustomOpProp` class is returned as it
+    is, and `nd.Custom` can then run it; it takes only `name`.
 
     Args:
-        name: Its name in errors, profiles and `explain`.
+        name: Its name in errors, profiles and `explain`. An operator's name may be used again only
+            by the module that first used it.
         dtypes: Whether inputs need the "same" dtype, the same "float" dtype, or "any".
         indices: Positions of inputs that `dtypes` does not apply to.
         optional: Positions of inputs that may be None.
@@ -61,7 +64,22 @@ def register(
             the first of them.
         variadic: The kernel gets all its inputs as one list.
         view: A contiguous result may share an input's memory. Otherwise it is copied.
-        flat: The gradient is zero, so no backward operator is needed.
+        flat: The gradient is zero, so no backward kernel is needed.
+
+    Examples:
+        >>> @mx.operator.register("scaled_cube", dtypes="float")
+        ... def scaled_cube(xp, x, scale):
+        ...     return scale * x**3
+        >>> @scaled_cube.backward(saves=(0,))
+        ... def scaled_cube_backward(xp, wrt, dy, x, scale):
+        ...     return 3 * scale * x**2 * dy
+        >>> x = mx.nd.array([2])
+        >>> x.attach_grad()
+        >>> with mx.autograd.record():
+        ...     y = scaled_cube(x, params=(0.5,))
+        >>> y.backward()
+        >>> float(y), float(x.grad)
+        (4.0, 6.0)
     """
 
     def define(kernel: Kernel) -> Operator | type:
@@ -88,9 +106,13 @@ def register(
 
 
 def public(operator: str, *aliases: str) -> Callable[[K], K]:
-    """List a function, under its own name and `aliases`, as a way to call `operator`.
+    """Return a decorator that lists a function as the way to call a registered operator.
 
-    `explain`, exported models and the operator reference find it by those names.
+    `explain` and exported models then find the function by its name. It is returned unchanged.
+
+    Args:
+        operator: The name that the operator was given in `register`.
+        *aliases: Further names for the function, beside its own.
     """
 
     def define(function: K) -> K:

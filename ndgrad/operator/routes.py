@@ -61,11 +61,18 @@ class Routed:
     def route(
         self, *stypes: str | EllipsisType, gives: str, when: Callable[..., bool] | None = None
     ) -> Callable[[K], K]:
-        """Register a kernel for inputs of these storage types. The first route that fits runs.
+        """Return a decorator for a kernel that serves inputs of certain storage types.
 
-        A pattern is a storage type, "sparse" or "any"; a closing `...` repeats the one before it.
-        `gives` is the result's storage type, or "same" for that of the first sparse input.
-        `when` gets the kernel's inputs and parameters, and may look at shapes but not at values.
+        The kernel has the signature of the dense one, and gets sparse inputs as `Csr` or
+        `RowSparse`. The first route that fits a call runs. If none does, sparse inputs are made
+        dense, with a `StorageFallbackWarning`.
+
+        Args:
+            *stypes: For each input, "default", "csr", "row_sparse", "sparse" (either of those two),
+                "not_csr" or "any". A closing `...` repeats the last for any number of inputs.
+            gives: The storage type of the result, or "same" for that of the first sparse input.
+            when: A further condition, `when(*inputs, *params)`. It may look at shapes but not at
+                values. `explain` quotes its name.
         """
         patterns = tuple(stype for stype in stypes if isinstance(stype, str))
         if not set(patterns) <= set(_PATTERNS) or gives not in (*STYPES, "same"):
@@ -83,11 +90,22 @@ class Routed:
         return add
 
     def candidates(self, stypes: tuple[str, ...]) -> list[Route]:
+        """Return the routes for these storage types in order, whatever their conditions say.
+
+        Args:
+            stypes: The storage type of each input.
+        """
         if stypes not in self._candidates:
             self._candidates[stypes] = [route for route in self.routes if route.takes(stypes)]
         return self._candidates[stypes]
 
     def select(self, stypes: tuple[str, ...], args: Sequence[object]) -> Route | None:
+        """Return the first route that fits a call, or None if the dense kernel would run.
+
+        Args:
+            stypes: The storage type of each input.
+            args: The inputs and then the checked parameters, for the routes' conditions.
+        """
         for route in self.candidates(stypes):
             if route.when is None or route.when(*args):
                 return route
@@ -107,7 +125,17 @@ _limit = 4 << 30
 
 
 def set_fallback_limit(nbytes: int) -> int:
-    """Set how many bytes one fallback may make dense (4 GiB at first); return the old limit."""
+    """Limit how much an operator without a sparse kernel may make dense, in all threads.
+
+    A call that would need more raises an `MXNetError` before it allocates anything.
+
+    Args:
+        nbytes: The most bytes that the sparse inputs of one call may take once they are dense. It
+            is 4 GiB at first.
+
+    Returns:
+        The previous limit.
+    """
     global _limit
     if operator.index(nbytes) < 0:
         raise InvalidValueError(f"set_fallback_limit: nbytes must not be negative, got {nbytes}")
