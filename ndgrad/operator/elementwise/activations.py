@@ -14,13 +14,17 @@ __all__ = ["hard_sigmoid", "relu", "sigmoid", "smooth_l1", "softsign", "tanh"]
 
 # The sign passes NaN on, so that a diverged run shows.
 # fmt: off
-relu = unary("relu", "max(x, 0).", lambda xp, x: xp.maximum(x, x.dtype.type(0)),
-             lambda xp, dy, y: dy * xp.sign(y), saves=(OUTPUT,), keeps_zero=True, exact=True)
-sigmoid = unary("sigmoid", "1 / (1 + exp(-x)).", lambda xp, x: 1 / (1 + xp.exp(-x)),
-                lambda xp, dy, y: dy * y * (1 - y), saves=(OUTPUT,))
-tanh = unary("tanh", "The hyperbolic tangent.", "tanh", lambda xp, dy, y: dy - dy * y * y,
-             saves=(OUTPUT,), keeps_zero=True)
-softsign = unary("softsign", "x / (1 + |x|).", lambda xp, x: x / (1 + xp.abs(x)),
+relu = unary("relu", "The rectified linear unit of each entry: `max(x, 0)`.",
+             lambda xp, x: xp.maximum(x, x.dtype.type(0)), lambda xp, dy, y: dy * xp.sign(y),
+             saves=(OUTPUT,), keeps_zero=True, exact=True, example=("[-1, 2]", "[0., 2.]"))
+sigmoid = unary("sigmoid", "The logistic function of each entry: `1 / (1 + exp(-x))`.",
+                lambda xp, x: 1 / (1 + xp.exp(-x)), lambda xp, dy, y: dy * y * (1 - y),
+                saves=(OUTPUT,), example=("[-1000, 0, 1000]", "[0. , 0.5, 1. ]"))
+tanh = unary("tanh", "The hyperbolic tangent of each entry, which lies from -1 to 1.", "tanh",
+             lambda xp, dy, y: dy - dy * y * y, saves=(OUTPUT,), keeps_zero=True,
+             example=("[-1000, 0]", "[-1.,  0.]"))
+softsign = unary("softsign", "Each entry squashed to between -1 and 1: `x / (1 + abs(x))`.",
+                 lambda xp, x: x / (1 + xp.abs(x)),
                  lambda xp, dy, x: dy / xp.square(1 + xp.abs(x)), keeps_zero=True)
 # fmt: on
 

@@ -13,7 +13,7 @@ from ndgrad.core.storage import Sparse, Storage, is_sparse
 from ndgrad.core.tape import Source, Wrt
 from ndgrad.operator.arguments import Scalar
 from ndgrad.operator.backward import OUTPUT, Gradients
-from ndgrad.operator.elementwise.binary import UNCHANGED, Binary, Derivative
+from ndgrad.operator.elementwise.binary import SPARSE_PAIRS, UNCHANGED, Binary, Derivative, Meaning
 from ndgrad.operator.elementwise.families import derivative_on
 from ndgrad.operator.kernels.formula import Formula, broadcast_shape, refuse_bool
 from ndgrad.operator.kernels.patterns import intersection, values_at
@@ -196,44 +196,79 @@ def _backward_div_sparse(xp: Xp, wrt: Wrt, dy: Buffer, a: Sparse, b: Buffer) -> 
     ]
 
 
+_ADDS = f"{SPARSE_PAIRS} A sparse and a dense array give dense, with no fallback."
+_SCALES = "stays sparse if it has the result's shape"
+_TIES = "A NaN in either gives NaN. In a tie between arrays, the gradient goes to `lhs`."
+_SHIFTS = "It needs an integer dtype, and refuses a negative count."
+
 # fmt: off
-broadcast_add = broadcast_plus = ADD.broadcasting("lhs + rhs, with broadcasting.", "broadcast_plus")
-broadcast_sub = broadcast_minus = SUB.broadcasting("lhs - rhs, with broadcasting.",
-                                                   "broadcast_minus")
-broadcast_mul = MUL.broadcasting("lhs * rhs, with broadcasting.")
-broadcast_div = DIV.broadcasting("lhs / rhs, with broadcasting. Integers round towards zero.")
-broadcast_mod = MOD.broadcasting("lhs % rhs, with broadcasting. It has the sign of rhs, and is 0 "
-                                 "where rhs is 0.", "_mod", "_Mod")
-broadcast_power = POWER.broadcasting("lhs ** rhs, with broadcasting.", "_power", "_Power")
-broadcast_maximum = MAXIMUM.broadcasting("The larger of lhs and rhs, with broadcasting.",
-                                         "_maximum", "_Maximum")
-broadcast_minimum = MINIMUM.broadcasting("The smaller of lhs and rhs, with broadcasting.",
-                                         "_minimum", "_Minimum")
-broadcast_hypot = HYPOT.broadcasting("sqrt(lhs ** 2 + rhs ** 2), with broadcasting.",
-                                     "_hypot", "_Hypot")
-
-elemwise_add = ADD.same_shape("lhs + rhs, for arrays of one shape.",
-                              "_plus", "_Plus", "_add", "_grad_add")
-elemwise_sub = SUB.same_shape("lhs - rhs, for arrays of one shape.", "_minus", "_Minus", "_sub")
-elemwise_mul = MUL.same_shape("lhs * rhs, for arrays of one shape.", "_mul", "_Mul")
-elemwise_div = DIV.same_shape("lhs / rhs, for arrays of one shape.", "_div", "_Div")
-
-add = ADD.mixed("add", "lhs + rhs, for arrays or numbers.", operator.add)
-subtract = SUB.mixed("subtract", "lhs - rhs, for arrays or numbers.", operator.sub)
-multiply = MUL.mixed("multiply", "lhs * rhs, for arrays or numbers.", operator.mul)
-divide = true_divide = DIV.mixed("divide", "lhs / rhs, for arrays or numbers.", operator.truediv,
-                                 "true_divide")
-modulo = MOD.mixed("modulo", "lhs % rhs, for arrays or numbers.", operator.mod)
-maximum = MAXIMUM.mixed("maximum", "The larger of two arrays or numbers.", max)
-minimum = MINIMUM.mixed("minimum", "The smaller of two arrays or numbers.", min)
-left_shift = LEFT_SHIFT.mixed("left_shift", "lhs << rhs, for integer arrays or numbers.",
-                              operator.lshift)
-right_shift = RIGHT_SHIFT.mixed("right_shift", "lhs >> rhs, for integer arrays or numbers. The "
-                                "sign is kept.", operator.rshift)
+_SUM = Meaning("The sum `lhs + rhs`", "[3., 4., 5.]", storage=_ADDS)
+_DIFFERENCE = Meaning("The difference `lhs - rhs`", "[-1.,  0.,  1.]", storage=_ADDS)
+_PRODUCT = Meaning("The entrywise product `lhs * rhs`", "[2., 4., 6.]",
+                   "Where a sparse array stores nothing, its product with another array is 0, even "
+                   "if that holds an infinity or NaN.",
+                   f"{SPARSE_PAIRS} A sparse array times a dense one {_SCALES}.")
+_QUOTIENT = Meaning("The quotient `lhs / rhs`", "[0.5, 1. , 1.5]",
+                    "Integers give integers, rounded towards zero, and refuse a divisor of 0. "
+                    "Where a sparse `lhs` stores nothing, its quotient by a dense array is 0.",
+                    f"a sparse `lhs` over a dense `rhs` {_SCALES}.")
+_REMAINDER = Meaning("The remainder `lhs % rhs`", "[1., 0., 1.]",
+                     "It has the sign of `rhs`, as in Python, and an array's remainder by 0 is 0.")
+_POWER = Meaning("The power `lhs ** rhs`", "[1., 4., 9.]", "Integers refuse a negative exponent.")
+_LARGER = Meaning("The larger of `lhs` and `rhs` at each entry", "[2., 2., 3.]", _TIES,
+                  SPARSE_PAIRS)
+_SMALLER = Meaning("The smaller of `lhs` and `rhs` at each entry", "[1., 2., 2.]", _TIES,
+                   SPARSE_PAIRS)
+_HYPOTENUSE = Meaning("The hypotenuse `sqrt(lhs ** 2 + rhs ** 2)`", storage=SPARSE_PAIRS)
+_LEFT = Meaning("The bits of `lhs` shifted left by `rhs` places", notes=_SHIFTS)
+_RIGHT = Meaning("The bits of `lhs` shifted right by `rhs` places",
+                 notes=f"The sign is kept. {_SHIFTS}")
 # fmt: on
+
+broadcast_add = broadcast_plus = ADD.broadcasting(_SUM, "broadcast_plus")
+broadcast_sub = broadcast_minus = SUB.broadcasting(_DIFFERENCE, "broadcast_minus")
+broadcast_mul = MUL.broadcasting(_PRODUCT)
+broadcast_div = DIV.broadcasting(_QUOTIENT)
+broadcast_mod = MOD.broadcasting(_REMAINDER, "_mod", "_Mod")
+broadcast_power = POWER.broadcasting(_POWER, "_power", "_Power")
+broadcast_maximum = MAXIMUM.broadcasting(_LARGER, "_maximum", "_Maximum")
+broadcast_minimum = MINIMUM.broadcasting(_SMALLER, "_minimum", "_Minimum")
+broadcast_hypot = HYPOT.broadcasting(_HYPOTENUSE, "_hypot", "_Hypot")
+
+elemwise_add = ADD.same_shape(_SUM, "_plus", "_Plus", "_add", "_grad_add")
+elemwise_sub = SUB.same_shape(_DIFFERENCE, "_minus", "_Minus", "_sub")
+elemwise_mul = MUL.same_shape(_PRODUCT, "_mul", "_Mul")
+elemwise_div = DIV.same_shape(_QUOTIENT, "_div", "_Div")
+
+add = ADD.mixed("add", _SUM, operator.add)
+subtract = SUB.mixed("subtract", _DIFFERENCE, operator.sub)
+multiply = MUL.mixed("multiply", _PRODUCT, operator.mul)
+divide = true_divide = DIV.mixed("divide", _QUOTIENT, operator.truediv, "true_divide")
+modulo = MOD.mixed("modulo", _REMAINDER, operator.mod)
+maximum = MAXIMUM.mixed("maximum", _LARGER, max)
+minimum = MINIMUM.mixed("minimum", _SMALLER, min)
+left_shift = LEFT_SHIFT.mixed("left_shift", _LEFT, operator.lshift)
+right_shift = RIGHT_SHIFT.mixed("right_shift", _RIGHT, operator.rshift)
 
 
 @public("broadcast_power")
 def power(base: Array[A] | Scalar, exp: Array[A] | Scalar, out: A | None = None) -> A:
-    """base ** exp, for arrays or numbers."""
+    """The power `base ** exp`, for arrays or numbers.
+
+    Integers refuse a negative exponent.
+
+    Storage types: a sparse `base` stays sparse if `exp` is a positive number. Otherwise dense only.
+
+    Args:
+        base: An array or a number.
+        exp: An array or a number. Two arrays must have one dtype, and shapes that broadcast
+            together.
+
+    Returns:
+        An array of the broadcast shape, in the arrays' dtype. Two numbers give a number.
+
+    Examples:
+        >>> mx.nd.power(2, mx.nd.array([1, 2, 3])).asnumpy()
+        array([2., 4., 8.], dtype=float32)
+    """
     return POWER.apply_to_any("power", operator.pow, base, exp, out)

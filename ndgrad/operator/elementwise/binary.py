@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,14 +27,11 @@ from ndgrad.operator.elementwise.families import (
     keep_sparse,
     unchanged,
 )
-from ndgrad.operator.elementwise.signatures import (
-    BinaryFunction,
-    MixedFunction,
-    publish,
-)
+from ndgrad.operator.elementwise.signatures import BinaryFunction, MixedFunction
 from ndgrad.operator.kernels.formula import Formula, as_formula, broadcast_shape
 from ndgrad.operator.kernels.patterns import union
 from ndgrad.operator.kernels.totals import sum_to_shape
+from ndgrad.operator.publishing import DENSE_ONLY, docstring, publish
 from ndgrad.operator.registry import OPERATORS
 from ndgrad.operator.routes import Kernel
 from ndgrad.operator.tiers import settings
@@ -72,6 +69,48 @@ class Derivative(Formula):
 
 
 UNCHANGED = Derivative(unchanged)
+
+
+class Meaning(NamedTuple):
+    """What the docstrings of an operation's public functions have in common."""
+
+    summary: str  # without its full stop
+    example: str = ""  # the result for the operands `[1, 2, 3]` and 2
+    notes: str = ""
+    storage: str = ""  # the sparse routes for two arrays
+
+    def _docstring(
+        self, form: str, storage: str, args: dict[str, str], returns: str, call: str
+    ) -> str:
+        text = "\n\n".join(filter(None, [f"{self.summary}, {form}.", self.notes]))
+        return docstring(text, storage, args, returns, call, self.example)
+
+    def of_arrays(self, name: str, *, broadcasts: bool) -> str:
+        fitting = "of a shape that broadcasts with it" if broadcasts else "of the same shape"
+        return self._docstring(
+            "with broadcasting" if broadcasts else "for two arrays of one shape",
+            self.storage or DENSE_ONLY,
+            {"lhs": "An array of any shape.", "rhs": f"An array in the dtype of `lhs`, {fitting}."},
+            f"An array of the {'broadcast' if broadcasts else 'same'} shape, in the inputs' dtype.",
+            f"mx.nd.{name}(mx.nd.array([1, 2, 3]), mx.nd.array({[2] if broadcasts else [2] * 3}))",
+        )
+
+    def of_arrays_or_numbers(self, name: str) -> str:
+        return self._docstring(
+            "for arrays or numbers",
+            f"{self.storage or 'with two arrays, dense only.'} With a number, a sparse array "
+            "stays sparse if the result for 0 is 0.",
+            {
+                "lhs": "An array or a number.",
+                "rhs": "An array or a number. Two arrays must have one dtype, and shapes that "
+                "broadcast together.",
+            },
+            "An array of the broadcast shape, in the arrays' dtype. Two numbers give a number.",
+            f"mx.nd.{name}(mx.nd.array([1, 2, 3]), 2)",
+        )
+
+
+SPARSE_PAIRS = "two sparse arrays of one shape give row-sparse if both are, and otherwise CSR."
 
 
 class Binary:
@@ -198,11 +237,13 @@ class Binary:
             return self.update(target, other)
         return self.apply(target, other, target)  # type: ignore[return-value]
 
-    def broadcasting(self, doc: str, *aliases: str) -> BinaryFunction:
+    def broadcasting(self, meaning: Meaning, *aliases: str) -> BinaryFunction:
         """The public function `broadcast_<name>`."""
-        return _of_two_arrays(self.arrays, doc, aliases)
+        return _of_two_arrays(
+            self.arrays, meaning.of_arrays(self.arrays.name, broadcasts=True), aliases
+        )
 
-    def same_shape(self, doc: str, *aliases: str) -> BinaryFunction:
+    def same_shape(self, meaning: Meaning, *aliases: str) -> BinaryFunction:
         """The public function `elemwise_<name>`, which refuses to broadcast."""
         operator = Entrywise(f"elemwise_{self.name}", self.formula, shares=self.arrays)
 
@@ -212,15 +253,19 @@ class Binary:
                 raise ValueError(f"the shapes differ; {self.arrays.name} broadcasts")
             return ()
 
-        return _of_two_arrays(operator, doc, aliases)
+        return _of_two_arrays(operator, meaning.of_arrays(operator.name, broadcasts=False), aliases)
 
-    def mixed(self, name: str, doc: str, on_numbers: Kernel, *aliases: str) -> MixedFunction:
+    def mixed(
+        self, name: str, meaning: Meaning, on_numbers: Kernel, *aliases: str
+    ) -> MixedFunction:
         """A public function that takes arrays or numbers. See `apply_to_any`."""
 
         def function(lhs: Array[A] | Scalar, rhs: Array[A] | Scalar, out: A | None = None) -> A:
             return self.apply_to_any(name, on_numbers, lhs, rhs, out)
 
-        return publish(function, name, doc, self.arrays.name, *aliases)
+        return publish(
+            function, name, meaning.of_arrays_or_numbers(name), self.arrays.name, *aliases
+        )
 
 
 def _of_two_arrays(operator: Operator, doc: str, aliases: Sequence[str]) -> BinaryFunction:

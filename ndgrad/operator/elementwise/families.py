@@ -19,13 +19,11 @@ from ndgrad.core.tape import Wanted
 from ndgrad.operator import fast_paths
 from ndgrad.operator.builtin import Builtin, Options
 from ndgrad.operator.dispatch import Operator
-from ndgrad.operator.elementwise.signatures import (
-    UnaryFunction,
-    publish,
-)
+from ndgrad.operator.elementwise.signatures import UnaryFunction
 from ndgrad.operator.kernels.formula import Formula, as_formula, broadcast_shape
 from ndgrad.operator.kernels.patterns import values_at
 from ndgrad.operator.plan import Fusion
+from ndgrad.operator.publishing import DENSE_ONLY, STAYS_SPARSE, docstring, publish
 from ndgrad.operator.routes import Kernel, fallback_refusal
 from ndgrad.operator.tiers import settings
 
@@ -121,11 +119,12 @@ def unary(
     saves: Sequence[int] = (0,),
     keeps_zero: bool = False,
     exact: bool = False,
+    example: tuple[str, str] = ("", ""),
 ) -> UnaryFunction:
     """The operator `formula(xp, x)`, whose `derivative` gets what it `saves`; None means zero.
 
     If it `keeps_zero`, sparse inputs stay sparse. Integers go through float64 and back unless the
-    formula is `exact` for them.
+    formula is `exact` for them. The docstring's `example` is a list of inputs and their results.
     """
     general = as_formula(formula)
 
@@ -136,11 +135,18 @@ def unary(
             raise ValueError(f"a result does not fit in {x.dtype}; convert with astype first")
         return result
 
+    returns = "An array with the shape and dtype of `data`."
     if not exact and general.integers is None:
+        returns += " Integer results drop their fraction, and are refused if they do not fit."
         formula = Formula(formula if isinstance(formula, str) else general.function, through_floats)
     operator = Entrywise(name, formula, flat=derivative is None)
     if keeps_zero:
         keep_sparse(operator, always=True)
     if derivative is not None:
         differentiate(operator, derivative, saves)
+    else:
+        returns += " Its gradient is zero."
+    storage = STAYS_SPARSE if keeps_zero else DENSE_ONLY
+    call = f"mx.nd.{name}(mx.nd.array({example[0]}))"
+    doc = docstring(doc, storage, {"data": "An array of any shape."}, returns, call, example[1])
     return publish(fast_paths.unary(operator, general.ufunc), name, doc, name, *aliases)

@@ -32,8 +32,9 @@ def _trigamma(xp: Xp, x: Buffer) -> Buffer:
     return _special(xp).polygamma(xp.ones((), x.dtype) if on_card else 1, x)  # type: ignore[no-any-return]
 
 
-def _rounding(name: str, doc: str, formula: str | Kernel) -> UnaryFunction:
-    return unary(name, doc, Formula(formula, lambda xp, x: x), None, keeps_zero=True)
+def _rounding(name: str, doc: str, formula: str | Kernel, results: str) -> UnaryFunction:
+    whole = Formula(formula, lambda xp, x: x)
+    return unary(name, doc, whole, None, keeps_zero=True, example=("[-1.5, 1.5, 2.7]", results))
 
 
 # Adding 0.5 first would round too, and wrongly for large numbers and just below a half.
@@ -52,76 +53,95 @@ def _sign(xp: Xp, x: Buffer) -> Buffer:
 
 
 # fmt: off
-abs = unary("abs", "|x|.", "abs", lambda xp, dy, x: dy * xp.sign(x), keeps_zero=True, exact=True)
-sign = unary("sign", "-1, 0 or 1, as x is negative, zero or positive.", Formula("sign", _sign),
-             None, keeps_zero=True)
-negative = unary("negative", "-x.", "negative", lambda xp, dy: -dy, keeps_zero=True, exact=True,
-                 saves=())
-reciprocal = unary("reciprocal", "1 / x.", lambda xp, x: 1 / x, lambda xp, dy, y: -dy * y * y,
-                   saves=(OUTPUT,))
+abs = unary("abs", "The absolute value of each entry.", "abs", lambda xp, dy, x: dy * xp.sign(x),
+            keeps_zero=True, exact=True, example=("[-2, 3]", "[2., 3.]"))
+sign = unary("sign", "The sign of each entry: -1 if it is negative, 1 if positive, and 0 if zero.",
+             Formula("sign", _sign), None, keeps_zero=True)
+negative = unary("negative", "Each entry negated: `-x`.", "negative", lambda xp, dy: -dy,
+                 keeps_zero=True, exact=True, saves=())
+reciprocal = unary("reciprocal", "The reciprocal of each entry: `1 / x`.", lambda xp, x: 1 / x,
+                   lambda xp, dy, y: -dy * y * y, saves=(OUTPUT,))
 
-ceil = _rounding("ceil", "The nearest whole number that is not below x.", "ceil")
-floor = _rounding("floor", "The nearest whole number that is not above x.", "floor")
-trunc = _rounding("trunc", "x without its fraction.", "trunc")
-fix = _rounding("fix", "x rounded towards zero, like `trunc`.", "trunc")
-round = _rounding("round", "The nearest whole number. Halves go away from zero.", _round)
-rint = _rounding("rint", "The nearest whole number. Halves go down.", _rint)
+ceil = _rounding("ceil", "Each entry rounded up to a whole number.", "ceil", "[-1.,  2.,  3.]")
+floor = _rounding("floor", "Each entry rounded down to a whole number.", "floor", "[-2.,  1.,  2.]")
+trunc = _rounding("trunc", "Each entry rounded towards zero, which drops its fraction.", "trunc",
+                  "[-1.,  1.,  2.]")
+fix = _rounding("fix", "Each entry rounded towards zero; the same as `trunc`.", "trunc",
+                "[-1.,  1.,  2.]")
+round = _rounding("round", "Each entry rounded to the nearest whole number. Halves go away from "
+                  "zero, not to the even number as in NumPy.", _round, "[-2.,  2.,  3.]")
+rint = _rounding("rint", "Each entry rounded to the nearest whole number. Halves go down, not to "
+                 "the even number as in NumPy.", _rint, "[-2.,  1.,  3.]")
 
-square = unary("square", "x * x.", Formula("square", lambda xp, x: x * x),
-               lambda xp, dy, x: (x + x) * dy, keeps_zero=True)
-sqrt = unary("sqrt", "The square root.", "sqrt", lambda xp, dy, y: dy / (y + y), keeps_zero=True,
-             saves=(OUTPUT,))
-rsqrt = unary("rsqrt", "1 / sqrt(x).", lambda xp, x: 1 / xp.sqrt(x),
-              lambda xp, dy, y: -0.5 * dy * y * y * y, saves=(OUTPUT,))
-cbrt = unary("cbrt", "The cube root.", "cbrt", lambda xp, dy, y: dy / (3 * y * y), keeps_zero=True,
-             saves=(OUTPUT,))
-rcbrt = unary("rcbrt", "1 / cbrt(x).", lambda xp, x: 1 / xp.cbrt(x),
-              lambda xp, dy, y: dy * (y * y) * (y * y) / -3, saves=(OUTPUT,))
+square = unary("square", "The square of each entry: `x * x`.",
+               Formula("square", lambda xp, x: x * x), lambda xp, dy, x: (x + x) * dy,
+               keeps_zero=True, example=("[-2, 3]", "[4., 9.]"))
+sqrt = unary("sqrt", "The square root of each entry. That of a negative float is NaN.", "sqrt",
+             lambda xp, dy, y: dy / (y + y), keeps_zero=True, saves=(OUTPUT,),
+             example=("[4, -1]", "[ 2., nan]"))
+rsqrt = unary("rsqrt", "The reciprocal of each entry's square root: `1 / sqrt(x)`.",
+              lambda xp, x: 1 / xp.sqrt(x), lambda xp, dy, y: -0.5 * dy * y * y * y,
+              saves=(OUTPUT,))
+cbrt = unary("cbrt", "The cube root of each entry, which has the entry's sign.", "cbrt",
+             lambda xp, dy, y: dy / (3 * y * y), keeps_zero=True, saves=(OUTPUT,))
+rcbrt = unary("rcbrt", "The reciprocal of each entry's cube root: `1 / cbrt(x)`.",
+              lambda xp, x: 1 / xp.cbrt(x), lambda xp, dy, y: dy * (y * y) * (y * y) / -3,
+              saves=(OUTPUT,))
 
-exp = unary("exp", "e to the power x.", "exp", lambda xp, dy, y: dy * y, saves=(OUTPUT,))
-expm1 = unary("expm1", "exp(x) - 1, accurate near 0.", "expm1", lambda xp, dy, x: dy * xp.exp(x),
-              keeps_zero=True)
-log = unary("log", "The natural logarithm.", "log", lambda xp, dy, x: dy / x)
-log2 = unary("log2", "The logarithm to base 2.", "log2", lambda xp, dy, x: dy / x / math.log(2))
-log10 = unary("log10", "The logarithm to base 10.", "log10",
+exp = unary("exp", "The exponential of each entry: `e ** x`.", "exp", lambda xp, dy, y: dy * y,
+            saves=(OUTPUT,), example=("[0, -1000]", "[1., 0.]"))
+expm1 = unary("expm1", "`exp(x) - 1` for each entry, accurate even where `x` is near 0.", "expm1",
+              lambda xp, dy, x: dy * xp.exp(x), keeps_zero=True)
+log = unary("log", "The natural logarithm of each entry.", "log", lambda xp, dy, x: dy / x,
+            example=("[1, 0, -1]", "[  0., -inf,  nan]"))
+log2 = unary("log2", "The base-2 logarithm of each entry.", "log2",
+             lambda xp, dy, x: dy / x / math.log(2))
+log10 = unary("log10", "The base-10 logarithm of each entry.", "log10",
               lambda xp, dy, x: dy / x / math.log(10))
-log1p = unary("log1p", "log(1 + x), accurate near 0.", "log1p", lambda xp, dy, x: dy / (1 + x),
-              keeps_zero=True)
+log1p = unary("log1p", "`log(1 + x)` for each entry, accurate even where `x` is near 0.", "log1p",
+              lambda xp, dy, x: dy / (1 + x), keeps_zero=True)
 
-sin = unary("sin", "The sine.", "sin", lambda xp, dy, x: dy * xp.cos(x), keeps_zero=True)
-cos = unary("cos", "The cosine.", "cos", lambda xp, dy, x: -dy * xp.sin(x))
-tan = unary("tan", "The tangent.", "tan", lambda xp, dy, y: dy * (1 + y * y), keeps_zero=True,
-            saves=(OUTPUT,))
-arcsin = unary("arcsin", "The inverse sine.", "arcsin",
+sin = unary("sin", "The sine of each entry, an angle in radians.", "sin",
+            lambda xp, dy, x: dy * xp.cos(x), keeps_zero=True)
+cos = unary("cos", "The cosine of each entry, an angle in radians.", "cos",
+            lambda xp, dy, x: -dy * xp.sin(x))
+tan = unary("tan", "The tangent of each entry, an angle in radians.", "tan",
+            lambda xp, dy, y: dy * (1 + y * y), keeps_zero=True, saves=(OUTPUT,))
+arcsin = unary("arcsin", "The inverse sine of each entry, from `-pi / 2` to `pi / 2`.", "arcsin",
                lambda xp, dy, x: dy / xp.sqrt((1 - x) * (1 + x)), keeps_zero=True)
-arccos = unary("arccos", "The inverse cosine.", "arccos",
+arccos = unary("arccos", "The inverse cosine of each entry, from 0 to `pi`.", "arccos",
                lambda xp, dy, x: -dy / xp.sqrt((1 - x) * (1 + x)))
-arctan = unary("arctan", "The inverse tangent.", "arctan", lambda xp, dy, x: dy / (1 + x * x),
-               keeps_zero=True)
-degrees = unary("degrees", "An angle in radians, as degrees.", lambda xp, x: x * _DEGREES,
-                lambda xp, dy: dy * _DEGREES, keeps_zero=True, saves=())
-radians = unary("radians", "An angle in degrees, as radians.", lambda xp, x: x / _DEGREES,
-                lambda xp, dy: dy / _DEGREES, keeps_zero=True, saves=())
+arctan = unary("arctan", "The inverse tangent of each entry, from `-pi / 2` to `pi / 2`.", "arctan",
+               lambda xp, dy, x: dy / (1 + x * x), keeps_zero=True)
+degrees = unary("degrees", "Each entry converted from radians to degrees: `x * 180 / pi`.",
+                lambda xp, x: x * _DEGREES, lambda xp, dy: dy * _DEGREES, keeps_zero=True, saves=())
+radians = unary("radians", "Each entry converted from degrees to radians: `x * pi / 180`.",
+                lambda xp, x: x / _DEGREES, lambda xp, dy: dy / _DEGREES, keeps_zero=True, saves=())
 
-sinh = unary("sinh", "The hyperbolic sine.", "sinh", lambda xp, dy, x: dy * xp.cosh(x),
-             keeps_zero=True)
-cosh = unary("cosh", "The hyperbolic cosine.", "cosh", lambda xp, dy, x: dy * xp.sinh(x))
-arcsinh = unary("arcsinh", "The inverse hyperbolic sine.", "arcsinh",
+sinh = unary("sinh", "The hyperbolic sine of each entry: `(exp(x) - exp(-x)) / 2`.", "sinh",
+             lambda xp, dy, x: dy * xp.cosh(x), keeps_zero=True)
+cosh = unary("cosh", "The hyperbolic cosine of each entry: `(exp(x) + exp(-x)) / 2`.", "cosh",
+             lambda xp, dy, x: dy * xp.sinh(x))
+arcsinh = unary("arcsinh", "The inverse hyperbolic sine of each entry.", "arcsinh",
                 lambda xp, dy, x: dy / xp.hypot(x, 1), keeps_zero=True)
-arccosh = unary("arccosh", "The inverse hyperbolic cosine.", "arccosh",
-                lambda xp, dy, x: dy / (xp.sqrt(x - 1) * xp.sqrt(x + 1)))
-arctanh = unary("arctanh", "The inverse hyperbolic tangent.", "arctanh",
-                lambda xp, dy, x: dy / ((1 - x) * (1 + x)), keeps_zero=True)
+arccosh = unary("arccosh", "The inverse hyperbolic cosine of each entry, defined from 1 upwards.",
+                "arccosh", lambda xp, dy, x: dy / (xp.sqrt(x - 1) * xp.sqrt(x + 1)))
+arctanh = unary("arctanh", "The inverse hyperbolic tangent of each entry, defined from -1 to 1.",
+                "arctanh", lambda xp, dy, x: dy / ((1 - x) * (1 + x)), keeps_zero=True)
 
-erf = unary("erf", "The error function.", lambda xp, x: _special(xp).erf(x),
+erf = unary("erf", "The error function of each entry: the integral of "
+            "`2 / sqrt(pi) * exp(-t ** 2)` from 0 to `x`.", lambda xp, x: _special(xp).erf(x),
             lambda xp, dy, x: dy * xp.exp(-x * x) / _HALF_ROOT_PI, keeps_zero=True)
-erfinv = unary("erfinv", "The inverse error function.", lambda xp, x: _special(xp).erfinv(x),
+erfinv = unary("erfinv", "The inverse error function of each entry, defined from -1 to 1.",
+               lambda xp, x: _special(xp).erfinv(x),
                lambda xp, dy, y: dy * xp.exp(y * y) * _HALF_ROOT_PI, keeps_zero=True,
                saves=(OUTPUT,))
-gamma = unary("gamma", "The gamma function.", lambda xp, x: _special(xp).gamma(x),
+gamma = unary("gamma", "The gamma function of each entry, which for a positive whole number is "
+              "the factorial of `x - 1`.", lambda xp, x: _special(xp).gamma(x),
               lambda xp, dy, x, y: dy * y * _special(xp).digamma(x), saves=(0, OUTPUT))
-gammaln = unary("gammaln", "log |gamma(x)|.", lambda xp, x: _special(xp).gammaln(x),
+gammaln = unary("gammaln", "`log(abs(gamma(x)))` for each entry, finite even where `gamma` "
+                "overflows.", lambda xp, x: _special(xp).gammaln(x),
                 lambda xp, dy, x: dy * _special(xp).digamma(x))
-digamma = unary("digamma", "The derivative of `gammaln`.", lambda xp, x: _special(xp).digamma(x),
-                lambda xp, dy, x: dy * _trigamma(xp, x))
+digamma = unary("digamma", "The digamma function of each entry: the derivative of `gammaln`.",
+                lambda xp, x: _special(xp).digamma(x), lambda xp, dy, x: dy * _trigamma(xp, x))
 # fmt: on

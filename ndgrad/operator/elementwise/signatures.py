@@ -6,8 +6,6 @@ from typing import Protocol, Self, overload
 
 from ndgrad.core.array import A, Array
 from ndgrad.operator.arguments import Scalar
-from ndgrad.operator.registry import public
-from ndgrad.operator.routes import K
 
 
 class UnaryMethod(Protocol[A]):
@@ -32,10 +30,3 @@ class MixedFunction(Protocol):
     def __call__(
         self, lhs: Array[A] | Scalar, rhs: Array[A] | Scalar, out: A | None = None
     ) -> A: ...
-
-
-def publish(function: K, name: str, doc: str, operator: str, *aliases: str) -> K:
-    """Give a function that a factory made its name and docstring, and list it as public."""
-    function.__name__ = function.__qualname__ = name
-    function.__doc__, function.__module__ = doc, "ndgrad.ndarray"
-    return public(operator, *aliases)(function)

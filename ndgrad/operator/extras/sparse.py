@@ -95,6 +95,7 @@ def _backward_sparse(xp: Xp, wrt: Wrt, dy: Storage, x: Sparse, axis: Axes, shape
 _square_sum = reduction(
     _sum_of_squares,
     "Sum the squares of the elements along the given axes: `sum(data**2)`.",
+    storage="row-sparse stays so with `keepdims`, unless axis 0 is reduced. Others give dense.",
 )
 
 

@@ -18,7 +18,7 @@ from ndgrad.operator.backward import OUTPUT
 from ndgrad.operator.builtin import builtin, last_shape
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.plan import Fusion, Typed
-from ndgrad.operator.reduction.family import SHARED, in_slabs, reduction
+from ndgrad.operator.reduction.family import SHARED, SPARSE_INPUTS, in_slabs, reduction
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import tunable
 
@@ -106,9 +106,25 @@ def _share_among_ties(
     return xp.where(winners, shares.astype(x.dtype), 0)
 
 
-_TIES = "entry. Tied entries share the gradient equally."
-max = max_axis = reduction(_extreme_operator("max", "maximum"), f"The largest {_TIES}", "max_axis")
-min = min_axis = reduction(_extreme_operator("min", "minimum"), f"The smallest {_TIES}", "min_axis")
+_DOC = (
+    "The {} entry along axes, or of the whole array.\n\nAny NaN makes the result NaN, and an axis "
+    "of size 0 is refused. Entries that tie share the gradient equally."
+)
+_STORAGE = f"{SPARSE_INPUTS} Entries that are not stored count as 0."
+max = max_axis = reduction(
+    _extreme_operator("max", "maximum"),
+    _DOC.format("largest"),
+    "max_axis",
+    storage=_STORAGE,
+    example="[2., 4.]",
+)
+min = min_axis = reduction(
+    _extreme_operator("min", "minimum"),
+    _DOC.format("smallest"),
+    "min_axis",
+    storage=_STORAGE,
+    example="[1., 3.]",
+)
 
 
 def holds_indices(dtype: DType, count: int) -> bool:

@@ -14,9 +14,17 @@ from ndgrad.core.spec import Shaped
 from ndgrad.core.threads import parallel_map
 from ndgrad.operator.arguments import Axes, Axis, as_axes, reduced_shape
 from ndgrad.operator.dispatch import Operator
-from ndgrad.operator.registry import public
+from ndgrad.operator.publishing import DENSE_ONLY, docstring, publish
 
 SHARED = 1 << 18  # entries from which the cores share the work
+SPARSE_INPUTS = "CSR and row-sparse are not made dense, and give a dense result."
+
+_ARGS = {
+    "data": "An array of any shape.",
+    "axis": "The axis or axes to reduce. By default, or if it is empty, all of them.",
+    "keepdims": "Keep the reduced axes, with size 1.",
+    "exclude": "Reduce all axes except those in `axis`.",
+}
 
 
 class ReductionMethod(Protocol[A]):
@@ -46,10 +54,13 @@ class ReductionFunction(Protocol):
     def __get__(self, instance: Array[A], owner: type) -> ReductionMethod[A]: ...
 
 
-def reduction(operator: Operator, doc: str, *aliases: str) -> ReductionFunction:
+def reduction(
+    operator: Operator, doc: str, *aliases: str, storage: str = DENSE_ONLY, example: str = ""
+) -> ReductionFunction:
     """The public function of an operator whose kernel is `kernel(xp, x, axis, shape)`.
 
-    The kernel gets the axes to remove and the shape of its result.
+    The kernel gets the axes to remove and the shape of its result. The docstring's `example` is
+    the result for the rows of `[[1, 2], [3, 4]]`.
     """
 
     def function(
@@ -63,13 +74,10 @@ def reduction(operator: Operator, doc: str, *aliases: str) -> ReductionFunction:
         return operator(data, params=(axis, keepdims, exclude), out=out)
 
     operator.check(_check)
-    function.__name__ = function.__qualname__ = operator.name
-    function.__module__ = "ndgrad.ndarray"
-    function.__doc__ = (
-        f"{doc}\n\nIt reduces along `axis`, along all other axes with `exclude`, or over all "
-        "entries.\n`keepdims` leaves the reduced axes in place, with size 1."
-    )
-    return public(operator.name, *aliases)(function)
+    returns = "An array without the reduced axes, or of shape `(1,)` if none is left."
+    call = f"mx.nd.{operator.name}(mx.nd.array([[1, 2], [3, 4]]), axis=1)"
+    doc = docstring(doc, storage, _ARGS, returns, call, example)
+    return publish(function, operator.name, doc, operator.name, *aliases)
 
 
 def _check(x: Shaped, axis: Axis, keepdims: bool, exclude: bool) -> tuple[Shape, Shape]:

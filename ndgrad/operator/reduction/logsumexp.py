@@ -47,4 +47,8 @@ def _backward_logsumexp(
     return powers * scale.astype(x.dtype)  # type: ignore[no-any-return]
 
 
-logsumexp = reduction(_logsumexp, "`log(sum(exp(x)))`, without overflow. That of nothing is -inf.")
+logsumexp = reduction(
+    _logsumexp,
+    "`log(sum(exp(x)))` along axes, or of all entries.\n\nIt takes floats, and does not "
+    "overflow for large ones. An axis of size 0 gives `-inf`.",
+)

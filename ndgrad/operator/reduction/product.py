@@ -57,5 +57,9 @@ def _backward_nanprod(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, axis: Axes, shape
     return xp.where(missing, 0, gradient)
 
 
-prod = reduction(_prod, "The product.")
-nanprod = reduction(_nanprod, "The product, with NaN counted as 1.")
+prod = reduction(
+    _prod,
+    "The product along axes, or of all entries, in the dtype of `data`.",
+    example="[ 2., 12.]",
+)
+nanprod = reduction(_nanprod, "The product along axes, or of all entries, with NaN counted as 1.")

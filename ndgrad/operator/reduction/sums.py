@@ -18,7 +18,7 @@ from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import Operator, Out
 from ndgrad.operator.kernels.totals import accumulator, dense_totals, narrowed, totals
 from ndgrad.operator.plan import Fusion, Typed
-from ndgrad.operator.reduction.family import in_slabs, reduction
+from ndgrad.operator.reduction.family import SPARSE_INPUTS, in_slabs, reduction
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened
 
@@ -100,8 +100,22 @@ def _linear(operator: Operator, *, averages: bool) -> None:
 
 _linear(_sum, averages=False)
 _linear(_mean, averages=True)
-sum = sum_axis = reduction(_sum, "The sum. That of a bool array is a count, in int64.", "sum_axis")
-mean = reduction(_mean, "The mean. That of integers is rounded towards zero.")
+sum = sum_axis = reduction(
+    _sum,
+    "The sum along axes, or of all entries.\n\nIt is added up in float64 or int64, and given in "
+    "the dtype of `data`. For int8, uint8 and int32, a sum that does not fit is refused. Bools "
+    "give a count, as int64.",
+    "sum_axis",
+    storage=SPARSE_INPUTS,
+    example="[3., 7.]",
+)
+mean = reduction(
+    _mean,
+    "The mean along axes, or of all entries.\n\nIt has the dtype of `data`, so a mean of integers "
+    "is rounded towards zero. Bools give float32.",
+    storage=f"{SPARSE_INPUTS} Entries that are not stored count as 0.",
+    example="[1.5, 3.5]",
+)
 
 
 @builtin("nansum", _sum_type, fusion=Fusion.REDUCTION)
@@ -120,7 +134,9 @@ def _backward_nansum(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, axis: Axes, shape:
     return xp.where(xp.isnan(x), 0, dy.reshape(reduced_shape(x.shape, axis)))
 
 
-nansum = reduction(_nansum, "The sum, with NaN counted as 0.")
+nansum = reduction(
+    _nansum, "The sum along axes, or of all entries, with NaN counted as 0.", storage=SPARSE_INPUTS
+)
 
 
 @public("moments")
@@ -213,7 +229,6 @@ def cumsum(
     lambda x, axis, dtype: Typed((math.prod(x.shape),) if axis is None else x.shape, dtype),
 )
 def _cumsum(xp: Xp, x: Buffer, axis: int | None, dtype: DType) -> Buffer:
-
     def running(part: Buffer) -> Buffer:
         return narrowed(xp.cumsum(part, axis, accumulator(dtype)), dtype)
 
