@@ -22,7 +22,8 @@ Values: TypeAlias = NDArray | Sequence[NDArray] | Sequence[Sequence[NDArray]]
 class KVStoreBase:
     """The base of a store with its own means of communication, such as Horovod's.
 
-    For `Trainer` a subclass defines `broadcast`, `pushpull`, `rank` and `num_workers`.
+    To serve a `gluon.Trainer`, a subclass defines `broadcast`, `pushpull`, `rank` and
+    `num_workers`. What it does not define raises an error. Such a store carries dense arrays only.
     """
 
     OPTIMIZER = "optimizer"
@@ -30,36 +31,74 @@ class KVStoreBase:
 
     @staticmethod
     def register(klass: registry.Class) -> registry.Class:
-        """Let `kv.create` and `Trainer` find a subclass by its name, in any case."""
+        """Let `kv.create` and `gluon.Trainer` find a store by its class's name, in any case.
+
+        Args:
+            klass: A subclass of `KVStoreBase` that can be made without arguments.
+
+        Returns:
+            `klass`, so that this serves as a decorator.
+        """
         return registry.get_register_func(KVStoreBase, "kvstore")(klass)
 
     def _lacks(self, name: str) -> UnsupportedError:
         return UnsupportedError(f"{type(self).__name__} has no {name}")
 
     def broadcast(self, key: Keys, value: Values, out: Values, priority: int = 0) -> None:
-        """Copy rank 0's `value` into `out` on every rank."""
+        """Copy rank 0's values to every rank.
+
+        Args:
+            key: An int or a string, or a list of them.
+            value: An array for each key.
+            out: For each key, the array or list of arrays to fill.
+            priority: A hint that calls with a higher number should go first.
+        """
         raise self._lacks("broadcast")
 
     def pushpull(
         self, key: Keys, value: Values, out: Values | None = None, priority: int = 0
     ) -> None:
-        """Sum `value` over devices and ranks, into `out` or else into `value`."""
+        """Sum arrays over devices and ranks.
+
+        Args:
+            key: An int or a string, or a list of them.
+            value: For each key, an array, or a list of them from several devices.
+            out: For each key, the array or list of arrays that get the sum; by default, `value`.
+            priority: A hint that calls with a higher number should go first.
+        """
         raise self._lacks("pushpull")
 
     def set_optimizer(self, optimizer: Optimizer) -> None:
-        """Have the store update its values with the sums."""
+        """Have the store treat the sums as gradients, and update its values with them.
+
+        Args:
+            optimizer: Gives the rule.
+        """
         raise self._lacks("set_optimizer")
 
     def is_capable(self, capability: str) -> bool:
-        """Whether it has a capability; "optimizer" is the only one."""
+        """Say whether the store has a capability.
+
+        Args:
+            capability: "optimizer", the only one, stands for `set_optimizer`.
+        """
         raise self._lacks("is_capable")
 
     def save_optimizer_states(self, fname: Path, dump_optimizer: bool = False) -> None:
-        """Write its optimizer's state to a file."""
+        """Write the states and step counts of the store's optimizer to a file.
+
+        Args:
+            fname: The file's path.
+            dump_optimizer: Also store the optimizer's settings and schedule.
+        """
         raise self._lacks("save_optimizer_states")
 
     def load_optimizer_states(self, fname: Path) -> None:
-        """Resume from a file that `save_optimizer_states` wrote."""
+        """Resume the store's optimizer from a file.
+
+        Args:
+            fname: The path of a file that `save_optimizer_states` wrote.
+        """
         raise self._lacks("load_optimizer_states")
 
     @property

@@ -18,7 +18,7 @@ from ndgrad.core.dtypes import ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidValueError, MXNetError, UnsupportedError, naming
 from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore import checkpoint
-from ndgrad.kvstore.base import Key, Keys, KVStoreBase
+from ndgrad.kvstore.base import Key, Keys, KVStoreBase, Values
 from ndgrad.kvstore.table import Table, check_shardable, selected_rows
 from ndgrad.kvstore.world import ALONE, World, job
 from ndgrad.ndarray import NDArray
@@ -32,16 +32,21 @@ _DISTRIBUTED = ("dist_sync", "dist_sync_device", "dist_device_sync", "dist")
 
 
 def create(name: str = "local") -> KVStore:
-    """A store: "local" or "device" in one process, or "dist_sync" across an MPI job.
+    """Make a key-value store, which sums arrays over devices and processes.
 
-    A class that was given to `KVStoreBase.register` is made by its name.
+    Args:
+        name: "local" for the devices of one process; "device" and "nccl" are the same. "dist_sync"
+            for all the processes that `mpiexec` started, or for this one alone; "dist" and
+            "dist_sync_device" are the same. Or the name of a class that was given to
+            `KVStoreBase.register`. There is no asynchronous store.
 
-    >>> store = mx.kv.create("local")
-    >>> store.init("w", mx.nd.zeros(2))
-    >>> total = mx.nd.zeros(2)
-    >>> store.pushpull("w", [mx.nd.ones(2), mx.nd.ones(2)], out=total)
-    >>> total.asnumpy()
-    array([2., 2.], dtype=float32)
+    Examples:
+        >>> store = mx.kv.create("local")
+        >>> store.init("w", mx.nd.zeros(2))
+        >>> total = mx.nd.zeros(2)
+        >>> store.pushpull("w", [mx.nd.ones(2), mx.nd.ones(2)], out=total)
+        >>> total.asnumpy()
+        array([2., 2.], dtype=float32)
     """
     registered = KVStoreBase.kv_registry
     names = [*_LOCAL, *_DISTRIBUTED, *registered]
@@ -66,11 +71,15 @@ def describe(key: object, array: NDArray) -> str:
 
 
 class KVStore(KVStoreBase):
-    """Values under keys, to which arrays are pushed and from which they are pulled.
+    """Arrays under keys, to which devices and processes push, and from which they pull.
 
-    A call takes one key or a list of them, each with one array or a list from several devices.
-    Across MPI every rank makes the same calls, and a row-sparse value is sharded. `priority` is a
-    hint, and changes nothing. Make a store with `kv.create`.
+    Make one with `kv.create`. In a distributed store every rank makes the same calls in the same
+    order. Each rank holds a copy of a dense value, but only its share of the rows of a sparse one,
+    which is called a table.
+
+    Args:
+        name: The kind of store, as `kv.create` takes it.
+        world: The processes that share it, which `kv.create` supplies.
     """
 
     def __init__(self, name: str, world: World) -> None:
@@ -101,10 +110,9 @@ class KVStore(KVStoreBase):
 
     @staticmethod
     def is_capable(capability: str) -> bool:
-        """Whether it has a capability; "optimizer" is the only one."""
         return capability.lower() == KVStore.OPTIMIZER
 
-    def _grouped(self, key: Keys, value: Any, known: bool = True) -> dict[Key, list[NDArray]]:
+    def _grouped(self, key: Keys, value: object, known: bool = True) -> dict[Key, list[NDArray]]:
         keys, values = (key, value) if isinstance(key, (list, tuple)) else ([key], [value])
         if not isinstance(values, (list, tuple)) or len(keys) != len(values):
             raise ValueError(f"{len(keys)} keys need a list of as many values")
@@ -122,7 +130,7 @@ class KVStore(KVStoreBase):
             groups.setdefault(each, []).extend(arrays)
         return groups
 
-    def _fitting(self, key: Keys, value: NDArray | Sequence[NDArray]) -> dict[Key, list[NDArray]]:
+    def _fitting(self, key: Keys, value: Values | None) -> dict[Key, list[NDArray]]:
         groups = self._grouped(key, value)
         for each, arrays in groups.items():
             shape = (self._tables[each] if each in self._tables else self._values[each]).shape
@@ -134,8 +142,14 @@ class KVStore(KVStoreBase):
         self._world.agree("\n".join(f"{step} {describe(*item)}" for item in arrays.items()))
 
     @autograd.pause()
-    def init(self, key: Keys, value: Any) -> None:
-        """Give new keys their first values, which are rank 0's."""
+    def init(self, key: Keys, value: Values) -> None:
+        """Add keys to the store, with copies of rank 0's values.
+
+        Args:
+            key: A new int or string, or a list of them.
+            value: An array for each key. In a distributed store, the rows of a sparse one are
+                divided among the ranks.
+        """
         with naming("kv.init"):
             values = {each: group[0] for each, group in self._grouped(key, value, False).items()}
         self._agree("init", values)
@@ -156,7 +170,25 @@ class KVStore(KVStoreBase):
         dtype: DTypeLike | None = None,
         ctx: Context | None = None,
     ) -> None:
-        """Make a row-sparse value of which each rank initializes, and ever holds, only its rows."""
+        """Add a row-sparse value of which each rank initializes, and ever holds, only its own rows.
+
+        Row `i` lives on rank `i % num_workers`. Read rows with `row_sparse_pull`.
+
+        Args:
+            key: A new int or string.
+            shape: The shape of the whole table.
+            init: An initializer, or the name of one.
+            dtype: The type of the entries; float32 by default.
+            ctx: The device of this rank's rows; by default, the current one.
+
+        Examples:
+            >>> store = mx.kv.create("local")
+            >>> store.init_table("users", (1000, 2), "ones")
+            >>> rows = mx.nd.sparse.zeros("row_sparse", (1000, 2))
+            >>> store.row_sparse_pull("users", rows, row_ids=mx.nd.array([7, 3, 7]))
+            >>> rows.indices.asnumpy()
+            array([3, 7])
+        """
         with naming("kv.init_table"):
             self._grouped(key, nd.zeros(1), known=False)
             table = Table(self._world, str(key), as_shape(shape), as_dtype(dtype), as_context(ctx))
@@ -165,8 +197,17 @@ class KVStore(KVStoreBase):
 
     @autograd.pause()
     @replayed
-    def push(self, key: Keys, value: Any, priority: int = 0) -> None:
-        """Sum each key's arrays over devices and ranks; update by the sum, or else store it."""
+    def push(self, key: Keys, value: Values, priority: int = 0) -> None:
+        """Sum each key's arrays over devices and ranks, and store the sum.
+
+        After `set_optimizer`, the sum is instead a gradient, which updates the stored value.
+
+        Args:
+            key: An int or a string, or a list of them.
+            value: For each key, an array or a list of them, with the stored value's shape and dtype
+                and any storage type.
+            priority: A hint, which changes nothing.
+        """
         with naming("kv.push"):
             sums = {}
             for each, arrays in self._fitting(key, value).items():
@@ -195,9 +236,18 @@ class KVStore(KVStoreBase):
     @autograd.pause()
     @replayed
     def pull(
-        self, key: Keys, out: Any = None, priority: int = 0, ignore_sparse: bool = True
+        self, key: Keys, out: Values | None = None, priority: int = 0, ignore_sparse: bool = True
     ) -> None:
-        """Copy each key's value into its arrays, passing over sparse ones if `ignore_sparse`."""
+        """Copy each key's value into arrays.
+
+        A table that is divided among several ranks cannot be pulled whole; use `row_sparse_pull`.
+
+        Args:
+            key: An int or a string, or a list of them.
+            out: For each key, the array or list of arrays to fill, of the value's shape.
+            priority: A hint, which changes nothing.
+            ignore_sparse: Leave the sparse arrays in `out` as they are.
+        """
         with naming("kv.pull"):
             for each, arrays in self._fitting(key, out).items():
                 for array in arrays:
@@ -206,8 +256,17 @@ class KVStore(KVStoreBase):
                         (table.whole() if table else self._values[each]).copyto(array)
 
     @replayed
-    def pushpull(self, key: Keys, value: Any, out: Any = None, priority: int = 0) -> None:
-        """`push`, then `pull` into `out`, or into `value`."""
+    def pushpull(
+        self, key: Keys, value: Values, out: Values | None = None, priority: int = 0
+    ) -> None:
+        """Do a `push` and then a `pull`: without an optimizer, sum arrays over devices and ranks.
+
+        Args:
+            key: An int or a string, or a list of them.
+            value: For each key, an array or a list of them to push.
+            out: For each key, the dense or sparse arrays to fill; by default, `value`.
+            priority: A hint, which changes nothing.
+        """
         with naming("kv.pushpull"):
             self._fitting(key, value if out is None else out)
         self.push(key, value)
@@ -216,7 +275,12 @@ class KVStore(KVStoreBase):
     @autograd.pause()
     @replayed
     def allreduce(self, arrays: Sequence[NDArray]) -> None:
-        """Replace dense or row-sparse arrays, such as gradients, by their sums over the ranks."""
+        """Replace arrays, such as gradients, by their sums over the ranks. It needs no keys.
+
+        Args:
+            arrays: Dense or row-sparse arrays, with the same shapes, dtypes and storage types on
+                every rank.
+        """
         with naming("kv.allreduce"):
             if not all(isinstance(x, NDArray) and x.stype != "csr" for x in arrays):
                 raise TypeError("needs a list of dense or row-sparse arrays")
@@ -224,17 +288,32 @@ class KVStore(KVStoreBase):
         self._world.sum(arrays)
 
     @replayed
-    def broadcast(self, key: Keys, value: object, out: object, priority: int = 0) -> None:
-        """`init`, then `pull`."""
+    def broadcast(self, key: Keys, value: Values, out: Values, priority: int = 0) -> None:
+        """Add keys to the store with rank 0's values, and copy those into arrays on every rank.
+
+        Args:
+            key: A new int or string, or a list of them.
+            value: An array for each key.
+            out: For each key, the array or list of arrays to fill.
+            priority: A hint, which changes nothing.
+        """
         self.init(key, value)
         self.pull(key, out, ignore_sparse=False)
 
     @autograd.pause()
     @replayed
     def row_sparse_pull(
-        self, key: Keys, out: Any = None, priority: int = 0, row_ids: Any = None
+        self, key: Keys, out: Values | None = None, priority: int = 0, row_ids: Values | None = None
     ) -> None:
-        """Fill row-sparse arrays with just the rows in `row_ids`: one array of ids, or one each."""
+        """Fill row-sparse arrays with some rows of each key's value, and no others.
+
+        Args:
+            key: An int or a string, or a list of them. Their values must be dense or row-sparse.
+            out: For each key, a row-sparse array of the value's shape, or a list of them.
+            priority: A hint, which changes nothing.
+            row_ids: A dense array of row numbers, in any order and with any repeats; or a list with
+                one for each array in `out`.
+        """
         with naming("kv.row_sparse_pull"):
             targets = [
                 (each, x) for each, arrays in self._fitting(key, out).items() for x in arrays
@@ -258,11 +337,14 @@ class KVStore(KVStoreBase):
         value = self._values[key]
         if value.stype == "csr":
             raise TypeError(f"key {key!r} holds a CSR array")
-
         return selected_rows(value, row_ids.as_in_context(value.ctx))
 
     def set_optimizer(self, optimizer: Optimizer) -> None:
-        """From now on, `push` takes gradients and updates the stored values."""
+        """From now on, have `push` take gradients and update the stored values with them.
+
+        Args:
+            optimizer: Gives the rule. Each rank updates the values that it holds, with new states.
+        """
         self._updater = Updater(optimizer)
 
     def _set_updater(self, updater: Callable[[Any, NDArray, NDArray], Any]) -> None:
@@ -270,7 +352,11 @@ class KVStore(KVStoreBase):
         self._updater = updater
 
     def set_gradient_compression(self, compression_params: object) -> None:
-        """Refused: gradients always travel exactly."""
+        """Raise an error: ndgrad does not compress gradients.
+
+        Args:
+            compression_params: MXNet's settings, all of which are refused.
+        """
         raise UnsupportedError("set_gradient_compression: ndgrad does not compress gradients")
 
     def _whole_updater(self, caller: str) -> Updater:
@@ -281,12 +367,23 @@ class KVStore(KVStoreBase):
         return self._updater
 
     def save_optimizer_states(self, fname: Path, dump_optimizer: bool = False) -> None:
-        """Write `Updater.get_states` to a file."""
+        """Write the states and step counts of the store's optimizer to a file.
+
+        With a table on several ranks, use `save_checkpoint` instead.
+
+        Args:
+            fname: The file's path. An older file is replaced only once the new one is whole.
+            dump_optimizer: Also store the optimizer's settings and schedule.
+        """
         caller = "save_optimizer_states"
         self._whole_updater(caller)._save(caller, fname, dump_optimizer)
 
     def load_optimizer_states(self, fname: Path) -> None:
-        """Resume from a file that `save_optimizer_states` wrote."""
+        """Resume the optimizer from a file, after `set_optimizer`. A refusal changes nothing.
+
+        Args:
+            fname: The path of a file that `save_optimizer_states` wrote.
+        """
         self._whole_updater("load_optimizer_states")._load("load_optimizer_states", fname)
 
     def _contents(self) -> tuple[dict[Key, NDArray], dict[Key, Table], Updater | None]:
@@ -294,12 +391,23 @@ class KVStore(KVStoreBase):
         return self._values, self._tables, updater
 
     def save_checkpoint(self, folder: Path) -> None:
-        """Save all values, optimizer state and random state in a folder, whole or not at all."""
+        """Save all values, the optimizer's states and settings, and the random state.
+
+        An earlier checkpoint in the folder is replaced only once the new one is whole.
+
+        Args:
+            folder: A folder that every rank can reach. It is made if it is missing.
+        """
         checkpoint.save(self._world, folder, *self._contents())
 
     def load_checkpoint(self, folder: Path, restore_random: bool = True) -> None:
-        """Load what `save_checkpoint` wrote on any number of ranks, into the same keys.
+        """Load a checkpoint, which any number of ranks may have saved. A refusal changes nothing.
 
-        With `restore_random`, on the same number of ranks, it also does `random.set_state`.
+        The store must already have the same keys, shapes and dtypes, and its optimizer if it is to
+        resume one.
+
+        Args:
+            folder: A folder that `save_checkpoint` wrote.
+            restore_random: Also restore the random generators, if the number of ranks is the same.
         """
         checkpoint.load(self._world, folder, *self._contents(), restore_random)

@@ -102,9 +102,8 @@ class Table:
         described.shape, described.rows = self.shape, self.rows
         if self.world.size == 1:
             return initializer.fill(init, described, self.shard)
-        seed = self._agree("initialize", int(nd.random.randint(0, 2**31 - 1, ctx=self.shard.ctx)))[
-            0
-        ]
+        drawn = int(nd.random.randint(0, 2**31 - 1, ctx=self.shard.ctx))
+        seed = self._agree("initialize", drawn)[0]
         backend = self.shard.context._backend
         shared, backend._generator = backend._generator, None
         try:

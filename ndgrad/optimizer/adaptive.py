@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Any
 
 from ndgrad.ndarray import NDArray
@@ -14,7 +15,22 @@ _RMSPROP_RATE, _FTRL_RATE = DefaultRate(0.001), DefaultRate(0.1)
 
 @register
 class AdaGrad(FusedOptimizer):
-    """Divides each entry's step by the root of the sum of its squared gradients, plus `eps`."""
+    """Divide each entry's step by the root of the sum of its squared gradients.
+
+        g = clip(rescale_grad * grad)
+        history = history + g * g
+        weight = weight - lr * (g / sqrt(history + eps) + wd * weight)
+
+    `history` starts at zero.
+
+    Args:
+        eps: Keeps the divisor above zero.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. The two differ only
+            under weight decay. None means True.
+        **options: Those of `Optimizer`, such as `learning_rate` (`lr` above), `wd`, `rescale_grad`
+            and `clip_gradient` (the bound of `clip`).
+    """
 
     _lazy_by_default = True
 
@@ -23,7 +39,12 @@ class AdaGrad(FusedOptimizer):
         self.float_stable_eps = self._number(eps, "eps")
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        """The sum of squared gradients."""
+        """Make `history`, an array of zeros.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, which gives the shape, device and storage type.
+        """
         return self._statistic(weight)
 
     def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
@@ -32,13 +53,33 @@ class AdaGrad(FusedOptimizer):
 
 @register
 class GroupAdaGrad(AdaGrad):
-    """AdaGrad with one sum for each row, of the mean of its squared gradients."""
+    """AdaGrad with one sum for each row, which saves memory on an embedding table.
+
+        g = clip(rescale_grad * grad)
+        history = history + (g * g).mean(axis=1, keepdims=True)
+        weight = weight - lr * (g / sqrt(history + eps) + wd * weight)
+
+    `history` starts at zero.
+
+    Args:
+        eps: Keeps the divisor above zero.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. The two differ only
+            under weight decay. None means True.
+        **options: Those of `Optimizer`, such as `learning_rate` (`lr` above), `wd`, `rescale_grad`
+            and `clip_gradient` (the bound of `clip`).
+    """
 
     def __init__(self, eps: float = 1e-5, lazy_update: LazyUpdate = None, **options: Any) -> None:
         super().__init__(eps, lazy_update, **options)
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        """The sums, as a column."""
+        """Make `history`, zeros of shape `(rows, 1)`.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, which gives the rows, device and storage type.
+        """
         return self._statistic(weight, (weight.shape[0], 1))
 
     def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
@@ -47,7 +88,25 @@ class GroupAdaGrad(AdaGrad):
 
 @register
 class AdaDelta(FusedOptimizer):
-    """Scales the gradient by the size of recent steps over its own. It has no learning rate."""
+    """Scale the gradient by the size of recent steps over the size of recent gradients.
+
+        g = clip(rescale_grad * grad)
+        var = rho * var + (1 - rho) * g * g
+        step = sqrt(steps + epsilon) / sqrt(var + epsilon) * g
+        steps = rho * steps + (1 - rho) * step * step
+        weight = weight - step - wd * weight
+
+    `var` and `steps` start at zero. The rule has no learning rate: a `learning_rate` other than 1,
+    or an `lr_scheduler`, only logs a warning.
+
+    Args:
+        rho: How much of the two averages each step keeps.
+        epsilon: Keeps the divisor above zero, and sets the size of the first steps.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. None means False.
+        **options: Those of `Optimizer`, such as `wd`, `rescale_grad` and `clip_gradient` (the bound
+            of `clip`).
+    """
 
     def __init__(
         self,
@@ -58,9 +117,16 @@ class AdaDelta(FusedOptimizer):
     ) -> None:
         super().__init__(lazy_update, **options)
         self.rho, self.epsilon = self._number(rho, "rho"), self._number(epsilon, "epsilon")
+        if options.get("learning_rate") not in (None, 1) or self.lr_scheduler is not None:
+            logging.getLogger("ndgrad").warning("AdaDelta has no learning rate, so none is used.")
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        """The averages of the squared gradient and of the squared step."""
+        """Make the pair `(var, steps)`, both zeros.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, which gives the shape, device and storage type.
+        """
         return self._statistic(weight), self._statistic(weight)
 
     def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
@@ -69,9 +135,30 @@ class AdaDelta(FusedOptimizer):
 
 @register
 class RMSProp(FusedOptimizer):
-    """Divides the gradient by its running root mean square, which decays by `gamma1`.
+    """Divide the gradient by its running root mean square.
 
-    If `centered`, it divides by the standard deviation instead, and has momentum `gamma2`.
+        g = clip(rescale_grad * grad + wd * weight)
+        square = gamma1 * square + (1 - gamma1) * g * g
+        if centered:
+            mean = gamma1 * mean + (1 - gamma1) * g
+            mom = gamma2 * mom - lr * g / sqrt(square - mean * mean + epsilon)
+            weight = weight + mom
+        else:
+            weight = weight - lr * g / sqrt(square + epsilon)
+
+    `square`, `mean` and `mom` start at zero.
+
+    Args:
+        learning_rate: `lr` above.
+        gamma1: How much of `square` and `mean` each step keeps.
+        gamma2: How much of `mom` each step keeps, if `centered`.
+        epsilon: Keeps the divisor above zero.
+        centered: Divide by the standard deviation instead, and use momentum.
+        clip_weights: Limits each entry of the new weight to this size. None or 0 sets no limit.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. None means False.
+        **options: Those of `Optimizer`, such as `wd`, `rescale_grad` and `clip_gradient` (the bound
+            of `clip`).
     """
 
     def __init__(
@@ -91,7 +178,12 @@ class RMSProp(FusedOptimizer):
         self.centered, self.clip_weights = centered, clip_weights
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        """The mean square; if `centered`, also the mean and the momentum."""
+        """Make the tuple `(square,)`, or if `centered` `(square, mean, mom)`, all zeros.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, which gives the shape, device and storage type.
+        """
         return tuple(self._statistic(weight) for _ in range(3 if self.centered else 1))
 
     def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
@@ -103,7 +195,26 @@ class RMSProp(FusedOptimizer):
 
 @register
 class Ftrl(FusedOptimizer):
-    """Follow the regularised leader. The L1 penalty `lamda1` makes weights exactly zero."""
+    """Follow the regularized leader (FTRL-Proximal), whose L1 penalty makes weights exactly zero.
+
+        g = clip(rescale_grad * grad)
+        z = z + g - (sqrt(n + g * g) - sqrt(n)) * weight / lr
+        n = n + g * g
+        weight = (abs(z) > lamda1) * (sign(z) * lamda1 - z) / ((beta + sqrt(n)) / lr + wd)
+
+    `z` and `n` start at zero. A step with a rate of 0 changes nothing.
+
+    Args:
+        lamda1: The L1 penalty. `wd` is the L2 penalty.
+        learning_rate: `lr` above.
+        beta: Damps the first steps of each entry.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. That sets a row that
+            has never had a gradient to zero. None means True for a row-sparse weight, and False for
+            a dense one.
+        **options: Those of `Optimizer`, such as `wd`, `rescale_grad` and `clip_gradient` (the bound
+            of `clip`).
+    """
 
     def __init__(
         self,
@@ -119,7 +230,12 @@ class Ftrl(FusedOptimizer):
         self.lamda1, self.beta = self._number(lamda1, "lamda1"), self._number(beta, "beta")
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        """The arrays `z` and `n` of `nd.ftrl_update`."""
+        """Make the pair `(z, n)`, both zeros.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, which gives the shape, device and storage type.
+        """
         return self._statistic(weight), self._statistic(weight)
 
     def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:

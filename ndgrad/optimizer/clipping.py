@@ -23,16 +23,25 @@ from ndgrad.operator.updates.clipping import clip_by_norm, joint_norm
 def clip_global_norm(
     arrays: Iterable[NDArray], max_norm: float, check_isfinite: bool = True
 ) -> NDArray | float:
-    """Scale `arrays` in place so that their joint L2 norm is at most `max_norm`.
+    """Scale arrays in place, so that the L2 norm of all their entries is at most `max_norm`.
 
-    They may differ in storage type, dtype and device. Returns the norm before clipping: a NumPy
-    scalar, or without `check_isfinite` an array of shape (1,) on the first array's device, which
-    the host does not wait for. If the norm is inf or NaN the arrays are left as they are, and
-    `check_isfinite` warns.
+    Arrays whose joint norm is within the limit, or is inf or NaN, are left as they are. The squares
+    do not overflow.
 
-    >>> grads = [mx.nd.array([3e20]), mx.nd.array([4e20])]
-    >>> print(f"{mx.optimizer.clip_global_norm(grads, 1.0):.3g} {grads[0]:.3g}")
-    5e+20 0.6
+    Args:
+        arrays: Floating-point arrays, usually gradients. They may differ in storage type, dtype and
+            device.
+        max_norm: The limit.
+        check_isfinite: Wait for the norm, and warn if it is inf or NaN.
+
+    Returns:
+        The norm before clipping, as a NumPy scalar. Without `check_isfinite`, it is an array of
+        shape `(1,)` on the first array's device.
+
+    Examples:
+        >>> grads = [mx.nd.array([3e20]), mx.nd.array([4e20])]
+        >>> print(f"{mx.optimizer.clip_global_norm(grads, 1.0):.3g} {grads[0]:.3g}")
+        5e+20 0.6
     """
     with naming("clip_global_norm"):
         max_norm = as_float(max_norm, "max_norm", least=0)

@@ -22,7 +22,12 @@ class _WithMomentum(FusedOptimizer):
         self.momentum = self._number(momentum, "momentum")
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        """The momentum, or None if there is none."""
+        """Make `mom`, an array of zeros, or give None if `momentum` is 0.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, which gives the shape, device and storage type.
+        """
         return zeros_for(weight) if self.momentum else None
 
     def _has_momentum(self, state: State) -> bool:
@@ -36,12 +41,29 @@ class _WithMomentum(FusedOptimizer):
 
 @register
 class SGD(_WithMomentum):
-    """Gradient descent: `mom = momentum * mom - lr * (grad + wd * weight); weight += mom`.
+    """Stochastic gradient descent, with optional momentum.
 
-    >>> weight, update = mx.nd.ones(2), mx.optimizer.get_updater(SGD(learning_rate=0.5))
-    >>> update(0, mx.nd.array([1, 2]), weight)
-    >>> weight.asnumpy()
-    array([0.5, 0. ], dtype=float32)
+        mom = momentum * mom - lr * (clip(rescale_grad * grad) + wd * weight)
+        weight = weight + mom
+
+    `mom` starts at zero. Unlike PyTorch's, it includes the learning rate, so the two differ once
+    the rate changes.
+
+    Args:
+        momentum: How much of `mom` each step keeps. With 0 there is no state.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. "exact" gives the
+            result of False at about the cost of True: a row catches up when it is next read. None
+            means True.
+        **options: Those of `Optimizer`, such as `learning_rate` (`lr` above), `wd`, `rescale_grad`
+            and `clip_gradient` (the bound of `clip`).
+
+    Examples:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.SGD(learning_rate=0.5))
+        >>> weight = mx.nd.ones(2)
+        >>> update(0, mx.nd.array([1, 2]), weight)
+        >>> weight.asnumpy()
+        array([0.5, 0. ], dtype=float32)
     """
 
     _lazy_by_default, _catches_up, _master_at = True, True, 1
@@ -54,17 +76,44 @@ class SGD(_WithMomentum):
 
 @register
 class ccSGD(SGD):
-    """MXNet's old name for `SGD`."""
+    """An older name for `SGD`, stochastic gradient descent.
+
+    Args:
+        momentum: How much of the last step each step keeps.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. "exact" gives the
+            result of False at about the cost of True: a row catches up when it is next read. None
+            means True.
+        **options: Those of `Optimizer`.
+    """
 
 
 @register
 class Test(Optimizer):
-    """`weight += rescale_grad * grad`, which MXNet's checks of a key-value store use."""
+    """An optimizer for testing a key-value store: `weight += rescale_grad * grad`.
+
+    Args:
+        rescale_grad: Multiplies the gradient. It is the only option that changes the step.
+        param_idx2name: The weights' names by index.
+        wd: Not used.
+        clip_gradient: Not used.
+        learning_rate: Not used.
+        lr_scheduler: Not used.
+        sym: Not used.
+        begin_num_update: Not used.
+        multi_precision: Keep a float32 copy of each float16 weight, and update through it.
+        param_dict: Not used.
+    """
 
     __test__ = False  # for pytest
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        """The weight after the last step."""
+        """Make an array of zeros, which will hold a copy of the weight after each step.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, which gives the shape, device and storage type.
+        """
         return zeros_for(weight)
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: NDArray) -> None:
@@ -74,7 +123,24 @@ class Test(Optimizer):
 
 @register
 class NAG(_WithMomentum):
-    """Gradient descent with Nesterov's momentum."""
+    """Gradient descent with Nesterov's momentum.
+
+        g = clip(rescale_grad * grad)
+        step = lr * (g + wd * weight)
+        weight = weight + momentum * (momentum * mom - step) - step
+        mom = momentum * mom - lr * (g + wd * weight)
+
+    `mom` starts at zero. Its decay term uses the new weight.
+
+    Args:
+        momentum: How much of `mom` each step keeps. With 0 this is plain `SGD`.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. "exact" gives the
+            result of False at about the cost of True: a row catches up when it is next read. None
+            means False, or True if `momentum` is 0.
+        **options: Those of `Optimizer`, such as `learning_rate` (`lr` above), `wd`, `rescale_grad`
+            and `clip_gradient` (the bound of `clip`).
+    """
 
     _catches_up, _master_at = True, 1
 
@@ -89,7 +155,24 @@ class NAG(_WithMomentum):
 
 @register
 class Signum(_WithMomentum):
-    """Steps by the sign of the momentum. `wd_lh` decays the weight directly, outside the sign."""
+    """Move each entry by a fixed amount, in the direction of its momentum.
+
+        g = clip(rescale_grad * grad) + wd * weight
+        mom = momentum * mom - (1 - momentum) * g
+        weight = weight + lr * (sign(mom) - wd_lh * weight)
+
+    `mom` starts at zero. With a `momentum` of 0 it is signSGD, which keeps no state: `weight -= lr
+    * (sign(rescale_grad * grad) + (wd + wd_lh) * weight)`.
+
+    Args:
+        learning_rate: `lr` above.
+        momentum: How much of `mom` each step keeps.
+        wd_lh: A weight decay that is applied outside the sign.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. None means False.
+        **options: Those of `Optimizer`, such as `wd`, `rescale_grad` and `clip_gradient` (the bound
+            of `clip`).
+    """
 
     def __init__(
         self,
@@ -110,11 +193,28 @@ class Signum(_WithMomentum):
 
 @register
 class LARS(_WithMomentum):
-    """SGD whose rate is scaled, for each weight, by `eta * |w| / (|g| + wd * |w| + eps)`.
+    """SGD with a rate for each layer, scaled by the norm of its weight over that of its gradient.
 
-    Weights named `*gamma`, `*beta` or `*bias` are not scaled. `momentum_correction` scales the
-    momentum when the learning rate changes. Under `lazy_update=True`, `|w|` is the norm of the
-    gradient's rows; under None, the update is lazy but `|w|` is that of the whole weight.
+        trust = eta * norm(weight) / (norm(rescale_grad * grad) + wd * norm(weight) + eps)
+        mom = momentum * mom - lr * trust * (clip(rescale_grad * grad) + wd * weight)
+        weight = weight + mom
+
+    `mom` starts at zero. `trust` is 1 if either norm is zero, and for weights whose names end in
+    `gamma`, `beta` or `bias`. Of the names in `param_idx2name`, only those that end in `_weight`
+    are decayed.
+
+    Args:
+        momentum: How much of `mom` each step keeps.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. With True,
+            `norm(weight)` is also taken over the stored rows. None updates only those rows, but
+            takes the whole weight's norm.
+        eta: The trust coefficient.
+        eps: Keeps the divisor above zero.
+        momentum_correction: When the learning rate changes, scale `mom` by the new rate over the
+            old.
+        **options: Those of `Optimizer`, such as `learning_rate` (`lr` above), `wd`, `rescale_grad`
+            and `clip_gradient` (the bound of `clip`).
     """
 
     _lazy_by_default, _master_at, _decayed = True, 1, ("_weight",)
@@ -155,7 +255,23 @@ class LARS(_WithMomentum):
 
 @register
 class DCASGD(_WithMomentum):
-    """Delay-compensated asynchronous SGD. `lamda` weighs the compensation."""
+    """Delay-compensated SGD, which corrects a gradient for how the weight has moved since.
+
+        g = clip(rescale_grad * grad)
+        mom = momentum * mom - lr * (g + wd * weight + lamda * g * g * (weight - previous))
+        previous = weight
+        weight = weight + mom
+
+    `mom` starts at zero, and `previous` at the weight.
+
+    Args:
+        momentum: How much of `mom` each step keeps.
+        lamda: The strength of the correction.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. None means False.
+        **options: Those of `Optimizer`, such as `learning_rate` (`lr` above), `wd`, `rescale_grad`
+            and `clip_gradient` (the bound of `clip`).
+    """
 
     def __init__(
         self,
@@ -168,7 +284,12 @@ class DCASGD(_WithMomentum):
         self.lamda = self._number(lamda, "lamda")
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        """The momentum, and the weight before the last step."""
+        """Make the pair `(mom, previous)`: zeros, and a copy of the weight.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, which gives the shape, device and storage type.
+        """
         return zeros_for(weight), weight.detach().copy()
 
     def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
@@ -177,10 +298,27 @@ class DCASGD(_WithMomentum):
 
 @register
 class SGLD(FusedOptimizer):
-    """Stochastic gradient Langevin dynamics: half a step of SGD, and noise of variance `lr`."""
+    """Stochastic gradient Langevin dynamics, which samples weights rather than minimizing a loss.
+
+        weight = weight - lr / 2 * (clip(rescale_grad * grad) + wd * weight) + sqrt(lr) * noise
+
+    `noise` is standard normal, and drawn anew for each entry at each step.
+
+    Args:
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. Only updated rows get
+            noise. None means False.
+        **options: Those of `Optimizer`, such as `learning_rate` (`lr` above), `wd`, `rescale_grad`
+            and `clip_gradient` (the bound of `clip`).
+    """
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        """The seed of this weight's noise, which follows `random.seed`."""
+        """Draw the integer that seeds this weight's noise. It follows `mx.random.seed`.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, whose device's generator is used.
+        """
         return weight.context._backend.draw_seed()
 
     def _update_for(self, index: Index, state: Any, lr: float, wd: float, t: int) -> Update:

@@ -49,7 +49,17 @@ class FusedOptimizer(Optimizer):
 
     @replayed
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: State) -> None:
-        """Take one step: change `weight` and `state` in place. A refused step changes nothing."""
+        """Take one step, which changes `weight` and `state` in place.
+
+        A step that is refused changes nothing. The arguments may also be four lists, with an entry
+        for each weight.
+
+        Args:
+            index: The weight's index or name, which selects its step count and multipliers.
+            weight: The dense or row-sparse array to update.
+            grad: Its gradient, of the same shape and any storage type. It is not changed.
+            state: What `create_state` gave for this weight.
+        """
         if isinstance(index, (list, tuple)):
             for each in zip(index, weight, grad, state, strict=True):
                 self._step(*each)
@@ -60,7 +70,6 @@ class FusedOptimizer(Optimizer):
     def update_multi_precision(
         self, index: Index, weight: NDArray, grad: NDArray, state: State
     ) -> None:
-        """`update`, with a state from `create_state_multi_precision`."""
         if not self.multi_precision:
             self.update(index, weight, grad, state)
         elif isinstance(index, (list, tuple)):

@@ -18,15 +18,27 @@ _WARMUP_POWERS = {"linear": 1.0, "power2": 2.0, "sqrt": 0.5}
 
 @register
 class LBSGD(SGD):
-    """SGD that steps once for every `batch_scale` gradients, by their mean, at a larger rate.
+    """SGD that stands in for a larger batch, by taking one step for every `batch_scale` gradients.
+
+    That step is `SGD`'s, on the mean of those gradients, with the learning rate times a factor. The
+    factor is `1 + (batch_scale - 1) * progress**power`, where `progress` rises from 0 to 1 over
+    `warmup_epochs * updates_per_epoch` gradients.
+
+    Row-sparse gradients update only their own rows, unless `lazy_update=False`. Those of a dense
+    weight are added up in a dense array.
 
     Args:
-        warmup_strategy: How the factor on the rate rises from 1 to `batch_scale`: "linear",
-            "power2" or "sqrt". With "lars" it is instead `|w| / sqrt(|g|**2 + wd * |w|**2)`,
-            kept between 0.01 and 100.
-        warmup_epochs, updates_per_epoch: Their product is how many gradients that takes.
-        begin_epoch: The epoch to count from.
-        num_epochs: Kept as an attribute. As in MXNet, no step depends on it.
+        momentum: How much of the last step each step keeps.
+        multi_precision: Keep a float32 copy of each float16 weight, and update through it.
+        warmup_strategy: "linear", "power2" or "sqrt", for a `power` of 1, 2 or 0.5. With "lars" the
+            factor is instead `norm(weight) / sqrt(norm(grad)**2 + wd * norm(weight)**2)`, kept
+            between 0.01 and 100.
+        warmup_epochs: The length of the warm-up.
+        batch_scale: How many gradients go into a step.
+        updates_per_epoch: How many gradients an epoch has.
+        begin_epoch: The epoch that training starts from.
+        num_epochs: Kept as an attribute; no step depends on it.
+        **options: `lazy_update`, as for `SGD` but not "exact", and those of `Optimizer`.
     """
 
     _catches_up = False
@@ -53,7 +65,12 @@ class LBSGD(SGD):
         self.lbmult = 1.0  # the factor on the rate in the last step
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        """The momentum; with a `batch_scale`, paired with the sum of the gradients so far."""
+        """Make the momentum or None; with a `batch_scale` over 1, paired with a sum of gradients.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, which gives the shape, device and storage type.
+        """
         momentum = super().create_state(index, weight)
         return momentum if self.batch_scale == 1 else (momentum, self._statistic(weight))
 

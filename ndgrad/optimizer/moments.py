@@ -36,7 +36,12 @@ class _WithMoments(FusedOptimizer):
                 check_moments(self.beta1, self.beta2, self.wd * self._decay_is_coupled)
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        """The averages of the gradient and of its size."""
+        """Make a pair of arrays of zeros, for the running mean of the gradient and for its size.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, which gives the shape, device and storage type.
+        """
         return self._statistic(weight), self._statistic(weight)
 
     def _bias_correction(self, t: int) -> float:
@@ -45,23 +50,69 @@ class _WithMoments(FusedOptimizer):
 
 @register
 class Adam(_WithMoments):
-    """Adam. Weight decay is added to the gradient, before clipping."""
+    """Step by the running mean of the gradient over its running root mean square.
+
+        g = clip(rescale_grad * grad + wd * weight)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g * g
+        rate = lr * sqrt(1 - beta2**t) / (1 - beta1**t)
+        weight = weight - rate * mean / (sqrt(var) + epsilon)
+
+    `mean` and `var` start at zero, and `t` counts the weight's steps from 1. The decay is part of
+    the gradient; `AdamW` keeps it apart.
+
+    Args:
+        learning_rate: `lr` above.
+        beta1: How much of `mean` each step keeps, from 0 to below 1.
+        beta2: How much of `var` each step keeps, from 0 to below 1.
+        epsilon: Keeps the divisor above zero.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. "exact" gives the
+            result of False at about the cost of True: a row catches up when it is next read. It
+            cannot go with `wd`. None means True.
+        **options: Those of `Optimizer`, such as `wd`, `rescale_grad` and `clip_gradient` (the bound
+            of `clip`).
+
+    Examples:
+        >>> update = mx.optimizer.get_updater(mx.optimizer.Adam(learning_rate=0.5))
+        >>> weight = mx.nd.ones((3, 1))
+        >>> update(0, mx.nd.sparse.row_sparse_array(([[4.0]], [1]), shape=(3, 1)), weight)
+        >>> weight.asnumpy().ravel().round(4)
+        array([1. , 0.5, 1. ], dtype=float32)
+    """
 
     _lazy_by_default = _catches_up = True
 
     def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:
-        return algorithms.adam, (
-            lr * self._bias_correction(t),
-            wd,
-            self.beta1,
-            self.beta2,
-            self.epsilon,
-        )
+        rate = lr * self._bias_correction(t)
+        return algorithms.adam, (rate, wd, self.beta1, self.beta2, self.epsilon)
 
 
 @register
 class AdamW(_WithMoments):
-    """Adam with decoupled weight decay: each step also takes `lr * wd * weight` off the weight."""
+    """Adam with a weight decay that is kept apart from the gradient.
+
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g * g
+        correction = sqrt(1 - beta2**t) / (1 - beta1**t) if correct_bias else 1
+        weight = weight - lr * (correction * mean / (sqrt(var) + epsilon) + wd * weight)
+
+    `mean` and `var` start at zero, and `t` counts the weight's steps from 1.
+
+    Args:
+        learning_rate: `lr` above.
+        beta1: How much of `mean` each step keeps, from 0 to below 1.
+        beta2: How much of `var` each step keeps, from 0 to below 1.
+        epsilon: Keeps the divisor above zero.
+        correct_bias: Make up for the averages' start from zero.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. "exact" gives the
+            result of False at about the cost of True: a row catches up when it is next read. None
+            means False.
+        **options: Those of `Optimizer`, such as `wd`, `rescale_grad` and `clip_gradient` (the bound
+            of `clip`).
+    """
 
     _catches_up, _decay_is_coupled = True, False
 
@@ -85,7 +136,25 @@ class AdamW(_WithMoments):
 
 @register
 class Adamax(_WithMoments):
-    """Adam with the largest recent size of the gradient in place of its root mean square."""
+    """Adam with the largest recent size of the gradient in place of its root mean square.
+
+        g = clip(rescale_grad * grad + wd * weight)
+        mean = beta1 * mean + (1 - beta1) * g
+        peak = maximum(beta2 * peak, abs(g))
+        weight = weight - lr / (1 - beta1**t) * mean / peak
+
+    `mean` and `peak` start at zero, and `t` counts the weight's steps from 1. An entry whose
+    gradient has always been zero stays as it is.
+
+    Args:
+        learning_rate: `lr` above.
+        beta1: How much of `mean` each step keeps, from 0 to below 1.
+        beta2: How much of `peak` each step keeps, from 0 to below 1.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. None means False.
+        **options: Those of `Optimizer`, such as `wd`, `rescale_grad` and `clip_gradient` (the bound
+            of `clip`).
+    """
 
     def __init__(
         self,
@@ -103,7 +172,30 @@ class Adamax(_WithMoments):
 
 @register
 class Nadam(_WithMoments):
-    """Adam with Nesterov's momentum, which rises to `beta1` at a pace of `schedule_decay`."""
+    """Adam with Nesterov's momentum.
+
+        g = clip(rescale_grad * grad + wd * weight)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g * g
+        mu = beta1 * (1 - 0.96 ** (t * schedule_decay) / 2)
+        next_mu = beta1 * (1 - 0.96 ** ((t + 1) * schedule_decay) / 2)
+        product = product * mu
+        step = (1 - mu) / (1 - product) * g + next_mu / (1 - product * next_mu) * mean
+        weight = weight - lr * step / (sqrt(var / (1 - beta2**t)) + epsilon)
+
+    `mean` and `var` start at zero and `product` at 1, and `t` counts the weight's steps from 1.
+
+    Args:
+        learning_rate: `lr` above.
+        beta1: How much of `mean` each step keeps, from 0 to below 1.
+        beta2: How much of `var` each step keeps, from 0 to below 1.
+        epsilon: Keeps the divisor above zero.
+        schedule_decay: How fast the momentum `mu` rises from half of `beta1` to all of it.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. None means False.
+        **options: Those of `Optimizer`, such as `wd`, `rescale_grad` and `clip_gradient` (the bound
+            of `clip`).
+    """
 
     def __init__(
         self,
@@ -140,10 +232,30 @@ def _nadam_shares(beta1: float, decay: float, first: int, t: int) -> tuple[float
 
 @register
 class LAMB(_WithMoments):
-    """Adam whose step, for each weight, is scaled to `lr` times the weight's norm.
+    """Adam whose step, for each layer, has the length `lr` times the norm of the weight.
 
-    That norm is first limited to `lower_bound` and `upper_bound`. Under `lazy_update=True`, the
-    norms are those of the gradient's rows.
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g * g
+        step = mean / (1 - beta1**t) / (sqrt(var / (1 - beta2**t)) + epsilon) + wd * weight
+        weight = weight - lr * norm(weight) / norm(step) * step
+
+    `mean` and `var` start at zero, and `t` counts the weight's steps from 1. The ratio of the norms
+    is 1 if either is zero.
+
+    Args:
+        learning_rate: `lr` above.
+        beta1: How much of `mean` each step keeps, from 0 to below 1.
+        beta2: How much of `var` each step keeps, from 0 to below 1.
+        epsilon: Keeps the divisor above zero.
+        lower_bound: The least value that `norm(weight)` is taken to have.
+        upper_bound: The greatest.
+        bias_correction: If False, the divisions by `1 - beta1**t` and `1 - beta2**t` are left out.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. With True, both norms
+            are taken over the stored rows. None means False.
+        **options: Those of `Optimizer`, such as `wd`, `rescale_grad` and `clip_gradient` (the bound
+            of `clip`).
     """
 
     def __init__(
@@ -170,7 +282,28 @@ class LAMB(_WithMoments):
 
 @register
 class FTML(_WithMoments):
-    """Follow the moving leader."""
+    """Follow the moving leader: a relative of FTRL that gives recent gradients more weight.
+
+        g = clip(rescale_grad * grad + wd * weight)
+        var = beta2 * var + (1 - beta2) * g * g
+        new_d = (1 - beta1**t) / lr * (sqrt(var / (1 - beta2**t)) + epsilon)
+        z = beta1 * z + (1 - beta1) * g - (new_d - beta1 * d) * weight
+        d = new_d
+        weight = -z / d
+
+    `d`, `var` and `z` start at zero, and `t` counts the weight's steps from 1. A step with a rate
+    of 0 changes nothing.
+
+    Args:
+        beta1: How much of `z` each step keeps, from 0 to below 1.
+        beta2: How much of `var` each step keeps, from 0 to below 1.
+        epsilon: Keeps the divisor above zero.
+        learning_rate: `lr` above; 0.01 by default.
+        lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
+            False updates every row, with a gradient of zero for the others. None means False.
+        **options: Those of `Optimizer`, such as `wd`, `rescale_grad` and `clip_gradient` (the bound
+            of `clip`).
+    """
 
     def __init__(
         self,
@@ -184,7 +317,12 @@ class FTML(_WithMoments):
         super().__init__(learning_rate, beta1, beta2, epsilon, lazy_update, **options)
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        """The arrays `d`, `v` and `z` of `nd.ftml_update`."""
+        """Make the tuple `(d, var, z)`, all zeros.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, which gives the shape, device and storage type.
+        """
         return self._statistic(weight), self._statistic(weight), self._statistic(weight)
 
     def _update_for(self, index: Index, state: State, lr: float, wd: float, t: int) -> Update:

@@ -34,19 +34,29 @@ class ScheduledRateError(MXNetError, UserWarning):  # MXNet raises a UserWarning
 
 
 class Optimizer:
-    """The base of optimizers. A subclass defines `create_state` and `update`.
+    """The base of all optimizers, with the options that they share.
+
+    An optimizer holds settings and step counts. The state of each weight, such as its momentum, is
+    kept by an `Updater` or a `gluon.Trainer`. To write your own, define `create_state` and
+    `update`.
 
     Args:
-        rescale_grad: Multiplies each gradient first; often one over the batch size.
-        param_idx2name: Names for the indices. Only `*_weight` and `*_gamma` are then decayed.
-        wd: Weight decay.
-        clip_gradient: Limits each entry of the rescaled gradient to this size.
-        learning_rate: The rate, 0.01 by default. It replaces the `base_lr` of a schedule.
-        lr_scheduler: Gives the rate from the number of updates.
+        rescale_grad: Multiplies each gradient first; often one over the batch size. A `Trainer`
+            sets it at each step.
+        param_idx2name: The weights' names by index. If it is given, only names that end in
+            `_weight` or `_gamma` are decayed, unless `set_wd_mult` says otherwise.
+        wd: The weight decay. Each optimizer's rule shows where it enters.
+        clip_gradient: Limits each entry of the rescaled gradient to this size. None or 0 sets no
+            limit.
+        learning_rate: The rate, 0.01 by default. If it is given, it replaces the `base_lr` of
+            `lr_scheduler`.
+        lr_scheduler: A function from the number of updates to the rate, such as those of
+            `mx.lr_scheduler`.
         sym: A symbol, whose variables may declare an `lr_mult` and a `wd_mult`.
-        begin_num_update: The number of updates to count from.
-        multi_precision: Update float16 weights through a float32 copy.
-        param_dict: Gluon parameters by index, for their `lr_mult` and `wd_mult`.
+        begin_num_update: The number of updates that have been made already.
+        multi_precision: Keep a float32 copy of each float16 weight, and update through it.
+        param_dict: Gluon parameters by index. Their `lr_mult` and `wd_mult` take the place of all
+            other multipliers.
     """
 
     opt_registry: ClassVar[dict[str, type[Optimizer]]] = {}
@@ -74,10 +84,8 @@ class Optimizer:
         if learning_rate is not None:
             _rebase(lr_scheduler, learning_rate)
         rate = 0.01 if learning_rate is None else learning_rate
-        self.lr, self.lr_scheduler = (
-            float(rate) if type(rate) is DefaultRate else rate,
-            lr_scheduler,
-        )
+        self.lr = float(rate) if type(rate) is DefaultRate else rate
+        self.lr_scheduler = lr_scheduler
         self.rescale_grad, self.wd, self.clip_gradient = rescale_grad, wd, clip_gradient
         self.begin_num_update = self.num_update = begin_num_update
         self.multi_precision, self.aggregate_num = multi_precision, 0
@@ -88,7 +96,15 @@ class Optimizer:
 
     @staticmethod
     def register(klass: OptimizerClass) -> OptimizerClass:
-        """A class decorator that lets `create` find an optimizer by its name in any case."""
+        """Let `create` and `gluon.Trainer` find an optimizer by its class's name, in any case.
+
+        Args:
+            klass: A subclass of `Optimizer`. It replaces an earlier one of that name, with a
+                warning.
+
+        Returns:
+            `klass`, so that this serves as a decorator.
+        """
         if not (isinstance(klass, type) and issubclass(klass, Optimizer)):
             raise InvalidTypeError(f"register: {klass!r} is not a subclass of Optimizer")
         name = klass.__name__.lower()
@@ -100,10 +116,15 @@ class Optimizer:
 
     @staticmethod
     def create_optimizer(name: str, **options: Any) -> Optimizer:
-        """The registered optimizer of this name, made with these options.
+        """Make a registered optimizer by its name.
 
-        >>> mx.optimizer.create("sgd", momentum=0.9).momentum
-        0.9
+        Args:
+            name: The name of its class, in any case, such as "sgd" or "adam".
+            **options: The arguments of that class.
+
+        Examples:
+            >>> mx.optimizer.create("sgd", momentum=0.9).momentum
+            0.9
         """
         if (klass := Optimizer.opt_registry.get(str(name).lower())) is None:
             known = ", ".join(sorted(Optimizer.opt_registry))
@@ -121,12 +142,16 @@ class Optimizer:
 
     @property
     def param_idx2name(self) -> dict[Any, str]:
-        """Another name for `idx2name`."""
+        """The weights' names by index; the same dict as `idx2name`."""
         return self.idx2name
 
     @replayed
     def set_learning_rate(self, lr: float) -> None:
-        """Change the rate. An optimizer with a schedule refuses."""
+        """Change the learning rate. It is an error if the optimizer has an `lr_scheduler`.
+
+        Args:
+            lr: The new rate.
+        """
         if self.lr_scheduler is not None:
             raise ScheduledRateError(
                 "set_learning_rate: the optimizer's lr_scheduler sets the rate"
@@ -134,21 +159,51 @@ class Optimizer:
         self.lr = lr
 
     def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
-        """Set multipliers of the learning rate, by index or name."""
+        """Set each weight's multiplier of the learning rate, in place of those set earlier.
+
+        Args:
+            args_lr_mult: Multipliers by index or name. Other weights get what `sym` declares, or
+                else 1.
+        """
         self.lr_mult = {**self._declared.get("lr_mult", {}), **args_lr_mult}
 
     def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
-        """Set multipliers of the weight decay, by index or name. Named biases default to 0."""
+        """Set each weight's multiplier of the weight decay, in place of those set earlier.
+
+        Args:
+            args_wd_mult: Multipliers by index or name. Other weights get what `sym` declares, or
+                else 1; but 0 if their name in `param_idx2name` ends in neither `_weight` nor
+                `_gamma`.
+        """
         undecayed = [name for name in self.idx2name.values() if not name.endswith(self._decayed)]
         declared = self._declared.get("wd_mult", {})
         self.wd_mult = {**dict.fromkeys(undecayed, 0.0), **declared, **args_wd_mult}
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        """What to keep for a weight between updates: None, arrays, numbers, or tuples of those."""
+        """Make what the optimizer keeps for one weight between updates.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, which gives the shape, device and storage type.
+
+        Returns:
+            None here. A subclass may give arrays or numbers, alone or in tuples, lists and dicts.
+        """
         return None
 
     def create_state_multi_precision(self, index: Index, weight: NDArray) -> Any:
-        """`create_state`, paired with a float32 copy of the weight if `multi_precision` applies."""
+        """Make a weight's state, with a float32 copy of the weight if it needs one.
+
+        A float16 weight without `multi_precision` earns a warning.
+
+        Args:
+            index: The weight's index or name.
+            weight: The weight, which gives the shape, device and storage type.
+
+        Returns:
+            What `create_state` gives. For a float16 weight under `multi_precision`, the pair
+            `(copy, state)`; SGD, NAG, LARS and LBSGD give `(state, copy)`.
+        """
         if self._needs_master(weight):
             master = weight.detach().astype(np.float32)
             state = self.create_state(index, master)
@@ -159,13 +214,27 @@ class Optimizer:
         return self.create_state(index, weight)
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
-        """Take one step: change `weight` and `state` in place."""
+        """Take one step, which changes `weight` and `state` in place. A subclass defines this.
+
+        Args:
+            index: The weight's index or name, which selects its step count and multipliers.
+            weight: The array to update.
+            grad: Its gradient, of the same shape.
+            state: What `create_state` gave for this weight.
+        """
         raise UnsupportedError(f"{type(self).__name__} must define update")
 
     def update_multi_precision(
         self, index: Index, weight: NDArray, grad: NDArray, state: Any
     ) -> None:
-        """`update`, with a state from `create_state_multi_precision`."""
+        """Take one step, through the float32 copy of the weight if its state has one.
+
+        Args:
+            index: The weight's index or name, which selects its step count and multipliers.
+            weight: The array to update in place.
+            grad: Its gradient, of the same shape.
+            state: What `create_state_multi_precision` gave for this weight.
+        """
         if not self._needs_master(weight):
             self.update(index, weight, grad, state)
             return

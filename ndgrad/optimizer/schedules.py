@@ -10,10 +10,17 @@ from ndgrad.operator.arguments import as_float, as_int, one_of
 
 
 class LRScheduler:
-    """The base of schedules: call one with the number of updates so far to get the rate.
+    """The base of learning-rate schedules. Call one with the number of updates to get the rate.
 
-    For the first `warmup_steps` updates, the rate rises from `warmup_begin_lr` to `base_lr`
-    (`warmup_mode="linear"`) or stays at `warmup_begin_lr` ("constant").
+    A subclass defines `__call__(num_update)`, and may use `get_warmup_lr` there. Give a schedule to
+    an optimizer as its `lr_scheduler`.
+
+    Args:
+        base_lr: The rate to start from. An optimizer that is given a `learning_rate` replaces it.
+            So does the default rate of Adam, AdamW, Adamax, Nadam, LAMB, RMSProp and Signum.
+        warmup_steps: How many updates the warm-up lasts.
+        warmup_begin_lr: The rate at its start, at most `base_lr`.
+        warmup_mode: "linear" rises from there to `base_lr`, and "constant" stays there.
     """
 
     def __init__(
@@ -33,7 +40,11 @@ class LRScheduler:
         self.warmup_mode = warmup_mode
 
     def get_warmup_lr(self, num_update: int) -> float:
-        """The rate at an update within the warm-up."""
+        """Give the rate during the warm-up.
+
+        Args:
+            num_update: The number of updates, below `warmup_steps`.
+        """
         if self.warmup_mode == "constant":
             return self.warmup_begin_lr
         rise = self.warmup_final_lr - self.warmup_begin_lr
@@ -49,11 +60,25 @@ class LRScheduler:
 
 
 class FactorScheduler(LRScheduler):
-    """Multiplies the rate by `factor` after every `step` updates, down to `stop_factor_lr`.
+    """Multiply the learning rate by `factor` after every `step` updates.
 
-    >>> schedule = mx.lr_scheduler.FactorScheduler(step=2, factor=0.5, base_lr=1)
-    >>> [schedule(t) for t in range(1, 6)]
-    [1.0, 1.0, 0.5, 0.5, 0.25]
+    Update `t`, counted from 1 and with the warm-up, has the rate `base_lr * factor ** ((t - 1) //
+    step)`.
+
+    Args:
+        step: How many updates share a rate.
+        factor: From 0 to 1.
+        stop_factor_lr: The rate does not fall below this.
+        base_lr: The rate to start from. An optimizer that is given a `learning_rate` replaces it.
+            So does the default rate of Adam, AdamW, Adamax, Nadam, LAMB, RMSProp and Signum.
+        warmup_steps: How many updates the warm-up lasts.
+        warmup_begin_lr: The rate at its start, at most `base_lr`.
+        warmup_mode: "linear" rises from there to `base_lr`, and "constant" stays there.
+
+    Examples:
+        >>> schedule = mx.lr_scheduler.FactorScheduler(step=2, factor=0.5, base_lr=1)
+        >>> [schedule(t) for t in range(1, 6)]
+        [1.0, 1.0, 0.5, 0.5, 0.25]
     """
 
     def __init__(
@@ -79,7 +104,22 @@ class FactorScheduler(LRScheduler):
 
 
 class MultiFactorScheduler(LRScheduler):
-    """Multiplies the rate by `factor` after each of the updates listed in `step`."""
+    """Multiply the learning rate by `factor` after each of the listed updates.
+
+    Args:
+        step: Rising numbers of updates, counted from 1 and with the warm-up.
+        factor: From 0 to 1.
+        base_lr: The rate to start from. An optimizer that is given a `learning_rate` replaces it.
+            So does the default rate of Adam, AdamW, Adamax, Nadam, LAMB, RMSProp and Signum.
+        warmup_steps: How many updates the warm-up lasts.
+        warmup_begin_lr: The rate at its start, at most `base_lr`.
+        warmup_mode: "linear" rises from there to `base_lr`, and "constant" stays there.
+
+    Examples:
+        >>> schedule = mx.lr_scheduler.MultiFactorScheduler([1, 3], factor=0.5, base_lr=1)
+        >>> [schedule(t) for t in range(1, 6)]
+        [1.0, 0.5, 0.5, 0.25, 0.25]
+    """
 
     def __init__(
         self,
@@ -128,7 +168,20 @@ class Annealing(LRScheduler):
 
 
 class PolyScheduler(Annealing):
-    """Falls to `final_lr` at `max_update` as `(1 - progress) ** pwr`."""
+    """Lower the learning rate along a power curve.
+
+    The rate is `final_lr + (base_lr - final_lr) * (1 - progress) ** pwr`, where `progress` rises
+    from 0 at the end of the warm-up to 1 at `max_update`, and stays there.
+
+    Args:
+        max_update: The update at which the rate reaches `final_lr`.
+        base_lr: The rate to start from. An optimizer that is given a `learning_rate` replaces it.
+        pwr: The power; 1 gives a straight line.
+        final_lr: The rate at the end.
+        warmup_steps: How many updates the warm-up lasts.
+        warmup_begin_lr: The rate at its start, at most `base_lr`.
+        warmup_mode: "linear" rises from there to `base_lr`, and "constant" stays there.
+    """
 
     def __init__(
         self,
@@ -149,7 +202,24 @@ class PolyScheduler(Annealing):
 
 
 class CosineScheduler(Annealing):
-    """Falls to `final_lr` at `max_update` along half a cosine wave."""
+    """Lower the learning rate along half a cosine wave.
+
+    The rate is `final_lr + (base_lr - final_lr) * (1 + cos(pi * progress)) / 2`, where `progress`
+    rises from 0 at the end of the warm-up to 1 at `max_update`, and stays there.
+
+    Args:
+        max_update: The update at which the rate reaches `final_lr`.
+        base_lr: The rate to start from. An optimizer that is given a `learning_rate` replaces it.
+        final_lr: The rate at the end.
+        warmup_steps: How many updates the warm-up lasts.
+        warmup_begin_lr: The rate at its start, at most `base_lr`.
+        warmup_mode: "linear" rises from there to `base_lr`, and "constant" stays there.
+
+    Examples:
+        >>> schedule = mx.lr_scheduler.CosineScheduler(4, base_lr=1, warmup_steps=2)
+        >>> [schedule(t) for t in range(1, 6)]
+        [0.5, 1.0, 0.5, 0.0, 0.0]
+    """
 
     def _height(self, progress: float) -> float:
         return (1 + math.cos(math.pi * progress)) / 2

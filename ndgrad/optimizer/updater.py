@@ -25,9 +25,20 @@ class RowState(NamedTuple):
 
 
 class Updater:
-    """Call it as `updater(index, grad, weight)`, or with three lists, to update weights in place.
+    """An optimizer together with the state of each weight that it updates.
 
-    `states` holds each weight's state under its index, from the first update on.
+    Call it as `updater(index, grad, weight)` to update `weight` in place, or with three lists to
+    update several. `index` is an int or a name that tells the weights apart. The dict `states`
+    holds each weight's state under its index, from its first update on.
+
+    Args:
+        optimizer: Gives the rule and its settings.
+
+    Examples:
+        >>> updater = mx.optimizer.Updater(mx.optimizer.SGD(momentum=0.9, learning_rate=1))
+        >>> updater("w", mx.nd.ones(2), mx.nd.zeros(2))
+        >>> updater.states["w"].asnumpy()
+        array([-1., -1.], dtype=float32)
     """
 
     def __init__(self, optimizer: Optimizer) -> None:
@@ -68,7 +79,12 @@ class Updater:
         self.states[index], self.states_synced[index] = state, True
 
     def sync_state_context(self, state: Any, context: Context) -> Any:
-        """`state` with its arrays on this device."""
+        """Give a state with its arrays on one device, copying those that are elsewhere.
+
+        Args:
+            state: An array, or tuples, lists and dicts of them. Other values are kept.
+            context: The device.
+        """
         return map_state(state, lambda array: array.as_in_context(context))
 
     def _rows_of_state(self, index: Index, weight: NDArray) -> list[RowState]:
@@ -88,15 +104,24 @@ class Updater:
         return [RowState(arrays[i], i, is_zero) for i, is_zero in self._layouts[index]]
 
     def get_states(self, dump_optimizer: bool = False) -> bytes:
-        """The states and step counts; with `dump_optimizer`, also its settings and schedule."""
+        """Give the states and step counts as bytes, for `set_states`.
+
+        Args:
+            dump_optimizer: Also store the attributes of the optimizer and of its schedule, such as
+                the learning rate.
+        """
         with naming("get_states"), io.BytesIO() as stream:
             checkpoints.save(stream, self.optimizer, self.states, dump_optimizer)
             return stream.getvalue()
 
     def set_states(self, states: bytes) -> None:
-        """Resume from the result of `get_states`, with the optimizer that this updater has.
+        """Resume from saved states, with the optimizer that this updater has.
 
-        Loading runs no code from the bytes. If they are refused, nothing changes.
+        Loading runs no code from the bytes, so MXNet's pickled states are refused. A refusal
+        changes nothing. Each state moves to its weight's device at the next update.
+
+        Args:
+            states: What `get_states` gave.
         """
         with naming("set_states"):
             stream = io.BytesIO(memoryview(states) if type(states) is not bytes else states)
@@ -147,5 +172,9 @@ def state_arrays(state: object) -> list[NDArray]:
 
 
 def get_updater(optimizer: Optimizer) -> Updater:
-    """An `Updater` for `optimizer`."""
+    """Make an `Updater`, which is called as `updater(index, grad, weight)` and keeps the states.
+
+    Args:
+        optimizer: Gives the rule and its settings.
+    """
     return Updater(optimizer)
