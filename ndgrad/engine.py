@@ -9,7 +9,14 @@ _bulk_size = 0
 
 
 def set_bulk_size(size: int) -> int:
-    """Set the hint, and return what it was."""
+    """Set MXNet's hint on how many calls to queue together. It changes nothing in ndgrad.
+
+    Args:
+        size: The number of calls.
+
+    Returns:
+        The previous hint.
+    """
     global _bulk_size
     previous, _bulk_size = _bulk_size, size
     return previous
@@ -17,7 +24,11 @@ def set_bulk_size(size: int) -> int:
 
 @contextlib.contextmanager
 def bulk(size: int) -> Iterator[None]:
-    """A `with` block in which the hint is `size`."""
+    """Set the hint of `set_bulk_size` within a `with` block. It changes nothing in ndgrad.
+
+    Args:
+        size: The number of calls to queue together.
+    """
     previous = set_bulk_size(size)
     try:
         yield

@@ -14,9 +14,15 @@ def get_logger(
     filemode: str | None = None,
     level: int = WARNING,
 ) -> logging.Logger:
-    """The logger `name`, which the first call sends to `filename` or else to standard error.
+    """Give a standard logger whose lines start with the level, time, process and source line.
 
-    `filemode` is "a" by default. Without a name it gives the root logger as it is.
+    Only the first call for a name sets it up; later ones give it as it is.
+
+    Args:
+        name: The logger's name. None gives the root logger, unchanged.
+        filename: The file to write to; by default, standard error.
+        filemode: How to open it: "a", the default, to add to it, or "w" to empty it.
+        level: The least level that is logged.
     """
     logger = logging.getLogger(name)
     if name is not None and not any(each.name == __name__ for each in logger.handlers):

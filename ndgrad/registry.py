@@ -32,12 +32,24 @@ class _Register(Protocol):
 
 
 def get_registry(base_class: type) -> dict[str, type]:
-    """A copy of the table of `base_class`, by lower-case name."""
+    """Give a copy of a table of registered classes, by lower-case name.
+
+    Args:
+        base_class: The class whose subclasses the table lists.
+    """
     return dict(TABLES[base_class])
 
 
 def get_register_func(base_class: type, nickname: str) -> _Register:
-    """The decorator `register(klass, name=None)`. Messages call such a class a `nickname`."""
+    """Make the decorator `register(klass, name=None)`, which adds a class to a table.
+
+    The class is listed under `name` or its own, in any case. It replaces an earlier one of that
+    name, with a warning.
+
+    Args:
+        base_class: The class whose subclasses the table lists.
+        nickname: What messages call such a class, such as "tokenizer".
+    """
 
     def register(klass: Class, name: str | None = None) -> Class:
         """List a class under `name`, or its own, in any case."""
@@ -53,10 +65,21 @@ def get_register_func(base_class: type, nickname: str) -> _Register:
 
 
 def get_alias_func(base_class: type, nickname: str) -> Callable[..., Callable[[Class], Class]]:
-    """The function `alias(*names)`, whose result is a decorator that lists a class under each."""
+    """Make the function `alias(*names)`, which gives a decorator that registers under each name.
+
+    Args:
+        base_class: The class whose subclasses the table lists.
+        nickname: What messages call such a class, such as "tokenizer".
+    """
     register = get_register_func(base_class, nickname)
 
     def alias(*aliases: str) -> Callable[[Class], Class]:
+        """Make a class decorator that registers a class under other names, for `create`.
+
+        Args:
+            *aliases: The names, in any case.
+        """
+
         def register_all(klass: Class) -> Class:
             for name in aliases:
                 register(klass, name)
@@ -68,10 +91,14 @@ def get_alias_func(base_class: type, nickname: str) -> Callable[..., Callable[[C
 
 
 def get_create_func(base_class: type[T], nickname: str) -> Callable[..., T]:
-    """The function `create(name, *args, **kwargs)`, which makes an instance of a listed class.
+    """Make the function `create(name, *args, **kwargs)`, which instantiates a registered class.
 
-    In place of a name it takes an instance, a dict with the name under `nickname`, that dict as
-    JSON, or the JSON `[name, kwargs]`.
+    In place of a name it takes an instance, which it gives back; a dict of arguments with the name
+    under `nickname`; that dict as JSON; or the JSON `[name, kwargs]`.
+
+    Args:
+        base_class: The class whose subclasses the table lists.
+        nickname: What messages call such a class, such as "tokenizer".
     """
 
     def create(*args: object, **kwargs: object) -> T:

@@ -27,7 +27,12 @@ _NEVER = (
 
 
 class Feature(NamedTuple):
-    """One of MXNet's build options, and whether what it stands for works here."""
+    """One of MXNet's build options, and whether what it stands for works here.
+
+    Args:
+        name: The option's name, such as "CUDA" or "BLAS_OPEN".
+        enabled: Whether it works.
+    """
 
     name: str
     enabled: bool
@@ -37,7 +42,12 @@ class Feature(NamedTuple):
 
 
 def feature_list() -> list[Feature]:
-    """Every feature. "OPENCV" stands for reading images, and "DIST_KVSTORE" for MPI."""
+    """List a `Feature` for each of MXNet's build options.
+
+    "CUDA" says that a GPU is usable, "OPENCV" that Pillow is there to read images, and
+    "DIST_KVSTORE" that mpi4py is installed. The `CPU_*` ones describe this processor, and the
+    `BLAS_*` ones NumPy's library.
+    """
     instructions = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
     blas = np.show_config("dicts")["Build Dependencies"]["blas"]["name"].lower()
     enabled = {
@@ -53,10 +63,11 @@ def feature_list() -> list[Feature]:
 
 
 class Features(dict[str, Feature]):
-    """`feature_list` by name.
+    """A dict of what `feature_list` gives, by name.
 
-    >>> mx.runtime.Features().is_enabled("int64_tensor_size")
-    True
+    Examples:
+        >>> mx.runtime.Features().is_enabled("int64_tensor_size")
+        True
     """
 
     def __init__(self) -> None:
@@ -66,7 +77,11 @@ class Features(dict[str, Feature]):
         return repr(list(self.values()))
 
     def is_enabled(self, feature_name: str) -> bool:
-        """Whether a feature, named in any case, is enabled."""
+        """Say whether a feature works here.
+
+        Args:
+            feature_name: Its name, in any case. An unknown one is an error.
+        """
         if feature_name.upper() not in self:
             raise InvalidValueError(f"is_enabled: {feature_name!r} is not one of {', '.join(self)}")
         return self[feature_name.upper()].enabled

@@ -29,15 +29,25 @@ def _named(given: Any, name: str) -> list[tuple[str, NDArray]]:
 
 
 class NDArrayIter(BatchSource):
-    """Batches of the rows of dense or CSR arrays, given alone, in a list or in a dict.
+    """Batches of the rows of arrays that are in memory.
 
-    `last_batch_handle` says what becomes of rows that do not fill a batch: "pad" fills it from the
-    start, "discard" drops them, and "roll_over" puts them first in the next pass. `shuffle` draws
-    from `np.random`, as in MXNet.
+    Args:
+        data: A dense or CSR NDArray or a NumPy array, or a list or dict of them, all of one length.
+            A dict gives the names, and its arrays come in the order of their sorted names.
+        label: The labels, in the same forms.
+        batch_size: The number of rows in a batch.
+        shuffle: Take the rows in a new order in each pass, drawn from `np.random`.
+        last_batch_handle: What becomes of rows that do not fill a batch. "pad" fills it from the
+            start of the pass, "discard" drops them, and "roll_over" puts them first in the next
+            pass. The batch's `pad` counts the rows that were added or carried over.
+        data_name: The name of a lone data array. Those in a list are called `_0_data` and so on.
+        label_name: The same for the labels.
+        layout: The layout that `provide_data` reports. Batches are always cut along the first axis.
 
-    >>> rows = mx.io.NDArrayIter(mx.nd.arange(3), batch_size=2)
-    >>> [(batch.data[0].asnumpy().tolist(), batch.pad) for batch in rows]
-    [([0.0, 1.0], 0), ([2.0, 0.0], 1)]
+    Examples:
+        >>> rows = mx.io.NDArrayIter(mx.nd.arange(3), batch_size=2)
+        >>> [(batch.data[0].asnumpy().tolist(), batch.pad) for batch in rows]
+        [([0.0, 1.0], 0), ([2.0, 0.0], 1)]
     """
 
     _in_pass = _reset_is_due = False

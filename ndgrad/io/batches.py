@@ -21,7 +21,14 @@ class _NameAndShape(NamedTuple):
 
 
 class DataDesc(_NameAndShape):
-    """The pair `(name, shape)` for one array of a batch, with its `dtype` and `layout`."""
+    """The description of one array of a batch. It unpacks as the pair `(name, shape)`.
+
+    Args:
+        name: The name of the model's input that takes the array.
+        shape: Its shape, with the batch axis.
+        dtype: The type of its entries.
+        layout: A letter for each axis, where "N" marks the batch axis.
+    """
 
     dtype: Any
     layout: str | None
@@ -35,14 +42,23 @@ class DataDesc(_NameAndShape):
 
     @staticmethod
     def get_batch_axis(layout: str | None) -> int:
-        """The position of "N" in a layout, or -1 if it has none."""
+        """Give the position of "N" in a layout, or -1 if it has none.
+
+        Args:
+            layout: A letter for each axis, such as "NCHW" or "TNC". None gives 0.
+        """
         return 0 if layout is None else layout.find("N")
 
     @staticmethod
     def get_list(
         shapes: Iterable[tuple[str, Shape]], types: Iterable[tuple[str, DTypeLike]] | None
     ) -> list[DataDesc]:
-        """Descriptions from pairs `(name, shape)` and, if given, pairs `(name, dtype)`."""
+        """Make a list of descriptions.
+
+        Args:
+            shapes: Pairs `(name, shape)`.
+            types: Pairs `(name, dtype)` for the same names, or None for float32.
+        """
         if types is None:
             return [DataDesc(name, shape) for name, shape in shapes]
         dtypes = dict(types)
@@ -51,7 +67,17 @@ class DataDesc(_NameAndShape):
 
 @dataclass(eq=False)
 class DataBatch:
-    """Lists of `data` and `label` arrays. The last `pad` rows only fill the batch up."""
+    """One batch, as an iterator gives it.
+
+    Args:
+        data: A list of arrays, one for each input.
+        label: A list of label arrays.
+        pad: How many rows at the end only fill the batch up, and should not be scored.
+        index: The rows' numbers or ids, if they are known.
+        bucket_key: Selects the graph in a `BucketingModule`.
+        provide_data: Describes `data`, if its shapes change from batch to batch.
+        provide_label: The same for `label`.
+    """
 
     data: Any
     label: Any = None
@@ -69,9 +95,14 @@ class DataBatch:
 
 
 class DataIter:
-    """One pass over batches; `reset` starts the next.
+    """The base of iterators over batches. A `for` loop makes one pass; `reset` starts the next.
 
-    A subclass defines `next`, or else `iter_next` with `getdata`, `getlabel` and `getpad`.
+    A subclass defines `reset` and `next`; or, in place of `next`, `iter_next` with `getdata`,
+    `getlabel` and `getpad`. For a `Module` it also has `provide_data` and `provide_label`, which
+    are lists of `DataDesc`.
+
+    Args:
+        batch_size: The number of rows in a batch.
     """
 
     def __init__(self, batch_size: int = 0) -> None:
@@ -97,13 +128,13 @@ class DataIter:
         raise UnsupportedError(f"{type(self).__name__} defines neither next nor iter_next")
 
     def getdata(self) -> Any:
-        """The data of the current batch."""
+        """The list of data arrays of the batch that `iter_next` moved to."""
 
     def getlabel(self) -> Any:
-        """The labels of the current batch."""
+        """The list of label arrays of the batch that `iter_next` moved to."""
 
     def getpad(self) -> int | None:
-        """How many rows of the current batch are filling."""
+        """How many rows at the end of the current batch only fill it up."""
         return None
 
     def getindex(self) -> Any:
@@ -152,7 +183,11 @@ class _OneArray(list[NDArray]):
 
 
 class MXDataIter(BatchSource):
-    """The base of the iterators that read files. A batch has one data and one label array."""
+    """The base of the iterators that read files. A batch has one data and one label array.
+
+    Args:
+        batch_size: The number of rows in a batch.
+    """
 
     provide_data: list[DataDesc]
     provide_label: list[DataDesc]

@@ -66,13 +66,30 @@ class _CsvFile(TextFile[HostArray[Any]]):
 
 
 class CSVIter(TextIter):
-    """Dense batches, streamed from a file of numbers with one row a line.
+    """Dense batches, streamed from a text file of numbers with one row on each line.
 
-    Cells may be separated by commas, tabs, semicolons, bars or spaces. A title or a header of words
-    is passed over; `skip_rows` passes over that many lines of the data file, whatever they hold.
-    `decimal` is "." or ",". The last batch is filled from the first rows if `round_batch`, or else
-    with zeros. Part `part_index` of `num_parts` is a run of consecutive rows. Without `label_csv`
-    the labels are zeros. `prefetch_buffer` and `ctx` are hints, and change nothing.
+    Cells may be quoted, and separated by commas, tabs, semicolons, bars or spaces. Blank lines, `#`
+    comments, and a title or header of words are passed over. A missing or garbled value is an error
+    that names its line.
+
+    Args:
+        data_csv: The file of data.
+        data_shape: The shape of one row, which has that many cells in all.
+        batch_size: The number of rows in a batch.
+        label_csv: A file of labels with as many rows. Without it, the labels are zeros.
+        label_shape: The shape of one row's labels. With `(1,)`, a batch's labels are a vector.
+        round_batch: Fill the last batch from the first rows, rather than with zeros.
+        dtype: The type of the data and labels; float32 by default. A value that it cannot hold is
+            an error.
+        num_parts: Divides the rows into this many consecutive runs, such as one for each rank.
+        part_index: Which of them to read, from 0.
+        data_name: The name of the data in `provide_data`.
+        label_name: The name of the labels in `provide_label`.
+        decimal: The decimal mark, "." or ",".
+        encoding: That of both files. The default reads UTF-8, with or without a byte-order mark.
+        skip_rows: How many lines at the start of `data_csv` to pass over, whatever they hold.
+        prefetch_buffer: A hint, which changes nothing.
+        ctx: A hint, which changes nothing.
     """
 
     def __init__(

@@ -28,11 +28,57 @@ _LEAST_PADDING = 1.05
 @lenient
 @dataclass(kw_only=True, eq=False, repr=False)
 class ImageDetRecordIter(RecordIter):
-    """Batches of images and boxes from the record file `path_imgrec`, decoded ahead by threads.
+    """Batches of augmented images and their boxes from record files, decoded ahead by threads.
 
-    A row of the labels holds the image's channels, height and width, the length of its label, that
-    label, and then `label_pad_value`. Each image is resized, recoloured, mirrored, padded, cropped,
-    fitted to `data_shape` and normalised. `docs/images.md` describes the options of each step.
+    A record's label holds the width of its header, the width of an object, the rest of the header,
+    and the objects: each a class, then left, top, right and bottom from 0 to 1. A row of a batch's
+    labels holds the image's channels, height and width, the length of that label, the label with
+    its boxes moved, and then `label_pad_value`.
+
+    Each image is resized, recoloured, padded, cropped, fitted to `data_shape`, mirrored and
+    normalized. A crop is drawn by one of several samplers, and each `*_crop_*` bound is one number
+    for all or a list with one for each. A crop is kept if some object meets all of its sampler's
+    bounds. It needs Pillow.
+
+    Args:
+        label_width: If it is positive, the length that every record's label must have.
+        label_pad_width: Pad the labels to this length; by default, to the longest.
+        label_pad_value: What they are padded with.
+        aug_seq: Must be "det_aug_default".
+        resize: If it is positive, first resize the image so that its shorter side has this length.
+        inter_method: The interpolation: 0 nearest, 1 linear, 2 cubic, 3 area, 4 Lanczos, 9 by
+            whether the image grows or shrinks, or 10 at random.
+        max_random_hue: Shift the hue at random by up to this, where 180 is a full turn.
+        random_hue_prob: The probability of doing so.
+        max_random_saturation: Shift the saturation at random by up to this, out of 255.
+        random_saturation_prob: The probability of doing so.
+        max_random_illumination: Shift the lightness at random by up to this, out of 255.
+        random_illumination_prob: The probability of doing so.
+        max_random_contrast: Multiply the pixels by a random factor within this of 1.
+        random_contrast_prob: The probability of doing so.
+        rand_mirror_prob: The probability of a flip from left to right.
+        rand_pad_prob: The probability of placing the image on a larger background.
+        max_pad_scale: The greatest size of that background, as a multiple of the image's.
+        fill_value: The value of its pixels.
+        rand_crop_prob: The probability of trying to crop.
+        num_crop_sampler: The number of samplers, which are tried in random order.
+        min_crop_scales: The least size of a crop, as a share of the image's side.
+        max_crop_scales: The greatest.
+        min_crop_aspect_ratios: The least ratio of a crop's width to its height.
+        max_crop_aspect_ratios: The greatest.
+        min_crop_overlaps: The least intersection over union of the crop and an object.
+        max_crop_overlaps: The greatest.
+        min_crop_sample_coverages: The least share of the crop that the object covers.
+        max_crop_sample_coverages: The greatest.
+        min_crop_object_coverages: The least share of the object that the crop covers.
+        max_crop_object_coverages: The greatest.
+        max_crop_trials: How many crops a sampler tries. If all samplers fail, the image stays
+            whole.
+        crop_emit_mode: Which objects stay after a crop: "center" for those whose centre is inside,
+            or "overlap" for those with more than `emit_overlap_thresh` of their area inside.
+        emit_overlap_thresh: That share.
+        resize_mode: "force" stretches the image to `data_shape`. "fit" keeps its proportions, and
+            leaves zeros below or to the right. "shrink" is like "fit", but never enlarges.
     """
 
     label_width: int = -1

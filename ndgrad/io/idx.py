@@ -47,12 +47,27 @@ def read_idx(caller: str, path: Path, rank: int) -> HostArray[np.uint8]:
 
 
 class MNISTIter(MXDataIter):
-    """Batches of digits from the IDX files `image` and `label`, with pixels divided by 256.
+    """Batches of grey images from MNIST's IDX files, with the pixels divided by 256.
 
-    An image has the shape (1, height, width), or is a vector if `flat`; `input_shape` or
-    `data_shape`, if given, must have as many entries. `shuffle` orders the rows once, by `seed`.
-    Rows that do not fill a batch are left out. Part `part_index` of `num_parts` is a run of
-    consecutive rows. `silent`, `prefetch_buffer` and `ctx` are hints, and change nothing.
+    Rows that do not fill a batch are left out.
+
+    Args:
+        image: The file of images. It is unzipped if its name ends in `.gz`.
+        label: The file of labels, likewise.
+        batch_size: The number of images in a batch.
+        shuffle: Take the images in a random order, which is the same in every pass.
+        flat: Give each image as a vector, rather than with the shape `(1, height, width)`.
+        seed: Chooses that order.
+        silent: Changes nothing; no progress is printed.
+        num_parts: Divides the rows into this many consecutive runs, such as one for each rank.
+        part_index: Which of them to read, from 0.
+        dtype: The floating-point type of the data and labels; float32 by default.
+        input_shape: If it is given, it must have as many entries as an image. It reshapes nothing.
+        data_shape: The same as `input_shape`.
+        data_name: The name of the data in `provide_data`.
+        label_name: The name of the labels in `provide_label`.
+        prefetch_buffer: A hint, which changes nothing.
+        ctx: A hint, which changes nothing.
     """
 
     def __init__(
@@ -79,6 +94,8 @@ class MNISTIter(MXDataIter):
             super().__init__(as_int(batch_size, "batch_size", least=1))
             check_part(num_parts, part_index)
             self._dtype, order = as_dtype(dtype), np.random.default_rng(seed)
+            if self._dtype.kind != "f":
+                raise TypeError(f"the pixels are below 1, so dtype cannot be {self._dtype}")
             stated = [as_shape(each) for each in (input_shape, data_shape) if each is not None]
         self._images = read_idx("MNISTIter", image, 3)
         self._labels = read_idx("MNISTIter", label, 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,10 +25,55 @@ _CROP_ATTEMPTS = 10
 @lenient
 @dataclass(kw_only=True, eq=False, repr=False)
 class ImageRecordIter(RecordIter):
-    """Batches of shape (batch_size, *data_shape) from the record file `path_imgrec`.
+    """Batches of augmented images and their labels from record files, decoded ahead by threads.
 
-    Threads decode ahead. Each image is resized, warped, padded, cropped, recoloured, mirrored and
-    normalised, in that order. `docs/images.md` describes the options of each step.
+    The data have the shape `(batch_size, *data_shape)`. Each image is resized, warped, padded,
+    cropped, recoloured, mirrored and normalized, in that order. By default only its middle is cut
+    out, after enlarging an image that is too small. A number may be given as text, and an unknown
+    option earns a warning. It needs Pillow.
+
+    Args:
+        label_width: How many labels each image has. With 1, a batch's labels are a vector.
+        aug_seq: Must be "aug_default".
+        resize: If it is positive, first resize the image so that its shorter side has this length.
+        inter_method: The interpolation: 0 nearest, 1 linear, 2 cubic, 3 area, 4 Lanczos, 9 by
+            whether the image grows or shrinks, or 10 at random.
+        max_rotate_angle: Rotate by a random whole number of degrees, up to this in either
+            direction.
+        rotate: If it is positive, rotate by this many degrees instead.
+        rotate_list: Rotate by one of these angles instead, as a list or as text such as "90,180".
+        max_shear_ratio: Shear by a random ratio, up to this in either direction.
+        min_random_scale: The least random factor on the image's size.
+        max_random_scale: The greatest.
+        min_aspect_ratio: The least random aspect ratio, of the warp or else of
+            `random_resized_crop`.
+        max_aspect_ratio: The greatest. Without `min_aspect_ratio`, it is how far the ratio may be
+            from 1.
+        min_img_size: The least length of a side after the warp.
+        max_img_size: The greatest.
+        pad: How many pixels to add on each side before cropping.
+        fill_value: The value of those, and of the corners that a warp leaves empty.
+        rand_crop: Crop at a random place, rather than in the middle.
+        random_resized_crop: Crop a part of random area and aspect ratio, and resize it to
+            `data_shape`. It cannot go with random scales or crop sizes.
+        min_random_area: The least share of the image's area in that part.
+        max_random_area: The greatest.
+        min_crop_size: Crop a square with a random side of at least this, and resize it to
+            `data_shape`.
+        max_crop_size: The greatest side of that square.
+        brightness: Multiply the brightness by a random factor within this of 1.
+        contrast: The same for the contrast.
+        saturation: The same for the saturation.
+        random_h: Shift the hue at random by up to this, where 180 is a full turn.
+        random_s: Shift the saturation at random by up to this, out of 255.
+        random_l: The same for the lightness.
+        pca_noise: The standard deviation of noise along the principal components of ImageNet's
+            colours.
+        mirror: Flip every image from left to right.
+        rand_mirror: Flip half of them, at random.
+        max_random_contrast: After subtracting the mean, multiply by a random factor within this of
+            1.
+        max_random_illumination: Then add a random number up to this size.
     """
 
     label_width: int = 1
@@ -36,7 +82,7 @@ class ImageRecordIter(RecordIter):
     inter_method: int = 1
     max_rotate_angle: int = 0
     rotate: int = -1
-    rotate_list: str = ""
+    rotate_list: str | Sequence[int] = ""
     max_shear_ratio: float = 0
     min_random_scale: float = 1
     max_random_scale: float = 1
@@ -67,7 +113,10 @@ class ImageRecordIter(RecordIter):
     def __post_init__(self) -> None:
         one_of(self.aug_seq, ("aug_default",), "aug_seq")
         one_of(self.inter_method, INTERPOLATIONS, "inter_method")
-        self._angles = [int(each) for each in self.rotate_list.split(",") if each.strip()]
+        angles = self.rotate_list
+        if isinstance(angles, str):
+            angles = [int(each) for each in angles.split(",") if each.strip()]
+        self._angles = [as_int(each, "rotate_list") for each in angles]
         self._aspects = 1 - self.max_aspect_ratio, 1 + self.max_aspect_ratio
         if self.min_aspect_ratio is not None:
             self._aspects = self.min_aspect_ratio, self.max_aspect_ratio
@@ -200,7 +249,7 @@ def _cut(image: Canvas, height: int, width: int, chance: random.Random | None) -
 @lenient
 @dataclass(kw_only=True, eq=False, repr=False)
 class ImageRecordUInt8Iter(ImageRecordIter):
-    """`ImageRecordIter` of bytes, which are not normalised."""
+    """An `ImageRecordIter` that gives the pixels as bytes, without normalizing them."""
 
     dtype: DTypeLike | None = "uint8"
 
@@ -208,7 +257,7 @@ class ImageRecordUInt8Iter(ImageRecordIter):
 @lenient
 @dataclass(kw_only=True, eq=False, repr=False)
 class ImageRecordInt8Iter(ImageRecordIter):
-    """`ImageRecordIter` of signed bytes: the pixels less the rounded means, saturated."""
+    """An `ImageRecordIter` that gives int8: the pixels less the rounded means, clipped to fit."""
 
     dtype: DTypeLike | None = "int8"
 

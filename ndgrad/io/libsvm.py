@@ -74,11 +74,28 @@ class _LibSvmFile(TextFile[_Row]):
 
 
 class LibSVMIter(TextIter):
-    """CSR batches, streamed from a file with lines of the form `label index:value ...`.
+    """CSR batches, streamed from a text file with lines of the form `label index:value ...`.
 
-    Indices start at 0, in any order. The weight in `label:weight` is dropped, with a warning.
-    With `label_libsvm`, the labels are the features in that file,
-    as a CSR array of width `label_shape`. The other arguments are as for `CSVIter`.
+    Indices start at 0, and may come in any order. Blank lines, `#` comments, headings and `qid:`
+    are passed over. The weight in `label:weight` is dropped, with a warning.
+
+    Args:
+        data_libsvm: The file of data.
+        data_shape: The number of features. If the file counts them from 1, give one more.
+        batch_size: The number of rows in a batch.
+        label_libsvm: A file of the same form, whose features become the labels, as a CSR array.
+            Without it, the labels are a dense vector of each line's first number.
+        label_shape: The number of features in `label_libsvm`.
+        round_batch: Fill the last batch from the first rows, rather than with zeros.
+        dtype: The type of the data and labels; float32 by default.
+        num_parts: Divides the rows into this many consecutive runs, such as one for each rank.
+        part_index: Which of them to read, from 0.
+        data_name: The name of the data in `provide_data`.
+        label_name: The name of the labels in `provide_label`.
+        encoding: That of both files. The default reads UTF-8, with or without a byte-order mark.
+        skip_rows: How many lines at the start of `data_libsvm` to pass over, whatever they hold.
+        prefetch_buffer: A hint, which changes nothing.
+        ctx: A hint, which changes nothing.
     """
 
     def __init__(

@@ -6,6 +6,7 @@ import ast
 import collections
 import dataclasses
 import functools
+import inspect
 import itertools
 import os
 import random
@@ -37,7 +38,10 @@ Place = tuple[RecordFile, int]
 
 
 def lenient(kind: Kind) -> Kind:
-    """As in MXNet, let a dataclass take its numbers as text, and options that it does not have."""
+    """As in MXNet, let a dataclass take its numbers as text, and options that it does not have.
+
+    Its docstring gains the `Args:` of its base's. In both, that section comes last.
+    """
     strict: Callable[..., None] = vars(kind)["__init__"]
     types = {field.name: str(field.type) for field in dataclasses.fields(kind)}
 
@@ -56,6 +60,9 @@ def lenient(kind: Kind) -> Kind:
         if name in vars(base):  # the defaults are the constructor's, and no attributes of the class
             delattr(base, name)
     kind.__init__ = initialize  # type: ignore[misc]
+    text, _, own = (inspect.getdoc(kind) or "").partition("\n\nArgs:")
+    inherited = (inspect.getdoc(kind.__mro__[1]) or "").partition("\n\nArgs:")[2]
+    kind.__doc__ = f"{text}\n\nArgs:{inherited}{own}"
     return kind
 
 
@@ -86,7 +93,47 @@ class _Batch(NamedTuple):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class RecordIter(MXDataIter):
-    """The options are described in `docs/images.md`."""
+    """The options that all iterators over image records have.
+
+    Args:
+        path_imgrec: A record file, a folder of them, or several paths joined by ";".
+        data_shape: The shape of one image: `(channels, height, width)`, with 1 channel for grey, 3
+            for RGB or 4 for RGBA.
+        batch_size: The number of images in a batch.
+        path_imgidx: The index of a single record file. Only the records in it are read; without it,
+            the files are scanned once at the start.
+        path_imglist: A `.lst` file, whose labels replace those of the records with the same ids.
+        num_parts: Divides the records into this many consecutive runs, such as one for each rank.
+            They have equal shares of the index, or without one, of the bytes.
+        part_index: Which of them to read, from 0.
+        shuffle: Take the records in a new random order in each pass.
+        seed: Seeds that order and the augmentation.
+        shuffle_chunk_seed: A second seed, for the order alone.
+        seed_aug: Takes the place of `seed` for the augmentation.
+        round_batch: Fill the last batch from the start of the pass, rather than with zeros.
+        dtype: The type of the images: float32 (None), float16, float64, uint8 or int8. Integers are
+            not normalized, except that int8 has the means subtracted. Labels are float32.
+        data_name: The name of the data in `provide_data`.
+        label_name: The name of the labels in `provide_label`.
+        mean_img: An array file with a mean image, which is subtracted in place of the channels'
+            means. If it is missing, it is computed and written.
+        mean_r: Subtracted from the red, or grey, channel.
+        mean_g: Subtracted from the green channel.
+        mean_b: Subtracted from the blue channel.
+        mean_a: Subtracted from the alpha channel.
+        std_r: Then divides the red, or grey, channel, if it is positive.
+        std_g: The same for green.
+        std_b: The same for blue.
+        std_a: The same for alpha.
+        scale: Then multiplies all channels.
+        preprocess_threads: How many threads decode, up to `mx.get_num_threads()`. The results do
+            not depend on it.
+        prefetch_buffer: How many batches are prepared ahead.
+        shuffle_chunk_size: A hint, which changes nothing: all of a part is shuffled together.
+        verbose: Changes nothing; no progress is printed.
+        device_id: A hint, which changes nothing.
+        ctx: A hint, which changes nothing: batches are on the CPU.
+    """
 
     path_imgrec: Path
     data_shape: Shape
@@ -115,7 +162,6 @@ class RecordIter(MXDataIter):
     scale: float = 1
     preprocess_threads: int = 4
     prefetch_buffer: int = 4
-    # Hints, which change nothing.
     shuffle_chunk_size: int = 0
     verbose: bool = True
     device_id: int = 0

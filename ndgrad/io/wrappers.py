@@ -35,7 +35,11 @@ def _next_of(batches: Batches) -> DataBatch | None:
 class ResizeIter(BatchSource):
     """Another iterator, cut short or repeated so that each pass has `size` batches.
 
-    Without `reset_internal`, a pass goes on from where the last one stopped.
+    Args:
+        data_iter: The iterator. It is reset whenever it runs out.
+        size: The number of batches in a pass.
+        reset_internal: Have `reset` also reset `data_iter`. If False, a pass goes on from where the
+            last one stopped.
     """
 
     def __init__(self, data_iter: Batches, size: int, reset_internal: bool = True) -> None:
@@ -64,13 +68,18 @@ class ResizeIter(BatchSource):
 class PrefetchingIter(BatchSource):
     """One or more iterators side by side, each a batch ahead on a thread of its own.
 
-    A batch has the arrays of them all. `rename_data` and `rename_label` hold one dict for each
-    iterator, from its names to new ones. An iterator's error is raised here.
+    A batch has the arrays of them all. An iterator's error is raised when its batch is asked for.
 
-    >>> parts = [mx.io.NDArrayIter(mx.nd.ones((4, n)), batch_size=2) for n in (3, 5)]
-    >>> both = mx.io.PrefetchingIter(parts, rename_data=[{"data": "left"}, {"data": "right"}])
-    >>> [tuple(each) for each in both.provide_data]
-    [('left', (2, 3)), ('right', (2, 5))]
+    Args:
+        iters: An iterator, or a list of iterators with the same number of rows.
+        rename_data: For each iterator, a dict from the names of its data arrays to new ones.
+        rename_label: The same for the labels.
+
+    Examples:
+        >>> parts = [mx.io.NDArrayIter(mx.nd.ones((4, n)), batch_size=2) for n in (3, 5)]
+        >>> both = mx.io.PrefetchingIter(parts, rename_data=[{"data": "a"}, {"data": "b"}])
+        >>> [tuple(each) for each in both.provide_data]
+        [('a', (2, 3)), ('b', (2, 5))]
     """
 
     def __init__(

@@ -18,30 +18,60 @@ class _Named:
 
 
 class Domain(_Named):
-    """A heading under which tasks, frames, counters and markers are listed."""
+    """A heading under which a program's own tasks, frames, counters and markers are listed.
+
+    They are recorded between `set_state("run")` and `set_state("stop")`.
+
+    Args:
+        name: The heading.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
 
     def new_task(self, name: str) -> Task:
-        """A `Task` in this domain."""
+        """Make a `Task`, a span of time, in this domain.
+
+        Args:
+            name: Its name in the trace.
+        """
         return Task(self, name)
 
     def new_frame(self, name: str) -> Frame:
-        """A `Frame` in this domain."""
+        """Make a `Frame`, a span of time that recurs, in this domain.
+
+        Args:
+            name: Its name in the trace.
+        """
         return Frame(self, name)
 
     def new_counter(self, name: str, value: int | None = None) -> Counter:
-        """A `Counter` in this domain."""
+        """Make a `Counter` in this domain.
+
+        Args:
+            name: Its name in the trace.
+            value: A first value to record. Without one, it counts from 0.
+        """
         return Counter(self, name, value)
 
     def new_marker(self, name: str) -> Marker:
-        """A `Marker` in this domain."""
+        """Make a `Marker`, a moment in time, in this domain.
+
+        Args:
+            name: Its name in the trace.
+        """
         return Marker(self, name)
 
 
 class Task(_Named):
-    """A span of time from `start` to `stop`, which may come many times."""
+    """A span of time from `start` to `stop`, which may be repeated.
+
+    Each span appears in the trace, and their totals in `dumps`.
+
+    Args:
+        domain: The heading to list it under.
+        name: Its name in the trace.
+    """
 
     def __init__(self, domain: Domain, name: str) -> None:
         self.domain, self.name = domain, name
@@ -63,18 +93,33 @@ class Task(_Named):
 
 
 class Frame(Task):
-    """A span that recurs, such as a training step."""
+    """A span of time from `start` to `stop` that recurs, such as a training step.
+
+    Args:
+        domain: The heading to list it under.
+        name: Its name in the trace.
+    """
 
 
 class Event(Task):
-    """A span in the domain "event"."""
+    """A span of time from `start` to `stop`, listed under the heading "event".
+
+    Args:
+        name: Its name in the trace.
+    """
 
     def __init__(self, name: str) -> None:
         super().__init__(Domain("event"), name)
 
 
 class Counter(_Named):
-    """A number whose changes are drawn in the trace. It takes `+=` and `-=`."""
+    """An integer whose changes are drawn in the trace. It takes `+=` and `-=`.
+
+    Args:
+        domain: The heading to list it under.
+        name: Its name in the trace.
+        value: A first value to record. Without one, it counts from 0.
+    """
 
     def __init__(self, domain: Domain, name: str, value: int | None = None) -> None:
         self.domain, self.name, self._value = domain, name, 0
@@ -82,17 +127,29 @@ class Counter(_Named):
             self.set_value(value)
 
     def set_value(self, value: int) -> None:
-        """Make it `value`."""
+        """Set the counter, and record that.
+
+        Args:
+            value: The new value.
+        """
         self._value = int(value)
         values = {self.name: self._value}
         session.note(self.name, self.domain.name, "C", time.perf_counter(), args=values)
 
     def increment(self, delta: int = 1) -> None:
-        """Add `delta`."""
+        """Raise the counter, and record that.
+
+        Args:
+            delta: What to add.
+        """
         self.set_value(self._value + delta)
 
     def decrement(self, delta: int = 1) -> None:
-        """Subtract `delta`."""
+        """Lower the counter, and record that.
+
+        Args:
+            delta: What to subtract.
+        """
         self.increment(-delta)
 
     def __iadd__(self, delta: int) -> Self:
@@ -105,7 +162,12 @@ class Counter(_Named):
 
 
 class Marker(_Named):
-    """A moment to be shown in the trace."""
+    """A named moment, which each call of `mark` puts in the trace.
+
+    Args:
+        domain: The heading to list it under.
+        name: Its name in the trace.
+    """
 
     def __init__(self, domain: Domain, name: str) -> None:
         self.domain, self.name = domain, name
@@ -113,7 +175,12 @@ class Marker(_Named):
     def mark(
         self, scope: Literal["global", "process", "thread", "task", "marker"] = "process"
     ) -> None:
-        """Record this moment. `scope` says across how much of the trace its line is drawn."""
+        """Record this moment.
+
+        Args:
+            scope: How far its line reaches across the trace: "global", "process" or "thread".
+                "task" and "marker" are drawn as "thread".
+        """
         with naming("mark"):
             one_of(scope, ("global", "process", "thread", "task", "marker"), "scope")
         reach = scope[0] if scope in ("global", "process") else "t"

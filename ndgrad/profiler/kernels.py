@@ -20,9 +20,16 @@ from ndgrad.operator.tiers import tally
 
 
 class Row(NamedTuple):
-    """The calls of one operator on one route: "fused", "tuned", "portable", "sparse" or "fallback".
+    """The totals for one operator and one kind of kernel, in a `Profile`.
 
-    `seconds` leaves out operators called from within it. `bytes` counts inputs and results.
+    Args:
+        operator: The operator's name.
+        route: "portable" for NumPy's or CuPy's functions, "tuned" for a kernel of ndgrad's own,
+            "fused" for several operators compiled together, "sparse" for a sparse kernel, or
+            "fallback" where sparse inputs were made dense.
+        calls: How many times it ran.
+        seconds: Their time, without that of operators called from within them.
+        bytes: The size of their inputs and results.
     """
 
     operator: str
@@ -51,7 +58,10 @@ def _bytes(value: Any) -> int:
 
 
 class Profile:
-    """The kernels that ran, in any thread, during `profile()`. `print` shows its table."""
+    """The operators that ran, in any thread, during a `profile()` block.
+
+    `print` shows its table. Once the block has ended, `seconds` is the time that it took.
+    """
 
     def __init__(self) -> None:
         self._calls: list[_Timing] = []
@@ -91,7 +101,7 @@ class Profile:
         return result
 
     def rows(self) -> list[Row]:
-        """The totals, the slowest first."""
+        """Give a `Row` of totals for each operator and kind of kernel, the slowest first."""
         groups: dict[tuple[str, str], list[_Timing]] = {}
         for call in self._calls:
             groups.setdefault((call.operator, call.route), []).append(call)
@@ -122,7 +132,11 @@ class Profile:
         return {"name": name, "cat": category, "ph": phase, "ts": when, "pid": os.getpid()}
 
     def save_chrome_trace(self, path: Path) -> None:
-        """Write the calls as JSON for `chrome://tracing` or Perfetto."""
+        """Write every call, with its start and length, as JSON for `chrome://tracing` or Perfetto.
+
+        Args:
+            path: The file to write.
+        """
         events = [
             self._event(call.operator, call.route, "X", call.start)
             | {"dur": call.seconds * 1e6, "tid": call.thread, "args": {"bytes": call.bytes}}
@@ -134,15 +148,22 @@ class Profile:
 
 @contextlib.contextmanager
 def profile(trace: Path | None = None) -> Iterator[Profile]:
-    """Time every kernel in a `with` block; with `trace`, write a Chrome trace there at its end.
+    """Time every operator that runs in a `with` block, in any thread.
 
     On a GPU it waits for each kernel, so that the time is the kernel's own.
 
-    >>> x = mx.nd.ones((2, 3))
-    >>> with mx.profiler.profile() as p:
-    ...     y = x.norm()
-    >>> p.rows()[0][:3]
-    ('norm', 'portable', 1)
+    Args:
+        trace: A file to which a Chrome trace is written when the block ends without an error.
+
+    Yields:
+        A `Profile`, which fills as the block runs.
+
+    Examples:
+        >>> x = mx.nd.ones((2, 3))
+        >>> with mx.profiler.profile() as p:
+        ...     y = x.norm()
+        >>> p.rows()[0][:3]
+        ('norm', 'portable', 1)
     """
     recorded = Profile()
     try:

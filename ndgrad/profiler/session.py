@@ -65,11 +65,21 @@ def set_config(
     aggregate_stats: bool = False,
     profile_process: Process = "worker",
 ) -> None:
-    """Say where `dump` writes, and what is recorded.
+    """Say what `set_state("run")` records, and where `dump` writes it.
 
-    Graphs and eager calls run the same operators, which are timed if any of `profile_all`,
-    `profile_symbolic` and `profile_imperative` is set. With `continuous_dump` the trace is also
-    written at exit. The other options only save work in MXNet: bytes and totals are always kept.
+    Args:
+        filename: The file for the Chrome trace.
+        profile_all: Time operators, whatever the next two say.
+        profile_symbolic: Time operators. Graphs and eager calls run the same ones, so both are
+            timed.
+        profile_imperative: The same. With all three False, only the program's own tasks, counters
+            and markers are recorded.
+        profile_memory: Changes nothing: the trace has each call's bytes, but no allocations.
+        profile_api: Changes nothing: there is no C interface to time.
+        continuous_dump: Also write the trace when the program exits.
+        dump_period: Changes nothing: the trace is written only by `dump` and at exit.
+        aggregate_stats: Changes nothing: `dumps` always has its totals.
+        profile_process: Must be "worker"; there are no server processes.
     """
     _check_process("set_config", profile_process)
     session.filename = filename
@@ -81,13 +91,18 @@ def set_config(
 
 
 def set_state(state: Literal["run", "stop"] = "stop", profile_process: Process = "worker") -> None:
-    """Start or stop recording, in all threads.
+    """Start or stop recording, in all threads. Read the results with `dumps` or `dump`.
 
-    >>> mx.profiler.set_state("run")
-    >>> total = mx.nd.ones(3).sum()
-    >>> mx.profiler.set_state("stop")
-    >>> "sum" in mx.profiler.dumps(reset=True)
-    True
+    Args:
+        state: "run" or "stop".
+        profile_process: Must be "worker"; there are no server processes.
+
+    Examples:
+        >>> mx.profiler.set_state("run")
+        >>> total = mx.nd.ones(3).sum()
+        >>> mx.profiler.set_state("stop")
+        >>> "sum" in mx.profiler.dumps(reset=True)
+        True
     """
     _check_process("set_state", profile_process)
     with naming("set_state"):
@@ -97,21 +112,34 @@ def set_state(state: Literal["run", "stop"] = "stop", profile_process: Process =
 
 
 def pause(profile_process: Process = "worker") -> None:
-    """Record nothing until `resume`."""
+    """Record nothing until `resume`.
+
+    Args:
+        profile_process: Must be "worker"; there are no server processes.
+    """
     _check_process("pause", profile_process)
     session.is_paused = True
     session.place_hook()
 
 
 def resume(profile_process: Process = "worker") -> None:
-    """Go on recording after `pause`."""
+    """Go on recording after `pause`.
+
+    Args:
+        profile_process: Must be "worker"; there are no server processes.
+    """
     _check_process("resume", profile_process)
     session.is_paused = False
     session.place_hook()
 
 
 def dump(finished: bool = True, profile_process: Process = "worker") -> None:
-    """Write all that was recorded as a Chrome trace; if `finished`, also stop recording."""
+    """Write all that was recorded to the file of `set_config`, for `chrome://tracing` or Perfetto.
+
+    Args:
+        finished: Also stop recording.
+        profile_process: Must be "worker"; there are no server processes.
+    """
     _check_process("dump", profile_process)
     if finished:
         set_state("stop")
@@ -124,7 +152,14 @@ def dumps(
     sort_by: Literal["total", "avg", "min", "max", "count"] = "total",
     ascending: bool = False,
 ) -> str:
-    """The count and milliseconds of each operator, task and event. `reset` starts them afresh."""
+    """Give the count and the milliseconds of each operator, task, frame and event, as text.
+
+    Args:
+        reset: Start these totals afresh afterwards. The trace keeps everything.
+        format: "table" or "json".
+        sort_by: The column to sort by: "total", "avg", "min", "max" or "count".
+        ascending: Put the smallest first.
+    """
     with naming("dumps"):
         one_of(format, ("table", "json"), "format")
         one_of(sort_by, tuple(_COLUMNS), "sort_by")
@@ -166,7 +201,12 @@ def _table(domain: str, rows: dict[str, dict[str, float]]) -> str:
 def profiler_set_config(
     mode: Literal["symbolic", "all"] = "symbolic", filename: Path = "profile.json"
 ) -> None:
-    """The older form of `set_config`."""
+    """Say where `dump` writes. This is the older form of `set_config`.
+
+    Args:
+        mode: "symbolic" or "all". Both time every operator.
+        filename: The file for the Chrome trace.
+    """
     with naming("profiler_set_config"):
         one_of(mode, ("symbolic", "all"), "mode")
     set_config(filename=filename)

@@ -43,9 +43,14 @@ class _Log:
 
 
 class MXRecordIO:
-    """The record file `uri`, read in order if `flag` is "r", or written anew if it is "w".
+    """A file of records, each a string of bytes, which is read or written in order.
 
-    A reader may be forked or pickled. Either may be used in a `with` block.
+    It may be used in a `with` block, and a reader may be forked or pickled. The file holds whole
+    records after every write, even if the program is then killed.
+
+    Args:
+        uri: The file's path.
+        flag: "r" to read it, or "w" to empty it and write.
     """
 
     def __init__(self, uri: Path, flag: str) -> None:
@@ -94,12 +99,16 @@ class MXRecordIO:
         return self._file
 
     def write(self, buf: Content) -> None:
-        """Add a record."""
+        """Add a record at the end of the file.
+
+        Args:
+            buf: Its bytes, fewer than 512 MiB.
+        """
         with naming(self._name):
             self._writer().append(framed(bytes(memoryview(buf))))
 
     def read(self) -> bytes | None:
-        """The next record, or None at the end."""
+        """Give the next record's bytes, or None at the end. A damaged record is an error."""
         if self._position >= self._reader().size:
             return None
         content, self._position = self._reader().read(self._position)
@@ -107,10 +116,15 @@ class MXRecordIO:
 
 
 class MXIndexedRecordIO(MXRecordIO):
-    """A record file with the index `idx_path`, which gives each key's position.
+    """A file of records with an index, so that any record can be read by its key.
 
-    `keys` lists the keys in the index's order, each made by `key_type`, and `idx` maps them to
-    positions. Threads may call `read_idx` at once.
+    The list `keys` has the keys in the index's order, and the dict `idx` has their positions.
+
+    Args:
+        idx_path: The path of the index: a text file with a key, a tab and a position on each line.
+        uri: The path of the record file.
+        flag: "r" to read them, or "w" to empty them and write.
+        key_type: Makes a key from its text; usually `int` or `str`.
     """
 
     def __init__(
@@ -142,7 +156,11 @@ class MXIndexedRecordIO(MXRecordIO):
         return self.idx[key]
 
     def seek(self, idx: Hashable) -> None:
-        """Make the record with this key the next to be read."""
+        """Choose the record that `read` gives next.
+
+        Args:
+            idx: Its key.
+        """
         self._reader()
         self._position = self._position_of(idx)
 
@@ -151,12 +169,21 @@ class MXIndexedRecordIO(MXRecordIO):
         return self._writer().size if self.writable else self._position
 
     def read_idx(self, idx: Hashable) -> bytes:
-        """The record with this key."""
+        """Give the bytes of one record. Several threads may call this at once.
+
+        Args:
+            idx: Its key.
+        """
         content, self._position = self._reader().read(self._position_of(idx))
         return content
 
     def write_idx(self, idx: Hashable, buf: Content) -> None:
-        """Add a record under a key."""
+        """Add a record at the end of the file, and its key to the index.
+
+        Args:
+            idx: The key.
+            buf: The record's bytes, fewer than 512 MiB.
+        """
         with naming(self._name):
             key, position = self.key_type(idx), self._writer().size
             line = index_line(key, position)

@@ -19,7 +19,14 @@ _HEADER = struct.Struct("<IfQQ")
 
 
 class IRHeader(NamedTuple):
-    """A record's `label`, which is a number or else a vector of `flag` numbers, and its two ids."""
+    """The header of an image record.
+
+    Args:
+        flag: The number of labels if `label` is a vector, or else 0. `pack` sets it.
+        label: A number, or a vector of numbers. They are stored as float32.
+        id: The record's id, from 0 to `2**64 - 1`, by which a `.lst` file refers to it.
+        id2: A second id, usually 0.
+    """
 
     flag: int
     label: float | HostArray[np.float32]
@@ -31,10 +38,18 @@ HeaderLike: TypeAlias = IRHeader | tuple[int, float | Sequence[float], int, int]
 
 
 def pack(header: HeaderLike, s: bytes) -> bytes:
-    """A record of a header and the bytes `s`. The header's `flag` is set from its label.
+    """Join a header and some bytes into one record.
 
-    >>> mx.recordio.unpack(mx.recordio.pack(mx.recordio.IRHeader(0, [1, 2], 7, 0), b"abc"))
-    (IRHeader(flag=2, label=array([1., 2.], dtype=float32), id=7, id2=0), b'abc')
+    Args:
+        header: An `IRHeader`, or a tuple like it. Its `flag` is set from its label.
+        s: The content, such as an encoded image.
+
+    Returns:
+        Bytes for `MXRecordIO.write`.
+
+    Examples:
+        >>> mx.recordio.unpack(mx.recordio.pack(mx.recordio.IRHeader(0, [1, 2], 7, 0), b"abc"))
+        (IRHeader(flag=2, label=array([1., 2.], dtype=float32), id=7, id2=0), b'abc')
     """
     with naming("pack"):
         _, label, *ids = header
@@ -48,7 +63,14 @@ def pack(header: HeaderLike, s: bytes) -> bytes:
 
 
 def unpack(s: bytes) -> tuple[IRHeader, bytes]:
-    """A record's header, and the bytes after it."""
+    """Split a record into its header and its content.
+
+    Args:
+        s: Bytes that `pack` or `pack_img` made.
+
+    Returns:
+        An `IRHeader`, and the bytes after it.
+    """
     if len(s) < _HEADER.size:
         raise InvalidValueError(f"unpack: {len(s)} bytes are too few for a header")
     count, label, *ids = _HEADER.unpack_from(s)
@@ -61,19 +83,32 @@ def unpack(s: bytes) -> tuple[IRHeader, bytes]:
 
 
 def pack_img(header: HeaderLike, img: ArrayLike, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
-    """`pack` of an image with OpenCV's order of channels: grey, BGR or BGRA.
+    """Encode an image, and join it with a header into one record. It needs Pillow.
 
-    `quality` runs from 0 to 100 for ".jpg". For ".png" it is the compression level, up to 9.
+    Args:
+        header: An `IRHeader`, or a tuple like it.
+        img: A NumPy array `(height, width)` or `(height, width, channels)`, with values from 0 to
+            255. Its channels are in OpenCV's order: BGR or BGRA.
+        quality: From 0 to 100 for JPEG and WebP. For PNG it is the level of compression, up to 9.
+        img_fmt: The format's suffix: ".jpg", ".png", ".bmp", ".tif", ".ppm", ".gif" or ".webp".
+
+    Returns:
+        Bytes for `MXRecordIO.write`.
     """
     with naming("pack_img"):
         return pack(header, codec.encode(codec.swapped(np.asarray(img)), img_fmt, quality))
 
 
 def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, HostArray[np.integer]]:
-    """A record's header and image, as OpenCV gives it.
+    """Split a record into its header and its decoded image. It needs Pillow.
 
-    `iscolor` is 1 for BGR or 0 for grey of shape (height, width), both turned as EXIF says. With -1
-    the image is as stored: grey, BGR or BGRA.
+    Args:
+        s: Bytes that `pack_img` made, or `pack` with an encoded image.
+        iscolor: 1 for BGR or 0 for grey, both turned upright as a JPEG's EXIF data say. With -1 the
+            image is as stored: grey, BGR or BGRA.
+
+    Returns:
+        An `IRHeader`, and a NumPy array `(height, width, channels)`, or `(height, width)` if grey.
     """
     header, content = unpack(s)
     with naming("unpack_img"):

@@ -42,6 +42,7 @@ def epoch(batches):
         {"random_resized_crop": True, "min_random_area": 0.3, "max_aspect_ratio": 0.2},
         {"max_rotate_angle": 20, "inter_method": 10},
         {"rotate_list": "0,90"},
+        {"rotate_list": [0, 90]},
         {"max_shear_ratio": 0.3},
         {"min_crop_size": 5, "max_crop_size": 9},
         *({name: 0.4} for name in ("brightness", "contrast", "saturation", "pca_noise")),

@@ -63,3 +63,8 @@ def test_a_page_break_is_a_blank_line(tmp_path):
     (tmp_path / "a.libsvm").write_text("\f\n1 0:2\n")
     (batch,) = mx.io.LibSVMIter(data_libsvm=tmp_path / "a.libsvm", data_shape=1, batch_size=1)
     assert batch.data[0].asnumpy().tolist() == [[2]]
+
+
+def test_mnist_refuses_a_dtype_that_would_make_every_pixel_zero():
+    with pytest.raises(mx.MXNetError, match=r"MNISTIter: .*cannot be uint8"):
+        mx.io.MNISTIter(dtype="uint8")

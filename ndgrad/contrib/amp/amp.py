@@ -32,15 +32,18 @@ def init(
     conditional_fp32_ops: Sequence[Condition] | None = None,
     fp32_ops: Sequence[str] | None = None,
 ) -> None:
-    """From now on a GPU runs layers' products in float16, and what is fragile in float32.
+    """From now on, run dense, convolutional and recurrent layers on a GPU in float16.
 
-    Parameters and their gradients keep their dtype. Calls on the CPU are left alone, as in MXNet.
+    Operators whose results could leave float16's range run in float32. Parameters and their
+    gradients keep their dtype, and calls on the CPU are left alone. To train, also use
+    `init_trainer` and `scale_loss`.
 
     Args:
-        target_dtype: "float16".
-        target_precision_ops: In place of `list_lp16_ops`.
-        conditional_fp32_ops: In place of `list_conditional_fp32_ops`.
-        fp32_ops: In place of `list_fp32_ops`.
+        target_dtype: Must be float16.
+        target_precision_ops: The operators to run in float16, in place of `list_lp16_ops`.
+        conditional_fp32_ops: Triples `(operator, attribute, values)`, in place of
+            `list_conditional_fp32_ops`.
+        fp32_ops: The operators to run in float32, in place of `list_fp32_ops`.
     """
     global _amp_initialized
     with naming("amp.init"):

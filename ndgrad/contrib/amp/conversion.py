@@ -77,11 +77,23 @@ def convert_symbol(
     data_names: Collection[str] | None = None,
     cast_optional_params: bool = False,
 ) -> Symbol:
-    """A float32 graph with `amp_cast` nodes put in. The lists of operators are as for `init`.
+    """Put `amp_cast` nodes into a float32 graph, so that it predicts in mixed precision.
 
-    The nodes in `excluded_sym_names` stay in float32, and so do loops and branches. With
-    `cast_optional_params`, a variable that is only cast to float16, and is not in `data_names`, is
-    declared as float16.
+    Loops and branches stay in float32.
+
+    Args:
+        sym: The graph, which is not changed.
+        target_dtype: Must be float16.
+        target_dtype_ops: The operators to run in float16, in place of `list_lp16_ops`.
+        fp32_ops: The operators to run in float32, in place of `list_fp32_ops`.
+        conditional_fp32_ops: Triples `(operator, attribute, values)`, in place of
+            `list_conditional_fp32_ops`.
+        excluded_sym_names: The names of nodes that stay in float32.
+        data_names: The variables that are inputs, and so keep their dtype.
+        cast_optional_params: Declare as float16 the other variables that are only ever cast to it.
+
+    Returns:
+        The new graph. An output that a float16 operator makes is float16.
     """
     with naming("amp.convert_symbol"):
         policy = choose(target_dtype, target_dtype_ops, fp32_ops, conditional_fp32_ops)
@@ -105,7 +117,23 @@ def convert_model(
     excluded_sym_names: Collection[str] | None = None,
     cast_optional_params: bool = False,
 ) -> tuple[Symbol, dict[str, NDArray], dict[str, NDArray]]:
-    """`convert_symbol` for a checkpoint: the graph, and its two dicts of parameters to match."""
+    """Convert a float32 graph and its parameters, so that it predicts in mixed precision.
+
+    Args:
+        sym: The graph, which is not changed.
+        arg_params: Its parameters by name.
+        aux_params: Its auxiliary states by name, which keep their dtype.
+        target_dtype: Must be float16.
+        target_dtype_ops: The operators to run in float16, in place of `list_lp16_ops`.
+        fp32_ops: The operators to run in float32, in place of `list_fp32_ops`.
+        conditional_fp32_ops: Triples `(operator, attribute, values)`, in place of
+            `list_conditional_fp32_ops`.
+        excluded_sym_names: The names of nodes that stay in float32.
+        cast_optional_params: Store as float16 the parameters that are only ever cast to it.
+
+    Returns:
+        The new graph, `arg_params` and `aux_params`.
+    """
     lists = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
     whole = convert_symbol(sym, target_dtype, *lists)._graph
     whole, halved = _with_half_variables(whole, arg_params if cast_optional_params else ())
@@ -123,7 +151,22 @@ def convert_hybrid_block(
     ctx: Context = gpu(0),  # noqa: B008 (a context does not change)
     cast_optional_params: bool = False,
 ) -> SymbolBlock:
-    """`convert_model` for a block that has been called: a new block, with parameters on `ctx`."""
+    """Make a copy of a float32 block that predicts in mixed precision.
+
+    Args:
+        block: A `HybridBlock` that has been called, so that its inputs are known.
+        target_dtype: Must be float16.
+        target_dtype_ops: The operators to run in float16, in place of `list_lp16_ops`.
+        fp32_ops: The operators to run in float32, in place of `list_fp32_ops`.
+        conditional_fp32_ops: Triples `(operator, attribute, values)`, in place of
+            `list_conditional_fp32_ops`.
+        excluded_sym_names: The names of nodes that stay in float32.
+        ctx: The device of the new block's parameters.
+        cast_optional_params: Store as float16 the parameters that are only ever cast to it.
+
+    Returns:
+        A `SymbolBlock` that takes the same inputs.
+    """
     with naming("amp.convert_hybrid_block"):
         if not (traced := block._cached_graph):
             raise ValueError("call the block once first, so that its inputs are known")

@@ -23,37 +23,63 @@ def _check(target_dtype: DTypeLike) -> None:
 
 
 def list_lp16_ops(target_dtype: DTypeLike) -> list[str]:
-    """The operators whose inputs are cast to float16."""
+    """Name the operators whose inputs are cast to float16 by default.
+
+    Args:
+        target_dtype: Must be float16.
+    """
     _check(target_dtype)
     return list(lists.FP16_FUNCS)
 
 
 def list_fp32_ops(target_dtype: DTypeLike) -> list[str]:
-    """The operators whose inputs are cast to float32."""
+    """Name the operators whose inputs are cast to float32 by default.
+
+    Args:
+        target_dtype: Must be float16.
+    """
     _check(target_dtype)
     return [*lists.FP32_FUNCS, *(name for name in OPERATORS if name.startswith("linalg_"))]
 
 
 def list_conditional_fp32_ops(target_dtype: DTypeLike) -> list[Condition]:
-    """Each operator, attribute and list of its values for which inputs are cast to float32."""
+    """List the triples `(operator, attribute, values)` for which inputs are cast to float32.
+
+    The cast is made when the operator's attribute has one of those values.
+
+    Args:
+        target_dtype: Must be float16.
+    """
     _check(target_dtype)
     return list(lists.CONDITIONAL_FP32_FUNCS)
 
 
 def list_loss_output_functions(target_dtype: DTypeLike) -> list[str]:
-    """The operators that make their own gradient, which `scale_loss` therefore does not reach."""
+    """Name the operators that make their own gradient, which `scale_loss` does not reach.
+
+    Args:
+        target_dtype: Must be float16.
+    """
     _check(target_dtype)
     return list(lists.LOSS_OUTPUT_FUNCTIONS)
 
 
 def list_lp16_fp32_ops(target_dtype: DTypeLike) -> list[str]:
-    """The operators that run in the dtype that they are given."""
+    """Name the operators that run in whichever dtype they are given.
+
+    Args:
+        target_dtype: Must be float16.
+    """
     cast = {*list_lp16_ops(target_dtype), *list_fp32_ops(target_dtype)}
     return sorted({operator.name for operator in OPERATORS.values()} - cast)
 
 
 def list_widest_type_cast(target_dtype: DTypeLike) -> list[str]:
-    """Those of `list_lp16_fp32_ops` that are cast to float32 if they are given both dtypes."""
+    """Name the operators whose inputs are all cast to float32 if they mix it with float16.
+
+    Args:
+        target_dtype: Must be float16.
+    """
     return [name for name in list_lp16_fp32_ops(target_dtype) if _needs_one_dtype(name)]
 
 

@@ -17,9 +17,11 @@ Loss = TypeVar("Loss", NDArray, list[NDArray])
 
 
 class LossScaler:
-    """A factor that starts at 2**16, halves on an overflow, and doubles after 2,000 good steps.
+    """A factor on the loss, which keeps small float16 gradients from becoming zero.
 
-    As in MXNet, a change takes effect one step after the step that caused it.
+    It starts at `2**16`, halves when a gradient overflows, and doubles after 2,000 steps without
+    that, up to `2**24`. A change takes effect one step after the step that caused it.
+    `init_trainer` makes one.
     """
 
     def __init__(self) -> None:
@@ -35,7 +37,11 @@ class LossScaler:
 
     @autograd.pause()
     def has_overflow(self, params: Iterable[Parameter]) -> bool:
-        """Whether any gradient holds inf or NaN. This counts as a step, and adjusts the scale."""
+        """Say whether any gradient holds inf or NaN. This counts as a step, and adjusts the scale.
+
+        Args:
+            params: The parameters whose gradients are checked.
+        """
         trained = [param for param in params if param.grad_req != "null"]
         found = not _are_finite([gradient for param in trained for gradient in param.list_grad()])
         if trained:  # a rank sees only its own rows of a sharded table
@@ -79,15 +85,26 @@ def _scaler_of(caller: str, trainer: Trainer) -> LossScaler:
 
 
 def init_trainer(optimizer_or_trainer: Trainer) -> None:
-    """Give a `Trainer` a `LossScaler`. It then skips a step whose gradients are not finite."""
+    """Give a trainer a `LossScaler`. It then skips any step whose gradients are not finite.
+
+    Args:
+        optimizer_or_trainer: A `gluon.Trainer`. A bare optimizer is refused.
+    """
     _checked("init_trainer", optimizer_or_trainer)._amp_loss_scaler = LossScaler()
 
 
 @contextlib.contextmanager
 def scale_loss(loss: Loss, optimizer_or_trainer: Trainer) -> Iterator[Loss]:
-    """Give the loss, or a list of losses, times the scale. The trainer's next step divides by it.
+    """Multiply a loss by the trainer's scale, which its next step divides out of the gradients.
 
-    Use it while recording, and call `backward` on what it gives.
+    Use it as a `with` block while recording, and call `backward` on what it gives.
+
+    Args:
+        loss: An array, or a list of them.
+        optimizer_or_trainer: A `gluon.Trainer` that was given to `init_trainer`.
+
+    Yields:
+        The scaled loss or list of losses. A float16 loss becomes float32.
     """
     scaler = _scaler_of("scale_loss", optimizer_or_trainer)
     scale = scaler._carried = scaler.loss_scale
@@ -104,7 +121,13 @@ def _times(loss: NDArray, scale: float) -> NDArray:
 
 @autograd.pause()
 def unscale(optimizer_or_trainer: Trainer) -> None:
-    """Divide the gradients by the scale now, so that they can be read or clipped."""
+    """Divide the gradients by the loss scale now, so that they can be read or clipped.
+
+    The trainer's next step then does not divide them again.
+
+    Args:
+        optimizer_or_trainer: A `gluon.Trainer` that was given to `init_trainer`.
+    """
     scaler = _scaler_of("unscale", optimizer_or_trainer)
     for _, param in optimizer_or_trainer._trained():
         for gradient in param.list_grad():

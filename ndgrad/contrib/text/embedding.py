@@ -49,7 +49,14 @@ class _Tokens(TypedDict, total=False):
 
 
 def register(embedding_cls: Kind) -> Kind:
-    """Let `create` find a class of embedding by its name, in any case."""
+    """Let `create` find a class of embedding by its name, in any case.
+
+    Args:
+        embedding_cls: A subclass of one of this module's embeddings.
+
+    Returns:
+        That class, so that this serves as a decorator.
+    """
     return registry.get_register_func(_TokenEmbedding, "embedding")(embedding_cls)
 
 
@@ -60,7 +67,12 @@ def _kind(name: str) -> type[_TokenEmbedding]:
 
 
 def create(embedding_name: str, **kwargs: object) -> _TokenEmbedding:
-    """An embedding of the class "glove", "fasttext" or another that is registered."""
+    """Make a registered embedding by its name.
+
+    Args:
+        embedding_name: "glove", "fasttext" or the name of a registered class, in any case.
+        **kwargs: The arguments of that class, such as `pretrained_file_name`.
+    """
     make: Callable[..., _TokenEmbedding] = _kind(embedding_name)
     return make(**kwargs)
 
@@ -68,7 +80,14 @@ def create(embedding_name: str, **kwargs: object) -> _TokenEmbedding:
 def get_pretrained_file_names(
     embedding_name: str | None = None,
 ) -> list[str] | dict[str, list[str]]:
-    """The published files of one class of embedding, or of each by its name."""
+    """List the published files of word vectors.
+
+    Args:
+        embedding_name: A registered class of embedding, such as "glove".
+
+    Returns:
+        The names of its files; or, without a name, a dict of such lists for all the classes.
+    """
     if embedding_name is not None:
         return _file_names(embedding_name)
     return {name: _file_names(name) for name in registry.TABLES[_TokenEmbedding]}
@@ -158,7 +177,15 @@ class _TokenEmbedding(Vocabulary):
     def get_vecs_by_tokens(
         self, tokens: Hashable | list[Hashable], lower_case_backup: bool = False
     ) -> NDArray:
-        """A token's vector, or a list's as rows. An unknown one may be tried in lower case."""
+        """Look up vectors. A token that has none gets the vector of the unknown token.
+
+        Args:
+            tokens: A token, or a list of them.
+            lower_case_backup: Try a token that has no vector in lower case first.
+
+        Returns:
+            An array of shape `(vec_len,)`, or for a list `(len(tokens), vec_len)`.
+        """
         if not isinstance(tokens, list):
             return self.get_vecs_by_tokens([tokens], lower_case_backup).reshape(-1)
         known = self._token_to_idx
@@ -168,7 +195,12 @@ class _TokenEmbedding(Vocabulary):
         return nd.take(self._idx_to_vec, nd.array(rows, self._idx_to_vec.ctx, np.int64))
 
     def update_token_vectors(self, tokens: Hashable | list[Hashable], new_vectors: NDArray) -> None:
-        """Replace the vector of a token, or those of a list. Each must have an index already."""
+        """Replace the vectors of tokens that the embedding already has.
+
+        Args:
+            tokens: A token, or a list of them.
+            new_vectors: An array of shape `(vec_len,)`, or for a list `(len(tokens), vec_len)`.
+        """
         listed = tokens if isinstance(tokens, list) else [tokens]
         shape = len(listed), self.vec_len
         with naming("update_token_vectors"):
@@ -181,14 +213,19 @@ class _TokenEmbedding(Vocabulary):
 
 
 class CustomEmbedding(_TokenEmbedding):
-    """The vectors in a text file, each of whose lines has a token and numbers.
+    """A vocabulary with float32 vectors from a text file that has a token and numbers on each line.
+
+    A first line with the number of vectors and their length, as word2vec and fastText write, is
+    checked and passed over. If a token comes twice, the first counts, with a warning.
 
     Args:
-        pretrained_file_path: The file.
+        pretrained_file_path: The file's path.
         elem_delim: What separates a line's token and numbers.
-        encoding: The file's.
-        init_unknown_vec: Given `shape`, makes the unknown token's vector, unless the file has one.
+        encoding: The file's encoding.
+        init_unknown_vec: Called with `shape=`, it makes the vector for unknown tokens, unless the
+            file has one.
         vocabulary: The tokens to keep, with their indices; by default, all in the file.
+        **kwargs: Arguments of `Vocabulary`, such as `unknown_token`.
     """
 
     def __init__(
@@ -236,9 +273,17 @@ class _Published(CustomEmbedding):
 
 @register
 class GloVe(_Published):
-    """GloVe's vectors (Pennington, Socher and Manning, 2014), by default "glove.840B.300d.txt".
+    """A vocabulary with one of the published sets of GloVe word vectors.
 
-    The file is fetched into `embedding_root` if it is not there. See also `CustomEmbedding`.
+    Args:
+        pretrained_file_name: One of `get_pretrained_file_names("glove")`; by default
+            "glove.840B.300d.txt".
+        embedding_root: The folder of embeddings; by default, `embeddings` in `MXNET_HOME` or
+            `~/.mxnet`. The file is downloaded if it is not there.
+        init_unknown_vec: Called with `shape=`, it makes the vector for unknown tokens, unless the
+            file has one.
+        vocabulary: The tokens to keep, with their indices; by default, all in the file.
+        **kwargs: Arguments of `Vocabulary`, such as `unknown_token`.
     """
 
     _folder, _default = "glove", "glove.840B.300d.txt"
@@ -248,7 +293,18 @@ class GloVe(_Published):
 
 @register
 class FastText(_Published):
-    """fastText's vectors (Bojanowski and others, 2016), by default "wiki.simple.vec"."""
+    """A vocabulary with one of the published sets of fastText word vectors.
+
+    Args:
+        pretrained_file_name: One of `get_pretrained_file_names("fasttext")`; by default
+            "wiki.simple.vec".
+        embedding_root: The folder of embeddings; by default, `embeddings` in `MXNET_HOME` or
+            `~/.mxnet`. The file is downloaded if it is not there.
+        init_unknown_vec: Called with `shape=`, it makes the vector for unknown tokens, unless the
+            file has one.
+        vocabulary: The tokens to keep, with their indices; by default, all in the file.
+        **kwargs: Arguments of `Vocabulary`, such as `unknown_token`.
+    """
 
     _folder, _default = "fasttext", "wiki.simple.vec"
     pretrained_archive_name_sha1 = _PUBLISHED["fasttext"]["archives"]
@@ -256,7 +312,13 @@ class FastText(_Published):
 
 
 class CompositeEmbedding(_TokenEmbedding):
-    """For each token of `vocabulary`, the vectors of one or more embeddings, end to end."""
+    """A vocabulary whose vectors are those of one or more embeddings, joined end to end.
+
+    Args:
+        vocabulary: The tokens, with their indices.
+        token_embeddings: An embedding, or a list of them. One that lacks a token gives its vector
+            for unknown tokens.
+    """
 
     def __init__(
         self, vocabulary: Vocabulary, token_embeddings: _TokenEmbedding | list[_TokenEmbedding]
