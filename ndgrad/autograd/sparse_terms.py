@@ -32,7 +32,7 @@ class SparseTerms(list[Sparse]):
 
     def total(self, xp: Xp) -> Sparse:
         first = self[0]
-        if all(map(first.shares_pattern, self)):
+        if all(map(first._shares_pattern, self)):
             return first.with_data(functools.reduce(xp.add, [term.data for term in self]))
         if all(isinstance(term, RowSparse) for term in self):
             rows, ids = map(xp.concatenate, zip(*(term.parts for term in self), strict=True))

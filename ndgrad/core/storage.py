@@ -62,12 +62,8 @@ class Sparse:
         """
         return type(self)(data, *self.parts[1:], self.shape)  # type: ignore[call-arg]
 
-    def shares_pattern(self, other: object) -> bool:
-        """Return whether two storages share their index buffers, as `with_data` makes them do.
-
-        Args:
-            other: Any value. Equal indices in other buffers do not count.
-        """
+    def _shares_pattern(self, other: object) -> bool:
+        """Whether they have the same index buffers, as an array and a function of it do."""
         if not isinstance(other, type(self)):
             return False
         return all(a is b for a, b in zip(self.parts[1:], other.parts[1:], strict=True))

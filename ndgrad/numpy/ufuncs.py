@@ -149,7 +149,7 @@ def _on_all_cores(ufunc: np.ufunc, operands: Sequence[Any], shape: Shape) -> Buf
 class Predicate(Builtin):
     """The operator for a ufunc of NumPy that gives bools. Its second operand may be a number."""
 
-    result_class = "numpy"
+    _array_kind = "numpy"
 
     def __init__(self, name: str, operands: int) -> None:
         def kernel(xp: Xp, x1: Buffer, x2: Buffer | None, scalar: Scalar | None) -> Buffer:

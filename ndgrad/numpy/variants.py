@@ -15,7 +15,7 @@ from ndgrad.operator.routes import Kernel
 class Variant(Builtin):
     """The dense kernel and the backward operator of the operator `name`, with another check."""
 
-    result_class = "numpy"
+    _array_kind = "numpy"
 
     def __init__(
         self,

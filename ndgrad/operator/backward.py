@@ -154,7 +154,7 @@ def _is_fixed(
     if backward.fixes_pattern:
         return True
     free = [i for i, parent in enumerate(parents) if parent and fixed_pattern(parent) is None]
-    if any(map(result.shares_pattern, storages)):  # so dense inputs only change its values
+    if any(map(result._shares_pattern, storages)):  # so dense inputs only change its values
         return not any(isinstance(storages[i], Sparse) for i in free)
     drops_zeros = backward.drops_zeros is not None and backward.drops_zeros(storages)
     return backward.is_builtin and not free and not drops_zeros

@@ -59,7 +59,7 @@ class Operator(Routed):
         flat: The gradient is zero, so no backward kernel is needed.
     """
 
-    result_class: str | None = None  # its key in `CLASSES`, if the results do not follow the inputs
+    _array_kind: str | None = None  # its key in `CLASSES`, if the results do not follow the inputs
 
     def __init__(
         self,
@@ -279,7 +279,7 @@ class Operator(Routed):
             params = given if self._check is None else self._check(*args, *given)
         route = self.select(stypes, [*args, *params])
         falls_back = route is None and stypes.count("default") < len(stypes)
-        array_class = CLASSES[self.result_class] if self.result_class else _leading_class(inputs)
+        array_class = CLASSES[self._array_kind] if self._array_kind else _leading_class(inputs)
         inferred = specs, args, params, array_class._scalar_shape
         plan = Plan(
             ctx=ctx,

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
-from ndgrad.operator.cuda.launch import FULL_CARD, THREADS, ceil_div, kernel, real_type
+from ndgrad.operator.cuda.launch import FULL_CARD, THREADS, ceil_div, kernel
 from ndgrad.operator.cuda.matmul import Gemm
-from ndgrad.operator.cuda.totals import real_totals
 from ndgrad.operator.cuda.windows import geometry
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 from ndgrad.operator.spatial.correlation import grouped_filters, pieces
 from ndgrad.operator.spatial.windows import Windows
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
@@ -147,7 +147,7 @@ def images(
 
 @tuned
 def weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Buffer | Declined:
-    (batch, channels), real = x.shape[:2], real_type(x.dtype)
+    (batch, channels), real = x.shape[:2], arithmetic_dtype(x.dtype)
     if not _suits(windows, batch, channels, y.shape[1]):
         return DECLINED
     shape = y.shape[1], channels // groups, *windows.size
@@ -173,9 +173,3 @@ def weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Buff
             total += each.sum(axis=0)
         del left, right
     return total.reshape(shape).astype(x.dtype, copy=False)
-
-
-@tuned
-def channel_sums(xp: Xp, dy: Buffer) -> Buffer | Declined:
-    sums = real_totals(xp, dy.reshape(*dy.shape[:2], -1), (0, 2))
-    return sums if sums is DECLINED else sums.reshape(-1).astype(dy.dtype, copy=False)

@@ -11,9 +11,10 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT16, DType, Shape
-from ndgrad.operator.cuda.launch import ELEMENTS, ceil_div, kernel, real_type
+from ndgrad.operator.cuda.launch import ELEMENTS, ceil_div, kernel
 from ndgrad.operator.kernels.expression import Program, trace
 from ndgrad.operator.kernels.formula import Formula, Operands, arrays_first
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 NUMBERS = 16
@@ -67,7 +68,7 @@ def macros(formula: Formula, kinds: tuple[bool, ...]) -> dict[str, object] | Non
 
 def padded(numbers: Sequence[float], dtype: DType) -> Buffer:
     """The `Numbers` of a kernel for `dtype`."""
-    values = np.zeros(NUMBERS, real_type(dtype))
+    values = np.zeros(NUMBERS, arithmetic_dtype(dtype))
     values[: len(numbers)] = numbers
     return values
 

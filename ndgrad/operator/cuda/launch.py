@@ -13,6 +13,7 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType, Shape
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 
 ELEMENTS = {FLOAT16: "Half", FLOAT32: "float", FLOAT64: "double"}
 OPTIONS = ("--std=c++17",)
@@ -55,14 +56,9 @@ def destination(xp: Xp, out: Buffer | None, like: Buffer) -> Buffer:
     return xp.empty(like.shape, like.dtype) if out is None else out
 
 
-def real_type(dtype: DType) -> DType:
-    """The kernels' `Real` for the element type `dtype`."""
-    return FLOAT32 if dtype == FLOAT16 else dtype
-
-
 def floor_of(root: float, dtype: DType) -> float:
     """The root of an eps within the range of `Real`, so that a positive one stays positive."""
-    limits = np.finfo(real_type(dtype))
+    limits = np.finfo(arithmetic_dtype(dtype))
     return root and min(max(root, float(limits.tiny)), float(limits.max))
 
 
@@ -92,7 +88,7 @@ def _array(dtype: DType, is_read_only: bool, array: Buffer | None) -> Buffer | N
 def _converter(parameter: str, element: DType, sums: DType) -> Callable[[Any], Any]:
     """CuPy passes bytes and addresses unchecked, so each argument is given its declared type."""
     name = parameter.replace("const ", "").split()[0]
-    known = {"T": element, "Real": real_type(element), "Sum": sums, **_FIXED_TYPES}
+    known = {"T": element, "Real": arithmetic_dtype(element), "Sum": sums, **_FIXED_TYPES}
     dtype = known.get(name.rstrip("*"), FLOAT64)
     if name == "Strided*":
         return lambda view: view
@@ -108,7 +104,7 @@ class Kernel:
         cupy = cast(ModuleType, xp)
         code = program(file, dtype, **macros)
         self._function = cupy.RawKernel(code, name, OPTIONS)
-        sums = FLOAT64 if macros.get("WIDE_SUMS") else real_type(dtype)
+        sums = FLOAT64 if macros.get("WIDE_SUMS") else arithmetic_dtype(dtype)
         self._converters = [_converter(each, dtype, sums) for each in declarations(code)[name]]
 
     def __call__(self, threads: int, *args: Any, block: int = THREADS, parts: int = 1) -> None:

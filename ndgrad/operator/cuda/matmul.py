@@ -16,8 +16,9 @@ import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, FLOAT64, Shape
-from ndgrad.operator.cuda.launch import ELEMENTS, real_type
+from ndgrad.operator.cuda.launch import ELEMENTS
 from ndgrad.operator.kernels.matmul import Factors
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 # From CUDA's library_types.h and cublas_api.h.
@@ -84,7 +85,7 @@ class Gemm:
     """
 
     def __init__(self, xp: Xp, a: Buffer, b: Buffer, out: Buffer, add: bool = False) -> None:
-        cuda, real = cast(ModuleType, xp).cuda, real_type(a.dtype)
+        cuda, real = cast(ModuleType, xp).cuda, arithmetic_dtype(a.dtype)
         (a, left), (b, right) = _readable(xp, a), _readable(xp, b)
         result = _matrices(out.shape, out.strides, out.itemsize)
         assert result is not None and not result.transposed

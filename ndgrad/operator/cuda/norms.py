@@ -17,10 +17,10 @@ from ndgrad.operator.cuda.launch import (
     destination,
     floor_of,
     kernel,
-    real_type,
 )
 from ndgrad.operator.cuda.slices import for_slices, layout_of
 from ndgrad.operator.kernels.power_sums import Sums
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _FILE = "norms.cu"
@@ -29,7 +29,7 @@ _WIDE: dict[str, Any] = {"WIDE_SUMS": 1}
 
 def _room(xp: Xp, shape: Shape, dtype: DType, ord: int, wide: bool) -> tuple[Buffer | None, Buffer]:
     """For the scales, which only squares have, and the totals."""
-    total = xp.empty(shape, FLOAT64 if wide else real_type(dtype))
+    total = xp.empty(shape, FLOAT64 if wide else arithmetic_dtype(dtype))
     return xp.empty(shape, total.dtype) if ord == 2 else None, total
 
 

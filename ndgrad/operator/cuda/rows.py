@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.operator.cuda.launch import ELEMENTS, ceil_div, kernel, real_type
+from ndgrad.operator.cuda.launch import ELEMENTS, ceil_div, kernel
 from ndgrad.operator.kernels.runs import grouped
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _RUN = 64
@@ -26,7 +27,7 @@ def sum_segments(
     heads = rows.shape[1] if rows.ndim == 3 else 1
     args = rows, weights, order, heads, width, starts, segments
     packs = heads * ceil_div(width * rows.itemsize, 16)
-    run_sums = xp.empty((runs, heads, width), real_type(rows.dtype))
+    run_sums = xp.empty((runs, heads, width), arithmetic_dtype(rows.dtype))
     out = xp.empty((segments, *rows.shape[1:]), rows.dtype) if out is None else out
     if runs:
         kernel(xp, "rows.cu", "sum_runs", rows.dtype)(runs * packs, *args, runs, run_sums)

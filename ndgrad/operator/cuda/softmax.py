@@ -6,8 +6,9 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT64, INT64
 from ndgrad.operator.arguments import reduced_shape
 from ndgrad.operator.backward import Kept
-from ndgrad.operator.cuda.launch import destination, real_type
+from ndgrad.operator.cuda.launch import destination
 from ndgrad.operator.cuda.slices import for_slices, layout_of
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _FILE = "softmax.cu"
@@ -47,7 +48,7 @@ def normalized_exp_gradient(
 def log_probabilities(xp: Xp, x: Buffer, label: Buffer, axis: int) -> Kept | Declined:
     if (layout := layout_of(x, (axis,))) is None or x.shape[axis] > _MOST_CLASSES:
         return DECLINED
-    shape, real = reduced_shape(x.shape, (axis,)), real_type(x.dtype)
+    shape, real = reduced_shape(x.shape, (axis,)), arithmetic_dtype(x.dtype)
     if label.dtype == FLOAT64 != real:  # rounding could carry it to the next class
         label = xp.floor(label)
     cache = xp.empty(shape, INT64), xp.empty(shape, real), xp.empty(shape, real)

@@ -7,8 +7,9 @@ import math
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.operator.arguments import Axes, reduced_shape
-from ndgrad.operator.cuda.launch import destination, floor_of, real_type
+from ndgrad.operator.cuda.launch import destination, floor_of
 from ndgrad.operator.cuda.slices import Layout, for_slices, layout_of
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 from ndgrad.operator.tiers import tuned
 
 _FILE = "standardization.cu"
@@ -26,7 +27,9 @@ def standardize(
     xp: Xp, x: Buffer, gamma: Buffer, beta: Buffer, shape: Shape, axes: Axes, eps: float
 ) -> tuple[Buffer, Buffer, Buffer]:
     out, floor = xp.empty(x.shape, x.dtype), floor_of(0.5 * math.sqrt(eps), x.dtype)
-    mean, deviation = (xp.empty(reduced_shape(shape, axes), real_type(x.dtype)) for _ in range(2))
+    mean, deviation = (
+        xp.empty(reduced_shape(shape, axes), arithmetic_dtype(x.dtype)) for _ in range(2)
+    )
     args = x, gamma, beta, shape[1], floor, mean, deviation, out
     layout = _slices(x, shape, axes)
     for_slices(xp, _FILE, "standardize", layout, *args, IN_CHANNEL=int(axes != (1,)))
@@ -46,7 +49,7 @@ def standardize_gradient(
     for_parameters: bool,
     out: Buffer | None,
 ) -> tuple[Buffer | None, Buffer | None, Buffer | None]:
-    real, layout, in_channel = real_type(x.dtype), _slices(x, shape, axes), int(axes != (1,))
+    real, layout, in_channel = arithmetic_dtype(x.dtype), _slices(x, shape, axes), int(axes != (1,))
     out = destination(xp, out, x) if for_data else None
     floor = floor_of(0.5 * math.sqrt(eps), x.dtype)
 

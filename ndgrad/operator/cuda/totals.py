@@ -7,9 +7,9 @@ from typing import Any
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.storage import Csr
 from ndgrad.operator.arguments import Axes
-from ndgrad.operator.cuda.launch import real_type
 from ndgrad.operator.cuda.norms import csr_power_sums, power_sums
 from ndgrad.operator.cuda.slices import for_slices, layout_of
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 
@@ -29,10 +29,10 @@ def dense_totals(xp: Xp, x: Buffer, axes: Axes) -> Buffer | Declined:
 
 @tuned
 def bias_gradient(xp: Xp, dy: Buffer, out: Buffer | None) -> Buffer | Declined:
-    if (layout := layout_of(dy, (0,))) is None:
+    if (layout := layout_of(dy, (0, *range(2, dy.ndim)))) is None:
         return DECLINED
-    if out is None or out.dtype != real_type(dy.dtype):
-        out = xp.empty(dy.shape[1], real_type(dy.dtype))
+    if out is None or out.dtype != arithmetic_dtype(dy.dtype):
+        out = xp.empty(dy.shape[1], arithmetic_dtype(dy.dtype))
     for_slices(xp, "norms.cu", "power_sums", layout, dy, 0, 0.0, None, out, writes=False)
     return out
 

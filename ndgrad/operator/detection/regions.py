@@ -14,7 +14,7 @@ import numpy as np
 from ndgrad.core import canonical
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT32, DType, Shape
+from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import convert
 from ndgrad.core.tape import Wrt
@@ -24,6 +24,7 @@ from ndgrad.operator.builtin import builtin
 from ndgrad.operator.detection.geometry import as_floats
 from ndgrad.operator.kernels import csr
 from ndgrad.operator.kernels.rows import as_integers
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 from ndgrad.operator.registry import public
 from ndgrad.operator.spatial.interpolation import as_images, as_table, blend, spread
 from ndgrad.operator.spatial.windows import Sizes, as_sizes, image_size
@@ -168,15 +169,11 @@ def _result_shape(x: Shaped, rois: Shaped, bins: _Bins, *params: object) -> Shap
     return bins.shape
 
 
-def _working_dtype(x: Buffer) -> DType:
-    return np.promote_types(x.dtype, FLOAT32)
-
-
 def _regions(xp: Xp, x: Buffer, rois: Buffer) -> tuple[Buffer, list[Buffer]]:
     """The images' numbers; and, for rows and then columns, each region's two edges."""
     images = as_integers(xp, rois[:, 0])
     canonical.check_range(images[images >= 0], len(x), "a region's image")
-    corners = rois.astype(_working_dtype(x))
+    corners = rois.astype(arithmetic_dtype(x.dtype))
     return images, [corners[:, 2::2], corners[:, 1::2]]
 
 

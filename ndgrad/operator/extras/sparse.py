@@ -15,7 +15,7 @@ from ndgrad.operator.arguments import Axes, as_axis, reduced_shape
 from ndgrad.operator.builtin import builtin, last_shape
 from ndgrad.operator.indexing.taking import Embedding
 from ndgrad.operator.kernels.patterns import values_at
-from ndgrad.operator.kernels.totals import totals
+from ndgrad.operator.kernels.totals import arithmetic_dtype, totals
 from ndgrad.operator.plan import Fusion, Typed
 from ndgrad.operator.reduction.family import reduction
 from ndgrad.operator.registry import public
@@ -53,7 +53,7 @@ def SparseEmbedding(
 
 
 def _squares(xp: Xp, x: Storage, axis: Axes) -> Storage:
-    values = xp.square(stored_values(x), dtype=np.promote_types(x.dtype, np.float32))
+    values = xp.square(stored_values(x), dtype=arithmetic_dtype(x.dtype))
     return totals(xp, x.with_data(values) if isinstance(x, Sparse) else values, axis)
 
 

@@ -79,14 +79,6 @@ def product_gradients(
     return da, db
 
 
-@tunable(cuda="totals", by="dy")
-def bias_gradient(xp: Xp, dy: Buffer, out: Buffer | None) -> Buffer:
-    """The sum of a matrix's rows, in float32 at least. It may be written into the vector `out`."""
-    if out is not None and out.dtype != FLOAT16:
-        return dy.sum(axis=0, out=out)
-    return dy.sum(axis=0, dtype=FLOAT32 if dy.dtype == FLOAT16 else dy.dtype)  # type: ignore[no-any-return]
-
-
 def check_inner(left: int, right: int) -> None:
     if left != right:
         raise ValueError(f"the axes to multiply have sizes {left} and {right}, which differ")

@@ -33,7 +33,7 @@ def values_at(xp: Xp, operand: Storage | float, pattern: Sparse) -> Any:
 
 
 def _sparse_values_at(xp: Xp, x: Any, pattern: Any) -> Buffer:
-    if x.shares_pattern(pattern):
+    if x._shares_pattern(pattern):
         return x.data  # type: ignore[no-any-return]
     if not x.size:
         return xp.zeros(pattern.data.shape, x.dtype)
@@ -56,7 +56,7 @@ def _sparse_values_at(xp: Xp, x: Any, pattern: Any) -> Buffer:
 def union(xp: Xp, a: Sparse, b: Sparse) -> tuple[Sparse, Buffer]:
     """`a` on the entries that either array stores, and the values of `b` there."""
     a, b = _alike(xp, a, b)
-    return (a, b.data) if a.shares_pattern(b) else _on_either(xp, a, b)
+    return (a, b.data) if a._shares_pattern(b) else _on_either(xp, a, b)
 
 
 @tunable(cpu="kernels.patterns", by="a")
@@ -78,7 +78,7 @@ def _on_either(xp: Xp, a: Sparse, b: Sparse) -> tuple[Sparse, Buffer]:
 def intersection(xp: Xp, a: Sparse, b: Sparse) -> tuple[Sparse, Buffer]:
     """`a` on the entries that both arrays store, and the values of `b` there."""
     a, b = _alike(xp, a, b)
-    return (a, b.data) if a.shares_pattern(b) else _on_both(xp, a, b)
+    return (a, b.data) if a._shares_pattern(b) else _on_both(xp, a, b)
 
 
 @tunable(cpu="kernels.patterns", by="a")

@@ -15,9 +15,9 @@ import numpy as np
 
 from ndgrad.core import canonical
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT32, DType
+from ndgrad.core.dtypes import DType
 from ndgrad.core.storage import Csr
-from ndgrad.operator.kernels.totals import accumulator, narrowed
+from ndgrad.operator.kernels.totals import accumulator, arithmetic_dtype, narrowed
 from ndgrad.operator.tiers import tunable, widened
 
 TUNED_ENTRIES = 1 << 10
@@ -48,11 +48,6 @@ def checked_ids(xp: Xp, ids: Buffer, count: int, what: str) -> Buffer:
 def owners(xp: Xp, picks: Buffer, starts: Buffer) -> Buffer:
     """The run of each entry."""
     return Csr(picks, picks, starts, (len(starts) - 1, 0)).rows(xp)
-
-
-def arithmetic_dtype(dtype: DType) -> DType:
-    """What floats of this dtype are computed in."""
-    return np.promote_types(dtype, FLOAT32)
 
 
 def run_shares(xp: Xp, starts: Buffer, dtype: DType) -> Buffer:

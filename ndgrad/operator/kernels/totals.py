@@ -5,17 +5,20 @@ from __future__ import annotations
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT64, DType, Shape
+from ndgrad.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType, Shape
 from ndgrad.core.storage import Csr, RowSparse, Sparse, Storage, to_dense
-from ndgrad.operator.arguments import Axes, reduced_shape
+from ndgrad.operator.arguments import Axes, around, reduced_shape
 from ndgrad.operator.tiers import tunable
 
-_INT64 = np.dtype(np.int64)
+
+def arithmetic_dtype(dtype: DType) -> DType:
+    """What floats of this dtype are computed in. It is the `Real` of the CUDA kernels."""
+    return np.promote_types(dtype, FLOAT32)
 
 
 def accumulator(dtype: DType) -> DType:
     """The dtype in which values of this dtype are added up or multiplied."""
-    return FLOAT64 if dtype.kind == "f" else _INT64
+    return FLOAT64 if dtype.kind == "f" else INT64
 
 
 def narrowed(totals: Buffer, dtype: DType) -> Buffer:
@@ -38,6 +41,18 @@ def csr_totals(xp: Xp, x: Csr, axis: int) -> Buffer:
     sums = xp.zeros(x.shape[1 - axis], accumulator(x.dtype))
     xp.add.at(sums, x.rows(xp) if axis == 1 else x.indices, x.data.astype(sums.dtype, copy=False))
     return sums
+
+
+@tunable(cuda="totals", by="dy")
+def bias_gradient(xp: Xp, dy: Buffer, out: Buffer | None) -> Buffer:
+    """The sums over all axes but axis 1, in float32 at least. It may write them into `out`."""
+    dtype = FLOAT32 if dy.dtype == FLOAT16 else dy.dtype
+    if dy.ndim > 2:
+        sums = dense_totals(xp, dy.reshape(around(dy.shape, 1, 1)), (0, 2))
+        return sums.reshape(dy.shape[1]).astype(dtype)
+    if out is not None and out.dtype != FLOAT16:
+        return dy.sum(axis=0, out=out)
+    return dy.sum(axis=0, dtype=dtype)  # type: ignore[no-any-return]
 
 
 def totals(xp: Xp, x: Storage, axes: Axes) -> Storage:

@@ -13,7 +13,8 @@ from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import as_int
 from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
-from ndgrad.operator.kernels.matmul import bias_gradient, multiply, product_gradients, reshaped
+from ndgrad.operator.kernels.matmul import multiply, product_gradients, reshaped
+from ndgrad.operator.kernels.totals import bias_gradient
 from ndgrad.operator.linalg import blocks
 from ndgrad.operator.linalg.folding import folded, folds, unfolded
 from ndgrad.operator.plan import Fusion

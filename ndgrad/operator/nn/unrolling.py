@@ -10,7 +10,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.operator.kernels.matmul import bias_gradient, multiply
+from ndgrad.operator.kernels.matmul import multiply
+from ndgrad.operator.kernels.totals import bias_gradient
 from ndgrad.operator.nn.cells import CELLS, Clip, step, step_gradient
 from ndgrad.operator.tiers import tunable
 

@@ -17,7 +17,8 @@ from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import Out
 from ndgrad.operator.kernels.matmul import check_inner, multiply
 from ndgrad.operator.kernels.rows import table_gradient
-from ndgrad.operator.kernels.runs import arithmetic_dtype, run_sums
+from ndgrad.operator.kernels.runs import run_sums
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 from ndgrad.operator.plan import Inferred, Typed
 from ndgrad.operator.reduction.ordering import first_in_order
 from ndgrad.operator.registry import public

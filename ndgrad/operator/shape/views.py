@@ -14,21 +14,21 @@ from ndgrad.operator.shape.reshaping import reshaped_view
 class _View(Builtin):
     """A `reshape` whose result is of the class with this key in `CLASSES`."""
 
-    def __init__(self, result_class: str) -> None:
+    def __init__(self, kind: str) -> None:
         super().__init__(
             "reshape",
             reshaped_view.kernel,
             last_shape,
-            variant=f"as {result_class}",
+            variant=f"as {kind}",
             view=True,
             fusion=Fusion.INJECTIVE,
             shares=reshaped_view,
         )
-        self.result_class = result_class
+        self._array_kind = kind
         self.check(self._shape)
 
     def _shape(self, x: Shaped) -> tuple[Shape]:
-        return (x.shape or CLASSES[self.result_class or "default"]._scalar_shape,)
+        return (x.shape or CLASSES[self._array_kind or "default"]._scalar_shape,)
 
 
 _VIEWS = {key: _View(key) for key in ("default", "numpy")}

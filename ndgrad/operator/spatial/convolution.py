@@ -7,8 +7,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
@@ -18,6 +16,7 @@ from ndgrad.operator.arguments import as_int
 from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.kernels.totals import bias_gradient
 from ndgrad.operator.plan import Fusion
 from ndgrad.operator.registry import public
 from ndgrad.operator.spatial import correlation
@@ -181,12 +180,6 @@ def _in_layout(xp: Xp, x: Buffer, channels_last: bool) -> Buffer:
     )
 
 
-@tunable(cpu="spatial.convolution", cuda="convolution", by="dy")
-def _channel_sums(xp: Xp, dy: Buffer) -> Buffer:
-    rows = dy.reshape(*dy.shape[:2], math.prod(dy.shape[2:]))
-    return rows.sum(axis=(0, 2), dtype=np.float64).astype(dy.dtype)  # type: ignore[no-any-return]
-
-
 def define(
     name: str, product: correlation.Product, attributes: Sequence[str] | None = None
 ) -> Operator:
@@ -229,7 +222,7 @@ def define(
         dy, x, weight = (_channels_first(xp, each, channels_last) for each in (dy, x, weight))
         gradients = product.gradient.kernel(xp, wrt, dy, x, weight, windows, groups)
         dx, dw = (_in_layout(xp, each, channels_last) for each in gradients)
-        return dx, dw, wrt[2] and _channel_sums(xp, dy)
+        return dx, dw, wrt[2] and bias_gradient(xp, dy, None)
 
     return forward
 

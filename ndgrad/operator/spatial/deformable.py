@@ -14,6 +14,7 @@ from ndgrad.operator.arguments import as_int, one_of
 from ndgrad.operator.backward import Gradients
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.kernels.matmul import multiply, transposed
+from ndgrad.operator.kernels.totals import bias_gradient
 from ndgrad.operator.registry import public
 from ndgrad.operator.spatial.convolution import filter_shapes
 from ndgrad.operator.spatial.interpolation import Points, locate
@@ -299,4 +300,4 @@ def _backward(
         taps = layout.grouped(points.read(xp, table, scales), len(x), weight.shape[1])
         dweight = multiply(xp, heads, taps).reshape(len(weight), *size, weight.shape[1])
         dweight = dweight.transpose(0, 3, 1, 2)
-    return dx, doffset, wrt[2] and dmask, dweight, wrt[4] and dy.sum(axis=(0, 2, 3))
+    return dx, doffset, wrt[2] and dmask, dweight, wrt[4] and bias_gradient(xp, dy, None)

@@ -50,7 +50,7 @@ def fix_pattern(array: Array) -> None:
     """Have the gradient of a sparse variable computed at its stored entries alone."""
     variable, data = array._source, array._data
     assert isinstance(data, Sparse)
-    if type(variable) is Variable and not data.shares_pattern(fixed_pattern(variable)):
+    if type(variable) is Variable and not data._shares_pattern(fixed_pattern(variable)):
         variable.spec = SparseSpec(variable.spec, data)
 
 
@@ -59,7 +59,7 @@ def values_view(array: Array, like: Array) -> Array:
     """Give a sparse array the pattern of another, and return a dense view of its values."""
     data, pattern = array._data, like._data
     assert isinstance(data, Sparse) and isinstance(pattern, Sparse)
-    if not data.shares_pattern(pattern):
+    if not data._shares_pattern(pattern):
         data.become(pattern.with_data(array._ctx._backend.run(values_at, data, pattern)))
     view: Array = wrap(data.data, array._ctx, array._version)
     return view

@@ -12,6 +12,7 @@ import numpy as np
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, DType
 from ndgrad.core.storage import RowSparse, Storage, to_dense
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 from ndgrad.operator.routes import Kernel
 from ndgrad.operator.tiers import tunable
 
@@ -96,7 +97,7 @@ class Step:
     @property
     def dtype(self) -> DType:
         """What the arithmetic is done in."""
-        return np.promote_types(self.weight.dtype, FLOAT32)
+        return arithmetic_dtype(self.weight.dtype)
 
     def apply(self, xp: Xp, formula: Kernel, *constants: float) -> None:
         """Take the step by one of `formulas`."""

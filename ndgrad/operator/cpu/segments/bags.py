@@ -22,7 +22,7 @@ from ndgrad.operator.cpu.segments.sums import (
 from ndgrad.operator.cpu.vector.halves import READABLE_DTYPES, bits, entries_at
 from ndgrad.operator.cpu.vector.simd import prefetch
 from ndgrad.operator.kernels.bags import Bags
-from ndgrad.operator.kernels.runs import arithmetic_dtype
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 _ROWS_AHEAD = 32  # of a gradient, whose lines are asked for before they are written

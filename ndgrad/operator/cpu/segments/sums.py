@@ -11,7 +11,7 @@ from ndgrad.operator.cpu.runtime.compiling import COMPILED_DTYPES, helper, row_k
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 from ndgrad.operator.cpu.vector.halves import READABLE_DTYPES, bits, read, write, zeros_for
 from ndgrad.operator.cpu.vector.simd import LANES, keep_rolled, prefetch, sum_lanes
-from ndgrad.operator.kernels.runs import arithmetic_dtype
+from ndgrad.operator.kernels.totals import arithmetic_dtype
 from ndgrad.operator.tiers import DECLINED, Declined, tuned
 
 GATHER_COST = 16  # of fetching a row, in streamed elements

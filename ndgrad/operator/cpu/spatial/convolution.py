@@ -20,7 +20,6 @@ from ndgrad.operator.cpu.runtime.compiling import helper, ordered_kernel
 from ndgrad.operator.cpu.runtime.sharing import parallel_for
 from ndgrad.operator.cpu.shape.rearranging import permuted
 from ndgrad.operator.cpu.spatial import depthwise, winograd
-from ndgrad.operator.cpu.spatial.pooling import row_sums
 from ndgrad.operator.cpu.spatial.staging import (
     Axis,
     Boxes,
@@ -396,18 +395,6 @@ def weights(xp: Xp, x: Buffer, y: Buffer, windows: Windows, groups: int) -> Buff
     parallel_for(_sum_products, count * items, work, _volumes(x), _volumes(y), parts, plan)
     dw = (parts.sum(axis=0) if count > 1 else parts).reshape(shape)
     return _unless_spoiled(dw, dw.reshape(len(dw), -1)[:, 0])
-
-
-@tuned
-def channel_sums(xp: Xp, dy: Buffer) -> Any:
-    if dy.dtype != FLOAT32:
-        return DECLINED
-    return (
-        row_sums(dy.reshape(len(dy) * dy.shape[1], -1))
-        .reshape(len(dy), -1)
-        .sum(axis=0)
-        .astype(FLOAT32)
-    )
 
 
 @tuned
