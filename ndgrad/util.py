@@ -33,24 +33,41 @@ get_gpu_count = num_gpus
 
 
 def get_gpu_memory(gpu_dev_id: int) -> tuple[int, int]:
-    """The free and the total bytes of a card."""
+    """The free and the total memory of a GPU, in bytes.
+
+    Args:
+        gpu_dev_id: The number of the GPU, from 0.
+    """
     return gpu_memory_info(gpu_dev_id)
 
 
 def get_cuda_compute_capability(ctx: Context) -> int:
-    """A card's compute capability as one number, such as 90 for 9.0."""
+    """A GPU's compute capability as one number, such as 90 for 9.0.
+
+    Args:
+        ctx: The GPU, such as `mx.gpu(0)`.
+    """
     if ctx.device_type != "gpu":
         raise InvalidValueError(f"get_cuda_compute_capability: {ctx} is not a GPU")
     return int(ctx._backend.run(lambda xp: xp.cuda.Device().compute_capability))
 
 
 def getenv(name: str) -> str | None:
-    """An environment variable, or None."""
+    """The value of an environment variable, or None if it is not set.
+
+    Args:
+        name: The variable's name.
+    """
     return os.environ.get(name)
 
 
 def setenv(name: str, value: str | None) -> None:
-    """Set an environment variable, or with None remove it."""
+    """Set or remove an environment variable of this process.
+
+    Args:
+        name: The variable's name.
+        value: Its new value, or None to remove it.
+    """
     if value is None:
         os.environ.pop(name, None)
     else:
@@ -58,7 +75,11 @@ def setenv(name: str, value: str | None) -> None:
 
 
 def set_module(module: str | None) -> Callable[[T], T]:
-    """A decorator that sets the module under which a function or class is shown."""
+    """A decorator that sets `__module__`, under which a function or class is shown.
+
+    Args:
+        module: The module's name. None changes nothing.
+    """
 
     def move(definition: T) -> T:
         if module is not None:

@@ -25,7 +25,7 @@ from ndgrad.numpy import (
     contraction,
     creation,
     editing,
-    fallback,
+    hosted,
     indexing,
     joining,
     linalg,
@@ -39,7 +39,7 @@ from ndgrad.numpy import (
 from ndgrad.numpy.contraction import *
 from ndgrad.numpy.creation import *
 from ndgrad.numpy.editing import *
-from ndgrad.numpy.fallback import *
+from ndgrad.numpy.hosted import *
 from ndgrad.numpy.indexing import *
 from ndgrad.numpy.joining import *
 from ndgrad.numpy.maths import *
@@ -60,7 +60,7 @@ __all__ = [
 __all__ += contraction.__all__
 __all__ += creation.__all__
 __all__ += editing.__all__
-__all__ += fallback.__all__
+__all__ += hosted.__all__
 __all__ += indexing.__all__
 __all__ += joining.__all__
 __all__ += maths.__all__

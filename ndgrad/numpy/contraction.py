@@ -37,13 +37,22 @@ def einsum(
     dtype: DTypeLike = None,
     optimize: object = False,
 ) -> ndarray:
-    """The sum of products that subscripts such as "ij,jk->ik" describe, before the arrays.
+    """Multiply arrays and sum over their shared indices, as subscripts such as "ij,jk->ik" say.
 
-    Each array may instead be followed by a list of numbers, and the last by the result's. Whatever
-    `optimize` says, the pair with the smallest product is multiplied first.
+    Each letter names an axis. Letters that do not follow the arrow are summed over, a letter that
+    one array repeats takes its diagonal, and "..." stands for further axes, which broadcast.
+    Without an arrow, the result has the letters that occur once, in alphabetical order.
 
-    >>> mx.np.einsum("ii", mx.np.eye(3))
-    array(3.)
+    Args:
+        *operands: The subscripts, and then the arrays. Or else each array followed by a list of
+            integers in place of letters, and then optionally the result's list.
+        dtype: A dtype to which the arrays are converted first.
+        optimize: A hint that changes nothing. Unlike in NumPy, arrays are always multiplied in
+            pairs, the pair with the smallest product first.
+
+    Examples:
+        >>> mx.np.einsum("ii", mx.np.eye(3))
+        array(3.)
     """
     given, written, wanted = _parsed(operands)
     arrays = promoted(given)

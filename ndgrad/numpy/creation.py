@@ -11,6 +11,7 @@ from ndgrad import ndarray as nd
 from ndgrad.core.array import Array
 from ndgrad.core.context import Context, as_context
 from ndgrad.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, ShapeLike, as_dtype
+from ndgrad.core.errors import UnsupportedError
 from ndgrad.numpy.maths import floor
 from ndgrad.numpy.operands import (
     ArrayLike,
@@ -43,10 +44,21 @@ __all__ = [
 
 @named
 def array(object: ArrayLike, dtype: DTypeLike = None, ctx: Context | None = None) -> ndarray:
-    """A copy of numbers, nested lists or an array. The dtype is an array's own, or else float32.
+    """Make an array by copying numbers, nested lists or another array.
 
-    >>> mx.np.array([[1, 2]]), mx.np.array(3, dtype="int32")
-    (array([[1., 2.]]), array(3, dtype=int32))
+    Unlike NumPy, it makes float32 of Python's numbers, whole ones too. While recording, gradients
+    reach the arrays that it copies, even from within a list.
+
+    Args:
+        object: A number, nested lists, a NumPy array, or an array of `mx.np` or `nd`.
+        dtype: The dtype of the result. By default an array keeps its own, and the rest give
+            float32.
+        ctx: The device. By default one of our arrays keeps its own, and the rest go to the current
+            one.
+
+    Examples:
+        >>> mx.np.array([[1, 2]]), mx.np.array(3, dtype="int32")
+        (array([[1., 2.]]), array(3, dtype=int32))
     """
     if isinstance(object, Array):
         copied = as_array(object).copyto(as_context(ctx or object._ctx))
@@ -57,21 +69,45 @@ def array(object: ArrayLike, dtype: DTypeLike = None, ctx: Context | None = None
 
 
 def asarray(a: ArrayLike, dtype: DTypeLike = None, ctx: Context | None = None) -> ndarray:
-    """`array`, but with no copy of an array that has this dtype and device."""
+    """Convert to an array, with no copy of one that has the dtype and the device already.
+
+    Unlike in NumPy, Python's numbers give float32. A NumPy array is always copied.
+
+    Args:
+        a: A number, nested lists, a NumPy array, or an array of `mx.np` or `nd`.
+        dtype: The dtype of the result. By default an array keeps its own.
+        ctx: The device. By default one of our arrays keeps its own, and the rest go to the current
+            one.
+    """
     if not isinstance(a, Array):
         return array(a, dtype, ctx)
     return retyped(as_array(a), as_dtype(dtype, a._spec.dtype)).as_in_ctx(ctx or a._ctx)
 
 
 def copy(a: ArrayLike, out: ndarray | None = None) -> ndarray:
-    """A copy."""
+    """A copy on the same device, through which gradients pass.
+
+    Args:
+        a: An array, a nested list or a number.
+    """
     return into(out, nd.identity(as_array(a)))
 
 
 def zeros(
     shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", ctx: Context | None = None
 ) -> ndarray:
-    """An array of zeros."""
+    """An array filled with 0.
+
+    Args:
+        shape: The size of each axis, or one number for a vector. `()` gives an array with no axes.
+        dtype: The dtype of the result; float32 by default, where NumPy has float64.
+        order: The layout. Arrays are always row-major, so NumPy's "F" is refused.
+        ctx: The device; by default the current one.
+
+    Examples:
+        >>> mx.np.zeros((1, 2))
+        array([[0., 0.]])
+    """
     row_major(order)
     return filled.create(ctx, (shape, 0, dtype))
 
@@ -79,7 +115,14 @@ def zeros(
 def ones(
     shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", ctx: Context | None = None
 ) -> ndarray:
-    """An array of ones."""
+    """An array filled with 1.
+
+    Args:
+        shape: The size of each axis, or one number for a vector. `()` gives an array with no axes.
+        dtype: The dtype of the result; float32 by default, where NumPy has float64.
+        order: The layout. Arrays are always row-major, so NumPy's "F" is refused.
+        ctx: The device; by default the current one.
+    """
     row_major(order)
     return filled.create(ctx, (shape, 1, dtype))
 
@@ -87,7 +130,14 @@ def ones(
 def empty(
     shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", ctx: Context | None = None
 ) -> ndarray:
-    """An array to be filled. It holds zeros, which cost nothing until they are touched."""
+    """An array that is meant to be written to. Unlike NumPy's, it starts as zeros.
+
+    Args:
+        shape: The size of each axis, or one number for a vector. `()` gives an array with no axes.
+        dtype: The dtype of the result; float32 by default, where NumPy has float64.
+        order: The layout. Arrays are always row-major, so NumPy's "F" is refused.
+        ctx: The device; by default the current one.
+    """
     return zeros(shape, dtype, order, ctx)
 
 
@@ -100,7 +150,16 @@ def full(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """An array filled with a number, or with an array that broadcasts to `shape`."""
+    """An array filled with one value.
+
+    Args:
+        shape: The size of each axis, or one number for a vector. `()` gives an array with no axes.
+        fill_value: A number, or an array that broadcasts to `shape`.
+        dtype: The dtype of the result. By default it is that of an array or a bool, and for any
+            other number float32, where NumPy would keep an integer.
+        order: The layout. Arrays are always row-major, so NumPy's "F" is refused.
+        ctx: The device; by default the current one.
+    """
     row_major(order)
     if not isinstance(fill_value, SCALAR_TYPES):
         return into(out, broadcast_to(asarray(fill_value, dtype, ctx), shape))
@@ -117,7 +176,15 @@ def full_like(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """`full` with the shape of `a`, and by default its dtype and device."""
+    """An array filled with one value, in the shape of another.
+
+    Args:
+        a: The array whose shape the result has.
+        fill_value: A number, or an array that broadcasts to the shape of `a`.
+        dtype: The dtype of the result; by default that of `a`.
+        order: The layout. Arrays are always row-major, so NumPy's "F" is refused.
+        ctx: The device; by default that of `a`.
+    """
     a = as_array(a)
     return full(a.shape, fill_value, as_dtype(dtype, a.dtype).name, order, ctx or a._ctx, out)
 
@@ -129,7 +196,14 @@ def zeros_like(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """Zeros with the shape of `a`, and by default its dtype and device."""
+    """Zeros in the shape of another array.
+
+    Args:
+        a: The array whose shape the result has.
+        dtype: The dtype of the result; by default that of `a`.
+        order: The layout. Arrays are always row-major, so NumPy's "F" is refused.
+        ctx: The device; by default that of `a`.
+    """
     if order == "C" and ctx is None and out is None:
         return nd.zeros_like(as_array(a), dtype=dtype)
     return full_like(a, 0, dtype, order, ctx, out)
@@ -142,7 +216,14 @@ def ones_like(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """Ones with the shape of `a`, and by default its dtype and device."""
+    """Ones in the shape of another array.
+
+    Args:
+        a: The array whose shape the result has.
+        dtype: The dtype of the result; by default that of `a`.
+        order: The layout. Arrays are always row-major, so NumPy's "F" is refused.
+        ctx: The device; by default that of `a`.
+    """
     if order == "C" and ctx is None and out is None:
         return nd.ones_like(as_array(a), dtype=dtype)
     return full_like(a, 1, dtype, order, ctx, out)
@@ -155,11 +236,19 @@ def empty_like(
     subok: bool = False,
     shape: ShapeLike | None = None,
 ) -> ndarray:
-    """`empty` like `prototype`, or like it but for `dtype` and `shape`."""
+    """An array like another, meant to be written to. Unlike NumPy's, it starts as zeros.
+
+    Args:
+        prototype: The array whose device the result has, and by default its shape and dtype.
+        dtype: Another dtype for the result.
+        order: The layout. Arrays are always row-major, so NumPy's "F" is refused.
+        subok: Whether to keep the class of `prototype`. If so, a subclass is refused.
+        shape: Another shape for the result.
+    """
     a = as_array(prototype)
     result = zeros(a.shape if shape is None else shape, as_dtype(dtype, a.dtype), order, a._ctx)
     if subok and type(a) is not type(result):
-        raise NotImplementedError("empty_like: subok cannot keep a subclass")
+        raise UnsupportedError("empty_like: subok cannot keep a subclass")
     return result
 
 
@@ -173,7 +262,19 @@ def arange(
     dtype: DTypeLike = None,
     ctx: Context | None = None,
 ) -> ndarray:
-    """The values from `start` up to `stop`, or from 0 up to `start`; float32 by default."""
+    """The vector `start, start + step, ...`, which ends before `stop`.
+
+    Args:
+        start: The first value. Without `stop` it is the end, and the values start at 0.
+        stop: The end, which is left out.
+        step: The distance between values. It may be negative.
+        dtype: The dtype of the result; float32 by default, even where NumPy gives integers.
+        ctx: The device; by default the current one.
+
+    Examples:
+        >>> mx.np.arange(3), mx.np.arange(5, 0, -2, dtype="int32")
+        (array([0., 1., 2.]), array([5, 3, 1], dtype=int32))
+    """
     if isinstance(start, Array) or isinstance(stop, Array) or isinstance(step, Array):
         start, stop, step = (x.item() if isinstance(x, Array) else x for x in (start, stop, step))
     return _arange.create(ctx, (start, stop, step, 1, None, dtype))
@@ -213,7 +314,23 @@ def linspace(
     axis: int = 0,
     ctx: Context | None = None,
 ) -> ndarray | tuple[ndarray, ndarray | float]:
-    """`num` evenly spaced values along a new `axis`; with `retstep`, their step too."""
+    """Evenly spaced values from `start` to `stop`. Gradients reach both.
+
+    Args:
+        start: The first value, as a number or an array.
+        stop: The last value, which broadcasts against `start`.
+        num: The number of values.
+        endpoint: Whether `stop` is the last value, or lies one step beyond it.
+        retstep: Whether to give a pair: the values, and the step between them.
+        dtype: The dtype of the result: by default that of float arrays among the ends, or else
+            float32. For an integer dtype, values are rounded down.
+        axis: Where the new axis goes, when `start` or `stop` has axes.
+        ctx: The device; by default that of an array among the ends, or else the current one.
+
+    Examples:
+        >>> mx.np.linspace(0, 1, 3)
+        array([0. , 0.5, 1. ])
+    """
     values, step = _evenly_spaced(start, stop, num, endpoint, axis, ctx)
     dtype = _spaced_dtype(start, stop, dtype)
     if dtype.kind in "iu":  # a whole number may have come out a rounding error too low
@@ -235,7 +352,19 @@ def logspace(
     axis: int = 0,
     ctx: Context | None = None,
 ) -> ndarray:
-    """`base` to the powers that `linspace` gives."""
+    """Values from `base**start` to `base**stop`, whose exponents are evenly spaced.
+
+    Args:
+        start: The first exponent, as a number or an array.
+        stop: The last exponent, which broadcasts against `start`.
+        num: The number of values.
+        endpoint: Whether `stop` is the last exponent, or lies one step beyond it.
+        base: The number that is raised to each exponent.
+        dtype: The dtype of the result: by default that of float arrays among the ends, or else
+            float32.
+        axis: Where the new axis goes, when `start` or `stop` has axes.
+        ctx: The device; by default that of an array among the ends, or else the current one.
+    """
     powers, _ = _evenly_spaced(start, stop, num, endpoint, axis, ctx)
     return retyped(base**powers, _spaced_dtype(start, stop, dtype))
 
@@ -249,12 +378,26 @@ def _eye(N: int, M: int | None, k: int, dtype: DTypeLike) -> tuple[int, int, int
 def eye(
     N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = None, ctx: Context | None = None
 ) -> ndarray:
-    """A matrix of `N` rows and `M` (or `N`) columns, with ones `k` places above the diagonal."""
+    """A matrix with ones on one diagonal, and zeros elsewhere.
+
+    Args:
+        N: The number of rows.
+        M: The number of columns; `N` by default.
+        k: The diagonal: 0 is the main one, and positive ones lie above it.
+        dtype: The dtype of the result; float32 by default, where NumPy has float64.
+        ctx: The device; by default the current one.
+    """
     return _eye.create(ctx, (N, M, k, dtype))
 
 
 def identity(n: int, dtype: DTypeLike = None, ctx: Context | None = None) -> ndarray:
-    """The identity matrix."""
+    """The square matrix with ones on the main diagonal, and zeros elsewhere.
+
+    Args:
+        n: The number of rows and of columns.
+        dtype: The dtype of the result; float32 by default, where NumPy has float64.
+        ctx: The device; by default the current one.
+    """
     return eye(n, dtype=dtype, ctx=ctx)
 
 
@@ -262,9 +405,16 @@ def identity(n: int, dtype: DTypeLike = None, ctx: Context | None = None) -> nda
 def meshgrid(
     *xi: ArrayLike, indexing: str = "xy", sparse: bool = False, copy: bool = True
 ) -> list[ndarray]:
-    """Each vector along its own axis of a grid. "xy" exchanges the first two axes; "ij" does not.
+    """The coordinates of each point of a grid, from the positions along each of its axes.
 
-    With `sparse` the other axes have size 1, and without `copy` the results are then views.
+    Args:
+        *xi: A vector of positions for each coordinate.
+        indexing: With "ij", vector `i` runs along axis `i`. "xy" exchanges the first two axes.
+        sparse: Whether each result has size 1 along the other axes, ready to broadcast.
+        copy: If false, sparse results are views. Unlike in NumPy, the others are always copies.
+
+    Returns:
+        A list with an array for each vector.
     """
     one_of(indexing, ("xy", "ij"), "indexing")
     axes = list(range(len(xi)))
@@ -284,7 +434,16 @@ def meshgrid(
 def indices(
     dimensions: Sequence[int], dtype: DTypeLike = None, ctx: Context | None = None
 ) -> ndarray:
-    """The indices of a grid, one axis after another along a new first axis; int32 by default."""
+    """The indices of each point of a grid: `result[k, i0, i1, ...]` is `ik`.
+
+    Args:
+        dimensions: The shape of the grid.
+        dtype: The dtype of the result; int32 by default, where NumPy has int64.
+        ctx: The device; by default the current one.
+
+    Returns:
+        An array of shape `(len(dimensions), *dimensions)`.
+    """
     dtype = as_dtype(dtype, INT32)
     lines = [arange(size, dtype=dtype, ctx=ctx) for size in sizes_of(dimensions)]
     return nd.stack(*meshgrid(*lines, indexing="ij")) if lines else zeros(0, dtype, ctx=ctx)
@@ -292,7 +451,11 @@ def indices(
 
 @named
 def diag_indices_from(arr: ndarray) -> tuple[ndarray, ...]:
-    """The indices of the main diagonal of an array whose axes have one size."""
+    """The int64 indices of an array's main diagonal, as a vector for each axis.
+
+    Args:
+        arr: An array with two or more axes, all of one size.
+    """
     if arr.ndim < 2 or len(set(arr.shape)) > 1:
         raise ValueError(f"needs two or more axes of one size, not the shape {arr.shape}")
     return tuple(arange(len(arr), dtype=INT64, ctx=arr._ctx) for _ in arr.shape)
@@ -304,23 +467,50 @@ def _window(make: Callable[[int], Any], M: int, dtype: DTypeLike, ctx: Context |
 
 @named
 def hanning(M: int, dtype: DTypeLike = None, ctx: Context | None = None) -> ndarray:
-    """The Hann window of `M` points."""
+    """The Hann window, `0.5 - 0.5 * cos(2 * pi * n / (M - 1))`.
+
+    Args:
+        M: The number of points, with `n` from 0 to `M - 1`. One point gives 1.
+        dtype: The dtype of the result; float32 by default, where NumPy has float64.
+        ctx: The device; by default the current one.
+    """
     return _window(np.hanning, M, dtype, ctx)
 
 
 @named
 def hamming(M: int, dtype: DTypeLike = None, ctx: Context | None = None) -> ndarray:
-    """The Hamming window of `M` points."""
+    """The Hamming window, `0.54 - 0.46 * cos(2 * pi * n / (M - 1))`.
+
+    Args:
+        M: The number of points, with `n` from 0 to `M - 1`. One point gives 1.
+        dtype: The dtype of the result; float32 by default, where NumPy has float64.
+        ctx: The device; by default the current one.
+    """
     return _window(np.hamming, M, dtype, ctx)
 
 
 @named
 def blackman(M: int, dtype: DTypeLike = None, ctx: Context | None = None) -> ndarray:
-    """The Blackman window of `M` points."""
+    """The Blackman window, `0.42 - 0.5 * cos(t) + 0.08 * cos(2 * t)`, `t = 2 * pi * n / (M - 1)`.
+
+    Args:
+        M: The number of points, with `n` from 0 to `M - 1`. One point gives 1.
+        dtype: The dtype of the result; float32 by default, where NumPy has float64.
+        ctx: The device; by default the current one.
+    """
     return _window(np.blackman, M, dtype, ctx)
 
 
 @named
 def genfromtxt(*args: Any, ctx: Context | None = None, **options: Any) -> ndarray:
-    """What `numpy.genfromtxt` reads with these arguments."""
+    """Read a table of numbers from a text file, with NaN where a value is missing.
+
+    NumPy's function of this name parses it, so the dtype is float64 unless `dtype` is given.
+    Strings and named columns are refused.
+
+    Args:
+        *args: The file's name, an open file, or a list of lines.
+        ctx: The device; by default the current one.
+        **options: The parser's options, such as `delimiter`, `skip_header`, `usecols` and `dtype`.
+    """
     return array(np.genfromtxt(*args, **options), ctx=ctx)

@@ -35,7 +35,13 @@ def _as_index(obj: ArrayLike | slice) -> Buffer | slice:
 
 @named
 def delete(arr: ArrayLike, obj: ArrayLike | slice, axis: int | None = None) -> ndarray:
-    """A copy without the slices at `obj` along `axis`, or along the flattened array."""
+    """A copy without some of the slices along an axis.
+
+    Args:
+        arr: An array or a nested list.
+        obj: The ones to leave out: an index, a slice, a vector of indices, or a bool for each.
+        axis: The axis to work along. None flattens the array first.
+    """
     arr = as_array(arr)
     length = arr.size if axis is None else arr.shape[as_axis(axis, arr.ndim)]
     return take(arr, np.delete(np.arange(length), _as_index(obj)), axis)
@@ -45,7 +51,15 @@ def delete(arr: ArrayLike, obj: ArrayLike | slice, axis: int | None = None) -> n
 def insert(
     arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: int | None = None
 ) -> ndarray:
-    """A copy with `values` put before the indices `obj` along `axis`, or the flattened array."""
+    """A copy with values put in before some positions along an axis.
+
+    Args:
+        arr: An array or a nested list.
+        obj: The positions in `arr`: an index, a slice or a vector of indices.
+        values: What to insert. It is converted to the dtype of `arr`, and broadcasts to fill the
+            new slices.
+        axis: The axis to work along. None flattens the array first.
+    """
     arr = as_array(arr)
     values = asarray(values, arr.dtype, arr._ctx)
     # Inserting the entries' numbers shows where each entry of the result comes from.
@@ -63,10 +77,22 @@ def pad(
     constant_values: ArrayLike | None = None,
     reflect_type: str = "even",
 ) -> ndarray:
-    """A copy with borders. `pad_width` broadcasts to a width before and after for each axis.
+    """A copy with a border before and after each axis.
 
-    `mode` is "constant" (`constant_values`, which broadcast likewise, or 0), "edge", "reflect",
-    "symmetric", "wrap", "maximum", "minimum" or "mean".
+    NumPy's modes "linear_ramp", "median" and "empty", and its `stat_length`, are not offered.
+
+    Args:
+        x: An array or a nested list.
+        pad_width: The widths: one number, one pair `(before, after)`, or a pair for each axis.
+        mode: What fills a border: "constant"; "edge", the nearest entry; "reflect" or "symmetric",
+            the mirror image without or with the edge; "wrap", the far side; or the "maximum",
+            "minimum" or "mean" along the axis.
+        constant_values: The values for "constant", laid out like `pad_width`; 0 by default.
+        reflect_type: Must be "even".
+
+    Examples:
+        >>> mx.np.pad(mx.np.array([1, 2, 3]), (2, 1), "reflect")
+        array([3., 2., 1., 2., 3., 2.])
     """
     one_of(mode, ("constant", *_COPYING, *_STATISTICS), "mode")
     one_of(reflect_type, ("even",), "reflect_type")
@@ -102,7 +128,17 @@ def _border(x: ndarray, axis: int, mode: str, width: int, value: Scalar) -> ndar
 
 @named
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> ndarray:
-    """A copy of the diagonal `offset` places above the main one, as a new last axis."""
+    """The entries `a[i, i + offset]` of each matrix. Unlike NumPy's, it is a copy.
+
+    Args:
+        a: An array with two or more axes.
+        offset: Which diagonal: 0 is the main one, and positive ones lie above it.
+        axis1: The axis of the matrices' rows.
+        axis2: The axis of their columns.
+
+    Returns:
+        An array without `axis1` and `axis2`, and with the diagonal as its last axis.
+    """
     a = as_array(a)
     if a.ndim < 2:
         raise ValueError("needs an array with two or more axes")
@@ -111,7 +147,12 @@ def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> n
 
 @named
 def diag(array: ArrayLike, k: int = 0) -> ndarray:
-    """A matrix with a vector on its `k`-th diagonal; or of a matrix, that diagonal."""
+    """A square matrix with a vector on one diagonal; or, given a matrix, a copy of that diagonal.
+
+    Args:
+        array: A vector or a matrix.
+        k: Which diagonal: 0 is the main one, and positive ones lie above it.
+    """
     array = as_array(array)
     if array.ndim not in (1, 2):
         raise ValueError("needs a vector or a matrix")
@@ -119,7 +160,12 @@ def diag(array: ArrayLike, k: int = 0) -> ndarray:
 
 
 def diagflat(array: ArrayLike, k: int = 0) -> ndarray:
-    """A matrix with the flattened array on its `k`-th diagonal."""
+    """A square matrix with the flattened array on one diagonal, and zeros elsewhere.
+
+    Args:
+        array: An array or a nested list.
+        k: Which diagonal: 0 is the main one, and positive ones lie above it.
+    """
     return diag(ravel(array), k)
 
 
@@ -127,7 +173,14 @@ def diagflat(array: ArrayLike, k: int = 0) -> ndarray:
 def trace(
     a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, out: ndarray | None = None
 ) -> ndarray:
-    """The sum along a diagonal."""
+    """The sum of `a[i, i + offset]` over `i`, for each matrix. Unlike NumPy's, it has no `dtype`.
+
+    Args:
+        a: An array with two or more axes.
+        offset: Which diagonal: 0 is the main one, and positive ones lie above it.
+        axis1: The axis of the matrices' rows.
+        axis2: The axis of their columns.
+    """
     return into(out, reductions.sum(diagonal(a, offset, axis1, axis2), -1))
 
 
@@ -142,11 +195,23 @@ def _triangle(m: ArrayLike, k: int, lower: bool) -> ndarray:
 
 @named
 def tril(m: ArrayLike, k: int = 0) -> ndarray:
-    """A copy with zeros above the `k`-th diagonal of the last two axes."""
+    """The lower triangle: a copy with zeros above a diagonal.
+
+    Args:
+        m: A matrix, or a stack of them along leading axes. A vector is repeated as the rows of a
+            square.
+        k: Which diagonal: 0 is the main one, and positive ones lie above it.
+    """
     return _triangle(m, k, lower=True)
 
 
 @named
 def triu(m: ArrayLike, k: int = 0) -> ndarray:
-    """A copy with zeros below the `k`-th diagonal of the last two axes."""
+    """The upper triangle: a copy with zeros below a diagonal.
+
+    Args:
+        m: A matrix, or a stack of them along leading axes. A vector is repeated as the rows of a
+            square.
+        k: Which diagonal: 0 is the main one, and positive ones lie above it.
+    """
     return _triangle(m, k, lower=False)

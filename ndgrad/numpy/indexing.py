@@ -72,9 +72,22 @@ def take(
     mode: str = "raise",
     out: ndarray | None = None,
 ) -> ndarray:
-    """The slices of `a` at `indices` along `axis`, or the entries of the flattened array.
+    """Gather slices along an axis. Where an index repeats, the gradients add up.
 
-    For an index out of range, `mode` is "raise", "wrap" or "clip".
+    Args:
+        a: An array or a nested list.
+        indices: The positions, of any shape. Unlike in NumPy, they may be floats.
+        axis: The axis to work along. None flattens the array first.
+        mode: For an index out of range, "raise" is an error, "wrap" takes it modulo the length, and
+            "clip" takes the nearest end. With "raise", negative ones count from the end.
+
+    Returns:
+        An array of shape `a.shape[:axis] + indices.shape + a.shape[axis + 1:]`.
+
+    Examples:
+        >>> mx.np.take(mx.np.array([[1, 2], [3, 4]]), [1, 1], axis=0)
+        array([[3., 4.],
+               [3., 4.]])
     """
     a = as_array(a)
     if not isinstance(indices, Array):
@@ -85,7 +98,11 @@ def take(
 
 
 def nonzero(a: ArrayLike) -> tuple[ndarray, ...]:
-    """The indices of the entries that are not zero, as one int64 vector for each axis."""
+    """The indices of the nonzero entries, as a tuple with an int64 vector for each axis.
+
+    Args:
+        a: An array with at least one axis.
+    """
     a = as_array(a)
     if not a.ndim:
         raise InvalidValueError("nonzero: needs an array with an axis")

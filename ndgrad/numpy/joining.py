@@ -26,10 +26,15 @@ __all__ = [
 def concatenate(
     seq: Iterable[ArrayLike], axis: int | None = 0, out: ndarray | None = None
 ) -> ndarray:
-    """The arrays joined along an axis that they have, or with None, flattened and joined.
+    """Join arrays along an axis that they have. The result has their common dtype.
 
-    >>> mx.np.concatenate([mx.np.ones((2, 3)), mx.np.zeros((1, 3))]).shape
-    (3, 3)
+    Args:
+        seq: Arrays whose shapes agree except along `axis`.
+        axis: The axis that grows. None flattens each array first.
+
+    Examples:
+        >>> mx.np.concatenate([mx.np.ones((2, 3)), mx.np.zeros((1, 3))]).shape
+        (3, 3)
     """
     arrays = promoted(tuple(seq))
     if axis is None:
@@ -38,12 +43,27 @@ def concatenate(
 
 
 def stack(arrays: Iterable[ArrayLike], axis: int = 0, out: ndarray | None = None) -> ndarray:
-    """Arrays of one shape, joined along a new axis."""
+    """Join arrays along a new axis. The result has their common dtype.
+
+    Args:
+        arrays: Arrays of one shape.
+        axis: The position of the new axis in the result.
+
+    Examples:
+        >>> mx.np.stack([mx.np.ones(3), mx.np.zeros(3)], axis=1).shape
+        (3, 2)
+    """
     return into(out, nd.stack(*promoted(tuple(arrays)), axis=axis))
 
 
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> ndarray:
-    """`concatenate` of two arrays, which by default are flattened."""
+    """A copy of an array with values joined on at the end of an axis.
+
+    Args:
+        arr: An array or a nested list.
+        values: An array whose shape agrees with that of `arr` except along `axis`.
+        axis: The axis that grows. None flattens both first.
+    """
     return concatenate((arr, values), axis)
 
 
@@ -52,7 +72,11 @@ def _padded(arrays: Iterable[ArrayLike], padded: Callable[[Shape], Shape]) -> Se
 
 
 def vstack(arrays: Iterable[ArrayLike], out: ndarray | None = None) -> ndarray:
-    """The arrays joined along axis 0. Vectors are rows."""
+    """Join arrays along axis 0. A vector counts as a row.
+
+    Args:
+        arrays: Arrays whose shapes agree along the other axes.
+    """
     return concatenate(_padded(arrays, lambda shape: with_rank(shape, 2)), 0, out)
 
 
@@ -60,24 +84,45 @@ row_stack = vstack
 
 
 def hstack(arrays: Iterable[ArrayLike]) -> ndarray:
-    """The arrays joined along axis 1, or vectors end to end."""
+    """Join arrays along axis 1, or vectors end to end.
+
+    Args:
+        arrays: Arrays whose shapes agree along the other axes.
+    """
     padded = _padded(arrays, lambda shape: with_rank(shape, 1))
     return concatenate(padded, 1 if padded and padded[0].ndim > 1 else 0)
 
 
 def dstack(arrays: Iterable[ArrayLike]) -> ndarray:
-    """The arrays joined along axis 2, after `atleast_3d`."""
+    """Join arrays along axis 2. Shapes `(n,)` and `(m, n)` count as `(1, n, 1)` and `(m, n, 1)`.
+
+    Args:
+        arrays: Arrays whose shapes agree along the other axes.
+    """
     return concatenate(_padded(arrays, with_depth), 2)
 
 
 def column_stack(tup: Iterable[ArrayLike]) -> ndarray:
-    """The arrays joined along axis 1. Vectors are columns."""
+    """Join arrays along axis 1. A vector counts as a column.
+
+    Args:
+        tup: Arrays whose shapes agree along the other axes.
+    """
     return concatenate(_padded(tup, lambda shape: shape + (1,) * (2 - len(shape))), 1)
 
 
 @named
 def array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -> list[ndarray]:
-    """`split`, except that the first parts may be one longer than the others."""
+    """Cut an array into a list of parts, whose number need not divide its length.
+
+    Contiguous parts are views. Unlike in NumPy, the others are copies.
+
+    Args:
+        ary: An array or a nested list.
+        indices_or_sections: A number of parts, of which the first ones may be longer by 1; or a
+            vector of the positions at which to cut.
+        axis: The axis to cut.
+    """
     ary = as_array(ary)
     axis, cuts = as_axis(axis, ary.ndim), on_host(indices_or_sections)
     bounds: list[int | None]
@@ -92,10 +137,18 @@ def array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -
 
 @named
 def split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -> list[ndarray]:
-    """A number of equal parts along `axis`, or the parts between some indices.
+    """Cut an array into a list of parts along an axis.
 
-    >>> mx.np.split(mx.np.arange(4), [1])
-    [array([0.]), array([1., 2., 3.])]
+    Contiguous parts are views. Unlike in NumPy, the others are copies.
+
+    Args:
+        ary: An array or a nested list.
+        indices_or_sections: A number of equal parts, or a vector of the positions at which to cut.
+        axis: The axis to cut.
+
+    Examples:
+        >>> mx.np.split(mx.np.arange(4), [1])
+        [array([0.]), array([1., 2., 3.])]
     """
     parts = array_split(ary, indices_or_sections, axis)
     if parts[0].shape != parts[-1].shape and not ndim(indices_or_sections):
@@ -104,17 +157,36 @@ def split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -> list
 
 
 def vsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[ndarray]:
-    """`split` along axis 0 of an array with two or more axes."""
+    """Cut an array into a list of parts along axis 0. They are views.
+
+    Args:
+        ary: An array with two or more axes.
+        indices_or_sections: A number of equal parts, or a vector of the positions at which to cut.
+    """
     if ndim(ary) < 2:
         raise InvalidValueError("vsplit: needs an array with two or more axes")
     return split(ary, indices_or_sections, 0)
 
 
 def hsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[ndarray]:
-    """`split` along axis 1, or along a vector."""
+    """Cut an array into a list of parts along axis 1, or a vector along its only axis.
+
+    Contiguous parts are views. Unlike in NumPy, the others are copies.
+
+    Args:
+        ary: An array or a nested list.
+        indices_or_sections: A number of equal parts, or a vector of the positions at which to cut.
+    """
     return split(ary, indices_or_sections, 1 if ndim(ary) > 1 else 0)
 
 
 def dsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[ndarray]:
-    """`split` along axis 2."""
+    """Cut an array into a list of parts along axis 2.
+
+    Contiguous parts are views. Unlike in NumPy, the others are copies.
+
+    Args:
+        ary: An array with three or more axes.
+        indices_or_sections: A number of equal parts, or a vector of the positions at which to cut.
+    """
     return split(ary, indices_or_sections, 2)

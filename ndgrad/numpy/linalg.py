@@ -14,7 +14,8 @@ from ndgrad.core.dtypes import Shape
 from ndgrad.numpy import factorizations, reductions
 from ndgrad.numpy.creation import asarray
 from ndgrad.numpy.editing import tril
-from ndgrad.numpy.fallback import on_numpy, through_numpy
+from ndgrad.numpy.fallback import through_numpy
+from ndgrad.numpy.hosted.linalg import cond, lstsq, matrix_power, matrix_rank, multi_dot, qr
 from ndgrad.numpy.operands import ArrayLike, as_floats, named, promoted
 from ndgrad.numpy.shapes import broadcast_to, moveaxis, swapaxes
 from ndgrad.numpy.variants import lone_number
@@ -31,40 +32,60 @@ __all__ = [
     "tensorsolve",
 ]  # fmt: skip
 
-cond, lstsq, qr = on_numpy(np.linalg.cond), on_numpy(np.linalg.lstsq), on_numpy(np.linalg.qr)
-matrix_power, matrix_rank = on_numpy(np.linalg.matrix_power), on_numpy(np.linalg.matrix_rank)
-multi_dot = on_numpy(np.linalg.multi_dot)
-
 _whole_norm = lone_number("norm")
 
 
 def inv(a: ArrayLike) -> ndarray:
-    """The inverse. A singular matrix is refused."""
+    """The inverse of a matrix. A singular one is refused.
+
+    Args:
+        a: A square matrix, or a stack of them with shape `(..., n, n)`. Integers give float32.
+    """
     return nd.linalg_inverse(as_floats(a))
 
 
 def det(a: ArrayLike) -> ndarray:
-    """The determinant."""
+    """The determinant of a matrix, with shape `a.shape[:-2]`.
+
+    Args:
+        a: A square matrix, or a stack of them with shape `(..., n, n)`. Integers give float32.
+    """
     return nd.linalg_det(as_floats(a))
 
 
 def slogdet(a: ArrayLike) -> tuple[ndarray, ndarray]:
-    """The sign of the determinant, and the logarithm of its size."""
+    """The pair `(sign(det(a)), log(abs(det(a))))`, which does not overflow as `det` may.
+
+    Args:
+        a: A square matrix, or a stack of them with shape `(..., n, n)`. Integers give float32.
+    """
     sign, logarithm = nd.linalg_slogdet(as_floats(a))
     return sign, logarithm
 
 
 def cholesky(a: ArrayLike) -> ndarray:
-    """The `l` of `a = l @ l.T`. The lower triangle is read, and the gradient is symmetric."""
+    """The lower triangular `l` with `a = l @ l.T`, for a positive definite matrix.
+
+    Only the lower triangle of `a` is read. The gradient is symmetric.
+
+    Args:
+        a: A square matrix, or a stack of them with shape `(..., n, n)`. Integers give float32.
+    """
     return nd.linalg_potrf(as_floats(a))
 
 
 @named
 def solve(a: ArrayLike, b: ArrayLike) -> ndarray:
-    """The `x` of `a @ x = b`. `b` holds vectors if it has one axis, or one fewer than `a`.
+    """The `x` with `a @ x = b`. A singular matrix is refused.
 
-    >>> mx.np.linalg.solve(mx.np.array([[2, 0], [0, 4]]), mx.np.ones(2))
-    array([0.5 , 0.25])
+    Args:
+        a: A square matrix, or a stack of them with shape `(..., n, n)`. Integers give float32.
+        b: Matrices `(..., n, k)`, whose leading axes broadcast against those of `a`; or a vector
+            `(n,)`. Unlike in NumPy 2, the shape `a.shape[:-1]` means a vector for each matrix.
+
+    Examples:
+        >>> mx.np.linalg.solve(mx.np.array([[2, 0], [0, 4]]), mx.np.ones(2))
+        array([0.5 , 0.25])
     """
     a, b = promoted((a, b), "f")
     check_square(a._spec)
@@ -83,9 +104,16 @@ def _solved(a: ndarray, b: ndarray) -> ndarray:
 
 @named
 def eigh(a: ArrayLike, UPLO: str = "L") -> tuple[ndarray, ndarray]:
-    """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns.
+    """The eigenvalues and eigenvectors of a symmetric matrix: `a = (v * w) @ v.T`.
 
-    The lower ("L") or upper ("U") triangle is read, and the gradient is symmetric.
+    Args:
+        a: A square matrix, or a stack of them with shape `(..., n, n)`. Integers give float32.
+        UPLO: Whether to read the lower ("L") or the upper ("U") triangle. The gradient is
+            symmetric.
+
+    Returns:
+        `w`, with shape `(..., n)` and in rising order; and `v`, whose columns are orthonormal.
+        Their signs may differ from NumPy's.
     """
     one_of(UPLO, ("L", "U"), "UPLO")
     a = as_floats(a)
@@ -95,41 +123,72 @@ def eigh(a: ArrayLike, UPLO: str = "L") -> tuple[ndarray, ndarray]:
 
 
 def eigvalsh(a: ArrayLike, UPLO: str = "L") -> ndarray:
-    """The eigenvalues of `eigh`."""
+    """The eigenvalues of a symmetric matrix, with shape `(..., n)` and in rising order.
+
+    Args:
+        a: A square matrix, or a stack of them with shape `(..., n, n)`. Integers give float32.
+        UPLO: Whether to read the lower ("L") or the upper ("U") triangle. The gradient is
+            symmetric.
+    """
     return eigh(a, UPLO)[0]
 
 
 def eig(a: ArrayLike) -> tuple[ndarray, ndarray]:
-    """The eigenvalues, which must be real, and eigenvectors of length 1 as columns."""
+    """The eigenvalues and eigenvectors of a square matrix: `a @ v = v * w`.
+
+    Unlike in NumPy, complex eigenvalues are refused.
+
+    Args:
+        a: A square matrix, or a stack of them with shape `(..., n, n)`. Integers give float32.
+
+    Returns:
+        `w`, with shape `(..., n)` and in no set order; and `v`, whose columns have length 1 and
+        their largest entry positive.
+    """
     values, columns = factorizations.eig.call_list(as_floats(a))
     return values, columns
 
 
 def eigvals(a: ArrayLike) -> ndarray:
-    """The eigenvalues of `eig`."""
+    """The eigenvalues of a square matrix, in no set order. Unlike NumPy, it refuses complex ones.
+
+    Args:
+        a: A square matrix, or a stack of them with shape `(..., n, n)`. Integers give float32.
+    """
     return eig(a)[0]
 
 
 def svd(
     a: ArrayLike, full_matrices: bool = False, compute_uv: bool = True
 ) -> tuple[ndarray, ndarray, ndarray] | ndarray:
-    """`u`, the falling singular values `s`, and `vt`, such that `a = (u * s) @ vt`.
+    """The singular value decomposition, `a = (u * s) @ vt`.
 
-    Without `compute_uv` it is `s` alone. Unlike NumPy's, `full_matrices` is false by default; with
-    it, a matrix that is not square has no gradient.
+    Args:
+        a: A matrix, or a stack of them with shape `(..., m, n)`. Integers give float32.
+        full_matrices: Whether `u` and `vt` are square. Unlike in NumPy, it is false by default.
+            With it, a matrix that is not square has no gradient.
+        compute_uv: Whether to give `u` and `vt`, or `s` alone.
+
+    Returns:
+        With `k = min(m, n)`: `u` of shape `(..., m, k)`, the singular values `s` of shape
+        `(..., k)` in falling order, and `vt` of shape `(..., k, n)`.
     """
     a = as_floats(a)
     if full_matrices and compute_uv and len(set(a.shape[-2:])) > 1:
-        return tuple(through_numpy(np.linalg.svd, (a,), {}))
+        return tuple(through_numpy(np.linalg.svd, a))
     u, values, vt = factorizations.svd.call_list(a)
     return (u, values, vt) if compute_uv else values
 
 
 @named
 def pinv(a: ArrayLike, rcond: ArrayLike = 1e-15, hermitian: bool = False) -> ndarray:
-    """The pseudo-inverse. Singular values up to `rcond` times the largest count as zero.
+    """The Moore-Penrose pseudo-inverse, with shape `(..., n, m)`.
 
-    If `hermitian`, only the lower triangle is read.
+    Args:
+        a: A matrix, or a stack of them with shape `(..., m, n)`. Integers give float32.
+        rcond: Singular values up to this fraction of the largest count as 0. It is a number, or one
+            for each matrix.
+        hermitian: Whether `a` is symmetric, so that only its lower triangle is read.
     """
     a = as_floats(a)
     if hermitian:
@@ -148,7 +207,15 @@ def _as_square(a: ndarray, split: int) -> tuple[ndarray, Shape]:
 
 @named
 def tensorinv(a: ArrayLike, ind: int = 2) -> ndarray:
-    """The inverse of `a` under `tensordot` along `ind` axes."""
+    """The inverse of an array under `tensordot(result, a, ind)`.
+
+    Args:
+        a: An array whose first `ind` axes have as many entries together as its other axes.
+        ind: The number of leading axes that count as the rows.
+
+    Returns:
+        An array of shape `a.shape[ind:] + a.shape[:ind]`.
+    """
     a = as_floats(a)
     matrix, shape = _as_square(a, as_int(ind, "ind", least=1))
     return inv(matrix).reshape(shape + a.shape[:ind])
@@ -156,7 +223,13 @@ def tensorinv(a: ArrayLike, ind: int = 2) -> ndarray:
 
 @named
 def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> ndarray:
-    """The `x` of `tensordot(a, x, x.ndim) = b`, once the `axes` of `a` are moved to its end."""
+    """The `x` with `tensordot(a, x, x.ndim) = b`.
+
+    Args:
+        a: The coefficients, with shape `b.shape + x.shape`. `b` and `x` have equally many entries.
+        b: The right-hand side.
+        axes: Axes of `a` that are first moved to its end.
+    """
     a, b = promoted((a, b), "f")
     if axes is not None:
         a = moveaxis(a, axes, tuple(range(-len(axes), 0)))
@@ -168,10 +241,21 @@ def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -
 def norm(
     x: ArrayLike, ord: float | str | None = None, axis: Axis = None, keepdims: bool = False
 ) -> ndarray:
-    """The norm of vectors along one axis, or of matrices along two.
+    """The norm of vectors or of matrices; by default `sqrt(sum(x**2))` over the whole array.
 
-    By default it is the root of the sum of squares. For vectors `ord` is any power, 0 or ±inf; for
-    matrices it is "fro", "nuc", ±1, ±2 or ±inf.
+    Args:
+        x: An array or a nested list. Integers give float32.
+        ord: For vectors, a number `p` gives `sum(|x|**p)**(1/p)`, 0 counts the nonzero entries, and
+            inf gives the largest `|x|`. For matrices, "fro" is the default, "nuc" sums the singular
+            values, 2 takes the largest of them, and 1 and inf take the largest sum of `|x|` in a
+            column and in a row. -inf, and for matrices -1 and -2, take the smallest.
+        axis: One axis, along which vectors lie, or two, for the rows and columns of matrices. None
+            means all.
+        keepdims: Whether those axes stay in the result, with size 1.
+
+    Examples:
+        >>> mx.np.linalg.norm(mx.np.array([[3, 4], [0, 1]]), axis=1)
+        array([5., 1.])
     """
     x = as_floats(x)
     if ord is None and axis is None and not keepdims and x._spec.ndim:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ndgrad.core.array import Array
 from ndgrad.core.dtypes import ShapeLike
+from ndgrad.core.errors import InvalidTypeError
 from ndgrad.numpy import editing, indexing, maths, products, reductions, shapes, statistics
 from ndgrad.numpy.operands import ArrayLike, DTypeLike, into
 from ndgrad.numpy.ufuncs import BinaryUfunc, UnaryUfunc
@@ -18,6 +19,15 @@ from ndgrad.operator.indexing.reading import basic_getitem
 
 if TYPE_CHECKING:
     from ndgrad.numpy.multiarray import ndarray
+
+_REDUCTION_DOC = """{summary}, along some axes or in the whole array.
+
+It computes `mx.np.{name}`, but takes `out` before `keepdims`.
+
+Args:
+    axis: The axis or axes to reduce. None means all.
+    keepdims: Whether the reduced axes stay in the result, with size 1.
+"""
 
 
 def _unary(function: UnaryUfunc) -> Callable[[Any], ndarray]:
@@ -33,7 +43,7 @@ def _equality(function: BinaryUfunc) -> Callable[[Any, object], Any]:
     return lambda x, other: function(x, other) if isinstance(other, comparable) else NotImplemented  # type: ignore[arg-type]
 
 
-def _reduction(function: Callable[..., ndarray]) -> Callable[..., ndarray]:
+def _reduction(function: Callable[..., ndarray], summary: str) -> Callable[..., ndarray]:
     """The method of a function that takes `keepdims` before `out`. Methods have NumPy's order."""
 
     def method(
@@ -41,7 +51,8 @@ def _reduction(function: Callable[..., ndarray]) -> Callable[..., ndarray]:
     ) -> ndarray:
         return function(self, axis, keepdims, out)
 
-    method.__name__, method.__doc__ = function.__name__, function.__doc__
+    method.__name__, method.__qualname__ = function.__name__, f"ndarray.{function.__name__}"
+    method.__doc__ = _REDUCTION_DOC.format(summary=summary, name=function.__name__)
     return method
 
 
@@ -80,8 +91,10 @@ class Methods(Array["ndarray"]):
     def __contains__(self, value: ArrayLike) -> bool:
         return bool(maths.equal(self, value).any())
 
-    all, any = _reduction(reductions.all), _reduction(reductions.any)
-    max, min = _reduction(reductions.max), _reduction(reductions.min)
+    all = _reduction(reductions.all, "Whether every entry is nonzero")
+    any = _reduction(reductions.any, "Whether at least one entry is nonzero")
+    max = _reduction(reductions.max, "The largest entry")
+    min = _reduction(reductions.min, "The smallest entry")
     argmax = reductions.argmax
     argmin = reductions.argmin
     argsort = statistics.argsort
@@ -109,23 +122,42 @@ class Methods(Array["ndarray"]):
         out: ndarray | None = None,
         keepdims: bool = False,
     ) -> ndarray:
-        """The sum. See `np.sum`."""
+        """The sum of the entries, along some axes or in the whole array.
+
+        Args:
+            axis: The axis or axes to reduce. None means all.
+            dtype: The dtype of the result. By default floats keep theirs, and integers and bools
+                give int64.
+            keepdims: Whether the reduced axes stay in the result, with size 1.
+        """
         return reductions.sum(self, axis, dtype, keepdims, None, out)
 
     def clip(
         self, min: ArrayLike | None = None, max: ArrayLike | None = None, out: ndarray | None = None
     ) -> ndarray:
-        """The values, limited to a range. See `np.clip`."""
+        """A copy with each entry limited to a range.
+
+        Args:
+            min: The lower limit: a number, an array that broadcasts, or None for no limit.
+            max: The upper limit, likewise.
+        """
         return maths.clip(self, min, max, out)
 
     def reshape(
         self, *sizes: ShapeLike, shape: ShapeLike | None = None, order: str = "C"
     ) -> ndarray:
-        """A view with another shape, given as numbers or as a sequence. One size may be -1."""
+        """The same entries in another shape, as a view that shares their memory.
+
+        Args:
+            *sizes: The sizes, as numbers or as one sequence. One may be -1 to have it worked out.
+            shape: The sizes, by keyword.
+            order: "C" reads and writes the entries row by row. "F" goes column by column, and gives
+                a copy.
+        """
         if len(sizes) == 1 and shape is None and order == "C":
             return shapes.reshaped._call((self,), sizes, None)  # type: ignore[no-any-return]
         if bool(sizes) == (shape is not None):
-            raise TypeError("reshape: needs one shape")
+            raise InvalidTypeError("reshape: needs one shape")
         given: Any = sizes[0] if len(sizes) == 1 else sizes or shape
         if order == "C":
             return shapes.reshaped._call((self,), (given,), None)  # type: ignore[no-any-return]
@@ -134,23 +166,43 @@ class Methods(Array["ndarray"]):
     reshape_view = reshape
 
     def transpose(self, *order: Axis, axes: Axis = None) -> ndarray:
-        """A copy with the axes in an order, given as numbers or as a sequence, or reversed."""
+        """Put the axes in another order, or reverse them. Unlike NumPy's, the result is a copy.
+
+        Args:
+            *order: For each axis of the result, the axis that it was, as numbers or as one
+                sequence.
+            axes: That order, by keyword.
+        """
         given: Any = order[0] if len(order) == 1 else order or axes
         return shapes.transpose(self, given)
 
     @property
     def T(self) -> ndarray:
-        """A copy with the axes reversed. With fewer than two, the array itself."""
+        """The array with its axes reversed. With two or more it is a copy, unlike NumPy's."""
         return shapes.transpose(self) if self._spec.ndim > 1 else self  # type: ignore[return-value]
 
     def flatten(self, order: str = "C") -> ndarray:
-        """A copy of the entries as a vector."""
+        """A copy of the entries as a vector. `NDArray.flatten` would keep the first axis.
+
+        Args:
+            order: "C" reads the entries row by row, and "F" column by column.
+        """
         return shapes.ravel(self, order).copy()
 
     def sort(self, axis: int = -1, kind: str | None = None, order: None = None) -> None:
-        """Sort the array in place."""
+        """Put the entries in rising order along an axis, in place.
+
+        Args:
+            axis: The axis to sort along.
+            kind: "quicksort", "mergesort", "heapsort" or "stable". Unlike in NumPy, all are stable.
+            order: Must be None, since arrays have no named fields.
+        """
         into(self, statistics.sort(self, axis, kind, order))  # type: ignore[arg-type]
 
     def fill(self, value: float) -> None:
-        """Set every entry."""
+        """Set every entry to one value, in place.
+
+        Args:
+            value: A number.
+        """
         self[...] = value  # type: ignore[misc]

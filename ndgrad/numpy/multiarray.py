@@ -23,13 +23,19 @@ __all__ = ["ndarray"]
 
 
 class ndarray(Methods, NDArray):  # type: ignore[misc]
-    """An array with NumPy's meaning, on a device. `np.array`, `np.zeros` and the like make one.
+    """An array that follows NumPy's rules, lives on a device, and can have a gradient.
 
-    It is also an `NDArray`, so every function of `nd` takes it and gives arrays like it.
+    `np.array`, `np.zeros` and the like make one. It is also an `NDArray`, so every function of `nd`
+    takes it and gives arrays like it.
 
-    >>> x = mx.np.array([[1, 2], [3, 4]])
-    >>> x[x > 1].sum()
-    array(9.)
+    Unlike NumPy's, it is always contiguous: `reshape` and `x[1:3]` are views, while `x.T` and
+    `x[:, 0]` are copies. One entry is an array with no axes, which `item()` turns into a number.
+    The dtypes are float16, float32, float64, int8, uint8, int32, int64 and bool.
+
+    Examples:
+        >>> x = mx.np.array([[1, 2], [3, 4]])
+        >>> x[x > 1].sum()
+        array(9.)
     """
 
     __slots__ = ()
@@ -85,7 +91,12 @@ class ndarray(Methods, NDArray):  # type: ignore[misc]
         return operator.index(self.item())
 
     def item(self, *args: int | Shape) -> Any:
-        """The only entry, or that at a flat index or at one for each axis, as a Python number."""
+        """One entry, as a Python number.
+
+        Args:
+            *args: Nothing, for an array of one entry; a position in the flattened array; or an
+                index for each axis.
+        """
         if not args:
             return self.asscalar().item()
         key = args[0] if len(args) == 1 else args
@@ -96,7 +107,7 @@ class ndarray(Methods, NDArray):  # type: ignore[misc]
         return self.asnumpy().tolist()
 
     def to_numpy(self) -> Buffer:
-        """`asnumpy`, under the name that Matplotlib looks for."""
+        """A copy as a NumPy array. It is `asnumpy`, under the name that Matplotlib looks for."""
         return self.asnumpy()
 
     def astype(  # type: ignore[override]
@@ -107,7 +118,15 @@ class ndarray(Methods, NDArray):  # type: ignore[misc]
         subok: bool = True,
         copy: bool = True,
     ) -> ndarray:
-        """The array with another dtype; itself if it has that and `copy` is false."""
+        """Convert the entries to another dtype. Floats become integers by rounding towards 0.
+
+        Args:
+            dtype: The dtype of the result.
+            order: The layout. Arrays are always row-major, so NumPy's "F" is refused.
+            casting: Which conversions to allow: "no", "equiv", "safe", "same_kind" or "unsafe".
+            subok: Whether a subclass may stay one. If false, a subclass is refused.
+            copy: If false, an array that has this dtype already is returned itself.
+        """
         if (order, casting, subok) != ("K", "unsafe", True):
             row_major(order)
             if not np.can_cast(self.dtype, dtype, casting) or not (subok or type(self) is ndarray):  # type: ignore[arg-type]
@@ -115,7 +134,11 @@ class ndarray(Methods, NDArray):  # type: ignore[misc]
         return conversion.cast(self, dtype) if copy else super().astype(dtype, False)  # type: ignore[arg-type, return-value]
 
     def copy(self, order: str = "C") -> ndarray:
-        """A copy on the same device."""
+        """A copy on the same device, through which gradients pass.
+
+        Args:
+            order: The layout. Arrays are always row-major, so NumPy's "F" is refused.
+        """
         row_major(order)
         return conversion.identity(self)
 

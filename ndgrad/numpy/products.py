@@ -25,7 +25,16 @@ _of_matrices, _of_vectors = OPERATORS["matmul"], lone_number("matmul")
 
 
 def matmul(a: ArrayLike, b: ArrayLike, out: ndarray | None = None) -> ndarray:
-    """`a @ b`. Axes before the last two broadcast, and a vector is a row or a column as needed."""
+    """The matrix product `a @ b`: `(..., m, k)` by `(..., k, n)` gives `(..., m, n)`.
+
+    Args:
+        a: A matrix, or a stack of them. A vector counts as a row, whose axis the result lacks.
+        b: Likewise, but a vector counts as a column. The leading axes of the two broadcast.
+
+    Examples:
+        >>> mx.np.matmul(mx.np.ones((5, 2, 3)), mx.np.ones((3, 4))).shape
+        (5, 2, 4)
+    """
     a, b = promoted((a, b))
     return into(out, _product(a, b))
 
@@ -41,10 +50,21 @@ def _product(a: ndarray, b: ndarray) -> ndarray:
 
 
 def dot(a: ArrayLike, b: ArrayLike, out: ndarray | None = None) -> ndarray:
-    """Multiply along the last axis of `a` and the second last, or only, axis of `b`.
+    """The sum of products along the last axis of `a` and the second last, or only, axis of `b`.
 
-    >>> mx.np.dot(mx.np.arange(3), mx.np.ones(3))
-    array(3.)
+    For vectors that is the inner product, and for matrices the matrix product. With a number it is
+    `a * b`.
+
+    Args:
+        a: An array or a nested list.
+        b: An array or a nested list.
+
+    Returns:
+        An array with the other axes of `a`, and then the other axes of `b`.
+
+    Examples:
+        >>> mx.np.dot(mx.np.arange(3), mx.np.ones(3))
+        array(3.)
     """
     a, b = promoted((a, b))
     if a._spec.ndim and 0 < b._spec.ndim <= 2:
@@ -61,7 +81,17 @@ def arranged(x: ndarray, *groups: Sequence[int]) -> ndarray:
 
 @named
 def tensordot(a: ArrayLike, b: ArrayLike, axes: int | Sequence[Ints] = 2) -> ndarray:
-    """Multiply along pairs of axes: the last `axes` of `a` and the first of `b`, or two lists."""
+    """The sum of products along pairs of axes.
+
+    Args:
+        a: An array or a nested list.
+        b: An array or a nested list.
+        axes: A number `n`, which pairs the last `n` axes of `a` with the first `n` of `b`; or the
+            axes of `a` and those of `b`, as two lists.
+
+    Returns:
+        An array with the other axes of `a`, and then the other axes of `b`.
+    """
     a, b = promoted((a, b))
     if not isinstance(axes, Sequence):
         count = as_int(axes, "axes", least=0)
@@ -77,25 +107,51 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: int | Sequence[Ints] = 2) -> nda
 
 @named
 def inner(a: ArrayLike, b: ArrayLike) -> ndarray:
-    """Multiply along the last axis of each array."""
+    """The sum of products along the last axis of each array. With a number it is `a * b`.
+
+    Args:
+        a: An array or a nested list.
+        b: An array or a nested list.
+
+    Returns:
+        An array of shape `a.shape[:-1] + b.shape[:-1]`.
+    """
     a, b = promoted((a, b))
     return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
 def outer(a: ArrayLike, b: ArrayLike) -> ndarray:
-    """The matrix of the products of each entry of `a` with each of `b`."""
+    """The matrix with `result[i, j] = a[i] * b[j]`, once both arrays are flattened.
+
+    Args:
+        a: An array or a nested list.
+        b: An array or a nested list.
+    """
     a, b = promoted((a, b))
     return a.reshape(a.size, 1) * ravel(b)
 
 
 @named
 def vdot(a: ArrayLike, b: ArrayLike) -> ndarray:
-    """`dot` of the flattened arrays."""
+    """The inner product of two flattened arrays of one size, as an array with no axes.
+
+    Args:
+        a: An array or a nested list.
+        b: An array or a nested list.
+    """
     return dot(*map(ravel, promoted((a, b))))
 
 
 def kron(a: ArrayLike, b: ArrayLike) -> ndarray:
-    """The Kronecker product: a copy of `b` for each entry of `a`, scaled by that."""
+    """The Kronecker product: a block `a[i, j] * b` for each entry of `a`.
+
+    Args:
+        a: An array or a nested list.
+        b: An array or a nested list.
+
+    Returns:
+        An array whose size along each axis is the product of the two arrays' sizes there.
+    """
     a, b = promoted((a, b))
     rank = max(a.ndim, b.ndim)
     left, right = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))

@@ -47,7 +47,7 @@ def _call(function: Kernel, args: Sequence[object], options: Mapping[str, Any]) 
         # NumPy takes more, such as `where=` and complex numbers, and has the last word on the rest.
         with contextlib.suppress(*INPUT_ERRORS):
             return ours(*args, **options)
-    return through_numpy(function, args, options)
+    return through_numpy(function, *args, **options)
 
 
 def array_function(
@@ -81,4 +81,4 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: object, **op
         return _call(getattr(np, _REDUCTIONS[ufunc.__name__]), inputs, {"axis": 0, **options})
     if method == "at" and isinstance(inputs[0], Array):  # it would write to a copy, and say nothing
         raise UnsupportedError(f"{ufunc.__name__}.at: cannot write to an array of mx.np")
-    return through_numpy(getattr(ufunc, method), inputs, options)
+    return through_numpy(getattr(ufunc, method), *inputs, **options)

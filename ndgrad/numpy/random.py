@@ -57,7 +57,17 @@ def uniform(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """Draws spread evenly from `low` up to `high`."""
+    """Draw evenly from `low` up to `high`. Gradients reach both.
+
+    Args:
+        low: The lower end, as a number or an array.
+        high: The upper end, as a number or an array.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        dtype: The dtype of the result: by default that of float parameters, or else float32, where
+            NumPy has float64.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     if _are_numbers(low, high, out):
         return UNIFORM.create(ctx, (size, dtype, low, high))
     draws = Draws(size, dtype, ctx, out, low, high)
@@ -81,10 +91,20 @@ def normal(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """Normal draws with the mean `loc` and the standard deviation `scale`.
+    """Draw from a normal distribution. Gradients reach `loc` and `scale`.
 
-    >>> mx.np.random.normal(mx.np.zeros(3), 1, size=(2, 3)).shape
-    (2, 3)
+    Args:
+        loc: The mean, as a number or an array.
+        scale: The standard deviation, which is at least 0, as a number or an array.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        dtype: The dtype of the result: by default that of float parameters, or else float32, where
+            NumPy has float64.
+        ctx: The device; by default that of a parameter, or else the current one.
+
+    Examples:
+        >>> mx.np.random.normal(mx.np.zeros(3), 1, size=(2, 3)).shape
+        (2, 3)
     """
     if _are_numbers(loc, scale, out):
         return NORMAL.create(ctx, (size, dtype, loc, scale))
@@ -93,12 +113,24 @@ def normal(
 
 
 def rand(*size: int, dtype: DTypeLike = None, ctx: Context | None = None) -> ndarray:
-    """Draws of this shape, spread evenly from 0 up to 1."""
+    """Draw evenly from 0 up to 1.
+
+    Args:
+        *size: The size of each axis of the result.
+        dtype: The dtype of the result; float32 by default, where NumPy has float64.
+        ctx: The device; by default the current one.
+    """
     return uniform(0, 1, size, dtype, ctx)
 
 
 def randn(*size: int, dtype: DTypeLike = None, ctx: Context | None = None) -> ndarray:
-    """Standard normal draws of this shape."""
+    """Draw from the normal distribution with mean 0 and variance 1.
+
+    Args:
+        *size: The size of each axis of the result.
+        dtype: The dtype of the result; float32 by default, where NumPy has float64.
+        ctx: The device; by default the current one.
+    """
     return normal(0, 1, size, dtype, ctx)
 
 
@@ -111,7 +143,17 @@ def lognormal(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """Draws whose logarithms are normal."""
+    """Draw `exp(mean + sigma * z)`, for standard normal `z`. Gradients reach both parameters.
+
+    Args:
+        mean: The mean of the logarithm, as a number or an array.
+        sigma: The standard deviation of the logarithm, which is at least 0.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        dtype: The dtype of the result: by default that of float parameters, or else float32, where
+            NumPy has float64.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     draws = Draws(size, dtype, ctx, out, mean, sigma)
     return draws.result(maths.exp(_scaled(draws, draws.normal())))
 
@@ -124,7 +166,15 @@ def logistic(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """Logistic draws: `loc + scale * log(u / (1 - u))` for uniform `u`."""
+    """Draw `loc + scale * log(u / (1 - u))`, for uniform `u`. Gradients reach both parameters.
+
+    Args:
+        loc: The centre, as a number or an array.
+        scale: The width, which is at least 0, as a number or an array.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     draws = Draws(size, None, ctx, out, loc, scale)
     share = draws.uniform()
     return draws.result(_scaled(draws, maths.log(share / (1 - share))))
@@ -138,7 +188,15 @@ def gumbel(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """Gumbel draws: `loc - scale * log(e)` for exponential `e`."""
+    """Draw `loc - scale * log(-log(u))`, for uniform `u`. Gradients reach both parameters.
+
+    Args:
+        loc: The mode, as a number or an array.
+        scale: The width, which is at least 0, as a number or an array.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     draws = Draws(size, None, ctx, out, loc, scale)
     return draws.result(_scaled(draws, -maths.log(draws.exponential())))
 
@@ -150,7 +208,14 @@ def exponential(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """Exponential draws with the mean `scale`."""
+    """Draw `-scale * log(u)`, for uniform `u`. Gradients reach `scale`.
+
+    Args:
+        scale: The mean, which is at least 0, as a number or an array.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     draws = Draws(size, None, ctx, out, scale)
     return draws.result(_scaled(draws, draws.exponential()))
 
@@ -162,7 +227,14 @@ def rayleigh(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """Rayleigh draws: the lengths of plane vectors with normal entries of this `scale`."""
+    """Draw `scale * sqrt(-2 * log(u))`, for uniform `u`. Gradients reach `scale`.
+
+    Args:
+        scale: The mode, which is at least 0, as a number or an array.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     draws = Draws(size, None, ctx, out, scale)
     return draws.result(_scaled(draws, maths.sqrt(2 * draws.exponential())))
 
@@ -179,7 +251,14 @@ def _with_exponent(
 def weibull(
     a: ArrayLike, size: Size = None, ctx: Context | None = None, out: ndarray | None = None
 ) -> ndarray:
-    """Weibull draws: `e ** (1 / a)` for exponential `e`."""
+    """Draw `(-log(u))**(1 / a)`, for uniform `u`. Gradients reach `a`.
+
+    Args:
+        a: The shape parameter, which is above 0, as a number or an array.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     draws, a = _with_exponent(a, size, ctx, out)
     return draws.result(draws.exponential() ** (1 / a))
 
@@ -188,7 +267,14 @@ def weibull(
 def pareto(
     a: ArrayLike, size: Size = None, ctx: Context | None = None, out: ndarray | None = None
 ) -> ndarray:
-    """Pareto draws that start at 0: `exp(e / a) - 1` for exponential `e`."""
+    """Draw `u**(-1 / a) - 1`, for uniform `u`: Pareto's law, moved to 0. Gradients reach `a`.
+
+    Args:
+        a: The shape parameter, which is above 0, as a number or an array.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     draws, a = _with_exponent(a, size, ctx, out)
     return draws.result(maths.expm1(draws.exponential() / a))
 
@@ -197,7 +283,14 @@ def pareto(
 def power(
     a: ArrayLike, size: Size = None, ctx: Context | None = None, out: ndarray | None = None
 ) -> ndarray:
-    """Draws from 0 to 1 with the density `a * x ** (a - 1)`."""
+    """Draw from 0 to 1 with the density `a * x**(a - 1)`. Gradients reach `a`.
+
+    Args:
+        a: The shape parameter, which is above 0, as a number or an array.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     draws, a = _with_exponent(a, size, ctx, out)
     return draws.result(draws.uniform() ** (1 / a))
 
@@ -211,7 +304,19 @@ def gamma(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """Gamma draws with the mean `shape * scale`. Only `scale` has a gradient."""
+    """Draw with a density proportional to `x**(shape - 1) * exp(-x / scale)`.
+
+    The mean is `shape * scale`. Gradients reach `scale`; a `shape` that needs one is refused.
+
+    Args:
+        shape: The shape parameter, which is above 0, as a number or an array.
+        scale: The width, which is at least 0, as a number or an array.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        dtype: The dtype of the result: by default that of float parameters, or else float32, where
+            NumPy has float64.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     draws = Draws(size, dtype, ctx, out, shape, scale)
     standard = maths.exp(draws.log_gamma(draws.parameters.pop(0)))
     return draws.result(_scaled(draws, standard))
@@ -221,7 +326,16 @@ def gamma(
 def chisquare(
     df: ArrayLike, size: Size = None, dtype: DTypeLike = None, ctx: Context | None = None
 ) -> ndarray:
-    """Sums of the squares of `df` standard normal draws. There is no gradient."""
+    """Draw sums of the squares of `df` standard normal values. It has no gradient.
+
+    Args:
+        df: The degrees of freedom, which are above 0, as a number or an array.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        dtype: The dtype of the result: by default that of float parameters, or else float32, where
+            NumPy has float64.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     return gamma(maths.divide(df, 2), 2.0, size, dtype, ctx)
 
 
@@ -233,7 +347,19 @@ def beta(
     dtype: DTypeLike = None,
     ctx: Context | None = None,
 ) -> ndarray:
-    """Beta draws with the mean `a / (a + b)`. There is no gradient."""
+    """Draw from 0 to 1, with a density proportional to `x**(a - 1) * (1 - x)**(b - 1)`.
+
+    The mean is `a / (a + b)`. It has no gradient.
+
+    Args:
+        a: The first shape parameter, which is above 0, as a number or an array.
+        b: The second, likewise.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        dtype: The dtype of the result: by default that of float parameters, or else float32, where
+            NumPy has float64.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     draws = Draws(size, dtype, ctx, None, a, b)
     first, second = map(draws.log_gamma, draws.parameters)
     return draws.result(nd.sigmoid(first - second))
@@ -241,9 +367,26 @@ def beta(
 
 @named
 def multivariate_normal(
-    mean: ArrayLike, cov: ArrayLike, size: Size = None, check_valid: None = None, tol: None = None
+    mean: ArrayLike,
+    cov: ArrayLike,
+    size: Size = None,
+    check_valid: str | None = None,
+    tol: None = None,
 ) -> ndarray:
-    """Normal vectors along a last axis. `cov` must be positive definite, and is always checked."""
+    """Draw vectors from a normal distribution. Gradients reach `mean` and `cov`.
+
+    Args:
+        mean: The mean, with shape `(..., n)`. Unlike in NumPy, there may be a stack of them.
+        cov: The covariance, with shape `(..., n, n)`. Unlike in NumPy, it must be positive
+            definite, and only its lower triangle is read.
+        size: Axes that come first in the result.
+        check_valid: None or "raise", since a matrix that is not positive definite is always
+            refused.
+        tol: Must be None.
+
+    Returns:
+        An array of shape `(*size, ..., n)`.
+    """
     one_of(check_valid, (None, "raise"), "check_valid")
     one_of(tol, (None,), "tol")
     mean, cov = promoted((mean, cov), "f")
@@ -263,7 +406,16 @@ def randint(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """Integers from `low` up to `high`, or from 0 up to `low`, equally likely; int64 by default."""
+    """Draw integers from `low` to `high - 1`, all equally likely.
+
+    Args:
+        low: The smallest value. Without `high` it is the end, and values start at 0. Unlike in
+            NumPy, neither may be an array.
+        high: The end, which is left out.
+        size: The shape of the result; by default it has no axes.
+        dtype: An integer dtype; int64 by default.
+        ctx: The device; by default the current one.
+    """
     ends = (0, low) if high is None else (low, high)
     if out is not None:
         size, ctx = out.shape if size is None else size, ctx or out._ctx
@@ -272,18 +424,25 @@ def randint(
 
 @named
 def permutation(x: ArrayLike, ctx: Context | None = None) -> ndarray:
-    """A copy with its first axis in a random order, or the integers below `x` in one."""
-    x = (
-        arange(int(x), dtype=INT64, ctx=ctx)
-        if isinstance(x, (int, np.integer))
-        else as_array(x, ctx)
-    )
+    """A copy with its slices along the first axis in a random order.
+
+    Args:
+        x: An array; or an integer, which stands for the int64 values from 0 to `x - 1`.
+        ctx: The device; by default that of an array among the arguments, or else the current one.
+    """
+    if isinstance(x, (int, np.integer)):
+        x = arange(int(x), dtype=INT64, ctx=ctx)
+    x = asarray(as_array(x, ctx), ctx=ctx)
     return nd.shuffle(x) if len(x) else x.copy()  # type: ignore[return-value]
 
 
 @named
 def shuffle(x: ndarray) -> None:
-    """Put the first axis of `x` in a random order, in place."""
+    """Put an array's slices along the first axis in a random order, in place.
+
+    Args:
+        x: An array of `mx.np`, with at least one axis.
+    """
     into(x, permutation(x))
 
 
@@ -296,9 +455,17 @@ def choice(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """Entries of the vector `a`, or integers below the number `a`, with the probabilities `p`."""
+    """Draw entries of a vector at random.
+
+    Args:
+        a: The vector; or an integer, which stands for the int64 values from 0 to `a - 1`.
+        size: The shape of the result; by default it has no axes.
+        replace: Whether an entry can be drawn more than once.
+        p: The probability of each entry; they must sum to 1. By default all are equally likely.
+        ctx: The device; by default that of an array among the arguments, or else the current one.
+    """
     ctx = ctx or device_of((a, p, out))
-    pool = None if isinstance(a, (int, np.integer)) else as_array(a, ctx)
+    pool = None if isinstance(a, (int, np.integer)) else asarray(as_array(a, ctx), ctx=ctx)
     count = as_int(a, "a", least=0) if pool is None else len(pool)
     shape = sizes_of(size) if size is not None else () if out is None else out.shape
     wanted = math.prod(shape)
@@ -326,5 +493,15 @@ def _weighted(p: ndarray, count: int, wanted: int, replace: bool) -> ndarray:
 def multinomial(
     n: int, pvals: ndarray | Sequence[float], size: Size = None, ctx: Context | None = None
 ) -> ndarray:
-    """How often each outcome comes up in `n` trials, along a last axis, as int64."""
+    """Count how often each outcome comes up in a number of trials.
+
+    Args:
+        n: The number of trials.
+        pvals: A vector with the probability of each outcome. The last gets what the others leave.
+        size: The shape of a batch of such experiments.
+        ctx: The device; by default that of an array among the arguments, or else the current one.
+
+    Returns:
+        int64 counts of shape `(*size, len(pvals))`.
+    """
     return count_outcomes(asarray(pvals, FLOAT64, ctx), params=(n, size))

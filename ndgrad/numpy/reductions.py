@@ -71,10 +71,21 @@ def sum(
     initial: float | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """The sum, plus `initial`. That of integers or bools is int64 unless `dtype` says otherwise.
+    """The sum of the entries, along some axes or in the whole array.
 
-    >>> mx.np.sum(mx.np.ones((2, 3))), mx.np.sum(mx.np.ones((2, 3)) > 0, axis=1)
-    (array(6.), array([3, 3], dtype=int64))
+    Unlike NumPy's, it takes `keepdims` and `initial` before `out`, and has no `where`.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The axis or axes to reduce. None means all, and gives an array with no axes.
+        dtype: The dtype of the result. By default floats keep theirs, and integers and bools give
+            int64.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+        initial: A number that is added to each sum.
+
+    Examples:
+        >>> mx.np.sum(mx.np.ones((2, 3))), mx.np.sum(mx.np.ones((2, 3)) > 0, axis=1)
+        (array(6.), array([3, 3], dtype=int64))
     """
     a = as_array(a)
     if dtype is None and initial is None and out is None and a._spec.dtype.kind in "fb":
@@ -91,7 +102,17 @@ def prod(
     out: ndarray | None = None,
     keepdims: bool = False,
 ) -> ndarray:
-    """The product. That of integers or bools is int64 unless `dtype` says otherwise."""
+    """The product of the entries, along some axes or in the whole array.
+
+    Unlike NumPy's, it has no `initial` or `where`.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The axis or axes to reduce. None means all, and gives an array with no axes.
+        dtype: The dtype of the result. By default floats keep theirs, and integers and bools give
+            int64.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+    """
     a, dtype = _widened(as_array(a), dtype)
     return into(out, retyped(_prod(a, params=(axis, keepdims)), dtype))
 
@@ -99,7 +120,14 @@ def prod(
 def cumsum(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None, out: ndarray | None = None
 ) -> ndarray:
-    """The running sum along `axis`, or along the flattened array."""
+    """The running sum: `result[i] = a[0] + ... + a[i]`.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The axis to sum along. None flattens `a` first.
+        dtype: The dtype of the result. By default floats keep theirs, and integers and bools give
+            int64.
+    """
     a, dtype = _widened(as_array(a), dtype)
     return into(out, retyped(nd.cumsum(a, axis), dtype))
 
@@ -118,7 +146,19 @@ def mean(
     out: ndarray | None = None,
     keepdims: bool = False,
 ) -> ndarray:
-    """The mean. That of integers or bools is float32 unless `dtype` says otherwise."""
+    """The mean of the entries, along some axes or in the whole array.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The axis or axes to reduce. None means all, and gives an array with no axes.
+        dtype: The dtype of the result. By default floats keep theirs, and integers and bools give
+            float32, where NumPy has float64.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+
+    Examples:
+        >>> mx.np.mean(mx.np.array([[1, 2], [3, 6]]), axis=0)
+        array([2., 4.])
+    """
     a, dtype = _averaged(as_array(a), dtype)
     return into(out, retyped(_mean._call((a,), (axis, keepdims), None), dtype))
 
@@ -139,7 +179,17 @@ def var(
     ddof: float = 0,
     keepdims: bool = False,
 ) -> ndarray:
-    """The sum of squared distances from the mean, over their number less `ddof`."""
+    """The variance, `sum((a - mean(a))**2) / (n - ddof)`.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The axis or axes to reduce. None means all, and gives an array with no axes.
+        dtype: The dtype of the result. By default floats keep theirs, and integers and bools give
+            float32, where NumPy has float64.
+        ddof: What is taken from the number of entries `n`. 1 gives the unbiased variance of a
+            sample.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+    """
     a, dtype = _averaged(as_array(a), dtype)
     return into(out, retyped(_variance(a, axis, ddof, keepdims), dtype))
 
@@ -153,7 +203,19 @@ def std(
     ddof: float = 0,
     keepdims: bool = False,
 ) -> ndarray:
-    """The square root of `var`. Where it is 0, so is its gradient."""
+    """The standard deviation, `sqrt(sum((a - mean(a))**2) / (n - ddof))`.
+
+    Where it is 0, so is its gradient.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The axis or axes to reduce. None means all, and gives an array with no axes.
+        dtype: The dtype of the result. By default floats keep theirs, and integers and bools give
+            float32, where NumPy has float64.
+        ddof: What is taken from the number of entries `n`. 1 gives the unbiased variance of a
+            sample.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+    """
     a, dtype = _averaged(as_array(a), dtype)
     variance = _variance(a, axis, ddof, keepdims)
     flat = variance == 0
@@ -163,42 +225,92 @@ def std(
 def max(
     a: ArrayLike, axis: Axis = None, keepdims: bool = False, out: ndarray | None = None
 ) -> ndarray:
-    """The largest entry. Tied entries share the gradient equally."""
+    """The largest entry, along some axes or in the whole array.
+
+    NaN wins, and tied entries share the gradient equally. Unlike NumPy's, it takes `keepdims`
+    before `out`, and has no `initial` or `where`.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The axis or axes to reduce. None means all, and gives an array with no axes.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+    """
     return into(out, _max._call((as_array(a),), (axis, keepdims), None))
 
 
 def min(
     a: ArrayLike, axis: Axis = None, keepdims: bool = False, out: ndarray | None = None
 ) -> ndarray:
-    """The smallest entry. Tied entries share the gradient equally."""
+    """The smallest entry, along some axes or in the whole array.
+
+    NaN wins, and tied entries share the gradient equally. Unlike NumPy's, it takes `keepdims`
+    before `out`, and has no `initial` or `where`.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The axis or axes to reduce. None means all, and gives an array with no axes.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+    """
     return into(out, _min._call((as_array(a),), (axis, keepdims), None))
 
 
 def argmax(
     a: ArrayLike, axis: int | None = None, out: ndarray | None = None, *, keepdims: bool = False
 ) -> ndarray:
-    """The int64 index of the first largest entry along `axis`, or in the flattened array."""
+    """The int64 index of the largest entry, or of the first if several tie.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The axis to search along. None gives an index into the flattened array.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+
+    Examples:
+        >>> mx.np.argmax(mx.np.array([[1, 5], [7, 7]]), axis=1)
+        array([1, 0], dtype=int64)
+    """
     return into(out, _argmax._call((as_array(a),), (axis, keepdims), None))
 
 
 def argmin(
     a: ArrayLike, axis: int | None = None, out: ndarray | None = None, *, keepdims: bool = False
 ) -> ndarray:
-    """The int64 index of the first smallest entry along `axis`, or in the flattened array."""
+    """The int64 index of the smallest entry, or of the first if several tie.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The axis to search along. None gives an index into the flattened array.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+    """
     return into(out, _argmin._call((as_array(a),), (axis, keepdims), None))
 
 
 def all(
     a: ArrayLike, axis: Axis = None, keepdims: bool = False, out: ndarray | None = None
 ) -> ndarray:
-    """Whether no entry is 0."""
+    """Whether every entry is nonzero, along some axes or in the whole array, as bools.
+
+    Unlike NumPy's, it takes `keepdims` before `out`, and has no `where`.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The axis or axes to reduce. None means all, and gives an array with no axes.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+    """
     return into(out, _all(as_array(a), params=(axis, keepdims)))
 
 
 def any(
     a: ArrayLike, axis: Axis = None, keepdims: bool = False, out: ndarray | None = None
 ) -> ndarray:
-    """Whether some entry is not 0."""
+    """Whether at least one entry is nonzero, along some axes or in the whole array, as bools.
+
+    Unlike NumPy's, it takes `keepdims` before `out`, and has no `where`.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The axis or axes to reduce. None means all, and gives an array with no axes.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+    """
     return into(out, _any(as_array(a), params=(axis, keepdims)))
 
 

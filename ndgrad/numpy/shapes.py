@@ -14,6 +14,7 @@ import numpy as np
 from ndgrad import ndarray as nd
 from ndgrad.core.array import Array
 from ndgrad.core.dtypes import Shape, ShapeLike
+from ndgrad.core.errors import naming
 from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import stored_values
 from ndgrad.numpy.indexing import take
@@ -37,22 +38,41 @@ _SAME_SIZE = -2  # in `broadcast_to`
 
 
 def shape(a: ArrayLike) -> Shape:
-    """The size of each axis."""
+    """The size of each axis, as a tuple.
+
+    Args:
+        a: An array, a nested list or a number.
+    """
     return a.shape if isinstance(a, Array) else on_host(a).shape
 
 
 def ndim(a: ArrayLike) -> int:
-    """The number of axes."""
+    """The number of axes.
+
+    Args:
+        a: An array, a nested list or a number.
+    """
     return len(shape(a))
 
 
 def size(a: ArrayLike, axis: int | None = None) -> int:
-    """The number of entries, or of those along `axis`."""
+    """The number of entries.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: An axis, to count only along it.
+    """
     return math.prod(shape(a)) if axis is None else shape(a)[axis]
 
 
 def may_share_memory(a: ArrayLike, b: ArrayLike, max_work: int | None = None) -> bool:
-    """Whether two arrays overlap. They are contiguous, so the answer is exact and takes no work."""
+    """Whether two arrays overlap in memory. Unlike NumPy's, the answer is always exact.
+
+    Args:
+        a: An array. Anything else, such as a NumPy array, gives False.
+        b: The other array.
+        max_work: A limit on NumPy's search. Contiguous arrays need no search.
+    """
     if not (isinstance(a, Array) and isinstance(b, Array) and a._ctx is b._ctx):
         return False
     buffers = stored_values(a._data), stored_values(b._data)
@@ -73,26 +93,36 @@ def reshaped(x: Shaped, newshape: ShapeLike) -> tuple[Shape]:
 def reshape(
     a: ArrayLike, newshape: ShapeLike, order: str = "C", out: ndarray | None = None
 ) -> ndarray:
-    """A view with another shape, in which one size may be -1. The order "F" gives a copy.
+    """The same entries in another shape, as a view that shares their memory.
 
-    >>> mx.np.reshape(mx.np.arange(6), (-1, 2)).shape
-    (3, 2)
+    Args:
+        a: An array, a nested list or a number.
+        newshape: The sizes, of which one may be -1 to have it worked out. Unlike in `nd`, 0 is an
+            empty axis.
+        order: "C" reads and writes the entries row by row, as do "A" and "K". "F" goes column by
+            column, and gives a copy.
+
+    Examples:
+        >>> mx.np.reshape(mx.np.arange(6), (-1, 2)).shape
+        (3, 2)
     """
     if order == "C":
         return into(out, reshaped._call((as_array(a),), (newshape,), None))
-    return into(out, _by_columns(a, newshape, order))
-
-
-@named
-def _by_columns(a: ArrayLike, newshape: ShapeLike, order: str) -> ndarray:
-    one_of(order, ("C", "F", "A", "K"), "order")
-    if order != "F":
-        return reshape(a, newshape)
-    return transpose(reshape(transpose(a), sizes_of(newshape, least=-1)[::-1]))
+    with naming("reshape"):
+        one_of(order, ("C", "F", "A", "K"), "order")
+        if order != "F":
+            return reshape(a, newshape, out=out)
+        return into(out, transpose(reshape(transpose(a), sizes_of(newshape, least=-1)[::-1])))
 
 
 def ravel(x: ArrayLike, order: str = "C") -> ndarray:
-    """The entries as a vector."""
+    """The entries as a vector, which is a view that shares their memory.
+
+    Args:
+        x: An array, a nested list or a number.
+        order: "C" reads and writes the entries row by row, as do "A" and "K". "F" goes column by
+            column, and gives a copy.
+    """
     return reshape(x, -1, order)
 
 
@@ -104,7 +134,12 @@ def _expand_dims(x: Shaped, axis: Ints) -> tuple[Shape]:
 
 
 def expand_dims(a: ArrayLike, axis: Ints) -> ndarray:
-    """A view with new axes of size 1 at these places."""
+    """A view with new axes of size 1.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The position of the new axis in the result, or those of several.
+    """
     return _expand_dims._call((as_array(a),), (axis,), None)  # type: ignore[no-any-return]
 
 
@@ -118,7 +153,12 @@ def _squeeze(x: Shaped, axis: Axis) -> tuple[Shape]:
 
 
 def squeeze(a: ArrayLike, axis: Axis = None, out: ndarray | None = None) -> ndarray:
-    """A view without the given axes of size 1, or without all of them."""
+    """A view without axes of size 1.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis: The axis or axes to drop, which must have size 1. None means all that do.
+    """
     return into(out, _squeeze._call((as_array(a),), (axis,), None))
 
 
@@ -140,17 +180,29 @@ def with_depth(sizes: Shape) -> Shape:
 
 
 def atleast_1d(*arys: ArrayLike) -> ndarray | list[ndarray]:
-    """A view of each array with at least one axis."""
+    """A view of each array with at least one axis.
+
+    Args:
+        *arys: Arrays, nested lists or numbers. One gives an array, and several give a list.
+    """
     return _at_least(arys, lambda sizes: with_rank(sizes, 1))
 
 
 def atleast_2d(*arys: ArrayLike) -> ndarray | list[ndarray]:
-    """A view of each array with at least two axes. A vector becomes a row."""
+    """A view of each array with at least two axes. A vector becomes a row.
+
+    Args:
+        *arys: Arrays, nested lists or numbers. One gives an array, and several give a list.
+    """
     return _at_least(arys, lambda sizes: with_rank(sizes, 2))
 
 
 def atleast_3d(*arys: ArrayLike) -> ndarray | list[ndarray]:
-    """A view of each array with at least three axes: `(1, n, 1)` or `(m, n, 1)`."""
+    """A view of each array with at least three axes: `(1, n, 1)` or `(m, n, 1)`.
+
+    Args:
+        *arys: Arrays, nested lists or numbers. One gives an array, and several give a list.
+    """
     return _at_least(arys, with_depth)
 
 
@@ -165,52 +217,104 @@ def _broadcast_to(x: Shaped, shape: ShapeLike) -> tuple[Shape]:
 
 
 def broadcast_to(array: ArrayLike, shape: ShapeLike) -> ndarray:
-    """A copy broadcast to `shape`, in which -2 keeps a size."""
+    """Repeat an array along new leading axes, and along its axes of size 1.
+
+    Unlike NumPy's, the result is a copy, so it takes memory and can be written to.
+
+    Args:
+        array: An array, a nested list or a number.
+        shape: The shape of the result. Unlike in NumPy, -2 keeps the size that the array has.
+    """
     return _broadcast_to(as_array(array), params=(shape,))
 
 
 @named
 def broadcast_arrays(*args: ArrayLike) -> list[ndarray]:
-    """The arrays, broadcast to one shape."""
+    """A list of the arrays, broadcast to one shape. Unlike in NumPy, those that grow are copies.
+
+    Args:
+        *args: Arrays, nested lists or numbers.
+    """
     arrays = [as_array(x, device_of(args)) for x in args]
     whole = np.broadcast_shapes(*(x.shape for x in arrays))
     return [x if x.shape == whole else broadcast_to(x, whole) for x in arrays]
 
 
 def transpose(a: ArrayLike, axes: Axis = None) -> ndarray:
-    """A copy with the axes in the order `axes`, or reversed."""
+    """Put the axes in another order. Unlike NumPy's, the result is a copy.
+
+    Args:
+        a: An array, a nested list or a number.
+        axes: For each axis of the result, the axis of `a` that it is. None reverses them.
+
+    Examples:
+        >>> mx.np.transpose(mx.np.ones((2, 3, 4)), (2, 0, 1)).shape
+        (4, 2, 3)
+    """
     return nd.transpose(as_array(a), axes)
 
 
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> ndarray:
-    """A copy with two axes exchanged."""
+    """Exchange two axes. Unlike NumPy's, the result is a copy.
+
+    Args:
+        a: An array, a nested list or a number.
+        axis1: One axis.
+        axis2: The other.
+    """
     return nd.swapaxes(as_array(a), axis1, axis2)
 
 
 def moveaxis(a: ArrayLike, source: Ints, destination: Ints) -> ndarray:
-    """A copy with the axes `source` moved to `destination`. The others keep their order."""
+    """Move some axes, while the others keep their order. Unlike NumPy's, the result is a copy.
+
+    Args:
+        a: An array, a nested list or a number.
+        source: The axis or axes to move.
+        destination: The position of each in the result.
+    """
     return nd.moveaxis(as_array(a), source, destination)
 
 
 def flip(m: ArrayLike, axis: Axis = None, out: ndarray | None = None) -> ndarray:
-    """A copy with the entries in reverse order along some axes, or along all."""
+    """Reverse the order of the entries along some axes. Unlike NumPy's, the result is a copy.
+
+    Args:
+        m: An array, a nested list or a number.
+        axis: The axis or axes to reverse. None means all.
+    """
     m = as_array(m)
     return into(out, nd.flip(m, tuple(range(m.ndim)) if axis is None else axis))
 
 
 def flipud(m: ArrayLike) -> ndarray:
-    """`flip` along axis 0."""
+    """Reverse the order along axis 0, that of the rows. Unlike NumPy's, the result is a copy.
+
+    Args:
+        m: An array with at least one axis.
+    """
     return flip(m, 0)
 
 
 def fliplr(m: ArrayLike) -> ndarray:
-    """`flip` along axis 1."""
+    """Reverse the order along axis 1, that of the columns. Unlike NumPy's, the result is a copy.
+
+    Args:
+        m: An array with two or more axes.
+    """
     return flip(m, 1)
 
 
 @named
 def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> ndarray:
-    """A copy turned `k` times by a right angle, from the first of `axes` towards the second."""
+    """Turn an array by right angles. Unlike NumPy's, the result is a copy.
+
+    Args:
+        m: An array with two or more axes.
+        k: The number of quarter turns, which may be negative.
+        axes: The plane. The turn is from the first axis towards the second, which is anticlockwise
+            for a matrix.
+    """
     first, second = ordered_axes(axes, ndim(m), "axes")
     turns = as_int(k, "k") % 4
     flipped = flip(m, [(), (second,), (first, second), (first,)][turns])
@@ -219,7 +323,13 @@ def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> ndarray:
 
 @named
 def roll(a: ArrayLike, shift: Ints, axis: Axis = None) -> ndarray:
-    """A copy shifted round along some axes, or along the flattened array."""
+    """A copy with the entries shifted along some axes. Those that leave one end enter the other.
+
+    Args:
+        a: An array, a nested list or a number.
+        shift: The number of places towards higher indices, or one for each axis.
+        axis: The axis or axes. None shifts the flattened array, and keeps the shape.
+    """
     a = as_array(a)
     if axis is None:
         return roll(ravel(a), shift, 0).reshape(a.shape)
@@ -231,13 +341,33 @@ def roll(a: ArrayLike, shift: Ints, axis: Axis = None) -> ndarray:
 
 
 def tile(A: ArrayLike, reps: Ints) -> ndarray:
-    """The whole array repeated `reps[i]` times along axis `i`. Both align at the last axis."""
+    """Repeat the whole array along each axis.
+
+    Args:
+        A: An array, a nested list or a number.
+        reps: The number of copies along each axis. If it is shorter or longer than the shape, the
+            shorter of the two gets leading ones.
+
+    Examples:
+        >>> mx.np.tile(mx.np.array([1, 2]), 2)
+        array([1., 2., 1., 2.])
+    """
     return nd.tile(as_array(A), reps)
 
 
 @named
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> ndarray:
-    """Each entry a number of times, or its own number, along `axis` or the flattened array."""
+    """Repeat each slice along an axis, with its copies next to it.
+
+    Args:
+        a: An array, a nested list or a number.
+        repeats: The number of copies, or a vector with one number for each slice.
+        axis: The axis that grows. None flattens `a` first.
+
+    Examples:
+        >>> mx.np.repeat(mx.np.array([1, 2]), 2)
+        array([1., 1., 2., 2.])
+    """
     a = as_array(a)
     if isinstance(repeats, (int, np.integer)):
         return nd.repeat(a, int(repeats), axis)
@@ -247,7 +377,12 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> ndarray
 
 @named
 def resize(a: ArrayLike, new_shape: ShapeLike) -> ndarray:
-    """The entries repeated, or cut short, to fill another shape. No entries give zeros."""
+    """Fill another shape with the flattened entries, repeated or cut short as needed.
+
+    Args:
+        a: An array or a nested list. An empty one gives zeros.
+        new_shape: The shape of the result.
+    """
     flat, sizes = ravel(a), sizes_of(new_shape)
     if not flat.size:
         return broadcast_to(flat.sum(dtype=flat.dtype), sizes)

@@ -45,27 +45,47 @@ _KINDS = None, "quicksort", "mergesort", "heapsort", "stable"
 _METHODS = "linear", "lower", "higher", "midpoint", "nearest"
 
 
-def _sortable(a: ArrayLike, kind: str | None, order: None) -> ndarray:
+def check_sorting(kind: str | None, order: None = None) -> None:
+    """Refuse an unknown algorithm, and the fields that only structured arrays have."""
     if kind is not None or order is not None:
         one_of(kind, _KINDS, "kind")
         one_of(order, (None,), "order")
-    return as_array(a)
 
 
 @named
 def sort(
     a: ArrayLike, axis: int | None = -1, kind: str | None = None, order: None = None
 ) -> ndarray:
-    """A sorted copy along `axis`, or of the flattened array. Every `kind` is stable."""
-    return nd.sort(_sortable(a, kind, order), axis)
+    """A copy in rising order along an axis, with NaN last. Gradients follow the entries.
+
+    Args:
+        a: An array or a nested list.
+        axis: The axis to sort along. None flattens the array first.
+        kind: "quicksort", "mergesort", "heapsort" or "stable". Unlike in NumPy, all are stable.
+        order: Must be None, since arrays have no named fields.
+    """
+    check_sorting(kind, order)
+    return nd.sort(as_array(a), axis)
 
 
 @named
 def argsort(
     a: ArrayLike, axis: int | None = -1, kind: str | None = None, order: None = None
 ) -> ndarray:
-    """The int64 indices that sort along `axis`. Equal entries keep their order."""
-    a = _sortable(a, kind, order)
+    """The int64 indices that put an array in rising order. Equal entries keep their order.
+
+    Args:
+        a: An array or a nested list.
+        axis: The axis to sort along. None flattens the array first.
+        kind: "quicksort", "mergesort", "heapsort" or "stable". Unlike in NumPy, all are stable.
+        order: Must be None, since arrays have no named fields.
+
+    Examples:
+        >>> mx.np.argsort(mx.np.array([3, 1, 2]))
+        array([1, 2, 0], dtype=int64)
+    """
+    check_sorting(kind, order)
+    a = as_array(a)
     return nd.argsort(a if a._spec.ndim else ravel(a), axis, True, "int64")
 
 
@@ -77,9 +97,18 @@ def unique(
     return_counts: bool = False,
     axis: int | None = None,
 ) -> ndarray | tuple[ndarray, ...]:
-    """The distinct entries, or slices along `axis`, in order. The first of each gets its gradient.
+    """The distinct entries, in rising order. The first occurrence of each gets its gradient.
 
-    The flags add where each first is, which of them each entry is, and how often each occurs.
+    Args:
+        ar: An array or a nested list.
+        return_index: Whether to add the position at which each first occurs.
+        return_inverse: Whether to add, for each entry of `ar`, its position among the distinct
+            ones.
+        return_counts: Whether to add how often each occurs.
+        axis: An axis whose slices are compared whole. None flattens `ar` first.
+
+    Returns:
+        The distinct entries; or a tuple of them and the int64 arrays that were asked for.
     """
     ar = as_array(ar)
     flags = return_index, return_inverse, return_counts
@@ -94,7 +123,16 @@ def unique(
 
 @named
 def bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> ndarray:
-    """How often each integer from 0 occurs in a vector, or the sum of its `weights`."""
+    """Count how often each integer from 0 occurs.
+
+    Args:
+        x: A vector of whole numbers, none of them negative.
+        weights: What each entry counts for, in place of 1. Gradients reach it.
+        minlength: The least length of the result.
+
+    Returns:
+        A vector of length `max(x.max() + 1, minlength)`: int64 counts, or float sums of `weights`.
+    """
     ctx = device_of((x, weights))
     ids = as_indices(x, ctx)
     if ids.ndim != 1:
@@ -113,16 +151,36 @@ def histogram(
     weights: ArrayLike | None = None,
     density: bool | None = None,
 ) -> tuple[ndarray, ndarray]:
-    """The count, weight or `density` in each bin, and the bins' edges. There is no gradient."""
+    """Count the entries in each of a row of bins. The last bin holds its right edge too.
+
+    NumPy computes it, on the CPU, and no gradient passes through it.
+
+    Args:
+        a: An array or a nested list, which is flattened.
+        bins: A number of equal bins, a rising vector of edges, or a rule such as "auto".
+        range: The lowest and the highest edge of equal bins; by default the extremes of `a`.
+        normed: Must be None. Unlike NumPy 2's, the function still has this argument, before
+            `weights`.
+        weights: What each entry counts for, in place of 1, with the shape of `a`.
+        density: Whether to scale the counts so that their integral is 1.
+
+    Returns:
+        The counts, and the edges, of which there is one more.
+    """
     one_of(normed, (None,), "normed")
     a = as_array(a).detach()  # the counts do not vary smoothly with it
-    options = {"weights": weights, "density": density}
-    return through_numpy(np.histogram, (a, bins, range), options)  # type: ignore[no-any-return]
+    return through_numpy(np.histogram, a, bins, range, density, weights)  # type: ignore[no-any-return]
 
 
 @named
 def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> tuple[ndarray, ...]:
-    """For flat indices into an array of this shape, the indices along each of its axes."""
+    """Turn positions in a flattened array into a tuple with the int64 indices along each axis.
+
+    Args:
+        indices: The flat positions, of any shape.
+        shape: The shape of the array.
+        order: "C" if it was flattened row by row, or "F" if column by column.
+    """
     found = np.unravel_index(on_host(indices).astype(np.int64), sizes_of(shape), order)  # type: ignore[call-overload]
     return tuple(as_indices(each, device_of((indices,))) for each in found)
 
@@ -135,7 +193,17 @@ def average(
     returned: bool = False,
     out: ndarray | None = None,
 ) -> ndarray | tuple[ndarray, ndarray]:
-    """The mean, by `weights` of the shape of `a` or of its `axis`; if `returned`, their sum too."""
+    """The weighted mean, `sum(a * weights) / sum(weights)`. Gradients reach both arrays.
+
+    Unlike NumPy's, it has no `keepdims`, and weights that sum to 0 give NaN or an infinity.
+
+    Args:
+        a: An array or a nested list.
+        axis: The axis or axes to reduce. None means all.
+        weights: An array with the shape of `a`, or with its sizes along `axis`. None counts all
+            alike.
+        returned: Whether to give a pair: the mean, and the sum of the weights.
+    """
     if weights is None:
         a = as_floats(a)
         weights = nd.ones_like(a) if returned else None
@@ -165,10 +233,17 @@ def quantile(
     *,
     method: str | None = None,
 ) -> ndarray:
-    """The values below which the shares `q` of the entries lie. The axes of `q` come first.
+    """The value at position `q * (n - 1)` among the `n` sorted entries. Gradients reach `a`.
 
-    Between two entries, `interpolation` (or `method`) is "linear", "lower", "higher", "midpoint"
-    or "nearest". The input is never overwritten.
+    Args:
+        a: An array or a nested list.
+        q: A fraction from 0 to 1, or an array of them, whose axes come first in the result.
+        axis: The axis or axes to reduce. None means all.
+        overwrite_input: Permission to overwrite `a`, which is never used.
+        interpolation: What to give between two entries: "linear", "lower", "higher", "midpoint" or
+            "nearest". NumPy's other methods are not offered.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+        method: NumPy's newer name for `interpolation`, which it overrides.
     """
     one_of(method := method or interpolation, _METHODS, "interpolation")
     refuse_to_cut("q", q)
@@ -203,7 +278,18 @@ def percentile(
     *,
     method: str | None = None,
 ) -> ndarray:
-    """`quantile`, with `q` in percent."""
+    """The value at position `q / 100 * (n - 1)` among the `n` sorted entries. Gradients reach `a`.
+
+    Args:
+        a: An array or a nested list.
+        q: A percentage from 0 to 100, or an array of them, whose axes come first in the result.
+        axis: The axis or axes to reduce. None means all.
+        overwrite_input: Permission to overwrite `a`, which is never used.
+        interpolation: What to give between two entries: "linear", "lower", "higher", "midpoint" or
+            "nearest". NumPy's other methods are not offered.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+        method: NumPy's newer name for `interpolation`, which it overrides.
+    """
     refuse_to_cut("q", q)
     shares = on_host(q).astype(FLOAT64) / 100
     return quantile(a, shares, axis, out, overwrite_input, method or interpolation, keepdims)
@@ -217,7 +303,14 @@ def median(
     overwrite_input: bool | None = None,
     keepdims: bool = False,
 ) -> ndarray:
-    """The middle entry, or the mean of the two middle ones."""
+    """The middle one of the sorted entries, or the mean of the middle two, as floats.
+
+    Args:
+        a: An array or a nested list.
+        axis: The axis or axes to reduce. None means all.
+        overwrite_input: Permission to overwrite `a`, which is never used.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+    """
     return quantile(a, 0.5, axis, out, overwrite_input, "linear", keepdims)
 
 
@@ -229,7 +322,15 @@ def diff(
     prepend: ArrayLike | None = None,
     append: ArrayLike | None = None,
 ) -> ndarray:
-    """The `n`-th differences along `axis`, after joining on `prepend` and `append`."""
+    """The differences of neighbours along an axis: `a[i + 1] - a[i]`, or `!=` for bools.
+
+    Args:
+        a: An array or a nested list.
+        n: How many times to take differences. The axis gets shorter by this much.
+        axis: The axis to work along.
+        prepend: A number or slices to join on before `a` first.
+        append: A number or slices to join on after it.
+    """
     a = as_array(a)
     if not as_int(n, "n", least=0):
         return a
@@ -248,7 +349,13 @@ def diff(
 def ediff1d(
     ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
 ) -> ndarray:
-    """The differences along the flattened array, between `to_begin` and `to_end`."""
+    """The differences of neighbours in the flattened array: `ary[i + 1] - ary[i]`.
+
+    Args:
+        ary: An array or a nested list.
+        to_end: Numbers to put after the differences.
+        to_begin: Numbers to put before them.
+    """
     steps = diff(ravel(ary))
     parts: list[Any] = [x for x in (to_begin, steps, to_end) if x is not None]
     return concatenate([asarray(x, steps.dtype, steps._ctx) for x in parts], None)

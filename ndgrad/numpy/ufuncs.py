@@ -49,15 +49,45 @@ class BinaryUfunc(Protocol):
 
 _NUMBERS = frozenset({int, float})
 
+_DOC = """{text}
 
-def described(function: K, name: str, doc: str | None) -> K:
-    """Give a function that a factory made its name and docstring."""
+{dtypes}
+Of the optional arguments of a NumPy ufunc, it takes only `out`.
+
+Args:
+{operands}
+
+Returns:
+    An array of {shape}. Plain numbers alone give a plain number.
+"""
+_ONE = {"operands": "    x: An array, a nested list or a number.", "shape": "the shape of `x`"}
+_TWO = {
+    "operands": "    x1: An array, a nested list or a number.\n"
+    "    x2: The second operand, which broadcasts against `x1`.",
+    "shape": "the shape to which the operands broadcast",
+}
+_UNARY_DTYPES = {
+    "b": "An array keeps its dtype, and a list of numbers gives float32.",
+    "i": "An array keeps its dtype, but bools become int8. A list of numbers gives float32.",
+    "f": "A float array keeps its dtype. Integers, bools and lists give float32.",
+}
+_BINARY_DTYPES = {
+    "b": "The result has the operands' common dtype, as `result_type` gives it.",
+    "i": "The result has the operands' common dtype, as `result_type` gives it, or int8 for bools.",
+    "f": "The result has the widest float dtype among the operands, or else float32.",
+}
+_BOOLS = "The result holds bools, and no gradient passes through it."
+
+
+def _described(function: K, name: str, text: str, dtypes: str, arguments: dict[str, str]) -> K:
+    """Give a function that a factory made its name and docstring, as one of `maths`."""
     function.__name__ = function.__qualname__ = name
-    function.__doc__, function.__module__ = doc, "ndgrad.numpy"
+    function.__module__ = "ndgrad.numpy.maths"
+    function.__doc__ = _DOC.format(text=text, dtypes=dtypes, **arguments)
     return function
 
 
-def unary(name: str, base: Callable[..., Any], least: Kind = "f") -> UnaryUfunc:
+def unary(name: str, doc: str, base: Callable[..., Any], least: Kind = "f") -> UnaryUfunc:
     """`base`, a function of `nd`, on an operand that is made of kind `least` if it is below."""
 
     def function(x: ArrayLike, out: ndarray | None = None) -> ndarray:
@@ -69,7 +99,7 @@ def unary(name: str, base: Callable[..., Any], least: Kind = "f") -> UnaryUfunc:
             (x,) = promoted((x,), least)
             return into(out, base(x, _if_it_fits(out, x)))
 
-    return described(function, name, base.__doc__)
+    return _described(function, name, doc, _UNARY_DTYPES[least], _ONE)
 
 
 def _if_it_fits(out: ndarray | None, like: ndarray) -> ndarray | None:
@@ -118,7 +148,7 @@ class Arithmetic:
             family.arrays, family.scalar, family.formula.ufunc, on_arrays, on_other
         )
         self.methods: tuple[Callable[[Any, ArrayLike], ndarray], ...] = forward, backward, in_place
-        self.function: BinaryUfunc = described(function, name, f"{doc}, with broadcasting.")
+        self.function: BinaryUfunc = _described(function, name, doc, _BINARY_DTYPES[least], _TWO)
 
     def apply(self, x1: ArrayLike, x2: ArrayLike, out: ndarray | None) -> ndarray:
         numbers = isinstance(x1, SCALAR_TYPES), isinstance(x2, SCALAR_TYPES)
@@ -180,7 +210,7 @@ def property_test(name: str, doc: str) -> UnaryUfunc:
             return on_numbers(name, x)
         return into(out, call((as_array(x), None), (None,), None))
 
-    return described(function, name, f"True where {doc}.")
+    return _described(function, name, f"True where {doc}.", _BOOLS, _ONE)
 
 
 def comparison(name: str, doc: str) -> BinaryUfunc:
@@ -198,4 +228,4 @@ def comparison(name: str, doc: str) -> BinaryUfunc:
         with naming(name):
             return into(out, call(promoted((x1, x2)), (None,), None))
 
-    return described(function, name, f"True where {doc}, with broadcasting.")
+    return _described(function, name, f"True where {doc}.", _BOOLS, _TWO)

@@ -12,9 +12,13 @@ from ndgrad.numpy import ndarray
 
 
 def save(file: Path, arr: files.Saveable) -> None:
-    """Save an array, a list of arrays or a dict of them, in a file that MXNet's `npx.load` reads.
+    """Save arrays in MXNet's binary format, which `npx.load` reads here and in MXNet.
 
-    The old file stays whole unless the new one is.
+    A file that is there already is replaced only once the new one is whole.
+
+    Args:
+        file: The path to write.
+        arr: An array, a list of arrays, or a dict from names to arrays.
     """
     with np_array():
         named = isinstance(arr, Mapping)
@@ -22,5 +26,13 @@ def save(file: Path, arr: files.Saveable) -> None:
 
 
 def load(file: Path, ctx: Context | None = None) -> list[ndarray] | dict[str, ndarray]:
-    """The list or dict of arrays in a file from `npx.save` or `nd.save`, on `ctx` or the host."""
+    """Read a file that `npx.save` or `nd.save` wrote, as `mx.np` arrays.
+
+    Args:
+        file: The path to read.
+        ctx: The device for the arrays; by default the CPU.
+
+    Returns:
+        A dict if the arrays were saved with names, and else a list.
+    """
     return files.load_as(ndarray, file, ctx)  # type: ignore[no-any-return]

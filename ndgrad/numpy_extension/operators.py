@@ -87,23 +87,41 @@ _reshape = Variant("reshape", _decoded, label="npx")
 
 
 def reshape(a: ArrayLike, newshape: ShapeLike, reverse: bool = False, order: str = "C") -> ndarray:
-    """A copy with another shape, which may hold codes. `reverse` reads them from the right.
+    """A copy in another shape, which may refer to the sizes that the array has.
 
-    -1 infers a size, -2 keeps one, -3 drops an axis of size 1, -4 keeps all that remain, -5 merges
-    two axes, and -6 splits one into the two sizes that follow it.
+    Args:
+        a: An array or a nested list.
+        newshape: Sizes and codes, which use up the array's axes from the left. -1 works a size out,
+            -2 keeps one, -3 drops an axis of size 1, -4 keeps all that remain, -5 merges two axes,
+            and -6 splits one into the two sizes that follow it.
+        reverse: Whether to read both shapes from the right.
+        order: Must be "C": the entries are read row by row.
 
-    >>> mx.npx.reshape(mx.np.zeros((2, 3, 4)), (-5, -6, 2, -1)).shape
-    (6, 2, 2)
+    Examples:
+        >>> mx.npx.reshape(mx.np.zeros((2, 3, 4)), (-5, -6, 2, -1)).shape
+        (6, 2, 2)
     """
     return _reshape(as_array(a), params=(newshape, reverse, order))
 
 
 def nonzero(a: ArrayLike) -> ndarray:
-    """A row with the int64 indices of each entry that is not zero."""
+    """The int64 indices of the nonzero entries, as a matrix with a row for each entry.
+
+    Args:
+        a: An array. One with no axes counts as a vector of one entry.
+    """
     a = as_array(a)
     return nd.stack(*(a if a.ndim else a.reshape(1)).nonzero(), axis=1)
 
 
 def constraint_check(x: ArrayLike, msg: str = "Constraint violated!") -> ndarray:
-    """True, with no axes, if all of `x` is; otherwise a `ValueError` with this message."""
+    """Raise a `ValueError` unless every entry is true. An exported graph keeps the check.
+
+    Args:
+        x: An array of bools, such as `scale > 0`.
+        msg: The error's message.
+
+    Returns:
+        True, as an array with no axes.
+    """
     return draws.constraint_check(as_array(x), params=(msg,))

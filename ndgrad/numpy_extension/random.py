@@ -19,7 +19,12 @@ __all__ = ["bernoulli", "normal_n", "seed", "uniform_n"]
 
 
 def seed(seed: int, ctx: Context | Literal["all"] = "all") -> None:
-    """`mx.random.seed`: seed the generator of one device, or those of all."""
+    """Seed the generators behind `mx.np.random`, `mx.npx.random` and `mx.nd.random`.
+
+    Args:
+        seed: An integer. The same one gives the same draws again.
+        ctx: The device whose generator is seeded, or "all".
+    """
     random.seed(seed, ctx)
 
 
@@ -32,7 +37,16 @@ def bernoulli(
     ctx: Context | None = None,
     out: ndarray | None = None,
 ) -> ndarray:
-    """1 with the probability `prob`, or `sigmoid(logit)`, and else 0."""
+    """Draw 1 with some probability, and else 0. No gradient passes through it.
+
+    Args:
+        prob: The probability, as a number or an array.
+        logit: Instead of `prob`, its log-odds: `prob = sigmoid(logit)`.
+        size: The shape of the result, to which the parameters must broadcast. By default it is
+            theirs, and numbers give an array with no axes.
+        dtype: The dtype of the result: by default that of float parameters, or else float32.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     if (prob is None) == (logit is None):
         raise ValueError("needs either prob or logit")
     draws = Draws(size, dtype, ctx, out, logit if prob is None else prob)
@@ -55,7 +69,15 @@ def uniform_n(
     dtype: DTypeLike = None,
     ctx: Context | None = None,
 ) -> ndarray:
-    """`np.random.uniform`, with the axes `batch_shape` before those of the parameters."""
+    """Draw a batch of values from `low` up to `high`, for each pair of them. Gradients reach both.
+
+    Args:
+        low: The lower end, as a number or an array.
+        high: The upper end, which broadcasts against `low`.
+        batch_shape: The axes that come first in the result, before those of the parameters.
+        dtype: The dtype of the result: by default that of float parameters, or else float32.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     return uniform(low, high, _batched(batch_shape, low, high), dtype, ctx)
 
 
@@ -67,5 +89,13 @@ def normal_n(
     dtype: DTypeLike = None,
     ctx: Context | None = None,
 ) -> ndarray:
-    """`np.random.normal`, with the axes `batch_shape` before those of the parameters."""
+    """Draw a batch of normal values for each mean and standard deviation. Gradients reach both.
+
+    Args:
+        loc: The mean, as a number or an array.
+        scale: The standard deviation, which broadcasts against `loc`.
+        batch_shape: The axes that come first in the result, before those of the parameters.
+        dtype: The dtype of the result: by default that of float parameters, or else float32.
+        ctx: The device; by default that of a parameter, or else the current one.
+    """
     return normal(loc, scale, _batched(batch_shape, loc, scale), dtype, ctx)

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import ShapeLike
-from ndgrad.numpy.operands import DTypeLike, row_major
+from ndgrad.numpy.operands import DTypeLike, named, row_major
+from ndgrad.numpy.statistics import check_sorting
 from ndgrad.operator.arguments import Axis
 from ndgrad.operator.shape.arguments import Ints, as_tuple
 from ndgrad.symbol.numpy.nodes import Operand, _Symbol, binary, listed, node
@@ -274,11 +275,15 @@ def histogram(
     return listed(node("_histogram", a, bin_cnt=bins, range=range))
 
 
+@named
 def sort(a: Symbol, axis: int | None = -1, kind: str | None = None) -> _Symbol:
+    check_sorting(kind)
     return node("sort", a, axis=axis)
 
 
+@named
 def argsort(a: Symbol, axis: int | None = -1, kind: str | None = None) -> _Symbol:
+    check_sorting(kind)
     return node("argsort", a, axis=axis, dtype="int64")
 
 

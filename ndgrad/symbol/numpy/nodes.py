@@ -14,6 +14,7 @@ from ndgrad.core.errors import InvalidTypeError
 from ndgrad.graph import find_op
 from ndgrad.operator.arguments import SCALAR_TYPES, Axis
 from ndgrad.operator.registry import FUNCTIONS
+from ndgrad.operator.routes import K
 from ndgrad.operator.shape.arguments import Ints
 from ndgrad.symbol.namespaces import symbolic
 from ndgrad.symbol.symbol import Symbol, compose
@@ -53,6 +54,13 @@ def _operators(name: str) -> tuple[Callable[[Any, Operand], _Symbol], ...]:
     return lambda x, other: binary(name, x, other), lambda x, other: binary(name, other, x)
 
 
+def _equality(name: str) -> Callable[[Any, object], Any]:
+    operands = Symbol, *SCALAR_TYPES
+    return lambda x, other: (
+        binary(name, x, other) if isinstance(other, operands) else NotImplemented
+    )  # type: ignore[arg-type]
+
+
 def _function(name: str) -> Callable[..., _Symbol]:
     return getattr(import_late(__package__), name)  # type: ignore[no-any-return]
 
@@ -65,7 +73,9 @@ def _method(name: str) -> Callable[..., _Symbol]:
         named = list(signature.bind(self, *args, **kwargs).arguments.items())[1:]
         return _function(name)(self, **dict(named))
 
-    method.__name__, method.__doc__ = name, f"`np.{name}` of this symbol."
+    method.__name__, method.__qualname__ = name, f"_Symbol.{name}"
+    method.__doc__ = f"`mx.np.ndarray.{name}`, on this symbol."
+    method.__signature__ = signature  # type: ignore[attr-defined]
     return method
 
 
@@ -110,15 +120,8 @@ class _Symbol(Symbol):
     __xor__, __rxor__ = _operators("bitwise_xor")
     __gt__, __lt__ = _operators("greater")
     __ge__, __le__ = _operators("greater_equal")
+    __eq__, __ne__ = _equality("equal"), _equality("not_equal")
     __hash__ = object.__hash__
-
-    def __eq__(self, other: object) -> Any:
-        is_operand = isinstance(other, (Symbol, *SCALAR_TYPES))
-        return binary("equal", self, other) if is_operand else NotImplemented  # type: ignore[arg-type]
-
-    def __ne__(self, other: object) -> Any:
-        is_operand = isinstance(other, (Symbol, *SCALAR_TYPES))
-        return binary("not_equal", self, other) if is_operand else NotImplemented  # type: ignore[arg-type]
 
     def __floordiv__(self, other: Operand) -> _Symbol:
         return node("_npi_floor", self / other)
@@ -188,7 +191,7 @@ def _on_symbols(name: str, operator: str, eager: Callable[..., object]) -> Calla
     call, signature = symbolic(operator, name, _Symbol), inspect.signature(eager)
     is_binary = find_op(f"{operator}_scalar") is not None and operator.startswith("_npi_")
 
-    @functools.wraps(eager, ("__doc__",))
+    @functools.wraps(eager, ())
     def function(*args: Any, **kwargs: Any) -> object:
         if is_binary:
             return binary(operator.removeprefix("_npi_"), *args, **kwargs)
@@ -203,7 +206,16 @@ def _on_symbols(name: str, operator: str, eager: Callable[..., object]) -> Calla
         result = call(*args, **kwargs)
         return listed(result) if len(result._outputs) > 1 else result
 
+    return function
+
+
+def described(function: K, name: str, module: str, eager: Callable[..., object]) -> K:
+    """Name a function on symbols, and describe it by the summary of its twin on arrays."""
+    summary = (eager.__doc__ or "").partition("\n")[0]
+    twin = f"mx.{module.removeprefix('ndgrad.symbol.')}.{name}"
     function.__name__ = function.__qualname__ = name
+    function.__module__ = module
+    function.__doc__ = f"{summary}\n\nIt takes and gives symbols. `{twin}` describes the arguments."
     return function
 
 
@@ -213,6 +225,7 @@ def mirror(namespace: dict[str, Any], source: ModuleType) -> Callable[[str], obj
     It gives the module's `__getattr__`, which explains the absence of the others.
     """
     find_op("_np_sum")  # which has them all listed
+    module: str = namespace["__name__"]
     names: Sequence[str] = source.__all__
     operators = {x.call: key for key, x in reversed(FUNCTIONS.items())}
     operators |= {x.call: key for key, x in FUNCTIONS.items() if key.startswith("_np")}
@@ -221,15 +234,16 @@ def mirror(namespace: dict[str, Any], source: ModuleType) -> Callable[[str], obj
         if isinstance(eager, ModuleType):
             continue
         if name in namespace:
-            namespace[name].__doc__ = (eager.__doc__ or "").partition(">>>")[0].strip()
+            described(namespace[name], namespace[name].__name__, module, eager)
         elif not isinstance(eager, FunctionType):
             namespace[name] = eager
         elif eager in operators:
-            namespace[name] = _on_symbols(name, operators[eager], eager)
+            function = _on_symbols(name, operators[eager], eager)
+            namespace[name] = described(function, name, module, eager)
     namespace["__all__"] = [name for name in names if name in namespace]
 
     def absent(name: str) -> object:
         cause = "; it has no form in a graph, so it cannot be exported" * (name in names)
-        raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}{cause}")
+        raise AttributeError(f"module {module!r} has no attribute {name!r}{cause}")
 
     return absent

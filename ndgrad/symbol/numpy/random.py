@@ -8,7 +8,7 @@ from collections.abc import Callable
 from ndgrad.core.context import Context
 from ndgrad.numpy import random
 from ndgrad.numpy.operands import DTypeLike
-from ndgrad.symbol.numpy.nodes import Operand, _Symbol, mirror, node
+from ndgrad.symbol.numpy.nodes import Operand, _Symbol, described, mirror, node
 from ndgrad.symbol.symbol import Symbol
 
 
@@ -26,8 +26,9 @@ def drawing(eager: Callable[..., object], operator: str | None = None) -> Callab
             numbers["is_logit"] = given["logit"] is not None
         return node(operator, *inputs, **numbers)
 
-    function.__name__, function.__doc__ = eager.__name__, eager.__doc__
-    return function
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    module = eager.__module__.replace("ndgrad.", "ndgrad.symbol.")
+    return described(function, eager.__name__, module, eager)
 
 
 uniform, normal = drawing(random.uniform), drawing(random.normal)
