@@ -1,8 +1,10 @@
 """The helpers for users' tests."""
 
 import bz2
+import gzip
 import os
 import shutil
+import struct
 import sys
 import zipfile
 
@@ -224,3 +226,58 @@ def test_archives_are_fetched_once_and_unpacked(tmp_path, monkeypatch):
         test_utils.get_zip_data(str(folder), str(tmp_path / "b.zip"), "b.zip")
     assert sorted(os.listdir(folder)) == ["a", "b", "b.zip"]
     assert [(folder / name).read_text() for name in "ab"] == ["first", "second"]
+
+
+@pytest.fixture
+def digits(tmp_path, monkeypatch):
+    """MNIST's four files, with 7 and 4 images. Each image's first pixel is its label."""
+    monkeypatch.setenv("MXNET_HOME", str(tmp_path))
+    (folder := tmp_path / "datasets/mnist").mkdir(parents=True)
+    rng, written = np.random.default_rng(0), {}
+    for part, stem, count in (("train", "train", 7), ("test", "t10k", 4)):
+        written[part] = images = rng.integers(256, size=(count, 28, 28), dtype=np.uint8)
+        images[:, 0, 0] = np.arange(count)
+        for kind, x in (("images", images), ("labels", images[:, 0, 0])):
+            content = struct.pack(f">{1 + x.ndim}I", 0x800 + x.ndim, *x.shape) + x.tobytes()
+            (folder / f"{stem}-{kind}-idx{x.ndim}-ubyte.gz").write_bytes(gzip.compress(content))
+    return written
+
+
+def test_get_mnist_scales_the_images_and_puts_channels_first(digits):
+    found = test_utils.get_mnist()
+    assert len(found) == 4
+    for part, images in digits.items():
+        assert found[f"{part}_data"].dtype == np.float32
+        np.testing.assert_allclose(found[f"{part}_data"], images[:, None] / 255, 1e-6)
+        assert found[f"{part}_label"].tolist() == list(range(len(images)))
+
+
+@pytest.mark.parametrize("shape", [(784,), (1, 28, 28)])
+def test_mnist_iterators_give_whole_batches_of_their_part(digits, shape):
+    def labels(batches):
+        found = []
+        for batch in batches:
+            images, label = batch.data[0].asnumpy(), batch.label[0].asnumpy()
+            assert images.shape == (2, *shape)
+            np.testing.assert_allclose(images.reshape(2, -1)[:, 0] * 255, label, 1e-6)
+            found += label.tolist()
+        return found
+
+    np.random.seed(0)
+    train, test = map(labels, test_utils.get_mnist_iterator(2, shape))
+    assert len(set(train)) == len(train) == 6 and train != sorted(train) and test == [0, 1, 2, 3]
+    train, test = map(labels, test_utils.get_mnist_iterator(2, shape, 2, 0))
+    assert (sorted(train), test) == ([0, 2, 4, 6], [0, 2])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"), [(((784,), 2, 2), "part_index"), (((14, 14),), "reshape")]
+)
+def test_mnist_iterators_refuse_a_wrong_part_or_shape(digits, arguments, cause):
+    with pytest.raises(mx.MXNetError, match=f"get_mnist_iterator: .*{cause}"):
+        test_utils.get_mnist_iterator(2, *arguments)
+
+
+def test_check_speed_takes_values_or_shapes():
+    with pytest.raises(mx.MXNetError, match="not both"):
+        test_utils.check_speed(sym.var("x").tanh(), {"x": np.ones(2)}, x=(3,))

@@ -50,14 +50,25 @@ def _as_list(array: NDArray | Buffer) -> object:
 
 
 class Augmenter(Described):
-    """The base class. A subclass defines `__call__`, from an image to an image."""
+    """The base class of the steps by which `ImageIter` changes an image.
+
+    A subclass defines `__call__`, which takes an image `(height, width, channels)` and gives a new
+    one. The random ones draw from Python's `random`.
+
+    Args:
+        **kwargs: A subclass's own arguments, which `dumps` reports.
+    """
 
     def __call__(self, src: NDArray) -> NDArray:
         raise UnsupportedError(f"{type(self).__name__} has no __call__ method")
 
 
 class SequentialAug(Augmenter):
-    """Augmenters, one after another."""
+    """Apply augmenters one after another.
+
+    Args:
+        ts: The augmenters.
+    """
 
     def __init__(self, ts: Sequence[Augmenter]) -> None:
         super().__init__()
@@ -73,7 +84,11 @@ class SequentialAug(Augmenter):
 
 
 class RandomOrderAug(SequentialAug):
-    """Augmenters, in a random order."""
+    """Apply augmenters one after another, in a new random order for each image.
+
+    Args:
+        ts: The augmenters.
+    """
 
     def __call__(self, src: NDArray) -> NDArray:
         random.shuffle(self.ts)
@@ -81,7 +96,13 @@ class RandomOrderAug(SequentialAug):
 
 
 class ResizeAug(Augmenter):
-    """`resize_short`."""
+    """Resize an image so that its shorter side has a given length. It keeps its proportions.
+
+    Args:
+        size: That length, in pixels.
+        interp: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9 (cubic
+            to enlarge and area to shrink) or 10 (one at random).
+    """
 
     def __init__(self, size: int, interp: int = 2) -> None:
         super().__init__(size=size, interp=interp)
@@ -92,7 +113,13 @@ class ResizeAug(Augmenter):
 
 
 class ForceResizeAug(Augmenter):
-    """`imresize` to (width, height)."""
+    """Resize an image, whatever that does to its proportions.
+
+    Args:
+        size: The `(width, height)` of the result.
+        interp: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9 (cubic
+            to enlarge and area to shrink) or 10 (one at random).
+    """
 
     def __init__(self, size: Size, interp: int = 2) -> None:
         super().__init__(size=size, interp=interp)
@@ -103,7 +130,13 @@ class ForceResizeAug(Augmenter):
 
 
 class RandomCropAug(Augmenter):
-    """`random_crop`."""
+    """Cut a part from an image at a random place. An image that is too small is enlarged.
+
+    Args:
+        size: The `(width, height)` of the result.
+        interp: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9 (cubic
+            to enlarge and area to shrink) or 10 (one at random).
+    """
 
     def __init__(self, size: Size, interp: int = 2) -> None:
         super().__init__(size=size, interp=interp)
@@ -114,7 +147,13 @@ class RandomCropAug(Augmenter):
 
 
 class CenterCropAug(Augmenter):
-    """`center_crop`."""
+    """Cut the middle from an image. An image that is too small is enlarged.
+
+    Args:
+        size: The `(width, height)` of the result.
+        interp: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9 (cubic
+            to enlarge and area to shrink) or 10 (one at random).
+    """
 
     def __init__(self, size: Size, interp: int = 2) -> None:
         super().__init__(size=size, interp=interp)
@@ -125,7 +164,17 @@ class CenterCropAug(Augmenter):
 
 
 class RandomSizedCropAug(Augmenter):
-    """`random_size_crop`."""
+    """Cut a rectangle of random area and proportions from an image, and resize it.
+
+    Args:
+        size: The `(width, height)` of the result.
+        area: The least and the greatest fraction of the image's area; or the least, up to all of
+            it.
+        ratio: The least and the greatest width over height.
+        interp: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9 (cubic
+            to enlarge and area to shrink) or 10 (one at random).
+        min_area: An older name for `area`, which it overrides.
+    """
 
     def __init__(
         self,
@@ -145,7 +194,11 @@ class RandomSizedCropAug(Augmenter):
 
 
 class BrightnessJitterAug(Augmenter):
-    """Scales the brightness by a factor within `brightness` of 1."""
+    """Change an image's brightness at random.
+
+    Args:
+        brightness: Pixels are multiplied by a factor within this much of 1.
+    """
 
     def __init__(self, brightness: float) -> None:
         super().__init__(brightness=brightness)
@@ -157,7 +210,12 @@ class BrightnessJitterAug(Augmenter):
 
 
 class ContrastJitterAug(Augmenter):
-    """Scales the contrast by a factor within `contrast` of 1."""
+    """Change an image's contrast at random.
+
+    Args:
+        contrast: Distances from the image's mean grey are multiplied by a factor within this much
+            of 1.
+    """
 
     def __init__(self, contrast: float) -> None:
         super().__init__(contrast=contrast)
@@ -169,7 +227,12 @@ class ContrastJitterAug(Augmenter):
 
 
 class SaturationJitterAug(Augmenter):
-    """Scales the saturation by a factor within `saturation` of 1."""
+    """Change an image's saturation at random.
+
+    Args:
+        saturation: Each pixel's distance from its own grey is multiplied by a factor within this
+            much of 1.
+    """
 
     def __init__(self, saturation: float) -> None:
         super().__init__(saturation=saturation)
@@ -181,7 +244,15 @@ class SaturationJitterAug(Augmenter):
 
 
 class ColorJitterAug(RandomOrderAug):
-    """Those three, in a random order."""
+    """Change an image's brightness, contrast and saturation at random, in a random order.
+
+    Args:
+        brightness: Pixels are multiplied by a factor within this much of 1.
+        contrast: Distances from the image's mean grey are multiplied by a factor within this much
+            of 1.
+        saturation: Each pixel's distance from its own grey is multiplied by a factor within this
+            much of 1.
+    """
 
     def __init__(self, brightness: float, contrast: float, saturation: float) -> None:
         kinds = BrightnessJitterAug, ContrastJitterAug, SaturationJitterAug
@@ -198,7 +269,11 @@ def _mixed(src: NDArray, matrix: Buffer) -> NDArray:
 
 
 class HueJitterAug(Augmenter):
-    """Turns the colours by up to `hue` half turns, about the axis of grey."""
+    """Turn an RGB image's colours about the axis of grey, at random. The result is floats.
+
+    Args:
+        hue: The largest turn of the colour wheel in either direction, as a fraction of half a turn.
+    """
 
     def __init__(self, hue: float) -> None:
         super().__init__(hue=hue)
@@ -211,7 +286,14 @@ class HueJitterAug(Augmenter):
 
 
 class LightingAug(Augmenter):
-    """Adds each column of `eigvec`, times its `eigval` and a normal draw from `np.random`."""
+    """Add one random colour to all of an RGB image: `eigvec @ (alpha * eigval)`.
+
+    Args:
+        alphastd: The standard deviation of the three normal values `alpha`, which `numpy.random`
+            draws.
+        eigval: The three eigenvalues of the covariance of the pictures' colours.
+        eigvec: Its eigenvectors, as the columns of a NumPy matrix.
+    """
 
     def __init__(self, alphastd: float, eigval: Buffer, eigvec: Buffer) -> None:
         super().__init__(alphastd=alphastd, eigval=eigval, eigvec=eigvec)
@@ -223,7 +305,12 @@ class LightingAug(Augmenter):
 
 
 class ColorNormalizeAug(Augmenter):
-    """`color_normalize`."""
+    """Compute `(image - mean) / std`. An image of integers gives float32.
+
+    Args:
+        mean: A number or one for each channel, to subtract; or None.
+        std: A number or one for each channel, to divide by; or None.
+    """
 
     def __init__(self, mean: PerChannel | None, std: PerChannel | None) -> None:
         super().__init__(mean=mean, std=std)
@@ -234,7 +321,11 @@ class ColorNormalizeAug(Augmenter):
 
 
 class RandomGrayAug(Augmenter):
-    """Makes all three channels grey, with probability `p`."""
+    """At random, set all three channels to `0.21 * red + 0.72 * green + 0.07 * blue`.
+
+    Args:
+        p: The probability of doing so.
+    """
 
     def __init__(self, p: float) -> None:
         super().__init__(p=p)
@@ -245,7 +336,11 @@ class RandomGrayAug(Augmenter):
 
 
 class HorizontalFlipAug(Augmenter):
-    """Mirrors the image, with probability `p`."""
+    """At random, mirror an image from left to right.
+
+    Args:
+        p: The probability of doing so.
+    """
 
     def __init__(self, p: float) -> None:
         super().__init__(p=p)
@@ -256,7 +351,11 @@ class HorizontalFlipAug(Augmenter):
 
 
 class CastAug(Augmenter):
-    """Changes the dtype."""
+    """Convert an image to another dtype, without scaling its values.
+
+    Args:
+        typ: The dtype of the result.
+    """
 
     def __init__(self, typ: str = "float32") -> None:
         super().__init__(type=typ)
@@ -309,11 +408,30 @@ def CreateAugmenter(
     rand_gray: float = 0,
     inter_method: int = 2,
 ) -> list[Augmenter]:
-    """The usual steps to a float32 image of the size in `data_shape`, (channels, height, width).
+    """The usual list of augmenters for classification, which gives float32 with channels last.
 
-    They are: `resize` the shorter side; crop in the middle, or at random if `rand_crop`, and of a
-    random size if also `rand_resize`; mirror; jitter the colours; and normalise by `mean` and
-    `std`, for which True means ImageNet's.
+    In order, they resize, crop, mirror, change the colours and normalize.
+
+    Args:
+        data_shape: The `(channels, height, width)` of the images that the model takes.
+        resize: If above 0, the length to which the shorter side is resized first.
+        rand_crop: Whether to crop at a random place, and not in the middle.
+        rand_resize: Whether that crop also has a random area, from 8%, and proportions from 3:4 to
+            4:3. It needs `rand_crop`.
+        rand_mirror: Whether to mirror half of the images from left to right.
+        mean: What to subtract last: a number or one for each channel, True for ImageNet's, or None.
+        std: What to divide by after that, given likewise.
+        brightness: Pixels are multiplied by a factor within this much of 1.
+        contrast: Distances from the image's mean grey are multiplied by a factor within this much
+            of 1.
+        saturation: Each pixel's distance from its own grey is multiplied by a factor within this
+            much of 1.
+        hue: The largest turn of the colour wheel in either direction, as a fraction of half a turn.
+        pca_noise: The standard deviation of the colour noise of `LightingAug`, along ImageNet's
+            axes.
+        rand_gray: The probability of making an image grey.
+        inter_method: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9
+            (cubic to enlarge and area to shrink) or 10 (one at random).
     """
     if rand_resize and not rand_crop:
         raise InvalidValueError("CreateAugmenter: rand_resize needs rand_crop")

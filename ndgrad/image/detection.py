@@ -38,14 +38,26 @@ Labelled = tuple[NDArray, Buffer]
 
 
 class DetAugmenter(Described):
-    """The base class. A subclass defines `__call__`, from an image and its label to new ones."""
+    """The base class of the steps by which `ImageDetIter` changes an image and its boxes.
+
+    A subclass defines `__call__`, which takes an image `(height, width, channels)` and its label,
+    and gives new ones. The label is a NumPy matrix with a row for each object: its class; its left,
+    top, right and bottom as fractions of the image; and any further numbers.
+
+    Args:
+        **kwargs: A subclass's own arguments, which `dumps` reports.
+    """
 
     def __call__(self, src: NDArray, label: Buffer) -> Labelled:
         raise UnsupportedError(f"{type(self).__name__} has no __call__ method")
 
 
 class DetBorrowAug(DetAugmenter):
-    """An `Augmenter` that moves no box, such as a change of size or colour."""
+    """Use an `Augmenter` for detection. The boxes stay as they are.
+
+    Args:
+        augmenter: One that moves no box, such as a change of size or colour.
+    """
 
     def __init__(self, augmenter: Augmenter) -> None:
         if not isinstance(augmenter, Augmenter):
@@ -61,7 +73,12 @@ class DetBorrowAug(DetAugmenter):
 
 
 class DetRandomSelectAug(DetAugmenter):
-    """One of `aug_list` at random, or none with probability `skip_prob`."""
+    """Apply one of several augmenters, chosen at random for each image.
+
+    Args:
+        aug_list: The `DetAugmenter`s, or one.
+        skip_prob: The probability of applying none.
+    """
 
     def __init__(
         self, aug_list: DetAugmenter | Sequence[DetAugmenter], skip_prob: float = 0
@@ -83,7 +100,11 @@ class DetRandomSelectAug(DetAugmenter):
 
 
 class DetHorizontalFlipAug(DetAugmenter):
-    """Mirrors the image and its boxes, with probability `p`."""
+    """At random, mirror an image and its boxes from left to right.
+
+    Args:
+        p: The probability of doing so.
+    """
 
     def __init__(self, p: float) -> None:
         super().__init__(p=p)
@@ -129,10 +150,15 @@ class _Reframing(DetAugmenter):
 
 
 class DetRandomCropAug(_Reframing):
-    """A random crop that has over `min_object_covered` of each object that it touches.
+    """Crop an image at random so that at least one object remains, and move the boxes with it.
 
-    `area_range` bounds its share of the image. Objects of which it has no more than
-    `min_eject_coverage` are dropped. If `max_attempts` draws fail, nothing changes.
+    Args:
+        min_object_covered: A crop must hold more than this fraction of each object that it touches.
+        aspect_ratio_range: The least and the greatest width over height of the result.
+        area_range: The least and the greatest area of the result, as a multiple of the image's.
+        min_eject_coverage: An object is dropped unless more than this fraction of it is in the
+            crop.
+        max_attempts: How many draws to try before leaving the image as it is.
     """
 
     def __init__(
@@ -174,7 +200,14 @@ class DetRandomCropAug(_Reframing):
 
 
 class DetRandomPadAug(_Reframing):
-    """Puts the image at random on a background of `pad_val`, `area_range` times as large."""
+    """Put an image at a random place on a larger background, and move the boxes with it.
+
+    Args:
+        aspect_ratio_range: The least and the greatest width over height of the result.
+        area_range: The least and the greatest area of the result, as a multiple of the image's.
+        max_attempts: How many draws to try before leaving the image as it is.
+        pad_val: The colour of the padding, as a number or one for each channel.
+    """
 
     def __init__(
         self,
@@ -210,7 +243,20 @@ def CreateMultiRandCropAugmenter(
     max_attempts: int | list[int] = 50,
     skip_prob: float = 0,
 ) -> DetRandomSelectAug:
-    """A choice among `DetRandomCropAug`s. An argument that is a list has a value for each."""
+    """An augmenter that applies one of several `DetRandomCropAug`s, chosen at random.
+
+    Any argument but `skip_prob` may be a list, with a value for each of them. A range is then a
+    tuple.
+
+    Args:
+        min_object_covered: A crop must hold more than this fraction of each object that it touches.
+        aspect_ratio_range: The least and the greatest width over height of the result.
+        area_range: The least and the greatest area of the result, as a multiple of the image's.
+        min_eject_coverage: An object is dropped unless more than this fraction of it is in the
+            crop.
+        max_attempts: How many draws to try before leaving the image as it is.
+        skip_prob: The probability of applying none.
+    """
     given = min_object_covered, aspect_ratio_range, area_range, min_eject_coverage, max_attempts
     columns: list[list[Any]] = [each if isinstance(each, list) else [each] for each in given]
     count = max(map(len, columns))
@@ -242,10 +288,38 @@ def CreateDetAugmenter(
     max_attempts: int | list[int] = 50,
     pad_val: Bounds = (127, 127, 127),
 ) -> list[DetAugmenter]:
-    """The usual steps for detection, to an image of the size in `data_shape`.
+    """The usual list of augmenters for detection, which gives float32 with channels last.
 
-    They are: `resize` the shorter side; crop with probability `rand_crop`; mirror; pad with
-    probability `rand_pad`; stretch to the size; and change the colours as `CreateAugmenter` does.
+    In order, they resize, crop, mirror, pad, stretch to `data_shape`, change the colours and
+    normalize. The limits on crops may be lists, as for `CreateMultiRandCropAugmenter`.
+
+    Args:
+        data_shape: The `(channels, height, width)` of the images that the model takes.
+        resize: If above 0, the length to which the shorter side is resized first.
+        rand_crop: The probability of a random crop.
+        rand_pad: The probability of random padding.
+        rand_gray: The probability of making an image grey.
+        rand_mirror: Whether to mirror half of the images from left to right.
+        mean: What to subtract last: a number or one for each channel, True for ImageNet's, or None.
+        std: What to divide by after that, given likewise.
+        brightness: Pixels are multiplied by a factor within this much of 1.
+        contrast: Distances from the image's mean grey are multiplied by a factor within this much
+            of 1.
+        saturation: Each pixel's distance from its own grey is multiplied by a factor within this
+            much of 1.
+        pca_noise: The standard deviation of the colour noise of `LightingAug`, along ImageNet's
+            axes.
+        hue: The largest turn of the colour wheel in either direction, as a fraction of half a turn.
+        inter_method: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9
+            (cubic to enlarge and area to shrink) or 10 (one at random).
+        min_object_covered: A crop must hold more than this fraction of each object that it touches.
+        aspect_ratio_range: The least and the greatest width over height, after cropping or padding.
+        area_range: The least and the greatest area, as a multiple of the image's. Crops use the
+            part up to 1, and padding the part from 1.
+        min_eject_coverage: An object is dropped unless more than this fraction of it is in the
+            crop.
+        max_attempts: How many draws to try before leaving the image as it is.
+        pad_val: The colour of the padding, as a number or one for each channel.
     """
     steps: list[DetAugmenter] = (
         [DetBorrowAug(ResizeAug(resize, inter_method))] if resize > 0 else []
@@ -256,11 +330,9 @@ def CreateDetAugmenter(
     if rand_mirror:
         steps.append(DetHorizontalFlipAug(0.5))
     if rand_pad > 0:
-        aspects = np.ravel(np.array(aspect_ratio_range))
-        shapes, areas = (
-            (aspects.min().item(), aspects.max().item()),
-            (1.0, np.ravel(np.array(area_range)).max().item()),
-        )
+        aspects = np.array(aspect_ratio_range)
+        shapes = aspects.min().item(), aspects.max().item()
+        areas = 1.0, np.array(area_range).max().item()
         padding = DetRandomPadAug(shapes, areas, int(np.max(max_attempts)), pad_val)
         steps.append(DetRandomSelectAug([padding], 1 - rand_pad))
     stretch = ForceResizeAug((data_shape[2], data_shape[1]), inter_method)

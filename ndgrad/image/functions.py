@@ -6,8 +6,10 @@ to shrink) or 10 (one at random). As in MXNet, crops draw from Python's `random`
 
 from __future__ import annotations
 
+import io
 import math
 import random
+import struct
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -17,7 +19,7 @@ from numpy.typing import ArrayLike
 from ndgrad import ndarray as nd
 from ndgrad.core.backend import Buffer
 from ndgrad.core.disk import Path, accessing
-from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
+from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming, warn
 from ndgrad.core.numpy_mode import as_active
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import as_int, one_of
@@ -45,11 +47,30 @@ def _delivered(image: NDArray, out: NDArray | None) -> NDArray:
     return out
 
 
-def decoded(place: str, content: bytes, flag: int, to_rgb: bool = True) -> NDArray:
+def _has_orientation(content: bytes) -> bool:
+    """Whether it is a JPEG whose EXIF data say that it is stored turned or mirrored."""
+    if not content.startswith(b"\xff\xd8") or content.find(b"Exif\0", 0, 1 << 16) < 0:
+        return False
+    try:
+        with codec.pillow().open(io.BytesIO(content), formats=["JPEG"]) as image:
+            return image.getexif().get(codec.pillow("ExifTags").Base.Orientation) in range(2, 9)
+    except (SyntaxError, struct.error):  # damaged EXIF data do not harm the pixels
+        return False
+
+
+def decoded(
+    place: str, content: bytes, flag: int, upright: bool | None, to_rgb: bool = True
+) -> NDArray:
     """`imdecode`, whose errors start with `place`."""
     with naming(place):
         one_of(flag, (0, 1), "flag")
-        pixels = codec.decode(content, 3 if flag else 1)
+        pixels = codec.decode(content, 3 if flag else 1, bool(upright))
+    if upright is None and _has_orientation(content):
+        warn(
+            f"{place}: it is stored turned or mirrored, and its EXIF orientation is not applied; "
+            "pass upright=True to apply it, or upright=False to keep the pixels as stored",
+            topic="EXIF orientation",
+        )
     return as_active(nd.from_numpy(pixels if to_rgb else codec.swapped(pixels), zero_copy=False))
 
 
@@ -58,24 +79,55 @@ def imdecode(
     flag: int = 1,
     to_rgb: bool = True,
     out: NDArray | None = None,
+    *,
+    upright: bool | None = None,
 ) -> NDArray:
-    """An encoded picture as bytes (height, width, 3) on the CPU, or in grey if `flag` is 0.
+    """Decode the bytes of a JPEG, PNG, BMP, TIFF, PPM, GIF or WebP picture. It needs Pillow.
 
-    The order is RGB, or BGR without `to_rgb`. As in MXNet, transparency is dropped, 16 bits become
-    8, and an EXIF orientation is not applied.
+    CMYK and palettes become RGB, transparency is dropped, and 16 bits become 8. A damaged or
+    truncated picture is refused.
+
+    Args:
+        buf: The encoded bytes, or a uint8 array of them.
+        flag: 1 gives three channels of colour, and 0 one of grey.
+        to_rgb: Whether the channels are in the order RGB, or BGR.
+        upright: Whether to turn a JPEG as its EXIF orientation says. By default it is left as it is
+            stored, with a warning.
+
+    Returns:
+        A uint8 array `(height, width, channels)` on the CPU.
     """
     content = buf.asnumpy() if isinstance(buf, NDArray) else buf
     if not isinstance(content, (bytes, bytearray, memoryview, np.ndarray)):
         raise InvalidValueError(f"imdecode: needs bytes, not {type(buf).__name__}; see imread")
-    return _delivered(decoded("imdecode", bytes(content), flag, to_rgb), out)
+    return _delivered(decoded("imdecode", bytes(content), flag, upright, to_rgb), out)
 
 
 def imread(
-    filename: Path, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None
+    filename: Path,
+    flag: int = 1,
+    to_rgb: bool = True,
+    out: NDArray | None = None,
+    *,
+    upright: bool | None = None,
 ) -> NDArray:
-    """`imdecode` of a file."""
+    """Read a JPEG, PNG, BMP, TIFF, PPM, GIF or WebP file. It needs Pillow.
+
+    CMYK and palettes become RGB, transparency is dropped, and 16 bits become 8. A damaged or
+    truncated file is refused by name.
+
+    Args:
+        filename: The path. The file's content decides the format, whatever its suffix.
+        flag: 1 gives three channels of colour, and 0 one of grey.
+        to_rgb: Whether the channels are in the order RGB, or BGR.
+        upright: Whether to turn a JPEG as its EXIF orientation says. By default it is left as it is
+            stored, with a warning.
+
+    Returns:
+        A uint8 array `(height, width, channels)` on the CPU.
+    """
     with accessing("imread", filename) as path, open(path, "rb") as stream:
-        return _delivered(decoded(f"imread: {path}", stream.read(), flag, to_rgb), out)
+        return _delivered(decoded(f"imread: {path}", stream.read(), flag, upright, to_rgb), out)
 
 
 def _size(src: NDArray, caller: str) -> tuple[int, int]:
@@ -87,7 +139,15 @@ def _size(src: NDArray, caller: str) -> tuple[int, int]:
 
 
 def imresize(src: NDArray, w: int, h: int, interp: int = 1, out: NDArray | None = None) -> NDArray:
-    """The image at the width `w` and height `h`."""
+    """Resize an image to `(h, w, channels)`. It keeps its dtype.
+
+    Args:
+        src: An image of shape `(height, width, channels)`.
+        w: The new width.
+        h: The new height.
+        interp: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9 (cubic
+            to enlarge and area to shrink) or 10 (one at random).
+    """
     width, height = _size(src, "imresize")
     with naming("imresize"):
         interp = chosen_interpolation(interp, (height, width, h, w))
@@ -95,16 +155,32 @@ def imresize(src: NDArray, w: int, h: int, interp: int = 1, out: NDArray | None 
 
 
 def resize_short(src: NDArray, size: int, interp: int = 2) -> NDArray:
-    """The image in proportion, with `size` pixels on its shorter side.
+    """Resize an image so that its shorter side has a given length. It keeps its proportions.
 
-    >>> mx.image.resize_short(mx.nd.zeros((20, 30, 3)), 10).shape
-    (10, 15, 3)
+    Args:
+        src: An image of shape `(height, width, channels)`.
+        size: That length, in pixels.
+        interp: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9 (cubic
+            to enlarge and area to shrink) or 10 (one at random).
+
+    Examples:
+        >>> mx.image.resize_short(mx.nd.zeros((20, 30, 3)), 10).shape
+        (10, 15, 3)
     """
     return imresize(src, *shorter_side_at(size, *_size(src, "resize_short")), interp)
 
 
 def scale_down(src_size: Size, size: Size) -> tuple[int, int]:
-    """`size`, shrunk in proportion if it does not fit within `src_size`."""
+    """Shrink a `(width, height)` in proportion, if that is needed to fit it in an image.
+
+    Args:
+        src_size: The image's `(width, height)`.
+        size: The `(width, height)` that is wanted.
+
+    Examples:
+        >>> mx.image.scale_down((100, 50), (80, 80))
+        (50, 50)
+    """
     width, height = map(float, size)
     if src_size[1] < height:
         width, height = width * src_size[1] / height, src_size[1]
@@ -124,10 +200,18 @@ def copyMakeBorder(
     values: Sequence[float] = (),
     out: NDArray | None = None,
 ) -> NDArray:
-    """The image with borders of these widths.
+    """Put a border round an image.
 
-    By `type` they hold a colour (0), the nearest pixel (1), the mirror image with (2) or without
-    (4) the edge, or the far side (3). The colour is `values`, or else `value` in each channel.
+    Args:
+        src: An image of shape `(height, width, channels)`.
+        top: The number of rows to add above.
+        bot: The number of rows to add below.
+        left: The number of columns to add on the left.
+        right: The number of columns to add on the right.
+        type: What fills it: a colour (0), the nearest pixel (1), the mirror image with (2) or
+            without (4) the edge, or the far side (3).
+        value: The colour, as one number for all channels.
+        values: Instead, a number for each channel. Missing ones are 0.
     """
     width, height = _size(src, "copyMakeBorder")
     with naming("copyMakeBorder"):
@@ -151,12 +235,23 @@ def copyMakeBorder(
 def fixed_crop(
     src: NDArray, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2
 ) -> NDArray:
-    """What the image has of the rectangle at (`x0`, `y0`), resized to `size` if that is given."""
+    """Cut a rectangle from an image. A part beyond the right or bottom edge is left out.
+
+    Args:
+        src: An image of shape `(height, width, channels)`.
+        x0: The rectangle's left edge, in pixels.
+        y0: Its top edge.
+        w: Its width.
+        h: Its height.
+        size: A `(width, height)` to resize it to.
+        interp: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9 (cubic
+            to enlarge and area to shrink) or 10 (one at random).
+    """
     width, height = _size(src, "fixed_crop")
     part = nd.image.crop(src, x0, y0, min(w, width - x0), min(h, height - y0))
-    return (
-        part if size is None or (w, h) == tuple(size) else imresize(part, size[0], size[1], interp)
-    )
+    if size is None or (w, h) == tuple(size):
+        return part
+    return imresize(part, size[0], size[1], interp)
 
 
 def _cut(src: NDArray, box: Rectangle, size: Size, interp: int) -> tuple[NDArray, Rectangle]:
@@ -164,19 +259,42 @@ def _cut(src: NDArray, box: Rectangle, size: Size, interp: int) -> tuple[NDArray
 
 
 def center_crop(src: NDArray, size: Size, interp: int = 2) -> tuple[NDArray, Rectangle]:
-    """The middle at `size`, enlarged if the image is smaller; and its (x0, y0, width, height)."""
+    """Cut the middle from an image.
+
+    From an image that is too small, the largest part with the proportions of `size` is enlarged.
+
+    Args:
+        src: An image of shape `(height, width, channels)`.
+        size: The `(width, height)` of the result.
+        interp: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9 (cubic
+            to enlarge and area to shrink) or 10 (one at random).
+
+    Returns:
+        The new image, and the rectangle `(x0, y0, width, height)` that it came from.
+    """
     width, height = _size(src, "center_crop")
     w, h = scale_down((width, height), size)
     return _cut(src, ((width - w) // 2, (height - h) // 2, w, h), size, interp)
 
 
 def random_crop(src: NDArray, size: Size, interp: int = 2) -> tuple[NDArray, Rectangle]:
-    """As `center_crop`, at a random place."""
+    """Cut a part from an image, at a place that Python's `random` draws.
+
+    From an image that is too small, the largest part with the proportions of `size` is enlarged.
+
+    Args:
+        src: An image of shape `(height, width, channels)`.
+        size: The `(width, height)` of the result.
+        interp: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9 (cubic
+            to enlarge and area to shrink) or 10 (one at random).
+
+    Returns:
+        The new image, and the rectangle `(x0, y0, width, height)` that it came from.
+    """
     width, height = _size(src, "random_crop")
     w, h = scale_down((width, height), size)
-    return _cut(
-        src, (random.randint(0, width - w), random.randint(0, height - h), w, h), size, interp
-    )
+    box = random.randint(0, width - w), random.randint(0, height - h), w, h
+    return _cut(src, box, size, interp)
 
 
 def random_part(
@@ -207,10 +325,22 @@ def random_size_crop(
     *,
     min_area: float | None = None,
 ) -> tuple[NDArray, Rectangle]:
-    """A random rectangle at `size`, and its (x0, y0, width, height).
+    """Cut a rectangle of random area and proportions from an image, and resize it.
 
-    `area` bounds its share of the image, or is the least share, as is `min_area`. `ratio` bounds
-    its width over its height. After ten draws that do not fit, it is the `center_crop`.
+    It draws from Python's `random`. If ten draws do not fit in the image, the middle is taken.
+
+    Args:
+        src: An image of shape `(height, width, channels)`.
+        size: The `(width, height)` of the result.
+        area: The least and the greatest fraction of the image's area; or the least, up to all of
+            it.
+        ratio: The least and the greatest width over height.
+        interp: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9 (cubic
+            to enlarge and area to shrink) or 10 (one at random).
+        min_area: An older name for `area`, which it overrides.
+
+    Returns:
+        The new image, and the rectangle `(x0, y0, width, height)` that it came from.
     """
     area = area if min_area is None else min_area
     shares = area if isinstance(area, Sequence) else (area, 1.0)
@@ -220,7 +350,13 @@ def random_size_crop(
 def color_normalize(
     src: NDArray, mean: PerChannel | None, std: PerChannel | None = None
 ) -> NDArray:
-    """`(src - mean) / std`, in float32 if `src` has integers. Either may be None."""
+    """Compute `(src - mean) / std`. An image of integers gives float32.
+
+    Args:
+        src: An image of shape `(height, width, channels)`.
+        mean: A number or one for each channel, to subtract; or None.
+        std: A number or one for each channel, to divide by; or None.
+    """
     x = src if np.dtype(src.dtype).kind == "f" else src.astype(np.float32)
     if mean is not None:
         x = nd.broadcast_sub(x, nd.array(mean, x.ctx, x.dtype))
@@ -230,13 +366,16 @@ def color_normalize(
 def imrotate(
     src: NDArray, rotation_degrees: float | NDArray, zoom_in: bool = False, zoom_out: bool = False
 ) -> NDArray:
-    """Float32 images with channels first, turned anticlockwise, with zeros in the corners.
+    """Turn images about their centres, with zeros in the corners. They keep their shape.
 
-    A batch may have an angle for each image. `zoom_in` enlarges until no zeros show, and `zoom_out`
-    shrinks until the whole image does.
+    Args:
+        src: A float32 image `(channels, height, width)`, or a batch of them.
+        rotation_degrees: The angle, anticlockwise; or for a batch, a vector with one for each
+            image.
+        zoom_in: Whether to enlarge until no empty corner shows.
+        zoom_out: Whether to shrink until the whole image shows. It excludes `zoom_in`.
     """
-    given = rotation_degrees
-    angles = np.radians(given.asnumpy() if isinstance(given, NDArray) else given, dtype=float)
+    angles = np.radians(np.asarray(rotation_degrees, float))
     with naming("imrotate"):
         if zoom_in and zoom_out:
             raise ValueError("zoom_in and zoom_out exclude each other")
@@ -259,7 +398,14 @@ def imrotate(
 def random_rotate(
     src: NDArray, angle_limits: Sequence[float], zoom_in: bool = False, zoom_out: bool = False
 ) -> NDArray:
-    """`imrotate` of each image by an angle that `np.random` draws between the two limits."""
+    """Turn each image by an angle that `numpy.random` draws, with zeros in the corners.
+
+    Args:
+        src: A float32 image `(channels, height, width)`, or a batch of them.
+        angle_limits: The least and the greatest angle, in degrees anticlockwise.
+        zoom_in: Whether to enlarge until no empty corner shows.
+        zoom_out: Whether to shrink until the whole image shows. It excludes `zoom_in`.
+    """
     low, high = angle_limits
     if src.ndim == 3:
         return imrotate(src, np.random.uniform(low, high), zoom_in, zoom_out)

@@ -33,19 +33,33 @@ __all__ = ["ImageDetIter", "ImageIter"]
 
 
 class ImageIter(BatchSource):
-    """Batches (batch_size, *data_shape) of augmented images. A subclass may replace any step.
+    """Iterate over batches of augmented images, from a record file or from a list of files.
+
+    Each `DataBatch` has float32 images `(batch_size, *data_shape)` and their labels. A subclass may
+    replace any step, from `next_sample` to `postprocess_data`.
 
     Args:
-        data_shape: (channels, height, width), with 3 or 1 channels.
-        label_width, dtype: The number of each image's labels, and their dtype.
-        path_imgrec, path_imgidx: A record file, and its index if it has one.
-        path_imglist, path_root: A `.lst` file, and the folder of its images. Beside a record file,
-            it gives the labels alone.
-        imglist: Instead of that file, a list of `[label or labels, path]`.
-        shuffle: Whether to shuffle before each pass, by Python's `random`.
-        part_index, num_parts: Which of so many runs of equal length to read.
-        aug_list: The augmenters; by default, `CreateAugmenter(data_shape, **kwargs)`.
-        last_batch_handle: "pad", "discard" or "roll_over", as for `io.NDArrayIter`.
+        batch_size: The number of images in a batch.
+        data_shape: The `(channels, height, width)` of each augmented image, with 3 channels or 1.
+        label_width: The number of labels for each image. With 1, a batch's labels are a vector.
+        path_imgrec: A record file of images and their labels.
+        path_imglist: A `.lst` file, whose lines hold a key, labels and a path, with tabs between.
+            Beside a record file, it gives the labels alone.
+        path_root: The folder in which the listed paths start.
+        path_imgidx: The record file's index, if it has one.
+        shuffle: Whether each pass has a new order, which Python's `random` draws.
+        part_index: Which part of the images to read, from 0.
+        num_parts: The number of equal runs into which to cut them. Any that remain are left out.
+        aug_list: The augmenters; by default `CreateAugmenter(data_shape, **kwargs)`.
+        imglist: Instead of a `.lst` file, a list of `[label or labels, path]`.
+        data_name: The name of the images in `provide_data`.
+        label_name: The name of the labels in `provide_label`.
+        dtype: The dtype of the labels.
+        last_batch_handle: What happens to a short last batch: "pad" it from the start, "discard"
+            it, or "roll_over" into the next pass.
+        upright: Whether to turn a JPEG as its EXIF orientation says. By default it is left as it is
+            stored, with a warning.
+        **kwargs: Options for `CreateAugmenter`, such as `rand_mirror=True`.
     """
 
     _create: Callable[..., Sequence[Callable[..., Any]]] = staticmethod(CreateAugmenter)
@@ -69,6 +83,8 @@ class ImageIter(BatchSource):
         label_name: str = "softmax_label",
         dtype: str = "float32",
         last_batch_handle: str = "pad",
+        *,
+        upright: bool | None = None,
         **kwargs: object,
     ) -> None:
         self._name = self._place = type(self).__name__
@@ -84,6 +100,11 @@ class ImageIter(BatchSource):
             keys = self._open(path_imgrec, path_imgidx, path_imglist, imglist)
         if aug_list is not None and kwargs:
             warn(f"{self._name}: beside aug_list, {', '.join(kwargs)} has no effect")
+        if path_imglist and imglist is not None:
+            warn(f"{self._name}: beside path_imglist, imglist has no effect")
+        if path_imgidx and not path_imgrec:
+            warn(f"{self._name}: without path_imgrec, path_imgidx has no effect")
+        self._upright = upright
         self.data_shape, self.path_root = tuple(data_shape), path_root or ""
         self.provide_data = [DataDesc(data_name, (batch_size, *data_shape))]
         self.shuffle, self.last_batch_handle = shuffle, last_batch_handle
@@ -155,38 +176,62 @@ class ImageIter(BatchSource):
         return labels, self.read_image(source) if isinstance(source, str) else source
 
     def check_data_shape(self, data_shape: Sequence[int]) -> None:
-        """Refuse what is not (3 or 1, height, width)."""
+        """Raise a `ValueError` for a shape that the iterator cannot give.
+
+        Args:
+            data_shape: It must be `(3, height, width)` or `(1, height, width)`.
+        """
         if len(data_shape) != 3 or data_shape[0] not in (1, 3):
             raise InvalidValueError(f"data_shape must be (3 or 1, height, width), not {data_shape}")
 
     def check_valid_image(self, data: Sequence[NDArray]) -> None:
-        """Raise a `RuntimeError` to have the image `data[0]` left out."""
+        """Check a decoded image. If this raises a `RuntimeError`, it is left out with a warning.
+
+        Args:
+            data: A list that holds the image.
+        """
         if not data[0].size:
             raise InvalidValueError(f"{self._place}: the image is empty")
 
     def read_image(self, fname: str) -> bytes:
-        """The bytes of a file under `path_root`."""
+        """Read the bytes of an image's file.
+
+        Args:
+            fname: Its path, from `path_root`.
+        """
         path = os.path.join(self.path_root, fname)
         with accessing(self._name, path), open(path, "rb") as stream:
             return stream.read()
 
     def imdecode(self, s: bytes) -> NDArray:
-        """The image in these bytes."""
-        return functions.decoded(self._place, s, int(self.data_shape[0] == 3))
+        """Decode an image to uint8 `(height, width, channels)`, in RGB or grey as `data_shape` says.
+
+        Args:
+            s: The encoded bytes.
+        """
+        return functions.decoded(self._place, s, int(self.data_shape[0] == 3), self._upright)
 
     def augmentation_transform(self, data: NDArray) -> NDArray:
-        """The image through each augmenter."""
+        """Pass an image through each augmenter in turn.
+
+        Args:
+            data: An image of shape `(height, width, channels)`.
+        """
         for each in self.auglist:
             data = each(data)
         return data
 
     def postprocess_data(self, datum: NDArray) -> NDArray:
-        """The image with its channels first."""
+        """Put an augmented image's channels first, as a batch has them.
+
+        Args:
+            datum: An image of shape `(height, width, channels)`.
+        """
         return nd.transpose(datum, (2, 0, 1))
 
     def _prepared(self, image: NDArray, labels: ArrayLike | NDArray) -> Labelled | None:
         """The augmented image and its row of the labels, or None to leave it out."""
-        row = _on_host(labels).ravel()
+        row = np.array(labels, float).ravel()
         if row.size != self.label_width:
             raise ValueError(f"it has {row.size} labels, but label_width is {self.label_width}")
         return self.augmentation_transform(image), row
@@ -225,27 +270,44 @@ class ImageIter(BatchSource):
                 return None
             self.cur = 0
             samples += self._samples(missing)
-            samples, pad, self.cur = (
-                (samples * self.batch_size)[: self.batch_size],
-                missing,
-                len(self.seq),
-            )
+            samples = (samples * self.batch_size)[: self.batch_size]
+            pad, self.cur = missing, len(self.seq)
         images, labels = zip(*samples, strict=True)
         described = self.provide_label[0]
         label = nd.array(np.reshape(labels, described[1]), CPU, getattr(described, "dtype", None))
         return DataBatch(as_active([nd.stack(*images)]), as_active([label]), pad)
 
 
-def _on_host(labels: ArrayLike | NDArray) -> Buffer:
-    return np.array(labels.asnumpy() if isinstance(labels, NDArray) else labels, float)
-
-
 class ImageDetIter(ImageIter):
-    """`ImageIter` for detection, whose augmenters are by default `CreateDetAugmenter`'s.
+    """Iterate over batches of augmented images and their boxes, for object detection.
 
-    A stored label is flat: the header's width, an object's width, the rest of the header, and then
-    the objects. A batch's labels are (batch_size, *label_shape), with -1 in spare rows. Boxes with
-    no area are dropped, and so are images that are left with none.
+    A stored label is a vector: the header's length, an object's length, the rest of the header, and
+    then the objects. Each object is its class; its left, top, right and bottom as fractions of the
+    image; and any further numbers.
+
+    A batch's labels have shape `(batch_size, *label_shape)`, with a row for each object and -1 in
+    spare rows. Boxes with no area are dropped, and so are images that are left with none.
+
+    Args:
+        batch_size: The number of images in a batch.
+        data_shape: The `(channels, height, width)` of each augmented image, with 3 channels or 1.
+        path_imgrec: A record file of images and their labels.
+        path_imglist: A `.lst` file, whose lines hold a key, labels and a path, with tabs between.
+            Beside a record file, it gives the labels alone.
+        path_root: The folder in which the listed paths start.
+        path_imgidx: The record file's index, if it has one.
+        shuffle: Whether each pass has a new order, which Python's `random` draws.
+        part_index: Which part of the images to read, from 0.
+        num_parts: The number of equal runs into which to cut them. Any that remain are left out.
+        aug_list: The augmenters; by default `CreateDetAugmenter(data_shape, **kwargs)`.
+        imglist: Instead of a `.lst` file, a list of `[label or labels, path]`.
+        data_name: The name of the images in `provide_data`.
+        label_name: The name of the labels in `provide_label`.
+        last_batch_handle: What happens to a short last batch: "pad" it from the start, "discard"
+            it, or "roll_over" into the next pass.
+        upright: Whether to turn a JPEG as its EXIF orientation says. By default it is left as it is
+            stored, with a warning.
+        **kwargs: Options for `CreateDetAugmenter`, such as `rand_crop=0.5`.
     """
 
     _create: Callable[..., Sequence[Callable[..., Any]]] = staticmethod(CreateDetAugmenter)
@@ -266,12 +328,14 @@ class ImageDetIter(ImageIter):
         data_name: str = "data",
         label_name: str = "label",
         last_batch_handle: str = "pad",
+        *,
+        upright: bool | None = None,
         **kwargs: object,
     ) -> None:
         super().__init__(
             batch_size, data_shape, 1, path_imgrec, path_imglist, path_root, path_imgidx, shuffle,
             part_index, num_parts, aug_list, imglist, data_name, label_name, "float32",
-            last_batch_handle, **kwargs,
+            last_batch_handle, upright=upright, **kwargs,
         )  # fmt: skip
         self._options, self.label_shape = kwargs if aug_list is None else None, (0, 5)
         for key in self.seq:
@@ -285,11 +349,15 @@ class ImageDetIter(ImageIter):
         self.reset()
 
     def _parse_label(self, label: ArrayLike | NDArray) -> Buffer:
-        _, objects = boxes.split_label(_on_host(label).ravel())
+        _, objects = boxes.split_label(np.array(label, float).ravel())
         return np.compress(boxes.areas(objects[:, boxes.CORNERS]) > 0, objects, axis=0)
 
     def check_label_shape(self, label_shape: Sequence[int]) -> None:
-        """Refuse a shape that the labels do not fit in."""
+        """Raise a `ValueError` for a shape that the labels do not fit in.
+
+        Args:
+            label_shape: The `(objects, numbers for each)` of one image.
+        """
         count, width = self.label_shape
         if len(label_shape) != 2 or label_shape[0] < count or label_shape[1] != width:
             raise InvalidValueError(
@@ -299,7 +367,13 @@ class ImageDetIter(ImageIter):
     def reshape(
         self, data_shape: Sequence[int] | None = None, label_shape: Sequence[int] | None = None
     ) -> None:
-        """Change the images' shape, or make room for more objects."""
+        """Change the shape of the images, or make room for more objects.
+
+        Args:
+            data_shape: The new `(channels, height, width)`. The default augmenters follow it, but
+                an `aug_list` does not.
+            label_shape: The new `(objects, numbers for each)`, of which only the first may grow.
+        """
         if data_shape is not None:
             self.check_data_shape(data_shape)
             self.data_shape = tuple(data_shape)
@@ -313,7 +387,12 @@ class ImageDetIter(ImageIter):
             self.provide_label = [DataDesc(name, (self.batch_size, *label_shape))]
 
     def sync_label_shape(self, it: ImageDetIter, verbose: bool = False) -> ImageDetIter:
-        """Give this iterator and `it` the larger of their label shapes, and return `it`."""
+        """Give two iterators the larger of their label shapes, and return the other one.
+
+        Args:
+            it: The other iterator, such as that for validation.
+            verbose: Whether to log the new shape.
+        """
         shape = max(self.label_shape[0], it.label_shape[0]), self.label_shape[1]
         it.reshape(label_shape=shape)
         self.reshape(label_shape=shape)
@@ -322,7 +401,12 @@ class ImageDetIter(ImageIter):
         return it
 
     def augmentation_transform(self, data: NDArray, label: Buffer) -> Labelled:  # type: ignore[override]
-        """The image and its objects through each augmenter."""
+        """Pass an image and its objects through each augmenter in turn, and return both.
+
+        Args:
+            data: An image of shape `(height, width, channels)`.
+            label: A NumPy matrix with a row for each object.
+        """
         for each in self.auglist:
             data, label = each(data, label)
         return data, label
@@ -347,15 +431,23 @@ class ImageDetIter(ImageIter):
         window_name: str = "draw_next",
         id2labels: Mapping[int, str] | None = None,
     ) -> Iterator[Buffer]:
-        """The rest of the pass as BGR bytes, with each augmented image's boxes drawn on it.
+        """Yield the rest of the pass as uint8 NumPy images in BGR, with their boxes drawn on them.
 
-        `mean` and `std` undo the normalisation. Boxes have random colours unless `color` is given,
-        and `id2labels` names their classes. No window is opened, so `waitKey` is refused.
+        Args:
+            color: The boxes' colour in BGR; by default a random one for each.
+            thickness: The width of their lines, in pixels.
+            mean: What normalizing subtracted, to add back; True for ImageNet's.
+            std: What it divided by, to multiply by; True for ImageNet's.
+            clip: Whether to limit the pixels to the range from 0 to 255.
+            waitKey: Must be None, since no window is opened.
+            window_name: The title that such a window would have.
+            id2labels: A name for each class number, to write in its boxes.
         """
         if waitKey is not None:
             raise UnsupportedError(f"draw_next: cannot open the window {window_name!r}")
         mean, std = statistics(mean, std)
-        shift, factor = _on_host(0 if mean is None else mean), _on_host(1 if std is None else std)
+        shift = np.array(0 if mean is None else mean, float)
+        factor = np.array(1 if std is None else std, float)
         while found := self._samples(1):
             ((planes, rows),) = found
             pixels = planes.asnumpy().transpose(1, 2, 0) * factor + shift

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from numpy import asarray
+from numpy.typing import ArrayLike
 from numpy.typing import NDArray as HostArray
 
 from ndgrad.core.capture import replayed
@@ -15,6 +16,7 @@ from ndgrad.core.errors import InvalidValueError, UnsupportedError, naming
 from ndgrad.ndarray import NDArray
 
 Names: TypeAlias = Sequence[str] | None
+Arrays: TypeAlias = NDArray | ArrayLike | Sequence[object] | None
 Values: TypeAlias = HostArray[Any]
 M = TypeVar("M", bound="type[EvalMetric]")
 
@@ -22,13 +24,22 @@ _CLASSES: dict[str, type[EvalMetric]] = {}
 
 
 def register(klass: M, name: str | None = None) -> M:
-    """Let `create` find a metric class by `name`, or by the class's name, in any case."""
+    """Let `create` find a metric class by name. It also serves as a class decorator.
+
+    Args:
+        klass: A subclass of `EvalMetric`, which is returned.
+        name: The name, in which case does not matter; by default that of the class.
+    """
     _CLASSES[(name or klass.__name__).lower()] = klass
     return klass
 
 
 def alias(*aliases: str) -> Callable[[M], M]:
-    """A class decorator that registers a metric under these names, and under its own."""
+    """A class decorator that lets `create` find a metric under more names, and under its own.
+
+    Args:
+        *aliases: The further names.
+    """
 
     def define(klass: M) -> M:
         for name in aliases:
@@ -39,9 +50,18 @@ def alias(*aliases: str) -> Callable[[M], M]:
 
 
 def create(metric: Any, *args: Any, **kwargs: Any) -> EvalMetric:
-    """A metric from its name, a function of NumPy labels and predictions, or a list of those.
+    """Make a metric from a name, a function, a list or a saved configuration.
 
-    It also takes the result of `get_config`, as it is or as JSON, and the JSON `[name, options]`.
+    Args:
+        metric: A class's name or alias, such as "acc"; a function for `CustomMetric`; a metric,
+            which is returned as it is; a list of any of these, for a `CompositeEvalMetric`; the
+            result of `get_config`, as a dict or as JSON; or the JSON `[name, options]`.
+        *args: Arguments for the metric's constructor.
+        **kwargs: Keyword arguments for it.
+
+    Examples:
+        >>> mx.metric.create(["acc", "mse"]).get()
+        (['accuracy', 'mse'], [nan, nan])
     """
     if isinstance(metric, str) and metric.startswith(("{", "[")):
         with naming("metric.create"):
@@ -65,7 +85,14 @@ def create(metric: Any, *args: Any, **kwargs: Any) -> EvalMetric:
 
 
 def check_label_shapes(labels: Any, preds: Any, wrap: bool = False, shape: bool = False) -> Any:
-    """Refuse labels and predictions of different lengths, or shapes. `wrap` lists lone arrays."""
+    """Raise a `ValueError` unless labels and predictions match in length, and return the pair.
+
+    Args:
+        labels: An array of labels, or a list with one for each of the model's outputs.
+        preds: An array of predictions, or a list with one for each array of labels.
+        wrap: Whether to return a lone array as a list of one.
+        shape: Whether to compare the shapes of two arrays, and not only their lengths.
+    """
     sizes = (labels.shape, preds.shape) if shape else (len(labels), len(preds))
     if sizes[0] != sizes[1]:
         raise InvalidValueError(f"labels {sizes[0]} do not match predictions {sizes[1]}")
@@ -81,9 +108,17 @@ def on_host(array: Any) -> Values:
 
 
 class EvalMetric:
-    """The ratio of `sum_metric` to `num_inst`, which a subclass's `update` adds to.
+    """The base class of metrics, which collect a running score batch by batch.
 
-    The `global_` pair does the same, but survives `reset_local`.
+    A subclass's `update` adds to `sum_metric` and `num_inst`, and `get` reports their ratio. It may
+    also add to `global_sum_metric` and `global_num_inst`, which `reset_local` leaves alone.
+
+    Args:
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+        **kwargs: A subclass's own arguments, which `get_config` reports. `has_global_stats=True`
+            says that it keeps the global pair.
     """
 
     def __init__(
@@ -96,13 +131,23 @@ class EvalMetric:
         self.reset()
 
     @replayed
-    def update(self, labels: Any, preds: Any) -> None:
-        """Take in a batch: an array of labels and one of predictions, or a list of each."""
+    def update(self, labels: Arrays, preds: Arrays) -> None:
+        """Add a batch to the running score.
+
+        Args:
+            labels: An array of labels, or a list with one for each of the model's outputs.
+            preds: An array of predictions, or a list with one for each array of labels.
+        """
         raise UnsupportedError(f"{type(self).__name__} has no update method")
 
     @replayed
     def update_dict(self, label: Mapping[str, object], pred: Mapping[str, object]) -> None:
-        """`update` with the arrays named by `label_names` and `output_names`, or with all."""
+        """Add a batch, of the arrays that `label_names` and `output_names` select.
+
+        Args:
+            label: The batch's labels, by name.
+            pred: The model's outputs, by name.
+        """
         self.update(
             [label[name] for name in self.label_names or label],
             [pred[name] for name in self.output_names or pred],
@@ -110,7 +155,7 @@ class EvalMetric:
 
     @replayed
     def reset(self) -> None:
-        """Forget everything."""
+        """Forget all batches so far."""
         self.sum_metric: Any = 0.0
         self.global_sum_metric: Any = 0.0
         self.num_inst: Any = 0
@@ -125,22 +170,22 @@ class EvalMetric:
         return total / count
 
     def get(self) -> tuple[Any, Any]:
-        """The name and the value, which is NaN before any update."""
+        """The metric's name, and its value since the last reset. With no batch the value is NaN."""
         return self.name, self._value(self.sum_metric, self.num_inst) if self.num_inst else math.nan
 
     def get_global(self) -> tuple[str, float]:
-        """The name, and the value since the last `reset`."""
+        """The metric's name, and its value since the last `reset`, whatever `reset_local` did."""
         if not self._has_global_stats:
             return self.get()
         total, count = self.global_sum_metric, self.global_num_inst
         return self.name, self._value(total, count) if count else math.nan
 
     def get_name_value(self) -> list[tuple[str, float]]:
-        """`get`, as a list of pairs."""
+        """The result of `get`, as a list of `(name, value)` pairs."""
         return list(zip(*map(listed, self.get()), strict=True))
 
     def get_global_name_value(self) -> list[tuple[str, Any]]:
-        """`get_global`, as a list of pairs."""
+        """The result of `get_global`, as a list of `(name, value)` pairs."""
         return list(zip(*map(listed, self.get_global()), strict=True))
 
     def get_config(self) -> dict[str, Any]:
@@ -170,7 +215,7 @@ class PairMetric(EvalMetric):
         return total + more
 
     @replayed
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         with naming(type(self).__name__):
             pairs = zip(*check_label_shapes(listed(labels), listed(preds)), strict=True)
             scores = [self._score(on_host(label), on_host(pred)) for label, pred in pairs]
@@ -185,7 +230,14 @@ class PairMetric(EvalMetric):
 
 @alias("composite")
 class CompositeEvalMetric(EvalMetric):
-    """Several metrics, updated together. `get` gives a list of names and a list of values."""
+    """Several metrics that are updated together. `get` gives a list of names and one of values.
+
+    Args:
+        metrics: Metrics, or anything else that `create` takes, such as their names.
+        name: The name of the group, which `get_config` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+    """
 
     def __init__(
         self,
@@ -200,15 +252,23 @@ class CompositeEvalMetric(EvalMetric):
             self.add(metric)
 
     def add(self, metric: object) -> None:
-        """Add anything that `create` accepts."""
+        """Add a metric to the group.
+
+        Args:
+            metric: A metric, or anything else that `create` takes.
+        """
         self.metrics.append(create(metric))
 
     def get_metric(self, index: int) -> EvalMetric:
-        """One of the metrics."""
+        """One metric of the group.
+
+        Args:
+            index: Its position, in the order in which they were added.
+        """
         return self.metrics[index]
 
     @replayed
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         for metric in self.metrics:
             metric.update(labels, preds)
 
@@ -245,7 +305,22 @@ def _unzipped(pairs: Sequence[tuple[str, float]]) -> tuple[list[str], list[float
 
 @register
 class CustomMetric(PairMetric):
-    """The mean of `feval(label, pred)` on NumPy arrays, which may also give `(sum, count)`."""
+    """A metric that a function of NumPy arrays computes.
+
+    Args:
+        feval: Called as `f(label, pred)`, with NumPy arrays. It gives the batch's score, and scores
+            are averaged; or `(total, count)`, and the totals are divided by the counts.
+        name: The name that `get` reports; by default the function's.
+        allow_extra_outputs: Whether to ignore predictions beyond the number of label arrays.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+
+    Examples:
+        >>> worst = mx.metric.CustomMetric(lambda y, p: float(abs(y - p).max()), "worst")
+        >>> worst.update(mx.nd.array([1, 2]), mx.nd.array([1, 5]))
+        >>> worst.get()
+        ('worst', 3.0)
+    """
 
     def __init__(
         self,
@@ -261,7 +336,7 @@ class CustomMetric(PairMetric):
         super().__init__(name, output_names, label_names, **config)
 
     @replayed
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
         count = len(listed(labels)) if self._allow_extra_outputs else None
         super().update(labels, listed(preds)[:count])
 
@@ -273,5 +348,12 @@ class CustomMetric(PairMetric):
 def np(
     numpy_feval: Callable[..., Any], name: str | None = None, allow_extra_outputs: bool = False
 ) -> CustomMetric:
-    """A `CustomMetric` of this function."""
+    """Make a `CustomMetric` of a function of NumPy arrays.
+
+    Args:
+        numpy_feval: Called as `f(label, pred)`, with NumPy arrays. It gives the batch's score, and
+            scores are averaged; or `(total, count)`, and the totals are divided by the counts.
+        name: The name that `get` reports; by default the function's.
+        allow_extra_outputs: Whether to ignore predictions beyond the number of label arrays.
+    """
     return CustomMetric(numpy_feval, name, allow_extra_outputs)

@@ -44,14 +44,22 @@ def _probabilities(label: Values, rows: Values) -> Values:
 
 @alias("acc")
 class Accuracy(PairMetric):
-    """The share of right predictions, given as classes or as scores along `axis`.
+    """The fraction of labels that are predicted correctly.
 
-    One probability for each label stands for class 1 if it is above a half.
+    Labels are class numbers. Predictions are scores with one more axis, of which the highest wins;
+    or a class for each label; or a probability for each, which means class 1 if it is above 0.5.
 
-    >>> accuracy = mx.metric.Accuracy()
-    >>> accuracy.update(mx.nd.array([0, 1]), mx.nd.array([[0.9, 0.1], [0.6, 0.4]]))
-    >>> accuracy.get()
-    ('accuracy', 0.5)
+    Args:
+        axis: The axis of the scores that holds the classes.
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+
+    Examples:
+        >>> accuracy = mx.metric.Accuracy()
+        >>> accuracy.update(mx.nd.array([0, 1]), mx.nd.array([[0.9, 0.1], [0.6, 0.4]]))
+        >>> accuracy.get()
+        ('accuracy', 0.5)
     """
 
     def __init__(
@@ -71,7 +79,16 @@ class Accuracy(PairMetric):
 
 @alias("top_k_accuracy", "top_k_acc")
 class TopKAccuracy(PairMetric):
-    """The share of labels that are among the `top_k` highest scores."""
+    """The fraction of labels that are among the `top_k` highest scores.
+
+    Labels are class numbers, and predictions have shape `(..., classes)`.
+
+    Args:
+        top_k: How many of the highest scores count.
+        name: The name that `get` reports, before `_` and `top_k`.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+    """
 
     def __init__(
         self,
@@ -98,7 +115,16 @@ class TopKAccuracy(PairMetric):
 
 @alias("ce")
 class CrossEntropy(PairMetric):
-    """The mean of `-log(p + eps)`, where `p` is the probability given to the label."""
+    """The mean of `-log(p + eps)`, where `p` is the probability predicted for the label.
+
+    Labels are class numbers, and predictions are probabilities of shape `(..., classes)`.
+
+    Args:
+        eps: A small number that keeps the logarithm finite.
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+    """
 
     def __init__(
         self,
@@ -116,7 +142,16 @@ class CrossEntropy(PairMetric):
 
 @alias("nll_loss")
 class NegativeLogLikelihood(CrossEntropy):
-    """`CrossEntropy` under another name."""
+    """The mean of `-log(p + eps)`, where `p` is the probability predicted for the label.
+
+    It takes and computes what `CrossEntropy` does, under another name.
+
+    Args:
+        eps: A small number that keeps the logarithm finite.
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+    """
 
     def __init__(
         self,
@@ -130,7 +165,18 @@ class NegativeLogLikelihood(CrossEntropy):
 
 @register
 class Perplexity(PairMetric):
-    """The exponential of the cross-entropy, over the labels other than `ignore_label`."""
+    """`exp(mean(-log(p)))`, where `p` is the probability predicted for the label.
+
+    Labels are class numbers, and predictions are probabilities with one more axis. One below 1e-10
+    counts as 1e-10.
+
+    Args:
+        ignore_label: A label that is left out, such as that of padding; or None.
+        axis: The axis of the predictions that holds the classes.
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+    """
 
     def __init__(
         self,
@@ -199,7 +245,17 @@ class _BinaryMetric(PairMetric):
 
 @register
 class F1(_BinaryMetric):
-    """The harmonic mean of precision and recall, for two classes."""
+    """The F1 score for two classes, `2 * precision * recall / (precision + recall)`.
+
+    Labels are 0 or 1. Predictions are scores of shape `(n, 2)`, or for each label a class or the
+    probability of class 1. With no true positive the score is 0.
+
+    Args:
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+        average: "macro" averages the score of each update, and "micro" scores all samples together.
+    """
 
     def __init__(
         self,
@@ -217,7 +273,19 @@ class F1(_BinaryMetric):
 
 @register
 class MCC(_BinaryMetric):
-    """Matthews's correlation coefficient, for two classes."""
+    """Matthews's correlation coefficient for two classes, which runs from -1 to 1.
+
+    From the counts of true and false positives and negatives, it is `(tp * tn - fp * fn) / sqrt((tp
+    + fp) * (tp + fn) * (tn + fp) * (tn + fn))`, or 0 if the divisor is. Labels are 0 or 1.
+    Predictions are scores of shape `(n, 2)`, or for each label a class or the probability of class
+    1.
+
+    Args:
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+        average: "macro" averages the score of each update, and "micro" scores all samples together.
+    """
 
     def __init__(
         self,
@@ -234,7 +302,18 @@ class MCC(_BinaryMetric):
 
 @register
 class PCC(PairMetric):
-    """Matthews's correlation coefficient, for any number of classes."""
+    """Matthews's correlation coefficient for any number of classes, over all samples so far.
+
+    It is the correlation of the one-hot labels with the one-hot predictions, and NaN while either
+    has only one class. Labels are class numbers. Predictions are scores of shape `(n, classes)`, or
+    a class for each label.
+
+    Args:
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+        has_global_stats: Whether `get_global` reports batches from before `reset_local` too.
+    """
 
     def __init__(
         self,

@@ -27,10 +27,18 @@ class AUC(PairMetric):
     It is exact over all updates, so it keeps every score. Labels are 0 or 1. Each has one score, or
     a row of two, of which the second is used. Until both labels have been seen, the value is NaN.
 
-    >>> auc = mx.metric.AUC()
-    >>> auc.update(mx.nd.array([0, 1, 0, 1]), mx.nd.array([0.1, 0.4, 0.4, 0.8]))
-    >>> auc.get()
-    ('auc', 0.875)
+    A tie counts as half.
+
+    Args:
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+
+    Examples:
+        >>> auc = mx.metric.AUC()
+        >>> auc.update(mx.nd.array([0, 1, 0, 1]), mx.nd.array([0.1, 0.4, 0.4, 0.8]))
+        >>> auc.get()
+        ('auc', 0.875)
     """
 
     def __init__(
@@ -96,9 +104,8 @@ class _AtK(PairMetric):
         if not judged.any():
             return 0.0, 0
         k = min(self.k, scores.shape[1])
-        return float(self._of_queries(relevance[judged], scores[judged], k).sum()), int(
-            judged.sum()
-        )
+        values = self._of_queries(relevance[judged], scores[judged], k)
+        return float(values.sum()), len(values)
 
     def _of_queries(self, relevance: Values, scores: Values, k: int) -> Values:
         """The value for each row. Each has a relevant item, and at least `k` items."""
@@ -121,16 +128,23 @@ def _gains_by_rank(gains: Values, scores: Values, k: int) -> Values:
 
 @register
 class Recall(_AtK):
-    """The share of a query's relevant items that are among its `k` highest scores, on average.
+    """The fraction of a query's relevant items among its `k` highest scores, averaged over queries.
 
-    Predictions have a row of scores for each query. Labels have the same shape, with a relevance
-    above 0 for each relevant item, or else give each query's one relevant item. A query with no
-    relevant item is left out.
+    Predictions have shape `(queries, items)`. Labels have that shape, and are above 0 for relevant
+    items; or else they give the number of each query's one relevant item. Queries with no relevant
+    item are left out, and ties count as if they were broken at random.
 
-    >>> recall = mx.metric.Recall(k=2)
-    >>> recall.update(mx.nd.array([[1, 0, 1]]), mx.nd.array([[0.9, 0.5, 0.1]]))
-    >>> recall.get()
-    ('recall@2', 0.5)
+    Args:
+        k: How many of the highest scores count.
+        name: The name that `get` reports; by default such as "recall@10".
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+
+    Examples:
+        >>> recall = mx.metric.Recall(k=2)
+        >>> recall.update(mx.nd.array([[1, 0, 1]]), mx.nd.array([[0.9, 0.5, 0.1]]))
+        >>> recall.get()
+        ('recall@2', 0.5)
     """
 
     def _of_queries(self, relevance: Values, scores: Values, k: int) -> Values:
@@ -140,9 +154,18 @@ class Recall(_AtK):
 
 @register
 class NDCG(_AtK):
-    """The sum of `relevance / log2(1 + rank)` over the first `k` ranks, over the best possible.
+    """The normalized discounted cumulative gain, averaged over queries.
 
-    It takes labels and predictions as `Recall` does.
+    It is the sum of `relevance / log2(1 + rank)` over the first `k` ranks, divided by that of the
+    best order. Predictions have shape `(queries, items)`. Labels are relevances of that shape, or
+    else the number of each query's one relevant item. Queries with no relevant item are left out,
+    and ties count as if they were broken at random.
+
+    Args:
+        k: How many of the highest scores count.
+        name: The name that `get` reports; by default such as "ndcg@10".
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
     """
 
     def _of_queries(self, relevance: Values, scores: Values, k: int) -> Values:
@@ -153,9 +176,17 @@ class NDCG(_AtK):
 
 @register
 class MRR(_AtK):
-    """The mean of one over the rank of a query's first relevant item, or 0 if that is past `k`.
+    """The mean reciprocal rank: `1 / rank` of each query's first relevant item, or 0 past `k`.
 
-    It takes labels and predictions as `Recall` does.
+    Predictions have shape `(queries, items)`. Labels have that shape, and are above 0 for relevant
+    items; or else they give the number of each query's one relevant item. Queries with no relevant
+    item are left out, and ties count as if they were broken at random.
+
+    Args:
+        k: How many of the highest scores count.
+        name: The name that `get` reports; by default such as "mrr@10".
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
     """
 
     def _of_queries(self, relevance: Values, scores: Values, k: int) -> Values:

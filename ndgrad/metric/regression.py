@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ndgrad.core.errors import naming
-from ndgrad.metric.base import Names, PairMetric, Values, alias, register
+from ndgrad.metric.base import Arrays, Names, PairMetric, Values, alias, register
 from ndgrad.operator.arguments import one_of
 
 
@@ -22,7 +22,15 @@ def _paired(label: Values, pred: Values) -> tuple[Values, Values]:
 
 @register
 class MAE(PairMetric):
-    """The mean absolute error of each batch, averaged over batches."""
+    """The mean absolute error, `mean(|label - pred|)`, of each batch, averaged over batches.
+
+    Labels and predictions have one shape, in which a vector counts as a column.
+
+    Args:
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+    """
 
     def __init__(self, name: str = "mae", output_names: Names = None, label_names: Names = None):
         super().__init__(name, output_names, label_names)
@@ -33,7 +41,15 @@ class MAE(PairMetric):
 
 @register
 class MSE(PairMetric):
-    """The mean squared error of each batch, averaged over batches."""
+    """The mean squared error, `mean((label - pred)**2)`, of each batch, averaged over batches.
+
+    Labels and predictions have one shape, in which a vector counts as a column.
+
+    Args:
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+    """
 
     def __init__(self, name: str = "mse", output_names: Names = None, label_names: Names = None):
         super().__init__(name, output_names, label_names)
@@ -44,7 +60,15 @@ class MSE(PairMetric):
 
 @register
 class RMSE(MSE):
-    """The root mean squared error of each batch, averaged over batches."""
+    """The root `sqrt(mean((label - pred)**2))` of each batch, averaged over batches.
+
+    Labels and predictions have one shape, in which a vector counts as a column.
+
+    Args:
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+    """
 
     def __init__(self, name: str = "rmse", output_names: Names = None, label_names: Names = None):
         super().__init__(name, output_names, label_names)
@@ -55,12 +79,24 @@ class RMSE(MSE):
 
 @register
 class Loss(PairMetric):
-    """The mean of the predictions, which are losses. The labels are not used."""
+    """The mean of all the values that are given as predictions, such as each sample's loss.
+
+    Args:
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+    """
 
     def __init__(self, name: str = "loss", output_names: Names = None, label_names: Names = None):
         super().__init__(name, output_names, label_names)
 
-    def update(self, labels: Any, preds: Any) -> None:
+    def update(self, labels: Arrays, preds: Arrays) -> None:
+        """Add a batch of losses to the running mean.
+
+        Args:
+            labels: Not used, so it may be None.
+            preds: An array of losses, or a list of them.
+        """
         super().update(preds, preds)
 
     def _score(self, label: Values, pred: Values) -> tuple[Any, int]:
@@ -69,7 +105,17 @@ class Loss(PairMetric):
 
 @alias("pearsonr")
 class PearsonCorrelation(PairMetric):
-    """Pearson's correlation: with `average` "macro" the mean over batches, with "micro" overall."""
+    """Pearson's correlation, `cov(label, pred) / (std(label) * std(pred))`.
+
+    Labels and predictions have one shape, in which a vector counts as a column. If either is
+    constant, the value is NaN.
+
+    Args:
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+        average: "macro" averages the score of each update, and "micro" scores all samples together.
+    """
 
     def __init__(
         self,
@@ -108,7 +154,13 @@ def _pearson(products: Values) -> float:
 
 @register
 class Torch(Loss):
-    """`Loss`, under the name that MXNet gave it for Torch's criteria."""
+    """The mean of the values that are given as predictions: `Loss`, named for Torch's criteria.
+
+    Args:
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+    """
 
     def __init__(
         self, name: str = "torch", output_names: Names = None, label_names: Names = None
@@ -118,7 +170,13 @@ class Torch(Loss):
 
 @register
 class Caffe(Loss):
-    """`Loss`, under the name that MXNet gave it for Caffe's criteria."""
+    """The mean of the values that are given as predictions: `Loss`, named for Caffe's criteria.
+
+    Args:
+        name: The name that `get` reports.
+        output_names: Which predictions `update_dict` uses, by name; by default all.
+        label_names: Which labels `update_dict` uses, by name; by default all.
+    """
 
     def __init__(
         self, name: str = "caffe", output_names: Names = None, label_names: Names = None

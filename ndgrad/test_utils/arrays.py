@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ndgrad import ndarray as nd
 from ndgrad import sparse
@@ -33,19 +33,38 @@ def _rand_shape(largest: Sequence[int], allow_zero_size: bool) -> Shape:
 
 
 def rand_shape_nd(num_dim: int, dim: int = 10, allow_zero_size: bool = False) -> Shape:
-    """A shape with sizes up to `dim`. Like the helpers below, it draws from `np.random`."""
+    """A random shape. Like all these helpers, it draws from `numpy.random`.
+
+    Args:
+        num_dim: The number of axes.
+        dim: The largest size of each.
+        allow_zero_size: Whether a size may be 0.
+    """
     return _rand_shape([dim] * num_dim, allow_zero_size)
 
 
 def rand_shape_2d(dim0: int = 10, dim1: int = 10, allow_zero_size: bool = False) -> Shape:
-    """A shape no larger than `(dim0, dim1)`."""
+    """A random shape with two axes.
+
+    Args:
+        dim0: The largest size of axis 0.
+        dim1: The largest size of axis 1.
+        allow_zero_size: Whether a size may be 0.
+    """
     return _rand_shape([dim0, dim1], allow_zero_size)
 
 
 def rand_shape_3d(
     dim0: int = 10, dim1: int = 10, dim2: int = 10, allow_zero_size: bool = False
 ) -> Shape:
-    """A shape no larger than `(dim0, dim1, dim2)`."""
+    """A random shape with three axes.
+
+    Args:
+        dim0: The largest size of axis 0.
+        dim1: The largest size of axis 1.
+        dim2: The largest size of axis 2.
+        allow_zero_size: Whether a size may be 0.
+    """
     return _rand_shape([dim0, dim1, dim2], allow_zero_size)
 
 
@@ -56,15 +75,29 @@ def rand_sparse_ndarray(
     dtype: DTypeLike | None = None,
     distribution: str | None = None,
     data_init: float | None = None,
-    rsp_indices: object = None,
+    rsp_indices: ArrayLike | None = None,
     modifier_func: Callable[[Any], Any] | None = None,
     shuffle_csr_indices: bool = False,
     ctx: Context | None = None,
 ) -> tuple[NDArray, tuple[Buffer | NDArray, ...]]:
-    """A random sparse array, with `(data, indices)` or, for CSR, `(indptr, indices, data)`.
+    """A random sparse array, and its parts.
 
-    Values are `data_init` or uniform in [0, 1), passed through `modifier_func`. CSR entries are
-    placed by a "uniform" or a "powerlaw" `distribution` over the rows.
+    Args:
+        shape: The shape of the array.
+        stype: "csr" or "row_sparse".
+        density: The expected fraction of entries, or of rows for "row_sparse", that are stored.
+            None draws it too.
+        dtype: The dtype of the values; float32 by default.
+        distribution: How entries spread over the rows: "uniform", or for "csr" also "powerlaw".
+        data_init: One value for all stored entries. By default they are uniform in [0, 1).
+        rsp_indices: For "row_sparse", the rows to store, in place of random ones.
+        modifier_func: A function that is applied to each value.
+        shuffle_csr_indices: For "csr", whether each row's columns go to the constructor unsorted.
+        ctx: The device; by default the current one.
+
+    Returns:
+        The array, and a tuple: `(data, indices)` in NumPy for "row_sparse", or the array's
+        `(indptr, indices, data)` for "csr".
     """
     with naming("rand_sparse_ndarray"):
         shape, dtype = as_shape(shape), as_dtype(dtype)
@@ -77,9 +110,8 @@ def rand_sparse_ndarray(
 
     def values(*size: int) -> Any:
         drawn = rng.random(size) if data_init is None else np.full(size, data_init)
-        return (np.vectorize(modifier_func, [dtype])(drawn) if modifier_func else drawn).astype(
-            dtype
-        )
+        changed = np.vectorize(modifier_func, [dtype])(drawn) if modifier_func else drawn
+        return changed.astype(dtype)
 
     if stype == "row_sparse":
         if rsp_indices is None:
@@ -106,7 +138,20 @@ def rand_ndarray(
     distribution: str | None = None,
     ctx: Context | None = None,
 ) -> NDArray:
-    """A random array: dense and uniform in [-1, 1), or else as from `rand_sparse_ndarray`."""
+    """A random array. Dense values are uniform in [-1, 1), and sparse ones in [0, 1).
+
+    Args:
+        shape: The shape of the array.
+        stype: "default", "csr" or "row_sparse".
+        density: The expected fraction of entries, or of rows for "row_sparse", that are not zero.
+            By default it is 1 for a dense array, and random for a sparse one.
+        dtype: The dtype of the values; float32 by default.
+        modifier_func: A function that is applied to each value.
+        shuffle_csr_indices: For "csr", whether each row's columns go to the constructor unsorted.
+        distribution: For a sparse array, how entries spread over the rows: "uniform", or for "csr"
+            also "powerlaw".
+        ctx: The device; by default the current one.
+    """
     if stype != "default":
         options = distribution, None, None, modifier_func, shuffle_csr_indices, ctx
         return rand_sparse_ndarray(shape, stype, density, dtype, *options)[0]
@@ -122,13 +167,24 @@ def create_sparse_array(
     shape: Shape,
     stype: str,
     data_init: float | None = None,
-    rsp_indices: object = None,
+    rsp_indices: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
     modifier_func: Callable[[Any], Any] | None = None,
     density: float = 0.5,
     shuffle_csr_indices: bool = False,
 ) -> NDArray:
-    """The array of `rand_sparse_ndarray`."""
+    """A random sparse array.
+
+    Args:
+        shape: The shape of the array.
+        stype: "csr" or "row_sparse".
+        data_init: One value for all stored entries. By default they are uniform in [0, 1).
+        rsp_indices: For "row_sparse", the rows to store, in place of random ones.
+        dtype: The dtype of the values; float32 by default.
+        modifier_func: A function that is applied to each value.
+        density: The expected fraction of entries, or of rows for "row_sparse", that are stored.
+        shuffle_csr_indices: For "csr", whether each row's columns go to the constructor unsorted.
+    """
     rows = rsp_indices if stype == "row_sparse" else None
     options = None, data_init, rows, modifier_func, shuffle_csr_indices
     return rand_sparse_ndarray(shape, stype, density, dtype, *options)[0]
@@ -139,24 +195,43 @@ def create_sparse_array_zd(
     stype: str,
     density: float,
     data_init: float | None = None,
-    rsp_indices: object = None,
+    rsp_indices: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
     modifier_func: Callable[[Any], Any] | None = None,
     shuffle_csr_indices: bool = False,
 ) -> NDArray:
-    """`create_sparse_array`, with `density` first. It may be 0."""
+    """A random sparse array, whose `density` must be given and may be 0.
+
+    Args:
+        shape: The shape of the array.
+        stype: "csr" or "row_sparse".
+        density: The expected fraction of entries, or of rows for "row_sparse", that are stored.
+        data_init: One value for all stored entries. By default they are uniform in [0, 1).
+        rsp_indices: For "row_sparse", the rows to store, in place of random ones.
+        dtype: The dtype of the values; float32 by default.
+        modifier_func: A function that is applied to each value.
+        shuffle_csr_indices: For "csr", whether each row's columns go to the constructor unsorted.
+    """
     options = dtype, modifier_func, density, shuffle_csr_indices
     return create_sparse_array(shape, stype, data_init, rsp_indices, *options)
 
 
 def shuffle_csr_column_indices(csr: Any) -> None:
-    """Shuffle, in place, the column numbers within each row of a SciPy matrix."""
+    """Shuffle the column numbers within each row, in place. The values do not move.
+
+    Args:
+        csr: A SciPy CSR matrix.
+    """
     for start, end in zip(csr.indptr, csr.indptr[1:], strict=False):
         np.random.shuffle(csr.indices[start:end])
 
 
 def random_arrays(*shapes: Shape) -> Any:
-    """Normal float32 NumPy arrays: a list, unless there is one shape."""
+    """Standard normal NumPy arrays of float32: a list of them, or for one shape the array.
+
+    Args:
+        *shapes: The shape of each array.
+    """
     arrays = [np.asarray(np.random.randn(*shape), np.float32) for shape in shapes]
     return arrays[0] if len(arrays) == 1 else arrays
 
@@ -164,54 +239,104 @@ def random_arrays(*shapes: Shape) -> Any:
 def random_uniform_arrays(
     *shapes: Shape, low: float = 0.0, high: float = 1.0, dtype: DTypeLike = np.float32
 ) -> list[Buffer]:
-    """A list of uniform NumPy arrays."""
+    """A list of NumPy arrays, uniform from `low` up to `high`.
+
+    Args:
+        *shapes: The shape of each array.
+        low: The lower end.
+        high: The upper end.
+        dtype: The dtype of the values; float32 by default.
+    """
     return [np.random.uniform(low, high, shape).astype(dtype) for shape in shapes]
 
 
 def random_sample(population: Sequence[Any], k: int) -> list[Any]:
-    """`k` members, without replacement."""
+    """A list of members of a sequence, drawn without replacement.
+
+    Args:
+        population: The sequence.
+        k: How many to draw.
+    """
     return [population[at] for at in np.random.choice(len(population), k, replace=False)]
 
 
 def rand_coord_2d(x_low: int, x_high: int, y_low: int, y_high: int) -> tuple[int, int]:
-    """A point with whole coordinates, below the two upper limits."""
+    """A random point `(x, y)` with whole coordinates.
+
+    Args:
+        x_low: The smallest `x`.
+        x_high: One more than the largest `x`.
+        y_low: The smallest `y`.
+        y_high: One more than the largest `y`.
+    """
     return int(np.random.randint(x_low, x_high)), int(np.random.randint(y_low, y_high))
 
 
 def create_vector(size: int, dtype: DTypeLike = np.int64) -> NDArray:
-    """The numbers from 0."""
+    """The vector `0, 1, ..., size - 1`.
+
+    Args:
+        size: Its length.
+        dtype: The dtype of the result.
+    """
     return nd.arange(0, size, dtype=dtype)
 
 
 def create_2d_tensor(rows: int, columns: int, dtype: DTypeLike = np.int64) -> NDArray:
-    """A matrix whose entries are the numbers of their rows."""
+    """A matrix in which each entry of row `i` is `i`.
+
+    Args:
+        rows: The number of rows.
+        columns: The number of columns.
+        dtype: The dtype of the result.
+    """
     return create_vector(rows, dtype).reshape(rows, 1).broadcast_to((rows, columns))
 
 
 def get_identity_mat(size: int) -> NDArray:
-    """The identity matrix."""
+    """The identity matrix, in float32.
+
+    Args:
+        size: The number of rows and of columns.
+    """
     return nd.eye(size)
 
 
 def get_identity_mat_batch(size: int) -> NDArray:
-    """A stack of two identity matrices."""
+    """Two identity matrices in float32, with shape `(2, size, size)`.
+
+    Args:
+        size: The number of rows and of columns.
+    """
     return nd.stack(nd.eye(size), nd.eye(size))
 
 
 def new_orthonormal_matrix_2d(n: int) -> Buffer:
-    """A random orthogonal NumPy matrix."""
+    """A random NumPy matrix whose columns are orthonormal.
+
+    Args:
+        n: The number of rows and of columns.
+    """
     return np.linalg.qr(np.random.randn(n, n))[0]
 
 
 def new_matrix_with_real_eigvals_2d(n: int) -> Buffer:
-    """A well-conditioned random matrix, whose eigenvalues are real and distinct."""
+    """A random NumPy matrix with real, distinct eigenvalues and well-conditioned eigenvectors.
+
+    Args:
+        n: The number of rows and of columns.
+    """
     basis = new_orthonormal_matrix_2d(n) * np.random.uniform(1, 2, n) @ new_orthonormal_matrix_2d(n)
     matrix: Buffer = basis * (np.arange(n) + np.random.uniform(1, 1.5, n)) @ np.linalg.inv(basis)
     return matrix
 
 
 def new_sym_matrix_with_real_eigvals_2d(n: int) -> Buffer:
-    """A random symmetric matrix, whose eigenvalues are distinct."""
+    """A random symmetric NumPy matrix, whose eigenvalues are distinct.
+
+    Args:
+        n: The number of rows and of columns.
+    """
     basis = new_orthonormal_matrix_2d(n)
     matrix: Buffer = basis * (np.arange(n) + np.random.uniform(1, 1.5, n)) @ basis.T
     return (matrix + matrix.T) / 2  # type: ignore[no-any-return]
@@ -222,27 +347,55 @@ def _stack_of(make: Callable[[int], Buffer], shape: Shape) -> Buffer:
 
 
 def new_matrix_with_real_eigvals_nd(shape: Shape) -> Buffer:
-    """A stack of `new_matrix_with_real_eigvals_2d`."""
+    """A NumPy stack of random matrices, each with real and distinct eigenvalues.
+
+    Args:
+        shape: The shape of the stack, `(..., n, n)`.
+    """
     return _stack_of(new_matrix_with_real_eigvals_2d, shape)
 
 
 def new_sym_matrix_with_real_eigvals_nd(shape: Shape) -> Buffer:
-    """A stack of `new_sym_matrix_with_real_eigvals_2d`."""
+    """A NumPy stack of random symmetric matrices, each with distinct eigenvalues.
+
+    Args:
+        shape: The shape of the stack, `(..., n, n)`.
+    """
     return _stack_of(new_sym_matrix_with_real_eigvals_2d, shape)
 
 
-def assign_each(the_input: Any, function: Callable[[Any], Any] | None) -> Buffer:
-    """A NumPy array of `function` of each entry."""
+def assign_each(the_input: ArrayLike, function: Callable[[Any], Any] | None) -> Buffer:
+    """Apply a Python function to each entry, giving a NumPy array of float64.
+
+    Args:
+        the_input: A NumPy array or a nested list.
+        function: Takes a number and gives one. None copies the input.
+    """
     return np.array(np.vectorize(function, [float])(the_input) if function else the_input)
 
 
-def assign_each2(input1: Any, input2: Any, function: Callable[[Any, Any], Any] | None) -> Buffer:
-    """A NumPy array of `function` of each pair of entries."""
+def assign_each2(
+    input1: ArrayLike, input2: ArrayLike, function: Callable[[Any, Any], Any] | None
+) -> Buffer:
+    """Apply a Python function to each pair of entries, giving a NumPy array of float64.
+
+    Args:
+        input1: A NumPy array or a nested list.
+        input2: Another, which broadcasts against it.
+        function: Takes two numbers and gives one. None copies `input1`.
+    """
     return np.array(np.vectorize(function, [float])(input1, input2) if function else input1)
 
 
 def np_reduce(dat: Buffer, axis: Any, keepdims: bool, numpy_reduce_func: Callable[..., Any]) -> Any:
-    """A reduction over several axes, by a function that takes one."""
+    """Reduce several axes of a NumPy array, with a function that takes one at a time.
+
+    Args:
+        dat: The array.
+        axis: The axis or axes to reduce. None means all.
+        keepdims: Whether they stay in the result, with size 1.
+        numpy_reduce_func: Called as `f(array, axis=i)`, such as `numpy.sum`.
+    """
     axes = range(dat.ndim) if axis is None else {each % dat.ndim for each in np.atleast_1d(axis)}
     result: Any = dat
     for each in sorted(axes, reverse=True):
@@ -252,7 +405,12 @@ def np_reduce(dat: Buffer, axis: Any, keepdims: bool, numpy_reduce_func: Callabl
 
 
 def collapse_sum_like(a: Buffer, shape: Shape) -> Buffer:
-    """`a`, summed over the axes along which an array of `shape` would broadcast to it."""
+    """Sum a NumPy array down to a shape that broadcasts to it, as a gradient must be.
+
+    Args:
+        a: The array.
+        shape: The shape of the result.
+    """
     padded = (1,) * (a.ndim - len(shape)) + tuple(shape)
     total: Buffer = a.sum(tuple(axis for axis, size in enumerate(padded) if size == 1))
     return total.reshape(shape)

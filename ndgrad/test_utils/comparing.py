@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ndgrad.core.backend import Buffer
 from ndgrad.core.dtypes import DTYPES, DType, Shape
@@ -20,22 +20,30 @@ __all__ = [
     "same_array",
 ]  # fmt: skip
 
+Comparable: TypeAlias = NDArray | ArrayLike
+Tolerance: TypeAlias = float | Mapping[DType, float] | None
+
 # Relative and absolute tolerance, by the size of a float.
 _TOLERANCES = {2: (1e-2, 1e-1), 4: (1e-4, 1e-3), 8: (1e-5, 1e-20)}
 
 
-def on_host(value: Buffer | NDArray | Sequence[float | Sequence[float]]) -> Buffer:
+def on_host(value: Comparable) -> Buffer:
     return value.asnumpy() if isinstance(value, NDArray) else np.asarray(value)
 
 
-def same(a: Any, b: Any) -> bool:
-    """Whether shapes and values are equal."""
+def same(a: Comparable, b: Comparable) -> bool:
+    """Whether two arrays have the same shape and exactly the same values.
+
+    Args:
+        a: An array of ours or of NumPy's, or a nested list.
+        b: The reference, likewise.
+    """
     return bool(np.array_equal(on_host(a), on_host(b)))
 
 
 def assert_almost_equal(
-    a: Any,
-    b: Any,
+    a: Comparable,
+    b: Comparable,
     rtol: float | None = None,
     atol: float | None = None,
     names: tuple[str, str] = ("a", "b"),
@@ -43,9 +51,22 @@ def assert_almost_equal(
     use_broadcast: bool = True,
     mismatches: tuple[int, int] = (10, 10),
 ) -> None:
-    """Assert `|a - b| <= atol + rtol * |b|`. Tolerances default by the narrower float dtype.
+    """Assert `|a - b| <= atol + rtol * |b|` for every entry. A failure lists the worst ones.
 
-    A failure lists up to `mismatches[0]` entries that differ, the worst first.
+    Args:
+        a: An array of ours or of NumPy's, or a nested list.
+        b: The reference, likewise.
+        rtol: The tolerance relative to `|b|`. By default it is 1e-2, 1e-4 or 1e-5, as the narrower
+            float dtype is float16, float32 or float64; and 0 for integers.
+        atol: The absolute tolerance. By default it is 0.1, 1e-3 or 1e-20, likewise.
+        names: What to call the two arrays in the message.
+        equal_nan: Whether NaN counts as equal to NaN.
+        use_broadcast: Whether shapes may differ, if they broadcast together.
+        mismatches: A pair, whose first number is the most entries that a failure lists. The second
+            is a limit on MXNet's search, which is not needed.
+
+    Examples:
+        >>> mx.test_utils.assert_almost_equal(mx.nd.array([1, 2]) / 3, [0.3333, 0.6667])
     """
     a, b = on_host(a), on_host(b)
     stretches = all(
@@ -70,14 +91,24 @@ def assert_almost_equal(
 
 
 def almost_equal(
-    a: Any,
-    b: Any,
+    a: Comparable,
+    b: Comparable,
     rtol: float | None = None,
     atol: float | None = None,
     equal_nan: bool = False,
     use_broadcast: bool = True,
 ) -> bool:
-    """Whether `assert_almost_equal` would pass."""
+    """Whether `|a - b| <= atol + rtol * |b|` holds for every entry.
+
+    Args:
+        a: An array of ours or of NumPy's, or a nested list.
+        b: The reference, likewise.
+        rtol: The tolerance relative to `|b|`. By default it is 1e-2, 1e-4 or 1e-5, as the narrower
+            float dtype is float16, float32 or float64; and 0 for integers.
+        atol: The absolute tolerance. By default it is 0.1, 1e-3 or 1e-20, likewise.
+        equal_nan: Whether NaN counts as equal to NaN.
+        use_broadcast: Whether shapes may differ, if they broadcast together.
+    """
     try:
         assert_almost_equal(a, b, rtol, atol, equal_nan=equal_nan, use_broadcast=use_broadcast)
     except AssertionError:
@@ -86,43 +117,60 @@ def almost_equal(
 
 
 def default_dtype() -> type[np.float32]:
-    """That of arrays that are made without one."""
+    """The dtype of arrays that are made without one: float32."""
     return np.float32
 
 
 def default_rtols() -> dict[DType, float]:
-    """The relative tolerance for each dtype."""
+    """A dict with the default relative tolerance for each dtype."""
     return {x: _TOLERANCES[x.itemsize][0] if x.kind == "f" else 0 for x in DTYPES}
 
 
 def default_atols() -> dict[DType, float]:
-    """The absolute tolerance for each dtype."""
+    """A dict with the default absolute tolerance for each dtype."""
     return {x: _TOLERANCES[x.itemsize][1] if x.kind == "f" else 0 for x in DTYPES}
 
 
 def default_numeric_eps() -> dict[DType, float]:
-    """The step of finite differences for each float dtype."""
+    """A dict with the default step of finite differences for each float dtype."""
     return {np.dtype("float16"): 2**-6, np.dtype("float32"): 2**-9, np.dtype("float64"): 2**-14}
 
 
 def effective_dtype(dat: Buffer | NDArray) -> DType:
-    """The dtype whose precision the array has."""
+    """The dtype whose precision an array has, which is always its own.
+
+    Args:
+        dat: An array of ours or of NumPy's.
+    """
     return np.dtype(dat.dtype)
 
 
 def get_tolerance(
     dat: Buffer | NDArray,
-    tol: float | Mapping[DType, float] | None,
+    tol: Tolerance,
     default_tol: Mapping[DType, float],
 ) -> float:
-    """`tol` if it is a number, or the entry for the array's dtype there or in `default_tol`."""
+    """The tolerance that applies to an array.
+
+    Args:
+        dat: An array of ours or of NumPy's.
+        tol: A number, which is returned; a dict by dtype; or None.
+        default_tol: A dict by dtype, for where `tol` has no answer.
+    """
     if isinstance(tol, (int, float, np.number)):
         return float(tol)
     return {**default_tol, **(tol or {})}[effective_dtype(dat)]
 
 
-def get_tols(x: Any, y: Any, rtol: Any, atol: Any) -> tuple[float, float]:
-    """The relative and absolute tolerance: those given, or the looser of the two arrays'."""
+def get_tols(x: Comparable, y: Comparable, rtol: Tolerance, atol: Tolerance) -> tuple[float, float]:
+    """The relative and the absolute tolerance for two arrays: the looser of those for each dtype.
+
+    Args:
+        x: An array of ours or of NumPy's, or a nested list.
+        y: The other array.
+        rtol: A number, a dict by dtype, or None for `default_rtols`.
+        atol: A number, a dict by dtype, or None for `default_atols`.
+    """
     pair = on_host(x), on_host(y)
     return (
         max(get_tolerance(each, rtol, default_rtols()) for each in pair),
@@ -131,43 +179,74 @@ def get_tols(x: Any, y: Any, rtol: Any, atol: Any) -> tuple[float, float]:
 
 
 def get_rtol(rtol: float | None = None, dtype: DTypeLike = np.float64) -> float:
-    """`rtol`, or the default for `dtype`."""
+    """A relative tolerance, or the default for a dtype.
+
+    Args:
+        rtol: The tolerance to return, unless it is None.
+        dtype: The dtype whose default applies.
+    """
     return default_rtols()[np.dtype(dtype)] if rtol is None else rtol
 
 
 def get_atol(atol: float | None = None, dtype: DTypeLike = np.float64) -> float:
-    """`atol`, or the default for `dtype`."""
+    """An absolute tolerance, or the default for a dtype.
+
+    Args:
+        atol: The tolerance to return, unless it is None.
+        dtype: The dtype whose default applies.
+    """
     return default_atols()[np.dtype(dtype)] if atol is None else atol
 
 
 def get_etol(etol: float | None = None) -> float:
-    """The share of entries that may differ: `etol`, or 0."""
+    """The fraction of entries that may differ, with 0 in place of None.
+
+    Args:
+        etol: A fraction, or None.
+    """
     return etol or 0
 
 
 def assert_allclose(
-    a: Any, b: Any, rtol: float = 1e-7, atol: float = 0, equal_nan: bool = True
+    a: Comparable, b: Comparable, rtol: float = 1e-7, atol: float = 0, equal_nan: bool = True
 ) -> None:
-    """`assert_almost_equal`, with NumPy's defaults."""
+    """Assert `|a - b| <= atol + rtol * |b|` for every entry, with strict default tolerances.
+
+    Args:
+        a: An array of ours or of NumPy's, or a nested list.
+        b: The reference, likewise.
+        rtol: The tolerance relative to `|b|`.
+        atol: The absolute tolerance.
+        equal_nan: Whether NaN counts as equal to NaN.
+    """
     assert_almost_equal(a, b, rtol, atol, equal_nan=equal_nan)
 
 
 def assert_almost_equal_ignore_nan(
-    a: Any,
-    b: Any,
+    a: Comparable,
+    b: Comparable,
     rtol: float | None = None,
     atol: float | None = None,
     names: tuple[str, str] = ("a", "b"),
 ) -> None:
-    """`assert_almost_equal`, apart from the places where either is NaN."""
+    """Assert `|a - b| <= atol + rtol * |b|`, except where either array is NaN.
+
+    Args:
+        a: An array of ours or of NumPy's, or a nested list.
+        b: The reference, likewise.
+        rtol: The tolerance relative to `|b|`. By default it is 1e-2, 1e-4 or 1e-5, as the narrower
+            float dtype is float16, float32 or float64; and 0 for integers.
+        atol: The absolute tolerance. By default it is 0.1, 1e-3 or 1e-20, likewise.
+        names: What to call the two arrays in the message.
+    """
     a, b = on_host(a), on_host(b)
     kept = ~(np.isnan(a) | np.isnan(b))
     assert_almost_equal(np.where(kept, a, 0), np.where(kept, b, 0), rtol, atol, names)
 
 
 def assert_almost_equal_with_err(
-    a: Any,
-    b: Any,
+    a: Comparable,
+    b: Comparable,
     rtol: float | None = None,
     atol: float | None = None,
     etol: float | None = None,
@@ -175,16 +254,39 @@ def assert_almost_equal_with_err(
     equal_nan: bool = False,
     mismatches: tuple[int, int] = (10, 10),
 ) -> None:
-    """`assert_almost_equal`, except for a share `etol` of the entries."""
+    """Assert `|a - b| <= atol + rtol * |b|` for all but a fraction of the entries.
+
+    Args:
+        a: An array of ours or of NumPy's, or a nested list.
+        b: The reference, likewise.
+        rtol: The tolerance relative to `|b|`. By default it is 1e-2, 1e-4 or 1e-5, as the narrower
+            float dtype is float16, float32 or float64; and 0 for integers.
+        atol: The absolute tolerance. By default it is 0.1, 1e-3 or 1e-20, likewise.
+        etol: The fraction of entries that may differ; 0 by default.
+        names: What to call the two arrays in the message.
+        equal_nan: Whether NaN counts as equal to NaN.
+        mismatches: A pair, whose first number is the most entries that a failure lists. The second
+            is a limit on MXNet's search, which is not needed.
+    """
     close = np.isclose(on_host(a), on_host(b), *get_tols(a, b, rtol, atol), equal_nan)
     if (~close).sum() > get_etol(etol) * close.size:
         assert_almost_equal(a, b, rtol, atol, names, equal_nan, mismatches=mismatches)
 
 
 def assert_exception(
-    f: Callable[..., object], exception_type: Any, *args: object, **kwargs: object
+    f: Callable[..., object],
+    exception_type: type[BaseException] | tuple[type[BaseException], ...],
+    *args: object,
+    **kwargs: object,
 ) -> None:
-    """Assert that `f(*args, **kwargs)` raises an `exception_type`."""
+    """Assert that a call raises an exception.
+
+    Args:
+        f: The function to call.
+        exception_type: The class of exception that is expected, or a tuple of them.
+        *args: Arguments for `f`.
+        **kwargs: Keyword arguments for `f`.
+    """
     try:
         f(*args, **kwargs)
     except exception_type:
@@ -193,7 +295,12 @@ def assert_exception(
 
 
 def checkShapes(a: Buffer | NDArray, b: Buffer | NDArray) -> None:
-    """Assert that two arrays have one shape."""
+    """Assert that two arrays have the same shape.
+
+    Args:
+        a: An array of ours or of NumPy's.
+        b: The other.
+    """
     if a.shape != b.shape:
         raise AssertionError(f"the shapes {a.shape} and {b.shape} differ")
 
@@ -201,7 +308,15 @@ def checkShapes(a: Buffer | NDArray, b: Buffer | NDArray) -> None:
 def locationError(
     a: Buffer, b: Buffer, index: Shape, names: Sequence[str], maxError: bool = False
 ) -> str:
-    """A line that shows the entries of two arrays at one place."""
+    """A line of text that shows the entries of two arrays at one place.
+
+    Args:
+        a: A NumPy array.
+        b: The other.
+        index: The place, as an index for each axis.
+        names: What to call the two arrays in the message.
+        maxError: Whether to call it the largest error.
+    """
     what = "largest error" if maxError else "error"
     return f"{what} at {index}: {names[0]}={a[index]}, {names[1]}={b[index]}"
 
@@ -209,7 +324,14 @@ def locationError(
 def compare_ndarray_tuple(
     t1: Any, t2: Any, rtol: float | None = None, atol: float | None = None
 ) -> None:
-    """`assert_almost_equal` of arrays in nested tuples. None matches anything."""
+    """Assert that arrays in nested tuples, such as optimizer states, are almost equal.
+
+    Args:
+        t1: An array, None, or a tuple of these. None matches anything.
+        t2: The reference, with the same structure.
+        rtol: The relative tolerance; by default that of `assert_almost_equal`.
+        atol: The absolute tolerance, likewise.
+    """
     if isinstance(t1, tuple) and t2 is not None:
         for pair in zip(t1, t2, strict=True):
             compare_ndarray_tuple(*pair, rtol, atol)
@@ -218,7 +340,12 @@ def compare_ndarray_tuple(
 
 
 def same_array(array1: NDArray, array2: NDArray) -> bool:
-    """Whether two arrays show the same memory, so that a write to one changes the other."""
+    """Whether two arrays show the same memory, so that a write to one changes the other.
+
+    Args:
+        array1: An array, which is written to and then restored.
+        array2: The other array.
+    """
     saved = array1.copy()
     if not same(saved, array2):
         return False

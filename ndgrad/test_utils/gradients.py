@@ -60,19 +60,27 @@ def _check_function_gradient(
                 slopes[place] += sign * float(evaluate()[1]) / (2 * numeric_eps)
             points[i][place] = centre
         names = f"the gradient of input {i}", "its central differences"
-        assert_almost_equal(arrays[i].grad, slopes, rtol, atol, names)
+        assert_almost_equal(np.asarray(arrays[i].grad), slopes, rtol, atol, names)
 
 
 def check_numeric_gradient(*args: Any, **kwargs: Any) -> None:
     """Assert that a gradient agrees with central differences, entry by entry.
 
-    For `function(*inputs)`, float inputs are checked in float64, and others are passed as they are.
+    It also takes a symbol, and then has MXNet's arguments: `sym`, its arguments' values `location`,
+    `aux_states`, `numeric_eps`, `rtol`, `atol`, the `grad_nodes` to check, `use_forward_train`,
+    `ctx`, `grad_stype_dict` and `dtype`.
 
-    For a symbol the arguments are MXNet's: `sym, location, aux_states, numeric_eps, rtol, atol,
-    grad_nodes, use_forward_train, ctx, grad_stype_dict, dtype`.
+    Args:
+        function: Takes the inputs as `NDArray`s, and gives an array or a list of them.
+        inputs: Arrays or nested lists. Floats are checked, in float64, and the others are only
+            passed on.
+        numeric_eps: The step to each side.
+        rtol: The relative tolerance.
+        atol: The absolute tolerance.
 
-    >>> mx.test_utils.check_numeric_gradient(lambda x: x.norm(axis=1), [[[1.0, 2.0], [3.0, 4.0]]])
-    >>> mx.test_utils.check_numeric_gradient(mx.sym.var("x").tanh(), {"x": [0.5, -1.0]})
+    Examples:
+        >>> mx.test_utils.check_numeric_gradient(lambda x: x.norm(axis=1), [[[1.0, 2.0], [3.0, 4.0]]])
+        >>> mx.test_utils.check_numeric_gradient(mx.sym.var("x").tanh(), {"x": [0.5, -1.0]})
     """
     if isinstance(args[0] if args else kwargs.get("sym"), Symbol):
         return check_symbol_gradient(*args, **kwargs)
@@ -92,7 +100,13 @@ def check_gluon_hybridize_consistency(
 ) -> None:
     """Assert that `hybridize` changes neither a block's result nor its inputs' gradients.
 
-    The result must also be that of `numpy_func`, if it is given.
+    Args:
+        net_builder: Makes the block when it is called with no arguments.
+        data_l: The block's inputs.
+        numpy_func: If given, it takes them as NumPy arrays, and must give the same result.
+        test_grad: Whether to compare the gradients too.
+        rtol: The relative tolerance.
+        atol: The absolute tolerance.
     """
     net, seen = net_builder(), []
     net.initialize()
@@ -123,9 +137,19 @@ def compare_optimizer(
     compare_states: bool = True,
     ntensors: int = 1,
 ) -> None:
-    """Assert that a step of `opt2` on these storage types equals one of `opt1` on dense arrays.
+    """Assert that two optimizers make the same step from random weights and gradients.
 
-    With `ntensors` above 1, `shape` is a list of shapes.
+    Args:
+        opt1: The reference, which gets dense arrays.
+        opt2: The optimizer under test.
+        shape: The shape of the weight, or a list of shapes if `ntensors` is above 1.
+        dtype: The dtype of weights and gradients.
+        w_stype: The storage type of the weight that `opt2` gets.
+        g_stype: The storage type of its gradient.
+        rtol: The relative tolerance.
+        atol: The absolute tolerance.
+        compare_states: Whether their states must agree too.
+        ntensors: The number of weights.
     """
     for index, each in enumerate([shape] if ntensors == 1 else shape):
         weight = rand_ndarray(each, w_stype, 1, dtype)

@@ -16,7 +16,13 @@ from ndgrad.core.errors import InvalidValueError, MXNetError
 from ndgrad.ndarray import NDArray
 from ndgrad.symbol import Symbol, var
 from ndgrad.symbol.executor import Executor, Requests, requests_by_name
-from ndgrad.test_utils.comparing import assert_almost_equal, default_numeric_eps, get_tols, on_host
+from ndgrad.test_utils.comparing import (
+    Tolerance,
+    assert_almost_equal,
+    default_numeric_eps,
+    get_tols,
+    on_host,
+)
 
 __all__ = [
     "check_consistency", "check_speed", "check_symbolic_backward", "check_symbolic_forward",
@@ -62,9 +68,8 @@ def _bound(
     gradients = {}
     for name, x in arguments.items():
         stype = stypes.get(name) or "default"
-        noise = np.random.normal(size=x.shape) * (
-            stype == "default" and np.dtype(x.dtype).kind == "f"
-        )
+        is_noisy = stype == "default" and np.dtype(x.dtype).kind == "f"
+        noise = np.random.normal(size=x.shape) * is_noisy
         gradients[name] = nd.array(noise, ctx, x.dtype).tostype(stype)
         if not x.shape:
             gradients[name] = x.copy()
@@ -75,7 +80,14 @@ def _bound(
 def simple_forward(
     sym: Symbol, ctx: Context | None = None, is_train: bool = False, **inputs: Any
 ) -> Any:
-    """The output for NumPy inputs, as a NumPy array, or a list of them."""
+    """Run a symbol, and give its output as a NumPy array, or several as a list.
+
+    Args:
+        sym: The symbol.
+        ctx: The device; by default the current one.
+        is_train: Whether to run it in training mode.
+        **inputs: The value of each argument. NumPy arrays and lists become float32.
+    """
     outputs = [y.asnumpy() for y in _bound(sym, inputs, None, ctx, np.float32).forward(is_train)]
     return outputs[0] if len(outputs) == 1 else outputs
 
@@ -91,7 +103,19 @@ def check_symbolic_forward(
     equal_nan: bool = False,
     dtype: DTypeLike = np.float32,
 ) -> list[NDArray]:
-    """Assert that the outputs in prediction are those `expected`, and give them."""
+    """Assert that a symbol gives the expected outputs in prediction mode, and return them.
+
+    Args:
+        sym: The symbol.
+        location: The values of the symbol's arguments, as a dict by name or a list in order.
+        expected: The outputs, as a dict by name or a list in order.
+        rtol: The relative tolerance; by default it follows the dtype.
+        atol: The absolute tolerance; by default it follows the dtype.
+        aux_states: The values of its auxiliary states, likewise.
+        ctx: The device; by default the current one.
+        equal_nan: Whether NaN counts as equal to NaN.
+        dtype: The dtype for values that are not `NDArray`s yet. "asnumpy" keeps their own.
+    """
     outputs, names = _bound(sym, location, aux_states, ctx, dtype).forward(), sym.list_outputs()
     wanted = [expected[name] for name in names] if isinstance(expected, Mapping) else expected
     if len(wanted) > len(outputs):
@@ -115,7 +139,23 @@ def check_symbolic_backward(
     equal_nan: bool = False,
     dtype: DTypeLike = np.float32,
 ) -> dict[str, NDArray]:
-    """Assert that the gradients for `out_grads` are those `expected`, and give them by name."""
+    """Assert that a symbol gives the expected gradients, and return them by name.
+
+    Args:
+        sym: The symbol.
+        location: The values of the symbol's arguments, as a dict by name or a list in order.
+        out_grads: The gradient of each output, by name or in order; None for a loss that needs
+            none.
+        expected: The gradients of the arguments to check, by name or in order.
+        rtol: The relative tolerance; by default it follows the dtype.
+        atol: The absolute tolerance; by default it follows the dtype.
+        aux_states: The values of its auxiliary states, likewise.
+        grad_req: "write", "add" or "null": for all arguments, or a list or dict with one for each.
+        ctx: The device; by default the current one.
+        grad_stypes: The storage type of each gradient, by name or in order; dense by default.
+        equal_nan: Whether NaN counts as equal to NaN.
+        dtype: The dtype for values that are not `NDArray`s yet. "asnumpy" keeps their own.
+    """
     wanted = _named(expected, sym.list_arguments())
     requests = requests_by_name(grad_req, sym.list_arguments())
     requests = {name: request for name, request in requests.items() if name in wanted}
@@ -150,7 +190,19 @@ def numeric_grad(
     use_forward_train: bool = True,
     dtype: DTypeLike = np.float32,
 ) -> dict[str, Buffer]:
-    """The gradient of the sum of the first output, by central differences of width `eps`."""
+    """The gradient of the sum of an executor's first output, by central differences.
+
+    Args:
+        executor: The bound symbol, whose arrays are overwritten.
+        location: The values of the arguments to vary, by name.
+        aux_states: Values by name, to which the auxiliary states are set before each run.
+        eps: The distance between the two points of a difference.
+        use_forward_train: Whether to run in training mode.
+        dtype: The dtype of the gradients.
+
+    Returns:
+        A dict with a NumPy array for each name in `location`.
+    """
     points = {name: on_host(x).copy() for name, x in location.items()}
     auxiliary = {name: on_host(x) for name, x in (aux_states or {}).items()}
     executor.copy_params_from(points)  # type: ignore[arg-type]
@@ -226,18 +278,35 @@ def check_consistency(
     grad_req: Requests = "write",
     arg_params: Mapping[str, Any] | None = None,
     aux_params: Mapping[str, Any] | None = None,
-    rtol: Any = None,
-    atol: Any = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
     raise_on_err: bool = True,
     ground_truth: Mapping[str, Any] | None = None,
     equal_nan: bool = False,
     use_uniform: bool = False,
     rand_type: DTypeLike = np.float64,
 ) -> dict[str, Any]:
-    """Assert that outputs and gradients agree for each of `simple_bind`'s arguments in `ctx_list`.
+    """Assert that a symbol's outputs and gradients agree across devices and dtypes.
 
-    The reference, which it gives, is `ground_truth` or the run of the widest dtype. Arguments not
-    in `arg_params` are random, of size `scale`. Without `raise_on_err`, differences are printed.
+    Args:
+        sym: The symbol, or a list with one for each run.
+        ctx_list: For each run, a dict of arguments for `simple_bind`: `ctx`, shapes and
+            `type_dict`.
+        scale: A factor for the random values of the arguments.
+        grad_req: "write", "add" or "null": for all arguments, or a list or dict with one for each.
+        arg_params: Values by name, in place of random ones.
+        aux_params: Values for the auxiliary states by name; 0 by default.
+        rtol: The relative tolerance, as a number or a dict by dtype; by default it follows the
+            dtype.
+        atol: The absolute tolerance, likewise.
+        raise_on_err: Whether a difference raises an `AssertionError`, or is printed.
+        ground_truth: Reference values by name. The others come from the run with the widest dtype.
+        equal_nan: Whether NaN counts as equal to NaN.
+        use_uniform: Whether random values are uniform within 0.92 of 0, and not standard normal.
+        rand_type: The dtype to which random values are rounded first.
+
+    Returns:
+        The reference: a dict of NumPy outputs, and of gradients under their arguments' names.
     """
     symbols = [sym] * len(ctx_list) if isinstance(sym, Symbol) else sym
     pairs = zip(symbols, ctx_list, strict=True)
@@ -291,9 +360,21 @@ def check_speed(
     typ: str = "whole",
     **kwargs: Any,
 ) -> float:
-    """The mean seconds of a "forward" pass, or a "whole" one, on `location` or on these shapes."""
+    """The mean time of one pass of a symbol, in seconds.
+
+    Args:
+        sym: The symbol.
+        location: The values of its arguments, by name. Those not given are random.
+        ctx: The device; by default the current one.
+        N: The number of passes to time.
+        grad_req: "write", "add" or "null": for all arguments, or a list or dict with one for each.
+        typ: "whole" times the forward and the backward pass, and "forward" only prediction.
+        **kwargs: Instead of `location`, the shapes of its inputs.
+    """
     if typ not in ("whole", "forward"):
         raise InvalidValueError(f"check_speed: typ must be 'whole' or 'forward', not {typ!r}")
+    if location and kwargs:
+        raise InvalidValueError("check_speed: give either location or shapes, not both")
     shapes = {name: x.shape for name, x in location.items()} if location else kwargs
     executor = sym.simple_bind(as_context(ctx), grad_req or "write", **shapes)
     noise = {name: np.random.normal(size=x.shape) for name, x in executor.arg_dict.items()}
@@ -308,6 +389,11 @@ def check_speed(
 
 
 def same_symbol_structure(sym1: Symbol, sym2: Symbol) -> bool:
-    """Whether two symbols have the same operators in the same order."""
+    """Whether two symbols have the same operators in the same order.
+
+    Args:
+        sym1: A symbol.
+        sym2: The other.
+    """
     first, second = ([node.op_name for node in sym._graph.nodes] for sym in (sym1, sym2))
     return first == second

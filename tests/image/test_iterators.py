@@ -174,7 +174,7 @@ def test_a_packed_folder_holds_what_the_folder_does(folder, tmp_path):
     printed = subprocess.check_output(command, text=True, cwd=Path(mx.__file__).parents[1])
     assert printed == "0\tcat\n1\tdog\npacked 3 images\n"
     loose, packed = (
-        vision.ImageFolderDataset(folder),
+        vision.ImageFolderDataset(folder, upright=False),
         vision.ImageRecordDataset(tmp_path / "all.rec"),
     )
     assert loose.synsets == ["cat", "dog"] and packed[0][0].shape == (14, 10, 3)

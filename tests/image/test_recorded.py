@@ -7,6 +7,7 @@ import ndgrad as mx
 from tests.image import cases
 
 
+@pytest.mark.filterwarnings("ignore:.*EXIF orientation is not applied")
 @pytest.mark.parametrize("name", cases.CASES)
 def test_results_are_mxnets(name, tmp_path):
     found = cases.run(mx, name, tmp_path)

@@ -24,7 +24,13 @@ from ndgrad.core.errors import InvalidValueError, MXNetError, naming
 from ndgrad.core.numpy_mode import as_active
 from ndgrad.core.threads import set_num_threads
 from ndgrad.gluon.data.dataset import ArrayDataset
-from ndgrad.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
+from ndgrad.gluon.data.sampler import (
+    BatchSampler,
+    Indexed,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+)
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import as_int
 
@@ -105,28 +111,46 @@ def _placed(batch: Any, ctx: Context) -> Any:
 
 
 class DataLoader:
-    """Iterates over batches of a dataset, in the order of its sampler.
+    """Iterate over a dataset in batches, which workers can prepare ahead of time.
 
-    With `num_workers`, that many processes (threads, if `thread_pool`) prepare up to `prefetch`
-    batches ahead. They last for one pass; their errors are raised here; and a batch that takes over
-    `timeout` seconds is an error. `pin_memory`, `pin_device_id` and `auto_reload` are hints.
-    Processes start as `multiprocessing.set_start_method` says, or else by fork on Linux only.
+    Workers last for one pass, and their errors are raised here. Processes start as
+    `multiprocessing.set_start_method` says, or else by fork on Linux and by spawn elsewhere.
 
-    >>> samples = mx.gluon.data.ArrayDataset(mx.nd.ones((5, 3)), mx.nd.arange(5))
-    >>> [x.shape for x, y in mx.gluon.data.DataLoader(samples, batch_size=2)]
-    [(2, 3), (2, 3), (1, 3)]
+    Args:
+        dataset: A `Dataset`, or anything else with a length and items.
+        batch_size: The number of samples in a batch.
+        shuffle: Whether each pass has a new random order, which `numpy.random.seed` fixes.
+        sampler: Instead of `shuffle`, the indices of the samples, in the order to visit them.
+        last_batch: What happens to a short last batch: "keep" (the default), "discard", or
+            "rollover" into the next pass.
+        batch_sampler: Instead of those four, a list of indices for each batch.
+        batchify_fn: Makes a batch from a list of samples. By default they are stacked along a new
+            first axis, and tuples give a list with an array for each part.
+        num_workers: The number of workers. With 0, batches are made in this thread as they are
+            needed.
+        pin_memory: A hint that changes nothing.
+        pin_device_id: A hint that changes nothing.
+        prefetch: How many batches the workers make ahead; `2 * num_workers` by default.
+        thread_pool: Whether the workers are threads, and not processes.
+        timeout: The seconds to wait for a worker's batch before raising a `TimeoutError`.
+        auto_reload: A hint that changes nothing.
+
+    Examples:
+        >>> samples = mx.gluon.data.ArrayDataset(mx.nd.ones((5, 3)), mx.nd.arange(5))
+        >>> [x.shape for x, y in mx.gluon.data.DataLoader(samples, batch_size=2)]
+        [(2, 3), (2, 3), (1, 3)]
     """
 
     _ahead: Iterator[Any] | None = None
 
     def __init__(
         self,
-        dataset: Any,
+        dataset: Indexed,
         batch_size: int | None = None,
         shuffle: bool = False,
-        sampler: Any = None,
+        sampler: Sampler | Sequence[int] | None = None,
         last_batch: str | None = None,
-        batch_sampler: Any = None,
+        batch_sampler: Sampler | Sequence[Sequence[int]] | None = None,
         batchify_fn: Callable[[Any], Any] | None = None,
         num_workers: int = 0,
         pin_memory: bool = False,

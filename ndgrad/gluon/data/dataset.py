@@ -9,13 +9,19 @@ from typing import Any
 
 from ndgrad.core.disk import Path, as_path
 from ndgrad.core.errors import InvalidValueError, UnsupportedError
-from ndgrad.gluon.data.sampler import FilterSampler
+from ndgrad.gluon.data.sampler import FilterSampler, Indexed
 from ndgrad.ndarray import NDArray
 from ndgrad.recordio import MXIndexedRecordIO
 
 
 class Dataset:
-    """The base class. A subclass defines `__getitem__` and `__len__`."""
+    """The base class of collections of samples. A subclass defines `__getitem__` and `__len__`.
+
+    Examples:
+        >>> numbers = mx.gluon.data.SimpleDataset(range(6))
+        >>> list(numbers.filter(lambda n: n % 2).transform(lambda n: 10 * n))
+        [10, 30, 50]
+    """
 
     def __getitem__(self, idx: int) -> Any:
         raise UnsupportedError(f"{type(self).__name__} has no __getitem__ method")
@@ -27,19 +33,37 @@ class Dataset:
         return (self[i] for i in range(len(self)))
 
     def sample(self, sampler: Iterable[int]) -> Dataset:
-        """The samples at these indices."""
+        """A dataset of the samples at some indices.
+
+        Args:
+            sampler: A `Sampler`, or any iterable of indices. It is read once, now.
+        """
         return _Subset(self, list(sampler))
 
     def filter(self, fn: Callable[[Any], Any]) -> Dataset:
-        """The samples for which `fn` is true."""
+        """A dataset of the samples that pass a test. Every sample is read and tested now.
+
+        Args:
+            fn: Takes a whole sample, and says whether to keep it.
+        """
         return self.sample(FilterSampler(fn, self))
 
     def take(self, count: int | None) -> Dataset:
-        """The first `count` samples, or all."""
+        """A dataset of the first samples.
+
+        Args:
+            count: The most to keep, or None for all.
+        """
         return self.sample(range(len(self))[:count])
 
     def shard(self, num_shards: int, index: int) -> Dataset:
-        """One of `num_shards` runs of consecutive samples. The first may be one longer."""
+        """One of several runs of consecutive samples, such as one for each rank.
+
+        Args:
+            num_shards: The number of runs. If it does not divide the length, the first ones are
+                longer by 1.
+            index: Which run, from 0.
+        """
         if not 0 <= index < num_shards:
             raise InvalidValueError(f"shard: there is no shard {index} of {num_shards}")
         least, longer = divmod(len(self), num_shards)
@@ -47,12 +71,22 @@ class Dataset:
         return self.sample(range(start, start + least + (index < longer)))
 
     def transform(self, fn: Callable[..., Any], lazy: bool = True) -> Dataset:
-        """`fn(*sample)` for each sample: at each access if `lazy`, or else now."""
+        """A dataset of what a function makes of each sample.
+
+        Args:
+            fn: Gives the new sample. A sample that is a tuple is passed as separate arguments.
+            lazy: Whether to call `fn` at each access, as random augmentation needs, or once now.
+        """
         transformed = _Transformed(self, fn)
         return transformed if lazy else SimpleDataset(list(transformed))
 
     def transform_first(self, fn: Callable[[Any], Any], lazy: bool = True) -> Dataset:
-        """`transform` of each sample's first part alone, such as its image."""
+        """A dataset in which a function changes each sample's first part, and the label stays.
+
+        Args:
+            fn: Takes that part, such as an image, and gives the new one.
+            lazy: Whether to call `fn` at each access, as random augmentation needs, or once now.
+        """
         return self.transform(functools.partial(_on_first, fn), lazy)
 
 
@@ -61,9 +95,13 @@ def _on_first(fn: Callable[[Any], Any], first: NDArray, *rest: float) -> Any:
 
 
 class SimpleDataset(Dataset):
-    """Any sequence, as a dataset."""
+    """A dataset whose samples are the items of a sequence.
 
-    def __init__(self, data: Any) -> None:
+    Args:
+        data: A list, an array, or anything else with a length and items. It is not copied.
+    """
+
+    def __init__(self, data: Indexed) -> None:
         self._data = data
 
     def __len__(self) -> int:
@@ -93,9 +131,18 @@ class _Transformed(SimpleDataset):
 
 
 class ArrayDataset(Dataset):
-    """Sequences of one length, side by side: sample `i` is the tuple of their `i`-th items."""
+    """A dataset of arrays side by side: sample `i` is the tuple of their items `i`.
 
-    def __init__(self, *args: Any) -> None:
+    Args:
+        *args: Arrays, lists or datasets of one length. With only one, a sample is its item and no
+            tuple.
+
+    Examples:
+        >>> mx.gluon.data.ArrayDataset(["a", "b"], [0, 1])[1]
+        ('b', 1)
+    """
+
+    def __init__(self, *args: Indexed) -> None:
         if len(lengths := {len(each) for each in args}) != 1:
             raise InvalidValueError(
                 f"ArrayDataset: needs arrays of one length, not {sorted(lengths)}"
@@ -111,7 +158,11 @@ class ArrayDataset(Dataset):
 
 
 class RecordFileDataset(Dataset):
-    """The records of a file, as bytes. Its index has the same name, ending in `.idx`."""
+    """A dataset of the records in a RecordIO file, as bytes.
+
+    Args:
+        filename: The path of the `.rec` file. Its index has the same name, ending in `.idx`.
+    """
 
     def __init__(self, filename: Path) -> None:
         self.filename = as_path(type(self).__name__, filename)

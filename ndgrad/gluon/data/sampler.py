@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray as HostArray
@@ -15,8 +15,18 @@ from ndgrad.ndarray import NDArray, from_numpy
 from ndgrad.operator.arguments import as_int, one_of
 
 
+class Indexed(Protocol):
+    """A `Dataset`, a list, an array, or anything else with a length and items."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
 class Sampler:
-    """The base class. A subclass defines `__iter__` and `__len__`."""
+    """The base class of orders in which to visit a dataset.
+
+    A subclass defines `__iter__`, which gives indices, and `__len__`.
+    """
 
     _indices: Sequence[int]
 
@@ -28,14 +38,23 @@ class Sampler:
 
 
 class SequentialSampler(Sampler):
-    """`length` indices in order, from `start`."""
+    """The indices from `start` to `start + length - 1`, in order.
+
+    Args:
+        length: The number of indices.
+        start: The first index.
+    """
 
     def __init__(self, length: int, start: int = 0) -> None:
         self._indices = range(start, start + length)
 
 
 class RandomSampler(Sampler):
-    """The indices below `length`, shuffled afresh for each pass by `np.random`, as in MXNet."""
+    """The indices from 0 to `length - 1`, which `numpy.random` shuffles anew for each pass.
+
+    Args:
+        length: The number of indices.
+    """
 
     def __init__(self, length: int) -> None:
         self._indices = range(length)
@@ -46,19 +65,34 @@ class RandomSampler(Sampler):
 
 
 class FilterSampler(Sampler):
-    """The indices of the samples for which `fn` is true."""
+    """The indices of the samples that pass a test, in order.
 
-    def __init__(self, fn: Callable[[Any], Any], dataset: Any) -> None:
+    Args:
+        fn: Takes a whole sample, and says whether to keep it.
+        dataset: The samples, all of which are read and tested now.
+    """
+
+    def __init__(self, fn: Callable[[Any], Any], dataset: Indexed) -> None:
         self._indices = [i for i in range(len(dataset)) if fn(dataset[i])]
 
 
 class BatchSampler(Sampler):
-    """Lists of another sampler's indices. A short last list is for `last_batch` to decide:
+    """Group another sampler's indices into lists, one for each batch.
 
-    "keep" it, "discard" it, or "rollover" into the next pass.
+    Args:
+        sampler: The sampler, or a sequence of indices.
+        batch_size: The length of each list.
+        last_batch: What happens to a short last list: "keep", "discard", or "rollover" into the
+            next pass.
+
+    Examples:
+        >>> list(mx.gluon.data.BatchSampler(range(5), 2))
+        [[0, 1], [2, 3], [4]]
     """
 
-    def __init__(self, sampler: Any, batch_size: int, last_batch: str = "keep") -> None:
+    def __init__(
+        self, sampler: Sampler | Sequence[int], batch_size: int, last_batch: str = "keep"
+    ) -> None:
         with naming("BatchSampler"):
             one_of(last_batch, ("keep", "discard", "rollover"), "last_batch")
             self._batch_size = as_int(batch_size, "batch_size", least=1)

@@ -73,7 +73,15 @@ class _ImageDataset(Dataset):
 
 
 class MNIST(_ImageDataset):
-    """Digits, from `train-images-idx3-ubyte.gz` and its three siblings, zipped or not."""
+    """Handwritten digits. A sample is a uint8 image `(28, 28, 1)` and an int32 label from 0 to 9.
+
+    Args:
+        root: The folder with `train-images-idx3-ubyte.gz` and the three other files, gzipped or
+            not; by default `datasets/mnist` in `MXNET_HOME` or `~/.mxnet`. Missing files are
+            downloaded.
+        train: Whether to read the training set or the test set.
+        transform: Called as `transform(image, label)` at each access, to give the sample.
+    """
 
     _folder = "mnist"
     _checksums: ClassVar = {
@@ -93,7 +101,14 @@ class MNIST(_ImageDataset):
 
 
 class FashionMNIST(MNIST):
-    """Pictures of clothes, in files named like MNIST's."""
+    """Clothes. A sample is a uint8 image `(28, 28, 1)` and an int32 label from 0 to 9.
+
+    Args:
+        root: The folder with the four files, which are named like MNIST's; by default
+            `datasets/fashion-mnist` in `MXNET_HOME` or `~/.mxnet`. Missing files are downloaded.
+        train: Whether to read the training set or the test set.
+        transform: Called as `transform(image, label)` at each access, to give the sample.
+    """
 
     _folder = "fashion-mnist"
     _checksums: ClassVar = {
@@ -105,7 +120,14 @@ class FashionMNIST(MNIST):
 
 
 class CIFAR10(_ImageDataset):
-    """Photographs in 10 classes, from `data_batch_1.bin` to `_5` and `test_batch.bin`."""
+    """Small photographs. A sample is a uint8 image `(32, 32, 3)` and an int32 label from 0 to 9.
+
+    Args:
+        root: The folder with `data_batch_1.bin` to `data_batch_5.bin` and `test_batch.bin`; by
+            default `datasets/cifar10` in `MXNET_HOME` or `~/.mxnet`. Missing files are downloaded.
+        train: Whether to read the training set or the test set.
+        transform: Called as `transform(image, label)` at each access, to give the sample.
+    """
 
     _folder = "cifar10"
     _checksums: ClassVar = {  # the archive comes first
@@ -140,7 +162,15 @@ class CIFAR10(_ImageDataset):
 
 
 class CIFAR100(CIFAR10):
-    """Photographs in 20 classes, or 100 with `fine_label`, from `train.bin` and `test.bin`."""
+    """Small photographs. A sample is a uint8 image `(32, 32, 3)` and an int32 label.
+
+    Args:
+        root: The folder with `train.bin` and `test.bin`; by default `datasets/cifar100` in
+            `MXNET_HOME` or `~/.mxnet`. Missing files are downloaded.
+        fine_label: Whether labels number the 100 classes, or their 20 groups.
+        train: Whether to read the training set or the test set.
+        transform: Called as `transform(image, label)` at each access, to give the sample.
+    """
 
     _folder = "cifar100"
     _checksums: ClassVar = {
@@ -167,37 +197,66 @@ class CIFAR100(CIFAR10):
 
 
 class ImageRecordDataset(RecordFileDataset):
-    """Samples of an image and its label from a record file, through `transform`.
+    """Pictures and their labels from a record file, such as `python -m ndgrad pack` writes.
 
-    `flag` is 1 for RGB, or 0 for grey.
+    A sample is a uint8 image `(height, width, channels)`, and a float or a NumPy vector of them.
+
+    Args:
+        filename: The path of the `.rec` file. Its index has the same name, ending in `.idx`.
+        flag: 1 gives RGB, and 0 one channel of grey.
+        transform: Called as `transform(image, label)` at each access, to give the sample.
+        upright: Whether to turn a JPEG as its EXIF orientation says. By default it is left as it is
+            stored, with a warning.
     """
 
     def __init__(
-        self, filename: Path, flag: int = 1, transform: Callable[..., Any] | None = None
+        self,
+        filename: Path,
+        flag: int = 1,
+        transform: Callable[..., Any] | None = None,
+        *,
+        upright: bool | None = None,
     ) -> None:
         super().__init__(filename)
-        self._flag, self._transform = flag, transform
+        self._flag, self._transform, self._upright = flag, transform, upright
 
     def __getitem__(self, idx: int) -> Any:
         record, position = super().__getitem__(idx), self._record.idx[self._record.keys[idx]]
         place = f"{type(self).__name__}: {self.filename}, record at byte {position}"
         with naming(place):
             header, content = unpack(record)
-        sample = decoded(place, content, self._flag), header.label
+        sample = decoded(place, content, self._flag, self._upright), header.label
         return sample if self._transform is None else self._transform(*sample)
 
 
 class ImageFolderDataset(Dataset):
-    """Samples of an image and its class, from the JPEG and PNG files in each folder under `root`.
+    """Pictures in a folder for each class, such as `root/cat/1.jpg` and `root/dog/2.png`.
 
-    `synsets` lists the classes' names, and `items` each sample's path and class. `flag` is 1 for
-    RGB, or 0 for grey. Samples go through `transform`.
+    A sample is a uint8 image `(height, width, channels)` and the number of its class. `synsets`
+    lists the classes' names, which are sorted, and `items` each sample's path and class.
+
+    Files that end in `.jpg`, `.jpeg` or `.png`, in upper or lower case, are read as by
+    `mx.image.imread`. Hidden files are skipped. Other files, hidden folders and `__MACOSX` are left
+    out with a warning.
+
+    Args:
+        root: The folder that holds the classes' folders.
+        flag: 1 gives RGB, and 0 one channel of grey.
+        transform: Called as `transform(image, label)` at each access, to give the sample.
+        upright: Whether to turn a JPEG as its EXIF orientation says. By default it is left as it is
+            stored, with a warning.
     """
 
     def __init__(
-        self, root: Path, flag: int = 1, transform: Callable[..., Any] | None = None
+        self,
+        root: Path,
+        flag: int = 1,
+        transform: Callable[..., Any] | None = None,
+        *,
+        upright: bool | None = None,
     ) -> None:
         self._root, self._flag, self._transform = os.path.expanduser(root), flag, transform
+        self._upright = upright
         self._exts = [".jpg", ".jpeg", ".png"]
         with accessing(type(self).__name__, self._root):
             self._list_images(self._root)
@@ -207,15 +266,20 @@ class ImageFolderDataset(Dataset):
         self.items: list[tuple[str, int]] = []
         others = []
         for name in sorted(os.listdir(root)):
+            is_hidden = name.startswith(".") or name == "__MACOSX"
             if not os.path.isdir(folder := os.path.join(root, name)):
-                others.append(folder)
-                continue
-            for path in (os.path.join(folder, each) for each in sorted(os.listdir(folder))):
-                if os.path.splitext(path)[1].lower() in self._exts:
-                    self.items.append((path, len(self.synsets)))
-                else:
-                    others.append(path)
-            self.synsets.append(name)
+                others += [] if is_hidden else [folder]
+            elif is_hidden:  # MXNet counts it, so a model from there has other class numbers
+                warn(f"{type(self).__name__}: the hidden folder {folder} is not counted as a class")
+            else:
+                # A hidden "._cat.jpg" holds what macOS knows about "cat.jpg", and no picture.
+                files = sorted(each for each in os.listdir(folder) if not each.startswith("."))
+                for path in (os.path.join(folder, each) for each in files):
+                    if os.path.splitext(path)[1].lower() in self._exts and not os.path.isdir(path):
+                        self.items.append((path, len(self.synsets)))
+                    else:
+                        others.append(path)
+                self.synsets.append(name)
         if others:
             warn(
                 f"{type(self).__name__}: left out {len(others)} files, such as {others[0]}; "
@@ -227,5 +291,5 @@ class ImageFolderDataset(Dataset):
 
     def __getitem__(self, idx: int) -> Any:
         path, label = self.items[idx]
-        sample = imread(path, self._flag), label
+        sample = imread(path, self._flag, upright=self._upright), label
         return sample if self._transform is None else self._transform(*sample)

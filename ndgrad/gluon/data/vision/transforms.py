@@ -36,7 +36,17 @@ Size = int | Sequence[int]
 
 
 class Compose(Sequential):
-    """Transforms, or plain functions, one after another."""
+    """Apply transforms one after another.
+
+    Args:
+        transforms: Blocks or plain functions, each of which takes the result of the one before.
+
+    Examples:
+        >>> transforms = mx.gluon.data.vision.transforms
+        >>> prepare = transforms.Compose([transforms.Resize((8, 4)), transforms.ToTensor()])
+        >>> prepare(mx.nd.zeros((20, 30, 3), dtype="uint8")).shape
+        (3, 4, 8)
+    """
 
     def __init__(self, transforms: Sequence[Callable[..., Any]]) -> None:
         super().__init__()
@@ -44,9 +54,16 @@ class Compose(Sequential):
 
 
 class RandomApply(Compose):
-    """Applies a transform, or a list of them, with probability `p`."""
+    """Apply a transform at random, and otherwise leave the image as it is.
 
-    def __init__(self, transforms: Any, p: float = 0.5) -> None:
+    Args:
+        transforms: A transform, or a list of them to apply in turn.
+        p: The probability of applying it.
+    """
+
+    def __init__(
+        self, transforms: Callable[..., Any] | Sequence[Callable[..., Any]], p: float = 0.5
+    ) -> None:
         super().__init__([transforms] if callable(transforms) else transforms)
         self.p = p
 
@@ -58,7 +75,11 @@ class RandomApply(Compose):
 
 
 class Cast(HybridBlock):
-    """Changes the dtype."""
+    """Convert an array to another dtype, without scaling its values.
+
+    Args:
+        dtype: The dtype of the result.
+    """
 
     def __init__(self, dtype: DTypeLike = "float32") -> None:
         super().__init__()
@@ -81,13 +102,21 @@ class _Operator(HybridBlock):
 
 
 class ToTensor(_Operator):
-    """From values up to 255 with channels last, to float32 up to 1 with channels first."""
+    """Turn an image `(height, width, channels)` into float32 `(channels, height, width)`.
+
+    Values are divided by 255. A batch, with one more axis in front, is taken too.
+    """
 
     _operator = "to_tensor"
 
 
 class Normalize(_Operator):
-    """`(x - mean) / std`, with one number or one for each channel, after `ToTensor`."""
+    """Compute `(x - mean) / std` for each channel of `(channels, height, width)`, or of a batch.
+
+    Args:
+        mean: A number, or one for each channel.
+        std: A number, or one for each channel.
+    """
 
     _operator = "normalize"
 
@@ -97,7 +126,7 @@ class Normalize(_Operator):
 
 
 def _numbers(given: functions.PerChannel) -> tuple[float, ...]:
-    return tuple(np.ravel(given.asnumpy() if isinstance(given, NDArray) else given).tolist())
+    return tuple(np.ravel(np.asarray(given)).tolist())
 
 
 def _checked(block: Block, size: Size, interpolation: int) -> tuple[int, int]:
@@ -109,7 +138,14 @@ def _checked(block: Block, size: Size, interpolation: int) -> tuple[int, int]:
 
 
 class Resize(_Operator):
-    """To `size`. With `keep_ratio` and one number, that is the length of the shorter side."""
+    """Resize an image `(height, width, channels)`, or a batch of them.
+
+    Args:
+        size: The result's `(width, height)`, or one number for a square.
+        keep_ratio: If `size` is one number, make it the shorter side's length and keep the
+            proportions.
+        interpolation: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area) or 4 (Lanczos).
+    """
 
     _operator = "resize"
 
@@ -120,7 +156,18 @@ class Resize(_Operator):
 
 
 class CropResize(_Operator):
-    """The given rectangle, resized if `size` is given."""
+    """Cut a rectangle from an image `(height, width, channels)` or a batch, and resize it.
+
+    Args:
+        x: The rectangle's left edge, in pixels.
+        y: Its top edge.
+        width: Its width.
+        height: Its height.
+        size: The result's `(width, height)`, or one number for a square. None keeps the
+            rectangle's.
+        interpolation: How to resize: 0 (nearest), 1 (linear, the default), 2 (cubic), 3 (area) or 4
+            (Lanczos).
+    """
 
     _operator = "crop"
 
@@ -146,7 +193,14 @@ class CropResize(_Operator):
 
 
 class CenterCrop(Block):
-    """The middle of the image, at `size`. A smaller image is cropped to that shape and enlarged."""
+    """Cut the middle from an image `(height, width, channels)`.
+
+    From an image that is too small, the largest part with the proportions of `size` is enlarged.
+
+    Args:
+        size: The result's `(width, height)`, or one number for a square.
+        interpolation: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area) or 4 (Lanczos).
+    """
 
     def __init__(self, size: Size, interpolation: int = 1) -> None:
         super().__init__()
@@ -157,7 +211,16 @@ class CenterCrop(Block):
 
 
 class RandomResizedCrop(CenterCrop):
-    """A random rectangle at `size`: `scale` bounds its share of the area, `ratio` its aspect."""
+    """Cut a random rectangle from an image `(height, width, channels)`, and resize it.
+
+    If ten draws do not fit in the image, the middle is taken.
+
+    Args:
+        size: The result's `(width, height)`, or one number for a square.
+        scale: The least and the greatest fraction of the image's area.
+        ratio: The least and the greatest width over height.
+        interpolation: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area) or 4 (Lanczos).
+    """
 
     def __init__(
         self,
@@ -179,7 +242,13 @@ class RandomResizedCrop(CenterCrop):
 
 
 class Rotate(Block):
-    """`mx.image.imrotate`, which takes float32 images with channels first, as from `ToTensor`."""
+    """Turn a float32 image `(channels, height, width)`, or a batch, with zeros in the corners.
+
+    Args:
+        rotation_degrees: The angle, anticlockwise.
+        zoom_in: Whether to enlarge until no empty corner shows.
+        zoom_out: Whether to shrink until the whole image shows. It excludes `zoom_in`.
+    """
 
     def __init__(
         self, rotation_degrees: float, zoom_in: bool = False, zoom_out: bool = False
@@ -192,7 +261,14 @@ class Rotate(Block):
 
 
 class RandomRotation(Block):
-    """With probability `rotate_with_proba`, `Rotate` of each image by an angle between two."""
+    """Turn a float32 image `(channels, height, width)`, or each of a batch, by a random angle.
+
+    Args:
+        angle_limits: The least and the greatest angle, in degrees anticlockwise.
+        zoom_in: Whether to enlarge until no empty corner shows.
+        zoom_out: Whether to shrink until the whole image shows. It excludes `zoom_in`.
+        rotate_with_proba: The probability that a call turns anything.
+    """
 
     def __init__(
         self,
@@ -207,11 +283,8 @@ class RandomRotation(Block):
                 f"RandomRotation: needs rising angle_limits and a probability, not {angle_limits} "
                 f"and {rotate_with_proba}"
             )
-        self._limits, self._zoom, self._chance = (
-            angle_limits,
-            (zoom_in, zoom_out),
-            rotate_with_proba,
-        )
+        self._limits, self._chance = angle_limits, rotate_with_proba
+        self._zoom = zoom_in, zoom_out
 
     @replayed
     def forward(self, x: NDArray) -> NDArray:
@@ -222,21 +295,27 @@ class RandomRotation(Block):
 
 
 class RandomFlipLeftRight(_Operator):
-    """Mirrors the image half of the time."""
+    """Mirror an image `(height, width, channels)` from left to right, half of the time."""
 
     _operator = "random_flip_left_right"
 
 
 class RandomFlipTopBottom(_Operator):
-    """Turns the image upside down half of the time."""
+    """Mirror an image `(height, width, channels)` from top to bottom, half of the time."""
 
     _operator = "random_flip_top_bottom"
 
 
 class RandomColorJitter(_Operator):
-    """Scales brightness, contrast and saturation by up to the given shares, in a random order.
+    """Change the colours of an image `(height, width, channels)` in four ways, in a random order.
 
-    `hue` is the largest turn of the colour wheel, as a share of a full turn.
+    Args:
+        brightness: Pixels are multiplied by a factor within this much of 1.
+        contrast: Distances from the image's mean grey are multiplied by a factor within this much
+            of 1.
+        saturation: Each pixel's distance from its own grey is multiplied by a factor within this
+            much of 1.
+        hue: The largest turn of the colour wheel in either direction, as a fraction of a full turn.
     """
 
     _operator = "random_color_jitter"
@@ -249,35 +328,58 @@ class RandomColorJitter(_Operator):
 
 
 class RandomBrightness(RandomColorJitter):
-    """`RandomColorJitter` of the brightness alone."""
+    """Change the brightness of an image `(height, width, channels)` at random.
+
+    Args:
+        brightness: Pixels are multiplied by a factor within this much of 1.
+    """
 
     def __init__(self, brightness: float) -> None:
         super().__init__(brightness=brightness)
 
 
 class RandomContrast(RandomColorJitter):
-    """`RandomColorJitter` of the contrast alone."""
+    """Change the contrast of an image `(height, width, channels)` at random.
+
+    Args:
+        contrast: Distances from the image's mean grey are multiplied by a factor within this much
+            of 1.
+    """
 
     def __init__(self, contrast: float) -> None:
         super().__init__(contrast=contrast)
 
 
 class RandomSaturation(RandomColorJitter):
-    """`RandomColorJitter` of the saturation alone."""
+    """Change the saturation of an image `(height, width, channels)` at random.
+
+    Args:
+        saturation: Each pixel's distance from its own grey is multiplied by a factor within this
+            much of 1.
+    """
 
     def __init__(self, saturation: float) -> None:
         super().__init__(saturation=saturation)
 
 
 class RandomHue(RandomColorJitter):
-    """`RandomColorJitter` of the hue alone."""
+    """Change the hue of an image `(height, width, channels)` at random.
+
+    Args:
+        hue: The largest turn of the colour wheel in either direction, as a fraction of a full turn.
+    """
 
     def __init__(self, hue: float) -> None:
         super().__init__(hue=hue)
 
 
 class RandomLighting(_Operator):
-    """Adds AlexNet's colour noise, of standard deviation `alpha`, to an RGB image."""
+    """Add one random colour to all of an RGB image `(height, width, 3)`, as AlexNet did.
+
+    Args:
+        alpha: The standard deviation of the noise along each principal axis of ImageNet's colours,
+            in units of that axis's eigenvalue.
+    """
 
     _operator = "random_lighting"
 
