@@ -25,7 +25,13 @@ _SEPARATORS = ("\t", ";", "|", ",")
 
 class _CsvFile(TextFile[HostArray[Any]]):
     def __init__(
-        self, path: Path, shape: Shape, dtype: DType, decimal: str, encoding: str, skip_rows: int
+        self,
+        path: Path,
+        shape: Shape,
+        dtype: DType,
+        decimal: str,
+        encoding: str,
+        skip_rows: int | None,
     ) -> None:
         super().__init__("CSVIter", path, encoding, skip_rows)
         self.width, self.dtype, self.decimal = math.prod(shape), dtype, decimal
@@ -59,10 +65,7 @@ class _CsvFile(TextFile[HostArray[Any]]):
             )
         if len(cells) != self.width:
             raise ValueError(f"it has {len(cells)} columns, but the shape needs {self.width}")
-        try:
-            return numbers([cell.replace(",", ".").strip() for cell in cells], self.dtype)
-        except ValueError as error:
-            raise ValueError(f"{error} (to pass over a heading, give skip_rows)") from None
+        return numbers([cell.replace(",", ".").strip() for cell in cells], self.dtype)
 
 
 class CSVIter(TextIter):
@@ -119,13 +122,13 @@ class CSVIter(TextIter):
             data = _CsvFile(data_csv, data_shape, dtype, decimal, encoding, skip_rows)
             labels = None
             if label_csv is not None and label_csv != "NULL":
-                labels = _CsvFile(label_csv, label_shape, dtype, decimal, encoding, 0)
+                labels = _CsvFile(label_csv, label_shape, dtype, decimal, encoding, None)
         super().__init__(data, labels, batch_size, round_batch, num_parts, part_index)
         self.provide_data = [DataDesc(data_name, (batch_size, *data_shape), dtype.type)]
         shape = (batch_size,) if label_shape == (1,) else (batch_size, *label_shape)
         self.provide_label = [DataDesc(label_name, shape, dtype.type)]
 
-    def _collate(self, rows: Sequence[Any], labels: Sequence[Any]) -> tuple[Any, Any]:
+    def _collate(self, rows: Sequence[Any], labels: Sequence[Any]) -> tuple[nd.NDArray, nd.NDArray]:
         return _stacked(rows, self.provide_data[0]), _stacked(labels, self.provide_label[0])
 
 

@@ -194,12 +194,10 @@ class ImageDetRecordIter(RecordIter):
             return image, objects
         height, width = int(image.height * scale), int(image.width * scale)
         top, left = chance.randint(0, height - image.height), chance.randint(0, width - image.width)
-        box = np.array([-left, -top, width - left, height - top]) / (
-            [image.width, image.height] * 2
-        )
-        return image.framed(top, left, height, width, self.fill_value), boxes.seen_from(
-            objects, box
-        )
+        box = np.array([-left, -top, width - left, height - top], float)
+        box /= [image.width, image.height] * 2
+        framed = image.framed(top, left, height, width, self.fill_value)
+        return framed, boxes.seen_from(objects, box)
 
     def _cropped(
         self, image: Canvas, objects: Buffer, chance: random.Random
@@ -225,9 +223,7 @@ class ImageDetRecordIter(RecordIter):
         """The objects in a crop, if one of them meets the sampler's bounds."""
         corners, shared = objects[:, boxes.CORNERS], boxes.overlaps(objects, box)
         own, whole = np.maximum(boxes.areas(corners), 1e-12), boxes.areas(box)
-        measures = np.array([shared / (own + whole - shared), shared / whole, shared / own]).clip(
-            0, 1
-        )
+        measures = np.clip([shared / (own + whole - shared), shared / whole, shared / own], 0, 1)
         if not ((bounds[:, :1] <= measures) & (measures <= bounds[:, 1:])).all(axis=0).any():
             return objects[:0]
         centres = (corners[:, :2] + corners[:, 2:]) / 2

@@ -24,14 +24,14 @@ _QUERY = re.compile(r"qid:\d+(?:\s+|$)")
 
 
 class _Row(NamedTuple):
-    label: Any
+    label: float
     columns: list[int]
     values: HostArray[Any]
 
 
 class _LibSvmFile(TextFile[_Row]):
     def __init__(
-        self, path: Path, shape: ShapeLike, dtype: DType, encoding: str, skip_rows: int
+        self, path: Path, shape: ShapeLike, dtype: DType, encoding: str, skip_rows: int | None
     ) -> None:
         super().__init__("LibSVMIter", path, encoding, skip_rows)
         if len(as_shape(shape)) != 1:
@@ -121,7 +121,7 @@ class LibSVMIter(TextIter):
             dtype = as_dtype(dtype)
             data, labels = _LibSvmFile(data_libsvm, data_shape, dtype, encoding, skip_rows), None
             if label_libsvm is not None and label_libsvm != "NULL":
-                labels = _LibSvmFile(label_libsvm, label_shape, dtype, encoding, 0)
+                labels = _LibSvmFile(label_libsvm, label_shape, dtype, encoding, None)
             elif as_shape(label_shape) != (1,):
                 raise ValueError(f"label_shape {label_shape} needs a label_libsvm file")
         super().__init__(data, labels, batch_size, round_batch, num_parts, part_index)
@@ -129,7 +129,9 @@ class LibSVMIter(TextIter):
         shape = (batch_size, labels.width) if labels else (batch_size,)
         self.provide_label = [DataDesc(label_name, shape, dtype.type)]
 
-    def _collate(self, rows: Sequence[_Row], labels: Sequence[Any]) -> tuple[Any, Any]:
+    def _collate(
+        self, rows: Sequence[_Row], labels: Sequence[Any]
+    ) -> tuple[nd.NDArray, nd.NDArray]:
         data, described = _matrix(rows, self.provide_data[0]), self.provide_label[0]
         if labels[0] is not None:
             return data, _matrix(labels, described)

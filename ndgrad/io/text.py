@@ -17,6 +17,7 @@ from ndgrad.core.disk import Path, accessing, as_path
 from ndgrad.core.dtypes import DType
 from ndgrad.core.errors import InvalidValueError, naming
 from ndgrad.io.batches import DataBatch, MXDataIter, check_part
+from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import as_int
 
 Row = TypeVar("Row")
@@ -80,11 +81,14 @@ def _number(cell: str, dtype: DType) -> float:
 
 
 class TextFile(Generic[Row]):
-    """A file with one row a line. Blank lines, `#` comments and headings are passed over."""
+    """A file with one row a line. Blank lines, `#` comments and headings are passed over.
 
-    def __init__(self, reader: str, path: Path, encoding: str, skip_rows: int) -> None:
-        self.reader, self.path = reader, as_path(reader, path)
-        self.encoding, self.skip_rows = encoding, as_int(skip_rows, "skip_rows", least=0)
+    `skip_rows` is None for a file to which that option does not apply.
+    """
+
+    def __init__(self, reader: str, path: Path, encoding: str, skip_rows: int | None) -> None:
+        self.reader, self.path, self.encoding = reader, as_path(reader, path), encoding
+        self.skip_rows = None if skip_rows is None else as_int(skip_rows, "skip_rows", least=0)
 
     def is_heading(self, line: str) -> bool:
         raise NotImplementedError
@@ -114,7 +118,7 @@ class TextFile(Generic[Row]):
                     raise self.refusal(number, "it is not text; for UTF-16 pass encoding='utf-16'")
                 if "#" in line:
                     line = _COMMENT.split(line, maxsplit=1)[0]
-                if number <= self.skip_rows or _BLANK.fullmatch(line):
+                if number <= (self.skip_rows or 0) or _BLANK.fullmatch(line):
                     continue
                 started = started or not self.is_heading(line)
                 if started:
@@ -130,11 +134,13 @@ class TextFile(Generic[Row]):
             raise InvalidValueError(f"{self.reader}: {self.path} has no rows")
 
     def rows(self, start: int, stop: int | None) -> Iterator[Row]:
-        for number, line in itertools.islice(self.lines(), start, stop):
+        for earlier, (number, line) in itertools.islice(enumerate(self.lines()), start, stop):
             try:
                 yield self.parse(line)
             except ValueError as error:
-                raise self.refusal(number, error) from None
+                may_be_heading = not earlier and self.skip_rows is not None
+                hint = f" (if this line is a heading, pass skip_rows={number})" * may_be_heading
+                raise self.refusal(number, f"{error}{hint}") from None
 
 
 class TextIter(MXDataIter):
@@ -183,6 +189,6 @@ class TextIter(MXDataIter):
         data, label = self._collate(*zip(*rows, strict=True))
         return DataBatch([data], [label], pad)
 
-    def _collate(self, rows: Sequence[Any], labels: Sequence[Any]) -> tuple[Any, Any]:
+    def _collate(self, rows: Sequence[Any], labels: Sequence[Any]) -> tuple[NDArray, NDArray]:
         """The arrays of a batch, with zeros after the given rows."""
         raise NotImplementedError

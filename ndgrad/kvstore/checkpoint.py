@@ -35,7 +35,7 @@ _GENERATION = re.compile(r"save-[0-9a-f]{16}")
 _CHUNK_ENTRIES = 1 << 22  # of a table in one file, which bounds what loading holds at once
 
 
-def _split_state(table: Table, state: tuple[NDArray, NDArray] | None) -> tuple[Any, list[NDArray]]:
+def _split_state(table: Table, state: object) -> tuple[object, list[NDArray]]:
     """The state with no rows left in its per-row arrays; and the shard and those arrays."""
     columns = [table.shard]
 

@@ -318,7 +318,7 @@ class KVStore(KVStoreBase):
             targets = [
                 (each, x) for each, arrays in self._fitting(key, out).items() for x in arrays
             ]
-            given = row_ids if isinstance(row_ids, (list, tuple)) else [row_ids]
+            given: Sequence[Any] = row_ids if isinstance(row_ids, (list, tuple)) else [row_ids]
             ids = [
                 x for part in given for x in (part if isinstance(part, (list, tuple)) else [part])
             ]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
-from typing import Any
+from typing import Unpack
 
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates import algorithms
 from ndgrad.optimizer.fused import FusedOptimizer, LazyUpdate, Update
-from ndgrad.optimizer.optimizer import DefaultRate, Index, State, register
+from ndgrad.optimizer.optimizer import DefaultRate, Index, Options, OptionsButRate, State, register
 
 _RMSPROP_RATE, _FTRL_RATE = DefaultRate(0.001), DefaultRate(0.1)
 
@@ -34,11 +34,13 @@ class AdaGrad(FusedOptimizer):
 
     _lazy_by_default = True
 
-    def __init__(self, eps: float = 1e-7, lazy_update: LazyUpdate = None, **options: Any) -> None:
+    def __init__(
+        self, eps: float = 1e-7, lazy_update: LazyUpdate = None, **options: Unpack[Options]
+    ) -> None:
         super().__init__(lazy_update, **options)
         self.float_stable_eps = self._number(eps, "eps")
 
-    def create_state(self, index: Index, weight: NDArray) -> Any:
+    def create_state(self, index: Index, weight: NDArray) -> NDArray:
         """Make `history`, an array of zeros.
 
         Args:
@@ -70,10 +72,12 @@ class GroupAdaGrad(AdaGrad):
             and `clip_gradient` (the bound of `clip`).
     """
 
-    def __init__(self, eps: float = 1e-5, lazy_update: LazyUpdate = None, **options: Any) -> None:
+    def __init__(
+        self, eps: float = 1e-5, lazy_update: LazyUpdate = None, **options: Unpack[Options]
+    ) -> None:
         super().__init__(eps, lazy_update, **options)
 
-    def create_state(self, index: Index, weight: NDArray) -> Any:
+    def create_state(self, index: Index, weight: NDArray) -> NDArray:
         """Make `history`, zeros of shape `(rows, 1)`.
 
         Args:
@@ -113,14 +117,14 @@ class AdaDelta(FusedOptimizer):
         rho: float = 0.9,
         epsilon: float = 1e-5,
         lazy_update: LazyUpdate = None,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(lazy_update, **options)
         self.rho, self.epsilon = self._number(rho, "rho"), self._number(epsilon, "epsilon")
         if options.get("learning_rate") not in (None, 1) or self.lr_scheduler is not None:
             logging.getLogger("ndgrad").warning("AdaDelta has no learning rate, so none is used.")
 
-    def create_state(self, index: Index, weight: NDArray) -> Any:
+    def create_state(self, index: Index, weight: NDArray) -> tuple[NDArray, ...]:
         """Make the pair `(var, steps)`, both zeros.
 
         Args:
@@ -170,14 +174,14 @@ class RMSProp(FusedOptimizer):
         centered: bool = False,
         clip_weights: float | None = None,
         lazy_update: LazyUpdate = None,
-        **options: Any,
+        **options: Unpack[OptionsButRate],
     ) -> None:
         super().__init__(lazy_update, learning_rate=learning_rate, **options)
         self.gamma1, self.gamma2 = self._number(gamma1, "gamma1"), self._number(gamma2, "gamma2")
         self.epsilon = self._number(epsilon, "epsilon")
         self.centered, self.clip_weights = centered, clip_weights
 
-    def create_state(self, index: Index, weight: NDArray) -> Any:
+    def create_state(self, index: Index, weight: NDArray) -> tuple[NDArray, ...]:
         """Make the tuple `(square,)`, or if `centered` `(square, mean, mom)`, all zeros.
 
         Args:
@@ -209,7 +213,7 @@ class Ftrl(FusedOptimizer):
         learning_rate: `lr` above.
         beta: Damps the first steps of each entry.
         lazy_update: With a row-sparse gradient, True updates only the rows that it stores, and
-            False updates every row, with a gradient of zero for the others. That sets a row that
+            False updates every row, with a gradient of zero for the others. False sets a row that
             has never had a gradient to zero. None means True for a row-sparse weight, and False for
             a dense one.
         **options: Those of `Optimizer`, such as `wd`, `rescale_grad` and `clip_gradient` (the bound
@@ -222,14 +226,14 @@ class Ftrl(FusedOptimizer):
         learning_rate: float = _FTRL_RATE,
         beta: float = 1,
         lazy_update: LazyUpdate = None,
-        **options: Any,
+        **options: Unpack[OptionsButRate],
     ) -> None:
         # As in MXNet, its default rate does not replace that of a schedule.
         unused = learning_rate is _FTRL_RATE and options.get("lr_scheduler") is not None
         super().__init__(lazy_update, learning_rate=None if unused else learning_rate, **options)
         self.lamda1, self.beta = self._number(lamda1, "lamda1"), self._number(beta, "beta")
 
-    def create_state(self, index: Index, weight: NDArray) -> Any:
+    def create_state(self, index: Index, weight: NDArray) -> tuple[NDArray, ...]:
         """Make the pair `(z, n)`, both zeros.
 
         Args:

@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Unpack
 
 from ndgrad.core.backend import HOST
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates import algorithms
 from ndgrad.optimizer.fused import FusedOptimizer, LazyUpdate, Update, zeros_for
-from ndgrad.optimizer.optimizer import DefaultRate, Index, Optimizer, State, register
+from ndgrad.optimizer.optimizer import (
+    DefaultRate,
+    Index,
+    Optimizer,
+    Options,
+    OptionsButRate,
+    State,
+    register,
+)
 
 _SIGNUM_RATE = DefaultRate(0.01)
 
 
 class _WithMomentum(FusedOptimizer):
     def __init__(
-        self, momentum: float = 0.0, lazy_update: LazyUpdate = None, **options: Any
+        self, momentum: float = 0.0, lazy_update: LazyUpdate = None, **options: Unpack[Options]
     ) -> None:
         super().__init__(lazy_update, **options)
         self.momentum = self._number(momentum, "momentum")
 
-    def create_state(self, index: Index, weight: NDArray) -> Any:
+    def create_state(self, index: Index, weight: NDArray) -> State:
         """Make `mom`, an array of zeros, or give None if `momentum` is 0.
 
         Args:
@@ -107,7 +115,7 @@ class Test(Optimizer):
 
     __test__ = False  # for pytest
 
-    def create_state(self, index: Index, weight: NDArray) -> Any:
+    def create_state(self, index: Index, weight: NDArray) -> NDArray:
         """Make an array of zeros, which will hold a copy of the weight after each step.
 
         Args:
@@ -180,7 +188,7 @@ class Signum(_WithMomentum):
         momentum: float = 0.9,
         wd_lh: float = 0.0,
         lazy_update: LazyUpdate = None,
-        **options: Any,
+        **options: Unpack[OptionsButRate],
     ) -> None:
         super().__init__(momentum, lazy_update, learning_rate=learning_rate, **options)
         self.wd_lh = self._number(wd_lh, "wd_lh")
@@ -227,7 +235,7 @@ class LARS(_WithMomentum):
         eta: float = 0.001,
         eps: float = 0,
         momentum_correction: bool = True,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(momentum, lazy_update, **options)
         self.eta, self.eps = self._number(eta, "eta"), self._number(eps, "eps")
@@ -278,12 +286,12 @@ class DCASGD(_WithMomentum):
         momentum: float = 0.0,
         lamda: float = 0.04,
         lazy_update: LazyUpdate = None,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(momentum, lazy_update, **options)
         self.lamda = self._number(lamda, "lamda")
 
-    def create_state(self, index: Index, weight: NDArray) -> Any:
+    def create_state(self, index: Index, weight: NDArray) -> State:
         """Make the pair `(mom, previous)`: zeros, and a copy of the weight.
 
         Args:
@@ -312,7 +320,7 @@ class SGLD(FusedOptimizer):
             and `clip_gradient` (the bound of `clip`).
     """
 
-    def create_state(self, index: Index, weight: NDArray) -> Any:
+    def create_state(self, index: Index, weight: NDArray) -> int:
         """Draw the integer that seeds this weight's noise. It follows `mx.random.seed`.
 
         Args:

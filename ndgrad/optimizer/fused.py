@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,7 +16,7 @@ from ndgrad.operator.arguments import as_float
 from ndgrad.operator.updates.history import NO_CLOSED_FORM
 from ndgrad.operator.updates.step import Laziness
 from ndgrad.operator.updates.update_operator import UpdateOperator
-from ndgrad.optimizer.optimizer import Index, Optimizer, State
+from ndgrad.optimizer.optimizer import Index, Optimizer, Options, State
 
 if TYPE_CHECKING:
     from ndgrad.compiler.updating import Updates
@@ -36,7 +36,7 @@ class FusedOptimizer(Optimizer):
     _lazy_by_default: ClassVar[bool] = False
     _catches_up: ClassVar[bool] = False  # it takes "exact"
 
-    def __init__(self, lazy_update: LazyUpdate = None, **options: Any) -> None:
+    def __init__(self, lazy_update: LazyUpdate = None, **options: Unpack[Options]) -> None:
         super().__init__(**options)
         if lazy_update not in (None, True, False, "exact"):
             raise InvalidTypeError(

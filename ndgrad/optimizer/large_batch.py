@@ -64,7 +64,7 @@ class LBSGD(SGD):
         self.warmup_epochs, self.updates_per_epoch = warmup_epochs, updates_per_epoch
         self.lbmult = 1.0  # the factor on the rate in the last step
 
-    def create_state(self, index: Index, weight: NDArray) -> Any:
+    def create_state(self, index: Index, weight: NDArray) -> State:
         """Make the momentum or None; with a `batch_scale` over 1, paired with a sum of gradients.
 
         Args:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, ClassVar
+from typing import ClassVar, Unpack
 
 from ndgrad.core.errors import naming
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.updates import algorithms
 from ndgrad.operator.updates.history import check_moments
 from ndgrad.optimizer.fused import FusedOptimizer, LazyUpdate, Update
-from ndgrad.optimizer.optimizer import DefaultRate, Index, State, register
+from ndgrad.optimizer.optimizer import DefaultRate, Index, OptionsButRate, State, register
 
 _RATE, _ADAMAX_RATE = DefaultRate(0.001), DefaultRate(0.002)
 
@@ -26,7 +26,7 @@ class _WithMoments(FusedOptimizer):
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         lazy_update: LazyUpdate = None,
-        **options: Any,
+        **options: Unpack[OptionsButRate],
     ) -> None:
         super().__init__(lazy_update, learning_rate=learning_rate, **options)
         self.beta1, self.beta2 = self._fraction(beta1, "beta1"), self._fraction(beta2, "beta2")
@@ -35,7 +35,7 @@ class _WithMoments(FusedOptimizer):
             with naming(type(self).__name__):
                 check_moments(self.beta1, self.beta2, self.wd * self._decay_is_coupled)
 
-    def create_state(self, index: Index, weight: NDArray) -> Any:
+    def create_state(self, index: Index, weight: NDArray) -> tuple[NDArray, ...]:
         """Make a pair of arrays of zeros, for the running mean of the gradient and for its size.
 
         Args:
@@ -124,7 +124,7 @@ class AdamW(_WithMoments):
         epsilon: float = 1e-8,
         correct_bias: bool = True,
         lazy_update: LazyUpdate = None,
-        **options: Any,
+        **options: Unpack[OptionsButRate],
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, lazy_update, **options)
         self.correct_bias = correct_bias
@@ -162,7 +162,7 @@ class Adamax(_WithMoments):
         beta1: float = 0.9,
         beta2: float = 0.999,
         lazy_update: LazyUpdate = None,
-        **options: Any,
+        **options: Unpack[OptionsButRate],
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, 0.0, lazy_update, **options)
 
@@ -205,7 +205,7 @@ class Nadam(_WithMoments):
         epsilon: float = 1e-8,
         schedule_decay: float = 0.004,
         lazy_update: LazyUpdate = None,
-        **options: Any,
+        **options: Unpack[OptionsButRate],
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, lazy_update, **options)
         self.schedule_decay = self._number(schedule_decay, "schedule_decay")
@@ -268,7 +268,7 @@ class LAMB(_WithMoments):
         upper_bound: float | None = None,
         bias_correction: bool = True,
         lazy_update: LazyUpdate = None,
-        **options: Any,
+        **options: Unpack[OptionsButRate],
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, lazy_update, **options)
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
@@ -312,11 +312,11 @@ class FTML(_WithMoments):
         epsilon: float = 1e-8,
         learning_rate: float | None = None,
         lazy_update: LazyUpdate = None,
-        **options: Any,
+        **options: Unpack[OptionsButRate],
     ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, lazy_update, **options)
 
-    def create_state(self, index: Index, weight: NDArray) -> Any:
+    def create_state(self, index: Index, weight: NDArray) -> tuple[NDArray, ...]:
         """Make the tuple `(d, var, z)`, all zeros.
 
         Args:

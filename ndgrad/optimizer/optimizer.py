@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,24 @@ from ndgrad.optimizer.schedules import Annealing, LRScheduler
 Index: TypeAlias = int | str
 State: TypeAlias = "NDArray | Sequence[State] | None"  # that of a built-in optimizer
 OptimizerClass = TypeVar("OptimizerClass", bound="type[Optimizer]")
+
+
+class OptionsButRate(TypedDict, total=False):
+    """The arguments of `Optimizer`, for a subclass that has a `learning_rate` of its own."""
+
+    rescale_grad: float
+    param_idx2name: Mapping[Any, str] | None
+    wd: float
+    clip_gradient: float | None
+    lr_scheduler: Callable[[int], float] | None
+    sym: object
+    begin_num_update: int
+    multi_precision: bool
+    param_dict: Mapping[Any, object] | None
+
+
+class Options(OptionsButRate, total=False):
+    learning_rate: float | None
 
 
 class DefaultRate(float):
@@ -73,10 +91,10 @@ class Optimizer:
         clip_gradient: float | None = None,
         learning_rate: float | None = None,
         lr_scheduler: Callable[[int], float] | None = None,
-        sym: Any = None,
+        sym: object = None,
         begin_num_update: int = 0,
         multi_precision: bool = False,
-        param_dict: Mapping[Any, Any] | None = None,
+        param_dict: Mapping[Any, object] | None = None,
     ) -> None:
         self._declared = {} if sym is None else _declared_multipliers(sym)
         if not (lr_scheduler is None or callable(lr_scheduler)):

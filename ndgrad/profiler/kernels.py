@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ndgrad.core.array import Array, stored_bytes
 from ndgrad.core.disk import Path, replacing
@@ -49,7 +49,7 @@ class _Timing(NamedTuple):
     bytes: int
 
 
-def _bytes(value: Any) -> int:
+def _bytes(value: object) -> int:
     if isinstance(value, Array):
         return stored_bytes(value)
     if isinstance(value, (list, tuple)):
@@ -88,11 +88,8 @@ class Profile:
         if isinstance(call, FusedCall):
             kind, size = "fused", call.nbytes
         elif sparse:
-            kind = (
-                "fallback"
-                if route is None and not isinstance(call.operator, Composite)
-                else "sparse"
-            )
+            is_routed = route is not None or isinstance(call.operator, Composite)
+            kind = "sparse" if is_routed else "fallback"
         else:
             kind = "tuned" if tally.tuned_calls > tuned_before else "portable"
         if not (isinstance(call, ForwardCall) and any(result is x for x in call.inputs)):

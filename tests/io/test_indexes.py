@@ -68,3 +68,13 @@ def test_a_page_break_is_a_blank_line(tmp_path):
 def test_mnist_refuses_a_dtype_that_would_make_every_pixel_zero():
     with pytest.raises(mx.MXNetError, match=r"MNISTIter: .*cannot be uint8"):
         mx.io.MNISTIter(dtype="uint8")
+
+
+@pytest.mark.parametrize(
+    ("text", "ending"),
+    [("x\n\n-\n1\n", r"line 3: .*pass skip_rows=3\)$"), ("1\n-\n", "line 2: '-' is not a number$")],
+)
+def test_only_a_first_row_is_suspected_of_being_a_heading(tmp_path, text, ending):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(mx.MXNetError, match=ending):
+        list(mx.io.CSVIter(data_csv=tmp_path / "a.csv", data_shape=1, batch_size=1))
