@@ -31,13 +31,33 @@ InitializerLike: TypeAlias = str | Mapping[str, object] | Callable[..., None] | 
 
 
 def register(klass: registry.Class) -> registry.Class:
-    """Let `create`, and so every `init=` argument, find a class by its name, in any case."""
+    """Register an initializer class under its name, in any case. Use it as a decorator.
+
+    `create`, and so every `init` argument, then accepts that name.
+
+    Args:
+        klass: A subclass of `Initializer`.
+
+    Returns:
+        The class.
+    """
     registry.TABLES[Initializer][klass.__name__.lower()] = klass
     return klass
 
 
 def create(init: InitializerLike, **kwargs: Any) -> Any:
-    """An initializer from its name, or from what `dumps` gave; or the initializer given."""
+    """Make an initializer from its name or its description.
+
+    Args:
+        init: A registered name such as "xavier", the JSON from `Initializer.dumps`, or a dict of
+            arguments with the name under "initializer". An initializer, or a function
+            `(name, array)`, is returned as it is.
+        **kwargs: Arguments for the class.
+
+    Examples:
+        >>> mx.init.create("normal", sigma=0.5).dumps()
+        '["normal", {"sigma": 0.5}]'
+    """
     if callable(init) and not isinstance(init, type) and not kwargs:
         return init
     with naming("init.create"):
@@ -46,7 +66,17 @@ def create(init: InitializerLike, **kwargs: Any) -> Any:
 
 
 class InitDesc(str):
-    """A parameter's name. If the array is a shard, it is the `rows` of a table of `shape`."""
+    """A parameter's name, as a string with details for the initializer that gets it.
+
+    If the array to fill is one rank's part of a table, the attribute `shape` is that of the whole
+    table, and `rows` is the slice of it that the array holds.
+
+    Args:
+        name: The parameter's name.
+        attrs: Its variable's attributes. An initializer under "__init__" is used instead of the one
+            that is called.
+        global_init: The initializer of the whole model, on which `FusedRNN` falls back.
+    """
 
     attrs: Mapping[str, Any]
     global_init: Any
@@ -80,11 +110,33 @@ def _same(a: Mapping[str, object], b: Mapping[str, object]) -> bool:
 
 
 class Initializer:
-    """The base class. A subclass defines `_init_weight(name, arr)`, which fills `arr`.
+    """The base class of initializers, which fill parameters with their first values.
 
-    Gluon uses `_init_weight` for every parameter that has no initializer of its own. Called
-    directly, an initializer goes by the end of the name: biases get zeros, and gammas ones, unless
-    the subclass defines `_init_bias`, `_init_beta` or `_init_gamma`.
+    A subclass defines `_init_weight(name, arr)`, which writes into `arr`. Gluon uses that for every
+    parameter that has no initializer of its own.
+
+    Called directly as `init(name, arr)`, as `Module` does, an initializer goes by the end of the
+    name:
+
+    - "weight" is filled by `_init_weight`.
+    - "bias" and "beta" get zeros and "gamma" gets ones, unless the subclass defines `_init_bias`,
+      `_init_beta` or `_init_gamma`.
+    - "moving_mean", "running_mean" and "min" get zeros; "moving_var", "running_var" and "max" get
+      ones.
+    - Any other name is an error, unless the subclass defines `_init_default`.
+
+    Args:
+        **kwargs: The subclass's own arguments, which `dumps` records.
+
+    Examples:
+        >>> class Identity(mx.init.Initializer):
+        ...     def _init_weight(self, name, arr):
+        ...         arr[:] = mx.nd.eye(*arr.shape)
+        >>> layer = mx.gluon.nn.Dense(2, in_units=2)
+        >>> layer.initialize(Identity())
+        >>> layer.weight.data().asnumpy()
+        array([[1., 0.],
+               [0., 1.]], dtype=float32)
     """
 
     _verbose = False
@@ -96,7 +148,12 @@ class Initializer:
     def set_verbosity(
         self, verbose: bool = False, print_func: Callable[[NDArray], str] | None = None
     ) -> Self:
-        """Log each array that is filled, described by `print_func` or by its root mean square."""
+        """Turn logging of each filled array on or off, and return this initializer.
+
+        Args:
+            verbose: Whether to log, at the level INFO.
+            print_func: Makes the text for an array. By default it gives the root mean square.
+        """
         self._verbose, self._print_func = verbose, print_func
         return self
 
@@ -159,7 +216,11 @@ def fill(init: Any, name: str, arr: NDArray) -> None:
 
 @register
 class Constant(Initializer):
-    """A number, or an array that broadcasts to the parameter."""
+    """Fills a parameter with given values.
+
+    Args:
+        value: A number, or an array that broadcasts to the parameter's shape.
+    """
 
     def __init__(self, value: NDArray | ArrayLike) -> None:
         super().__init__(value=value)
@@ -178,7 +239,7 @@ alias = registry.get_alias_func(Initializer, "initializer")
 @register
 @alias("zeros")
 class Zero(Constant):
-    """Zeros."""
+    """Fills a parameter with zeros. Its name is "zeros" or "zero"."""
 
     def __init__(self) -> None:
         self.value, self._kwargs = 0, {}
@@ -187,7 +248,7 @@ class Zero(Constant):
 @register
 @alias("ones")
 class One(Constant):
-    """Ones."""
+    """Fills a parameter with ones. Its name is "ones" or "one"."""
 
     def __init__(self) -> None:
         self.value, self._kwargs = 1, {}
@@ -209,7 +270,11 @@ def _draw(kind: str, scale: float, arr: NDArray) -> None:
 
 @register
 class Uniform(Initializer):
-    """Uniform between `-scale` and `scale`."""
+    """Draws each value uniformly between `-scale` and `scale`. It is Gluon's default.
+
+    Args:
+        scale: The bound on the values' magnitude.
+    """
 
     def __init__(self, scale: float = 0.07) -> None:
         super().__init__(scale=scale)
@@ -221,7 +286,11 @@ class Uniform(Initializer):
 
 @register
 class Normal(Initializer):
-    """Normal with mean 0 and standard deviation `sigma`."""
+    """Draws each value from a normal distribution with mean 0.
+
+    Args:
+        sigma: The standard deviation.
+    """
 
     def __init__(self, sigma: float = 0.01) -> None:
         super().__init__(sigma=sigma)
@@ -233,7 +302,28 @@ class Normal(Initializer):
 
 @register
 class Xavier(Initializer):
-    """Noise of scale `sqrt(magnitude / fan)`, where `factor_type` picks the fan in, out or avg."""
+    """Draws values whose scale keeps the variance of signals alike from layer to layer.
+
+    For a weight of shape `(outputs, inputs, *kernel)`, which needs two axes or more:
+
+        fan_in = inputs * prod(kernel)
+        fan_out = outputs * prod(kernel)
+        scale = sqrt(magnitude / fan)
+
+    The defaults give Glorot's uniform initializer, with `scale = sqrt(6 / (fan_in + fan_out))`.
+
+    Args:
+        rnd_type: "uniform" draws between `-scale` and `scale`; "gaussian" draws with mean 0 and
+            standard deviation `scale`.
+        factor_type: Which `fan` to use: "in", "out", or "avg" for the mean of the two.
+        magnitude: The numerator of the scale.
+
+    Examples:
+        >>> layer = mx.gluon.nn.Dense(4, in_units=20)
+        >>> layer.initialize(mx.init.Xavier())
+        >>> float(layer.weight.data().abs().max()) <= 0.5
+        True
+    """
 
     def __init__(
         self, rnd_type: str = "uniform", factor_type: str = "avg", magnitude: float = 3
@@ -255,7 +345,16 @@ class Xavier(Initializer):
 
 @register
 class MSRAPrelu(Xavier):
-    """He's gaussian, for rectifiers whose negative side has this `slope`."""
+    """He's (Kaiming's) normal initializer, for layers that a ReLU or PReLU follows.
+
+    The values have mean 0 and standard deviation `sqrt(2 / ((1 + slope**2) * fan))`. For a weight
+    of shape `(outputs, inputs, *kernel)`, the fan in is `inputs * prod(kernel)` and the fan out is
+    `outputs * prod(kernel)`.
+
+    Args:
+        factor_type: Which `fan` to use: "in", "out", or "avg" for the mean of the two.
+        slope: The activation's slope for negative inputs; 0 for a ReLU.
+    """
 
     def __init__(self, factor_type: str = "avg", slope: float = 0.25) -> None:
         super().__init__("gaussian", factor_type, 2 / (1 + slope**2))
@@ -264,7 +363,16 @@ class MSRAPrelu(Xavier):
 
 @register
 class Orthogonal(Initializer):
-    """Orthonormal rows or columns, times `scale`, from a "uniform" or "normal" matrix."""
+    """Fills a weight with a random orthogonal matrix, times `scale`.
+
+    The weight is seen as a matrix with all axes after the first merged. Its rows are orthonormal
+    before scaling, or its columns if there are fewer of those. A sharded table is refused.
+
+    Args:
+        scale: The factor for the matrix.
+        rand_type: "uniform" or "normal": the distribution of the random matrix whose singular
+            vectors are taken.
+    """
 
     def __init__(self, scale: float = 1.414, rand_type: str = "uniform") -> None:
         with naming("Orthogonal"):
@@ -284,7 +392,14 @@ class Orthogonal(Initializer):
 
 @register
 class Bilinear(Initializer):
-    """The kernel with which a transposed convolution upsamples bilinearly."""
+    """Fills a weight with the kernel by which a transposed convolution upsamples bilinearly.
+
+    The weight has four axes, and every `(height, width)` slice gets the same kernel. That is the
+    outer product of two vectors, which for a size `n` are
+
+        f = ceil(n / 2)
+        v[i] = 1 - abs(i - (2 * f - 1 - f % 2) / 2) / f
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -302,7 +417,13 @@ class Bilinear(Initializer):
 
 @register
 class LSTMBias(Initializer):
-    """Zeros, except `forget_bias` for the forget gate."""
+    """Fills an LSTM's bias with zeros, except for the forget gate.
+
+    The bias has shape `(4 * hidden_size,)`, and the forget gate is its second quarter.
+
+    Args:
+        forget_bias: The value for the forget gate.
+    """
 
     def __init__(self, forget_bias: float = 1.0) -> None:
         super().__init__(forget_bias=forget_bias)
@@ -314,9 +435,16 @@ class LSTMBias(Initializer):
 
 @register
 class FusedRNN(Initializer):
-    """For `RNN`'s flat parameters: each gate's piece by `init`, or by the model's initializer.
+    """Fills the flat parameter vector of the `RNN` operator, one gate's weight or bias at a time.
 
-    The biases of an LSTM's forget gates get `forget_bias`.
+    Args:
+        init: The initializer for each piece. With None it is the model's initializer, or else
+            `Uniform(0.07)`.
+        num_hidden: The operator's `state_size`.
+        num_layers: The number of layers.
+        mode: "lstm", "gru", "rnn_tanh" or "rnn_relu".
+        bidirectional: Whether each layer has two directions.
+        forget_bias: The value for both biases of each forget gate of an LSTM.
     """
 
     def __init__(
@@ -350,7 +478,17 @@ class FusedRNN(Initializer):
 
 
 class Load:
-    """Values by name from a file or a dict, and `default_init` for other names."""
+    """Fills parameters with saved values, by their full names.
+
+    In Gluon, a parameter that has its own initializer, as a layer's bias does, keeps using that.
+    `Block.load_parameters` loads them all.
+
+    Args:
+        param: A file of named arrays, or a dict of them. "arg:" or "aux:" before a name is dropped.
+            Shapes must match exactly.
+        default_init: The initializer for names that `param` lacks. Without it they are an error.
+        verbose: Whether to log how each parameter was filled, at the level INFO.
+    """
 
     def __init__(
         self,
@@ -378,7 +516,19 @@ class Load:
 
 
 class Mixed:
-    """For each name, the first of `initializers` whose regular expression matches it."""
+    """Chooses an initializer for each parameter by its name.
+
+    Args:
+        patterns: Regular expressions, tried in order at the start of the full name. A name that
+            matches none is an error, so the last is usually `".*"`.
+        initializers: An initializer, or the name of one, for each pattern.
+
+    Examples:
+        >>> init, bias = mx.init.Mixed([".*bias", ".*"], ["ones", "xavier"]), mx.nd.zeros(2)
+        >>> init("fc_bias", bias)
+        >>> bias.asnumpy()
+        array([1., 1.], dtype=float32)
+    """
 
     def __init__(self, patterns: Sequence[str], initializers: Sequence[InitializerLike]) -> None:
         with naming("Mixed"):

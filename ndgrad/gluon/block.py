@@ -28,18 +28,28 @@ from ndgrad.symbol.symbol import flatten_outputs
 
 
 class Block:
-    """A layer or a model. Assign its children and parameters as attributes, and define `forward`.
+    """The base class of layers and models, like PyTorch's `nn.Module`.
 
-    Children made inside `with self.name_scope():` get its prefix. With `params`, it shares those.
+    A subclass calls `super().__init__()`, assigns its child blocks and parameters as attributes,
+    and defines `forward`. Calling the block runs its hooks and `forward`. Blocks kept in a plain
+    list or dict are not children: use `nn.Sequential` or `register_child` for those.
 
-    >>> net = mx.gluon.nn.Sequential(prefix="net_")
-    >>> with net.name_scope():
-    ...     net.add(mx.gluon.nn.Dense(8, "relu"), mx.gluon.nn.Dense(2))
-    >>> net.initialize()
-    >>> net(mx.nd.ones((5, 3))).shape
-    (5, 2)
-    >>> net.collect_params(".*weight")["net_dense0_weight"].shape
-    (8, 3)
+    Args:
+        prefix: The start of the names of its parameters, and of the children made inside
+            `with self.name_scope():`. By default it is the class's name in lower case and a number,
+            as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+
+    Examples:
+        >>> net = mx.gluon.nn.Sequential(prefix="net_")
+        >>> with net.name_scope():
+        ...     net.add(mx.gluon.nn.Dense(8, "relu"), mx.gluon.nn.Dense(2))
+        >>> net.initialize()
+        >>> net(mx.nd.ones((5, 3))).shape
+        (5, 2)
+        >>> net.collect_params(".*weight")["net_dense0_weight"].shape
+        (8, 3)
     """
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
@@ -87,11 +97,20 @@ class Block:
         return self._params
 
     def name_scope(self) -> NameScope:
-        """A `with` block in which new blocks are named as its children."""
+        """Return a context manager inside which new blocks are named as this block's children.
+
+        They get its prefix before their own, and share the parameters that it was given.
+        """
         return self._scope
 
     def register_child(self, block: Block, name: str | None = None) -> None:
-        """Adopt a block that is not an attribute."""
+        """Add a child block without making it an attribute.
+
+        Args:
+            block: The child. Its parameters are then collected, initialized and saved with this
+                block's.
+            name: Its name in saved files. By default it is the number of children so far.
+        """
         if not isinstance(block, Block):
             raise InvalidTypeError(f"{type(self).__name__}: a child must be a Block, not {block!r}")
         self._children[str(len(self._children)) if name is None else name] = block
@@ -102,7 +121,15 @@ class Block:
             yield from child._walk()
 
     def collect_params(self, select: str | None = None) -> ParameterDict:
-        """Its parameters and its children's, or those whose names `select` matches."""
+        """Collect the parameters of this block and of all its descendants.
+
+        Args:
+            select: A regular expression that must match at the start of a parameter's full name,
+                such as `".*weight|.*bias"`. By default all are taken.
+
+        Returns:
+            A new `ParameterDict` that holds the parameters themselves, not copies.
+        """
         collected, blocks = ParameterDict(self._params.prefix), list(self._walk())
         for block in blocks:
             block._warn_of_orphans(blocks)
@@ -136,11 +163,31 @@ class Block:
         verbose: bool = False,
         force_reinit: bool = False,
     ) -> None:
-        """Initialize every parameter, by `init` unless it has an initializer of its own."""
+        """Give every parameter of this block and its descendants its first values.
+
+        A parameter whose shape depends on the input is filled in the first forward pass.
+
+        Args:
+            init: The initializer, or its name, for the parameters that have none of their own. By
+                default it is `Uniform(0.07)`.
+            ctx: The device, or a list of devices that each get a copy. By default it is the current
+                one.
+            verbose: Whether to log each array that `init` fills, at the level INFO.
+            force_reinit: Whether to fill parameters that have values already. Otherwise they are
+                kept, with a warning.
+        """
         self.collect_params().initialize(init, ctx, verbose, force_reinit)
 
     def save_parameters(self, filename: Path, deduplicate: bool = False) -> None:
-        """Save the parameters by their paths; with `deduplicate`, a shared one under its first."""
+        """Save the values of all parameters, in a file that `load_parameters` and MXNet read.
+
+        Each is named by its path of attributes, such as "features.0.weight", so prefixes do not
+        matter. The model's structure is not saved; `HybridBlock.export` does that.
+
+        Args:
+            filename: The file to write. It is replaced whole or not at all.
+            deduplicate: Whether to save a shared parameter only under its first path.
+        """
         params = self._collect_params_with_prefix()
         if deduplicate:
             first_names = {param: name for name, param in reversed(params.items())}
@@ -148,7 +195,13 @@ class Block:
         nd.save(filename, {name: param._reduce() for name, param in params.items()})
 
     def save_params(self, filename: Path) -> None:
-        """Save the parameters by their names without this block's prefix, as early MXNet did."""
+        """Save the parameters by their full names less this block's prefix, as early MXNet did.
+
+        Prefer `save_parameters`, whose names do not depend on name scopes.
+
+        Args:
+            filename: The file to write.
+        """
         self.collect_params().save(filename, strip_prefix=self.prefix)
 
     def load_parameters(
@@ -160,10 +213,24 @@ class Block:
         cast_dtype: bool = False,
         dtype_source: str = "current",
     ) -> None:
-        """Load a file from `save_parameters`, `collect_params().save` or MXNet's `export`.
+        """Load a file that `save_parameters`, `ParameterDict.save` or `export` wrote.
 
-        If it does not fit, nothing changes. With `cast_dtype`, `dtype_source` says whether the
-        "current" or the "saved" dtype wins.
+        The block need not be initialized, and unknown shapes are taken from the file. Everything is
+        checked first: if the file does not fit, no parameter changes. `load_params` is an older
+        name for this method.
+
+        Args:
+            filename: The file, from ndgrad or from MXNet.
+            ctx: The device or devices to load onto. By default a parameter stays where it is, and
+                one that is not initialized goes to the current device.
+            allow_missing: Whether parameters that the file lacks are left as they are. Otherwise
+                they are an error.
+            ignore_extra: Whether arrays that match no parameter are skipped. Otherwise they are an
+                error.
+            cast_dtype: Whether a saved dtype may differ from the parameter's. Otherwise that is an
+                error.
+            dtype_source: With `cast_dtype`, "current" converts the values to the parameter's dtype,
+                and "saved" converts the parameter to theirs.
         """
         with naming(f"load_parameters: {filename}"):
             arrays = read_named(filename)
@@ -200,13 +267,21 @@ class Block:
         return {"orig_name": self.name, "children": children, **outlines}
 
     def save(self, prefix: str) -> None:
-        """Write the tree of blocks to `PREFIX-model.json`, and values to `PREFIX-model.params`."""
+        """Save the parameters, and an outline of the tree of blocks, for `load`.
+
+        Args:
+            prefix: The start of the two paths, `PREFIX-model.params` and `PREFIX-model.json`.
+        """
         self.save_parameters(f"{prefix}-model.params")
         with replacing("save", f"{prefix}-model.json") as stream:
             stream.write(json.dumps({f"{type(self).__name__.lower()}0": self._outline()}).encode())
 
     def load(self, prefix: str) -> None:
-        """Load what `save` wrote, here or in MXNet, into a model that was built in the same way."""
+        """Load what `save` wrote, here or in MXNet, into a model that was built in the same way.
+
+        Args:
+            prefix: The start of the two paths, `PREFIX-model.params` and `PREFIX-model.json`.
+        """
         with accessing("load", f"{prefix}-model.json") as path, open(path, "rb") as stream:
             text = stream.read()
         with naming(f"load: {path}"):
@@ -217,35 +292,74 @@ class Block:
     def register_op_hook(
         self, callback: Callable[[str, str, NDArray], object], monitor_all: bool = False
     ) -> None:
-        """Have `callback(name, operator, array)` called for each result inside hybrid blocks.
+        """Watch the result of every operator inside the hybrid blocks of this model.
 
-        With `monitor_all` it is called for each input too. Those blocks then run as graphs.
+        Those blocks then run as graphs, so their `hybrid_forward` must work on symbols. A new
+        callback replaces the last.
+
+        Args:
+            callback: Called as `callback(name, operator_name, array)`.
+            monitor_all: Whether it is called for each operator's inputs too.
         """
         for child in self._children.values():
             child.register_op_hook(callback, monitor_all)
 
     def register_forward_pre_hook(self, hook: Callable[..., object]) -> HookHandle:
-        """Have `hook(block, inputs)` called before each `forward`."""
+        """Have a function called before each `forward` of this block.
+
+        Args:
+            hook: Called as `hook(block, inputs)`, with the tuple of positional arguments. Its
+                result is not used.
+
+        Returns:
+            A handle whose `detach()` removes the hook.
+        """
         return HookHandle().attach(self._forward_pre_hooks, hook)
 
     def register_forward_hook(self, hook: Callable[..., object]) -> HookHandle:
-        """Have `hook(block, inputs, output)` called after each `forward`."""
+        """Have a function called after each `forward` of this block.
+
+        Args:
+            hook: Called as `hook(block, inputs, output)`. Its result is not used.
+
+        Returns:
+            A handle whose `detach()` removes the hook.
+        """
         return HookHandle().attach(self._forward_hooks, hook)
 
     def apply(self, fn: Callable[[Block], object]) -> Self:
-        """Call `fn` on each descendant, children first, and then on this block."""
+        """Call a function on each descendant, children first, and then on this block.
+
+        Args:
+            fn: Called as `fn(block)`.
+
+        Returns:
+            This block.
+        """
         for child in self._children.values():
             child.apply(fn)
         fn(self)
         return self
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
-        """Have each `HybridBlock` within it fuse its calls, or with False, stop."""
+        """Call `hybridize` on each `HybridBlock` inside this block.
+
+        Args:
+            active: Whether to turn compiling on or off.
+            **kwargs: Passed on to `HybridBlock.hybridize`.
+        """
         for child in self._children.values():
             child.hybridize(active, **kwargs)
 
     def cast(self, dtype: DTypeLike) -> None:
-        """Change the dtype of every parameter, except that untrained integers stay integers."""
+        """Convert the parameters of this block and its descendants to another dtype.
+
+        Integer parameters that are not trained, such as ids, are not made floats. `BatchNorm` keeps
+        float32 parameters when `dtype` is float16.
+
+        Args:
+            dtype: The new dtype, such as "float16". Inputs must then have it too.
+        """
         for child in self._children.values():
             child.cast(dtype)
         for param in {*self.params.values(), *self._reg_params.values()}:
@@ -258,7 +372,11 @@ class Block:
         return dtype
 
     def summary(self, *inputs: object) -> None:
-        """Run the block, and print each layer's output shape and number of parameters."""
+        """Run the block once, and print each layer's output shape and number of parameters.
+
+        Args:
+            *inputs: The arguments of the call.
+        """
         print(summarize(self, inputs))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -272,7 +390,10 @@ class Block:
         return output
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """The computation, on NDArrays."""
+        """Compute the block's output from arrays. A subclass defines this.
+
+        Call the block itself, as in `block(x)`, so that its hooks run.
+        """
         raise UnsupportedError(f"{type(self).__name__} has no forward method")
 
 

@@ -42,7 +42,12 @@ def repo_file_url(namespace: str, filename: str) -> str:
 
 
 def check_sha1(filename: Path, sha1_hash: str) -> bool:
-    """Whether a file has this SHA-1 digest."""
+    """Return whether a file's contents have a given SHA-1 digest.
+
+    Args:
+        filename: The file to read.
+        sha1_hash: The whole digest, in hexadecimal.
+    """
     with accessing("check_sha1", filename) as path, open(path, "rb") as stream:
         return hashlib.file_digest(stream, "sha1").hexdigest() == sha1_hash.lower()
 

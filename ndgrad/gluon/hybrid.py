@@ -66,11 +66,33 @@ class _Derived(Generic[T]):
 
 
 class HybridBlock(Block):
-    """A block that defines `hybrid_forward(F, x, *args, **params)`.
+    """A block that can be compiled by `hybridize`, and saved as a graph by `export`.
 
-    On arrays, `F` is `nd`, and `params` are the arrays of the parameters that are its attributes.
-    On symbols, `F` is `sym` and they are variables. A deferred shape is settled by the operator
-    that needs it, such as `FullyConnected`; or a subclass may set it in `infer_shape`.
+    A subclass defines `hybrid_forward(F, x, *args, **params)` instead of `forward`, and computes
+    with the functions of `F`. The same code then runs on arrays and on symbols.
+
+    A parameter's shape may have 0 for a size that depends on the input. The operator that receives
+    the parameter, such as `FullyConnected`, fills it in at the first call; or a subclass sets it in
+    `infer_shape`.
+
+    Args:
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+
+    Examples:
+        >>> class Scale(mx.gluon.HybridBlock):
+        ...     def __init__(self):
+        ...         super().__init__()
+        ...         self.factor = self.params.get("factor", shape=(1,), init=mx.init.Constant(3))
+        ...
+        ...     def hybrid_forward(self, F, x, factor):
+        ...         return F.broadcast_mul(x, factor)
+        >>> net = Scale()
+        >>> net.initialize()
+        >>> net(mx.nd.array([1, 2])).asnumpy()
+        array([3., 6.], dtype=float32)
     """
 
     hybrid_forward: Callable[..., Any]
@@ -95,6 +117,10 @@ class HybridBlock(Block):
         return self.__hybridized.call(self, super().__call__, args, kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Call `hybrid_forward` with these arguments and the block's parameters.
+
+        On arrays, it runs on the device of the first one. On symbols, it returns symbols.
+        """
         ctx, default = context_of(args), current_context()
         if ctx is None and tracing.is_symbolic(args, kwargs):
             return tracing.on_symbols(self, args, kwargs)
@@ -146,12 +172,28 @@ class HybridBlock(Block):
         return result
 
     def hybrid_forward(self, F: ModuleType, *args: object, **params: object) -> Any:  # type: ignore[no-redef]
-        """The computation."""
+        """Compute the block's output. A subclass defines this, and callers use `block(x)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            *args: The arguments of the call.
+            **params: The block's own parameters, under the names of their attributes: arrays on the
+                inputs' device, or symbolic variables.
+        """
         raise UnsupportedError(f"{type(self).__name__} has no hybrid_forward method")
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
-        """Fuse its calls into compiled kernels. It still gives eager results. MXNet's options only
-        tune, and are accepted."""
+        """Compile this block's calls from now on, fusing its operators into fewer kernels.
+
+        The block behaves as before. Your Python code still runs at every call, with `mx.nd` as `F`,
+        so it may branch, print and read shapes; only the arithmetic is deferred and compiled. To
+        compile a whole training step, use `mx.jit`.
+
+        Args:
+            active: Whether to turn compiling on or off, here and in all descendants.
+            **kwargs: MXNet's tuning options, such as `static_alloc` and `static_shape`. They have
+                no effect. Naming a `backend` gives a warning, since there is none.
+        """
         self.__flags = list(kwargs.items())
         self.__hybridized = Hybridized() if active else None
         self._clear_cached_op()
@@ -191,27 +233,55 @@ class HybridBlock(Block):
         clear: bool = False,
         **kwargs: Any,
     ) -> None:
-        """`hybridize`, and one call on these inputs. There is no `backend` to choose."""
+        """Hybridize the block, and call it once on these inputs.
+
+        Args:
+            x: The first input.
+            *args: The other inputs.
+            backend: Must be None: there are no other back ends.
+            clear: Accepted for compatibility. What was compiled before is always dropped.
+            **kwargs: Passed on to `hybridize`.
+        """
         if backend is not None:
             raise UnsupportedError(f"optimize_for: there is no back end {backend!r}; use hybridize")
         self.hybridize(True, **kwargs)
         self(x, *args)
 
     def infer_shape(self, *args: object) -> None:
-        """Settle deferred shapes for these inputs, by running the block once."""
+        """Fill in the unknown sizes of the parameters, by running the block once.
+
+        A subclass may override this to set `self.weight.shape` itself. It is then called with the
+        inputs of the first call.
+
+        Args:
+            *args: Inputs like those that the block will get.
+        """
         if type(self).infer_shape is HybridBlock.infer_shape:
             with autograd.pause():
                 self(*args)
 
     def infer_type(self, *args: object) -> None:
-        """Give the parameters the dtypes that follow from those of these inputs."""
+        """Convert the parameters to the dtypes that follow from those of the inputs.
+
+        Args:
+            *args: Inputs like those that the block will get.
+        """
         tracing.infer_types(self, args)
 
     def export(self, path: str, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
-        """Write `PATH-symbol.json` and `PATH-EPOCH.params`, which MXNet loads; give their names.
+        """Save the block's graph and parameters, for `SymbolBlock.imports`, ONNX export or MXNet.
 
-        The graph is that of prediction, for any batch size, on inputs laid out as in the first call
-        since `hybridize`. They are named "data", or "data0", "data1" and so on. An operator that
-        MXNet lacks is written with those that it has, or else refused.
+        The graph is that of prediction, for any batch size. Its inputs are laid out as in the first
+        call since `hybridize`, and are named "data", or "data0", "data1" and so on. An operator
+        that MXNet lacks is written with those that it has, or else refused. `hybrid_forward` must
+        work on symbols, so it may not read shapes or values.
+
+        Args:
+            path: The start of the two paths, `PATH-symbol.json` and `PATH-0000.params`.
+            epoch: The number in the second path.
+            remove_amp_cast: Whether to leave the casts of mixed precision out of the graph.
+
+        Returns:
+            The paths of the graph and of the parameters.
         """
         return tracing.export(self, self.__first_call, path, epoch, remove_amp_cast)

@@ -57,7 +57,16 @@ def _over_examples(reduce: Any, loss: NDArray, batch_axis: int) -> NDArray:
 
 
 class Loss(HybridBlock):
-    """The base class."""
+    """The base class of losses. A subclass defines `hybrid_forward(F, pred, label, ...)`.
+
+    A loss gives one number for each example, not their mean. `backward` adds them up, and
+    `Trainer.step(batch_size)` then divides the gradients.
+
+    Args:
+        weight: A number by which the subclass multiplies the loss, or None.
+        batch_axis: The axis that holds the examples.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(self, weight: float | None, batch_axis: int, **naming: Unpack[Naming]) -> None:
         super().__init__(**naming)
@@ -77,7 +86,19 @@ class Loss(HybridBlock):
 
 
 class L2Loss(Loss):
-    """Half the mean squared error."""
+    """Half the squared error: `mean((pred - label)**2) / 2` over each example's elements.
+
+    Call it as `loss(pred, label, sample_weight=None)`. The result has shape `(batch,)`.
+
+    Args:
+        weight: A number that multiplies the loss.
+        batch_axis: The axis that holds the examples.
+        **naming: `prefix` and `params`, as for `Block`.
+
+    Examples:
+        >>> mx.gluon.loss.L2Loss()(mx.nd.array([[1, 3], [0, 0]]), mx.nd.zeros((2, 2))).asnumpy()
+        array([2.5, 0. ], dtype=float32)
+    """
 
     def __init__(self, weight: float = 1.0, batch_axis: int = 0, **naming: Unpack[Naming]) -> None:
         super().__init__(weight, batch_axis, **naming)
@@ -85,11 +106,28 @@ class L2Loss(Loss):
     def hybrid_forward(
         self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
+        """Compute the loss of each example, with shape `(batch,)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            pred: The predictions, of any shape.
+            label: The targets, with as many elements as `pred`.
+            sample_weight: Factors for the elements' losses, which broadcast to the shape of `pred`.
+                For one factor for each row of a matrix, use shape `(batch, 1)`.
+        """
         return self._mean(F, F.square(pred - _reshape_like(F, label, pred)), sample_weight, 0.5)
 
 
 class L1Loss(Loss):
-    """The mean absolute error."""
+    """The absolute error: `mean(abs(pred - label))` over each example's elements.
+
+    Call it as `loss(pred, label, sample_weight=None)`. The result has shape `(batch,)`.
+
+    Args:
+        weight: A number that multiplies the loss.
+        batch_axis: The axis that holds the examples.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(
         self, weight: float | None = None, batch_axis: int = 0, **naming: Unpack[Naming]
@@ -99,11 +137,34 @@ class L1Loss(Loss):
     def hybrid_forward(
         self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
+        """Compute the loss of each example, with shape `(batch,)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            pred: The predictions, of any shape.
+            label: The targets, with as many elements as `pred`.
+            sample_weight: Factors for the elements' losses, which broadcast to the shape of `pred`.
+                For one factor for each row of a matrix, use shape `(batch, 1)`.
+        """
         return self._mean(F, F.abs(pred - _reshape_like(F, label, pred)), sample_weight)
 
 
 class HuberLoss(Loss):
-    """`error² / (2 rho)` for errors up to `rho`, and `|error| - rho / 2` beyond."""
+    """The smooth L1 loss, which is quadratic for small errors and linear for large ones.
+
+    With `e = abs(pred - label)`, it is the mean over each example's elements of
+
+        e**2 / (2 * rho)    if e < rho
+        e - rho / 2         otherwise
+
+    Call it as `loss(pred, label, sample_weight=None)`. The result has shape `(batch,)`.
+
+    Args:
+        rho: The positive error at which the two parts meet.
+        weight: A number that multiplies the loss.
+        batch_axis: The axis that holds the examples.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(
         self,
@@ -118,14 +179,40 @@ class HuberLoss(Loss):
     def hybrid_forward(
         self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
+        """Compute the loss of each example, with shape `(batch,)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            pred: The predictions, of any shape.
+            label: The targets, with as many elements as `pred`.
+            sample_weight: Factors for the elements' losses, which broadcast to the shape of `pred`.
+                For one factor for each row of a matrix, use shape `(batch, 1)`.
+        """
         error = pred - _reshape_like(F, label, pred)
         return self._mean(F, F.smooth_l1(error, scalar=self._rho**-0.5), sample_weight)
 
 
 class SigmoidBinaryCrossEntropyLoss(Loss):
-    """Binary cross-entropy of logits, or of probabilities if `from_sigmoid`.
+    """Binary cross-entropy. `SigmoidBCELoss` is another name for it.
 
-    `pos_weight` multiplies the term for positive labels.
+    With `p = sigmoid(pred)`, it is the mean over each example's elements of
+
+        -(pos_weight * label * log(p) + (1 - label) * log(1 - p))
+
+    Call it as `loss(pred, label, sample_weight=None,
+    pos_weight=None)`. The result has shape `(batch,)`.
+
+    Args:
+        from_sigmoid: Whether `pred` is already the probability `p`, to which 1e-12 is then added
+            inside each logarithm. Raw scores are more accurate.
+        weight: A number that multiplies the loss.
+        batch_axis: The axis that holds the examples.
+        **naming: `prefix` and `params`, as for `Block`.
+
+    Examples:
+        >>> loss = mx.gluon.loss.SigmoidBinaryCrossEntropyLoss()
+        >>> loss(mx.nd.array([0, 100]), mx.nd.array([1, 0])).asnumpy().round(3)
+        array([  0.693, 100.   ], dtype=float32)
     """
 
     def __init__(
@@ -146,6 +233,17 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
         sample_weight: Weights = None,
         pos_weight: Weights = None,
     ) -> NDArray:
+        """Compute the loss of each example, with shape `(batch,)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            pred: Scores of any shape, or probabilities with `from_sigmoid`.
+            label: Targets from 0 to 1, with as many elements as `pred`.
+            sample_weight: Factors for the elements' losses, which broadcast to the shape of `pred`.
+                For one factor for each row of a matrix, use shape `(batch, 1)`.
+            pos_weight: Factors for the positive term, which broadcast to the shape of `pred`, such
+                as one for each class with shape `(1, classes)`.
+        """
         label = _reshape_like(F, label, pred)
         if self._from_sigmoid:
             if_true, if_false = -F.log(pred + 1e-12), -F.log(1 - pred + 1e-12)
@@ -156,9 +254,27 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
 
 
 class SoftmaxCrossEntropyLoss(Loss):
-    """Cross-entropy of scores along `axis`, or of log-probabilities if `from_logits`.
+    """The cross-entropy of a softmax over classes. `SoftmaxCELoss` is another name for it.
 
-    Labels are class numbers if `sparse_label`, or else distributions.
+    With `logp = log_softmax(pred, axis)`, it is `-logp[label]`, or `-sum(label * logp)` for labels
+    that are distributions. If `pred` has further axes, as for a sequence or an image, each example
+    gets the mean over them.
+
+    Call it as `loss(pred, label, sample_weight=None)`. The result has shape `(batch,)`.
+
+    Args:
+        axis: The axis of `pred` that holds the classes.
+        sparse_label: Whether labels are class numbers. Otherwise they are distributions.
+        from_logits: Whether `pred` is already `logp`. Despite the name, leave this false for raw
+            scores.
+        weight: A number that multiplies the loss.
+        batch_axis: The axis that holds the examples.
+        **naming: `prefix` and `params`, as for `Block`.
+
+    Examples:
+        >>> loss = mx.gluon.loss.SoftmaxCrossEntropyLoss()
+        >>> loss(mx.nd.array([[0, 0], [0, 9]]), mx.nd.array([1, 0])).asnumpy().round(3)
+        array([0.693, 9.   ], dtype=float32)
     """
 
     def __init__(
@@ -176,6 +292,16 @@ class SoftmaxCrossEntropyLoss(Loss):
     def hybrid_forward(
         self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
+        """Compute the loss of each example, with shape `(batch,)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            pred: Scores with the classes on `axis`, such as `(batch, classes)`.
+            label: Class numbers, with the shape of `pred` less `axis`; or without `sparse_label`,
+                distributions with the shape of `pred`.
+            sample_weight: Factors that broadcast to the shape of `pred` with size 1 on `axis`, such
+                as `(batch, 1)`.
+        """
         if not self._sparse_label:
             logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
             chosen = F.sum(logs * _reshape_like(F, label, pred), axis=self._axis, keepdims=True)
@@ -193,7 +319,19 @@ SigmoidBCELoss, SoftmaxCELoss = SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntro
 
 
 class KLDivLoss(Loss):
-    """The sum of `label * (log(label) - pred)`. Unless `from_logits`, `pred` holds raw scores."""
+    """The Kullback-Leibler divergence: `sum(label * (log(label + 1e-12) - pred))`.
+
+    The sum is over each example's elements. Call it as `loss(pred, label, sample_weight=None)`. The
+    result has shape `(batch,)`.
+
+    Args:
+        from_logits: Whether `pred` holds log-probabilities. Otherwise it holds raw scores, and
+            `log_softmax` is applied first.
+        axis: The axis of that `log_softmax`.
+        weight: A number that multiplies the loss.
+        batch_axis: The axis that holds the examples.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(
         self,
@@ -209,6 +347,15 @@ class KLDivLoss(Loss):
     def hybrid_forward(
         self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
+        """Compute the loss of each example, with shape `(batch,)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            pred: Log-probabilities of any shape, or raw scores without `from_logits`.
+            label: The target probabilities, with the shape of `pred`.
+            sample_weight: Factors for the elements' losses, which broadcast to the shape of `pred`.
+                For one factor for each row of a matrix, use shape `(batch, 1)`.
+        """
         logs = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
         terms = _apply_weighting(
             F, label * (F.log(label + 1e-12) - logs), self._weight, sample_weight
@@ -217,7 +364,21 @@ class KLDivLoss(Loss):
 
 
 class CTCLoss(Loss):
-    """Connectionist temporal classification. The last class is the blank; -1 pads labels."""
+    """Connectionist temporal classification, for labels that are not aligned with the input.
+
+    The loss is `-log(p)`, where `p` is the total probability of all alignments that give the labels
+    once repeats are merged and blanks removed. The blank is the last class. Labels that cannot fit
+    in their time steps give infinity, with a zero gradient.
+
+    Call it as `loss(pred, label, pred_lengths=None, label_lengths=None,
+    sample_weight=None)`. The result has shape `(batch,)`.
+
+    Args:
+        layout: The axes of `pred`: "NTC" for `(batch, time, classes)`, or "TNC".
+        label_layout: The axes of `label`: "NT" for `(batch, length)`, or "TN".
+        weight: A number that multiplies the loss.
+        **block: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(
         self,
@@ -241,6 +402,18 @@ class CTCLoss(Loss):
         label_lengths: NDArray | None = None,
         sample_weight: Weights = None,
     ) -> NDArray:
+        """Compute the loss of each sequence, with shape `(batch,)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            pred: Scores before softmax, in `layout`.
+            label: Class numbers from 0, in `label_layout`, padded at the end with -1.
+            pred_lengths: The number of time steps of each example, with shape `(batch,)`; by
+                default all.
+            label_lengths: The number of labels of each example, with shape `(batch,)`; by default
+                those before the padding.
+            sample_weight: A factor for each example, with shape `(batch,)`.
+        """
         pred = pred.swapaxes(0, 1) if self._layout == "NTC" else pred
         label = label.swapaxes(0, 1) if self._batch_axis else label
         loss = F.ctc_loss(
@@ -271,36 +444,105 @@ class _MarginLoss(Loss):
 
 
 class HingeLoss(_MarginLoss):
-    """The mean of `max(0, margin - pred * label)`, for labels of -1 and 1."""
+    """The loss of a support vector machine: `max(0, margin - pred * label)`.
+
+    Labels are -1 or 1, and each example gets the mean over its elements. Call it as
+    `loss(pred, label, sample_weight=None)`. The result has shape `(batch,)`.
+
+    Args:
+        margin: The value of `pred * label` above which there is no loss.
+        weight: A number that multiplies the loss.
+        batch_axis: The axis that holds the examples.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def hybrid_forward(
         self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
+        """Compute the loss of each example, with shape `(batch,)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            pred: The predictions, of any shape.
+            label: -1 or 1 for each element of `pred`.
+            sample_weight: Factors for the elements' losses, which broadcast to the shape of `pred`.
+                For one factor for each row of a matrix, use shape `(batch, 1)`.
+        """
         return self._mean(F, self._shortfall(F, pred, label), sample_weight)
 
 
 class SquaredHingeLoss(_MarginLoss):
-    """The mean of `max(0, margin - pred * label)²`, for labels of -1 and 1."""
+    """The squared hinge loss: `max(0, margin - pred * label)**2`.
+
+    Labels are -1 or 1, and each example gets the mean over its elements. Call it as
+    `loss(pred, label, sample_weight=None)`. The result has shape `(batch,)`.
+
+    Args:
+        margin: The value of `pred * label` above which there is no loss.
+        weight: A number that multiplies the loss.
+        batch_axis: The axis that holds the examples.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def hybrid_forward(
         self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
+        """Compute the loss of each example, with shape `(batch,)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            pred: The predictions, of any shape.
+            label: -1 or 1 for each element of `pred`.
+            sample_weight: Factors for the elements' losses, which broadcast to the shape of `pred`.
+                For one factor for each row of a matrix, use shape `(batch, 1)`.
+        """
         return self._mean(F, F.square(self._shortfall(F, pred, label)), sample_weight)
 
 
 class TripletLoss(_MarginLoss):
-    """`max(0, |pred - positive|² - |pred - negative|² + margin)`."""
+    """Draws each example nearer to a positive one than to a negative one.
+
+    With sums over each example's elements, it is
+
+        max(0, sum((pred - positive)**2) - sum((pred - negative)**2) + margin)
+
+    Call it as `loss(pred, positive, negative)`. The result has shape `(batch,)`.
+
+    Args:
+        margin: By how much the two squared distances must differ for there to be no loss.
+        weight: A number that multiplies the loss.
+        batch_axis: The axis that holds the examples.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def hybrid_forward(
         self, F: ModuleType, pred: NDArray, positive: NDArray, negative: NDArray
     ) -> NDArray:
+        """Compute the loss of each triplet, with shape `(batch,)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            pred: The anchors, of any shape.
+            positive: What they should be near, with as many elements.
+            negative: What they should be far from, with as many elements.
+        """
         near, far = (F.square(pred - _reshape_like(F, x, pred)) for x in (positive, negative))
         gap = _over_examples(F.sum, near - far, self._batch_axis)
         return _apply_weighting(F, F.relu(gap + self._margin), self._weight)
 
 
 class LogisticLoss(Loss):
-    """The mean of `log(1 + exp(-pred * label))`. Labels are "signed" (-1, 1) or "binary" (0, 1)."""
+    """The logistic loss: `log(1 + exp(-pred * label))`, for labels of -1 and 1.
+
+    Each example gets the mean over its elements. Call it as
+    `loss(pred, label, sample_weight=None)`. The result has shape `(batch,)`.
+
+    Args:
+        weight: A number that multiplies the loss.
+        batch_axis: The axis that holds the examples.
+        label_format: "signed" for labels of -1 and 1, or "binary" for 0 and 1.
+        **block: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(
         self,
@@ -317,6 +559,15 @@ class LogisticLoss(Loss):
     def hybrid_forward(
         self, F: ModuleType, pred: NDArray, label: NDArray, sample_weight: Weights = None
     ) -> NDArray:
+        """Compute the loss of each example, with shape `(batch,)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            pred: The predictions, of any shape.
+            label: A label in `label_format` for each element of `pred`.
+            sample_weight: Factors for the elements' losses, which broadcast to the shape of `pred`.
+                For one factor for each row of a matrix, use shape `(batch, 1)`.
+        """
         label = _reshape_like(F, label, pred)
         label = (label + 1) / 2 if self._label_format == "signed" else label
         return self._mean(
@@ -325,9 +576,18 @@ class LogisticLoss(Loss):
 
 
 class PoissonNLLLoss(Loss):
-    """The Poisson negative log-likelihood, as one mean over everything.
+    """The negative log-likelihood of counts under a Poisson distribution.
 
-    `pred` is the log of the rate if `from_logits`. `compute_full` adds Stirling's term.
+    It is `rate - target * log(rate)`. Unlike the other losses, it gives one number: the mean over
+    all elements of all examples. Call it as `loss(pred, target, sample_weight=None, epsilon=1e-8)`.
+
+    Args:
+        weight: A number that multiplies the loss.
+        from_logits: Whether `pred` is `log(rate)`. Otherwise it is the rate.
+        batch_axis: Makes no difference, since the mean is over all axes.
+        compute_full: Whether to add Stirling's approximation of `log(target!)` for targets above 1:
+            `target * log(target) - target + log(2 * pi * target) / 2`.
+        **naming: `prefix` and `params`, as for `Block`.
     """
 
     def __init__(
@@ -349,6 +609,16 @@ class PoissonNLLLoss(Loss):
         sample_weight: Weights = None,
         epsilon: float = 1e-8,
     ) -> NDArray:
+        """Compute the mean loss of the whole batch.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            pred: The rates, or their logarithms with `from_logits`, of any shape.
+            target: The counts, with as many elements as `pred`.
+            sample_weight: Factors for the elements' losses, which broadcast to the shape of `pred`.
+                For one factor for each row of a matrix, use shape `(batch, 1)`.
+            epsilon: Added to a rate before its logarithm is taken, without `from_logits`.
+        """
         target = _reshape_like(F, target, pred)
         rate, log_rate = (F.exp(pred), pred) if self._from_logits else (pred, F.log(pred + epsilon))
         loss = rate - target * log_rate
@@ -360,7 +630,21 @@ class PoissonNLLLoss(Loss):
 
 
 class CosineEmbeddingLoss(Loss):
-    """`1 - cos` for pairs labelled 1, and `max(0, cos - margin)` for -1, as a column."""
+    """Draws pairs of vectors together or apart, by the cosine of their angle.
+
+        1 - cos(input1, input2)                  if label is 1
+        max(0, cos(input1, input2) - margin)     if label is -1
+
+    Call it as `loss(input1, input2, label,
+    sample_weight=None)`. The result is a column, of shape `(pairs, 1)`.
+
+    Args:
+        weight: A number that multiplies the loss.
+        batch_axis: Makes no difference, since the vectors always lie along the last axis and each
+            pair has its own loss.
+        margin: The cosine below which a pair labelled -1 has no loss.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(
         self,
@@ -380,6 +664,15 @@ class CosineEmbeddingLoss(Loss):
         label: NDArray,
         sample_weight: Weights = None,
     ) -> NDArray:
+        """Compute the loss of each pair, with shape `(pairs, 1)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            input1: Vectors along the last axis, such as `(pairs, features)`.
+            input2: Their partners, with the same shape.
+            label: 1 for each pair that should be alike, and -1 for each that should not.
+            sample_weight: A factor for each pair, with shape `(pairs, 1)`.
+        """
         first, second = (
             F.L2Normalization(_as_rows(F, x), eps=1e-24)
             for x in (_reshape_like(F, input1, input2), input2)
@@ -390,7 +683,22 @@ class CosineEmbeddingLoss(Loss):
 
 
 class SDMLLoss(Loss):
-    """Smoothed deep metric learning: row `i` of `x1` should be nearest to row `i` of `x2`."""
+    """Smoothed deep metric learning: row `i` of `x1` should be nearest to row `i` of `x2`.
+
+    The other rows of the batch serve as negative examples:
+
+        p[i] = softmax(-sum((x1[i] - x2)**2, axis=1))
+        loss[i] = sum(target[i] * (log(target[i]) - log(p[i])))
+
+    `target[i]` is `1 - smoothing_parameter` at `i`, and shares the rest equally among the other
+    rows. Call it as `loss(x1, x2)`. The result has shape `(batch,)`.
+
+    Args:
+        smoothing_parameter: The probability that the target gives to the other rows together.
+        weight: A number that multiplies the loss.
+        batch_axis: The axis that holds the examples.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(
         self,
@@ -403,6 +711,13 @@ class SDMLLoss(Loss):
         self.smoothing_parameter = smoothing_parameter
 
     def hybrid_forward(self, F: ModuleType, x1: NDArray, x2: NDArray) -> NDArray:
+        """Compute the loss of each row of `x1`, with shape `(batch,)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            x1: Vectors of shape `(batch, features)`, or the transpose if `batch_axis` is 1.
+            x2: Their partners, with the same shape.
+        """
         x1, x2 = (x.swapaxes(0, self._batch_axis) for x in (x1, x2))
         steps = F.broadcast_sub(F.expand_dims(x1, axis=1), F.expand_dims(x2, axis=0))
         distances = F.sum(F.square(steps), axis=2)

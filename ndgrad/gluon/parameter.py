@@ -44,17 +44,36 @@ def as_contexts(ctx: Contexts) -> list[Context]:
 
 
 class Parameter:
-    """An array of a model, with its gradient and the way to initialize it.
+    """A trainable array of a model, with its gradient and its initializer.
 
-    A size of 0 in `shape` is unknown; with `allow_deferred_init` the first forward pass settles
-    it. With `grad_stype="row_sparse"` the gradient holds only the rows in use. With
-    `stype="row_sparse"` the values are read through `row_sparse_data`, and are sharded under MPI.
-    With `stype="csr"` it gets a pattern from `set_data`, and only those entries are trained.
+    It has no values until `initialize` or a load, and can then keep a copy on each of several
+    devices. Inside a block, make one with `self.params.get(name, ...)`.
 
-    >>> weight = mx.gluon.Parameter("weight", shape=(2,), init="ones")
-    >>> weight.initialize()
-    >>> weight.data().asnumpy()
-    array([1., 1.], dtype=float32)
+    Its arguments, in order, are:
+
+    - `name`: Its full name, which must be unique in a model.
+    - `grad_req="write"`: "write" if each backward pass replaces the gradient, "add" if it adds to
+      it until `zero_grad`, or "null" for no gradient and no training.
+    - `shape=None`: Its shape, with 0 or -1 for a size that is not known yet.
+    - `dtype="float32"`: The dtype of the values and of the gradient.
+    - `lr_mult=1.0`: A factor for the optimizer's learning rate.
+    - `wd_mult=1.0`: A factor for the optimizer's weight decay.
+    - `init=None`: Its own initializer, or the name of one. It takes precedence over the one given
+      to `Block.initialize`.
+    - `allow_deferred_init=False`: Whether `initialize` accepts unknown sizes, and waits for the
+      first forward pass to fill them in.
+    - `differentiable=True`: If false, `grad_req` is always "null".
+    - `stype="default"`: "default" for dense values. With "row_sparse", rows are read by
+      `row_sparse_data`, and are divided among the ranks of an MPI job. With "csr", `set_data` gives
+      it a pattern of stored entries, and only those are trained.
+    - `grad_stype="default"`: "default" for a dense gradient, or "row_sparse" for one that holds
+      only the rows in use. A CSR parameter always has a CSR gradient.
+
+    Examples:
+        >>> weight = mx.gluon.Parameter("weight", shape=(2,), init="ones")
+        >>> weight.initialize()
+        >>> weight.data().asnumpy()
+        array([1., 1.], dtype=float32)
     """
 
     _fills_on_first_use: ClassVar[bool] = False  # and not in `initialize`
@@ -118,6 +137,10 @@ class Parameter:
 
     @grad_req.setter
     def grad_req(self, request: str) -> None:
+        """What a backward pass does to the gradient: "write", "add", or "null" if there is none.
+
+        Set it to "null" to freeze the parameter. Changing it to "add" zeroes the gradient.
+        """
         with naming(f"Parameter {self.name}"):
             one_of(request, GRAD_REQS, "grad_req")
         request = request if self._differentiable else "null"
@@ -174,9 +197,16 @@ class Parameter:
         default_init: InitializerLike = None,
         force_reinit: bool = False,
     ) -> None:
-        """Fill the parameter on each `ctx`, by `init`, its own initializer, or `default_init`.
+        """Give the parameter its first values, now or as soon as its shape is known.
 
-        The last resort is `Uniform(0.07)`.
+        Args:
+            init: The initializer, or its name. By default it is the parameter's own.
+            ctx: The device, or a list of devices that each get a copy. By default it is the current
+                one.
+            default_init: The initializer to use if there is neither of those. By default it is
+                `Uniform(0.07)`.
+            force_reinit: Whether to replace values that it has already. Otherwise they are kept,
+                with a warning.
         """
         if self._arrays and not force_reinit:
             message = (
@@ -271,30 +301,59 @@ class Parameter:
         return arrays[ctx]
 
     def data(self, ctx: Context | None = None) -> NDArray:
-        """The values on one device: the array itself, not a copy."""
+        """Return the values on one device: the array itself, so writing to it changes the model.
+
+        A row-sparse parameter refuses this; use `row_sparse_data`.
+
+        Args:
+            ctx: The device. It may be left out if the parameter is on only one, or for the current
+                device.
+        """
         return self._replica(ctx)
 
     def list_data(self) -> list[NDArray]:
-        """The values on each device."""
+        """Return the values on each device, in the order of `list_ctx`."""
         return [self.data(ctx) for ctx in self._replicas()]
 
     def row_sparse_data(self, row_id: NDArray) -> NDArray:
-        """The given rows of a row-sparse parameter, on the device of `row_id`."""
+        """Fetch some rows of a parameter whose `stype` is "row_sparse".
+
+        Gradients flow from the result to the parameter. If the rows are divided among MPI ranks,
+        every rank must make the call.
+
+        Args:
+            row_id: The numbers of the rows to fetch, in any order and with any repeats.
+
+        Returns:
+            A `RowSparseNDArray` of the parameter's whole shape that stores those rows, on the
+            device of `row_id`.
+        """
         raise MXNetError(f"Parameter {self.name} is not row-sparse; use data()")
 
     def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
-        """`row_sparse_data` on each device."""
+        """Return `row_sparse_data` for each device, in the order of `list_ctx`.
+
+        Args:
+            row_id: The numbers of the rows to fetch, in any order and with any repeats.
+        """
         return [self.row_sparse_data(row_id.as_in_context(ctx)) for ctx in self._replicas()]
 
     def grad(self, ctx: Context | None = None) -> NDArray:
-        """The gradient on one device."""
+        """Return the gradient on one device: the array itself, not a copy.
+
+        It is an error if `grad_req` is "null".
+
+        Args:
+            ctx: The device. It may be left out if the parameter is on only one, or for the current
+                device.
+        """
         gradient = self._replica(ctx).grad
         if gradient is None:
             raise MXNetError(f"Parameter {self.name} has no gradient, because grad_req is 'null'")
         return gradient
 
     def list_grad(self) -> list[NDArray]:
-        """The gradient on each device."""
+        """Return the gradient on each device, in the order of `list_ctx`."""
         return [self.grad(ctx) for ctx in self._replicas()]
 
     def list_ctx(self) -> list[Context]:
@@ -318,9 +377,14 @@ class Parameter:
                 nd.zeros(gradient.shape, dtype=self._dtype, stype=gradient.stype, out=gradient)
 
     def set_data(self, data: NDArray | ArrayLike) -> None:
-        """Give the parameter these values on every device. This also settles a deferred shape.
+        """Copy new values into the parameter, on every device.
 
-        A backward pass that is still to come sees the values that were recorded.
+        `initialize` must have been called. A backward pass that is still to come sees the values
+        that were recorded.
+
+        Args:
+            data: Values of the parameter's shape, which also fill in any unknown sizes. They are
+                converted to its dtype.
         """
         values = data if isinstance(data, NDArray) else nd.array(data, dtype=self._dtype)
         self._check_values(values)
@@ -358,7 +422,11 @@ class Parameter:
         return summed([first, *others], first.ctx) / (len(others) + 1)
 
     def reset_ctx(self, ctx: Contexts) -> None:
-        """Move the parameter to other devices."""
+        """Move the parameter to other devices. Copies that differ are averaged.
+
+        Args:
+            ctx: The device, or a list of devices that each get a copy.
+        """
         if self._deferred is not None:
             self._deferred = self._deferred[0], as_contexts(ctx)
         elif self._arrays:
@@ -368,7 +436,11 @@ class Parameter:
 
     @autograd.pause()
     def cast(self, dtype: DTypeLike) -> None:
-        """Change the dtype of the values and of the gradient."""
+        """Convert the values and the gradient to another dtype, in new arrays.
+
+        Args:
+            dtype: The new dtype.
+        """
         self._dtype = as_dtype(dtype)
         traces.outdate()
         for ctx, array in self._arrays.items():
@@ -380,7 +452,15 @@ class Parameter:
 
 
 class Constant(Parameter):
-    """A parameter that training leaves alone."""
+    """A parameter that has fixed values and no gradient.
+
+    It is initialized, moved, saved and loaded with the rest of a model. Inside a block, make one
+    with `self.params.get_constant(name, value)`.
+
+    Args:
+        name: Its full name, which must be unique in a model.
+        value: An array, or anything that `nd.array` takes. It sets the shape and the dtype.
+    """
 
     def __init__(self, name: str, value: NDArray | ArrayLike) -> None:
         self.value = value if isinstance(value, NDArray) else nd.array(value)
@@ -392,7 +472,11 @@ class Constant(Parameter):
         return super().__repr__().replace("Parameter", "Constant", 1)
 
     def cast(self, dtype: DTypeLike) -> None:
-        """Change the dtype, with a warning if that changes whole numbers, such as ids."""
+        """Convert to another dtype, with a warning if that changes whole numbers, such as ids.
+
+        Args:
+            dtype: The new dtype.
+        """
         whole = self.value.asnumpy()
         whole = whole[(whole == np.trunc(whole.astype(float))) & np.isfinite(whole)]
         with np.errstate(all="ignore"):

@@ -26,7 +26,21 @@ _MUST_MATCH = ("lr_mult", "wd_mult", "stype", "grad_stype", "dtype")
 
 
 class ParameterDict(Mapping[str, Parameter]):
-    """Parameters by full name, in order. `get` looks in `shared` before it creates."""
+    """An ordered mapping from full names to parameters, with methods that act on all of them.
+
+    `Block.params` and `Block.collect_params` return one.
+
+    Args:
+        prefix: What `get` and `get_constant` put before a name.
+        shared: Another dict in which those two look before they make a new parameter.
+
+    Examples:
+        >>> params = mx.gluon.ParameterDict("net_")
+        >>> params.get("weight", shape=(2, 3))
+        Parameter net_weight (shape=(2, 3), dtype=float32)
+        >>> list(params)
+        ['net_weight']
+    """
 
     def __init__(self, prefix: str = "", shared: ParameterDict | None = None) -> None:
         self._prefix, self._shared = prefix, shared
@@ -59,7 +73,16 @@ class ParameterDict(Mapping[str, Parameter]):
         return self._params.get(name)
 
     def get(self, name: str, **kwargs: Any) -> Parameter:  # type: ignore[override]
-        """The parameter `prefix + name`. A new one is made from these arguments of `Parameter`."""
+        """Return the parameter named `prefix + name`, making it if neither dict has it.
+
+        Unlike `dict.get`, this never returns None.
+
+        Args:
+            name: The name without the prefix.
+            **kwargs: The arguments of `Parameter`. For one that exists, `shape` may fill in unknown
+                sizes, and `dtype`, `stype`, `grad_stype`, `lr_mult` and `wd_mult` must agree with
+                it. It keeps its other settings, but takes `init` if it has none.
+        """
         name = self._prefix + name
         if (param := self._find(name)) is None:
             return self._params.setdefault(name, Parameter(name, **kwargs))
@@ -86,7 +109,13 @@ class ParameterDict(Mapping[str, Parameter]):
         return param
 
     def get_constant(self, name: str, value: NDArray | ArrayLike | None = None) -> Constant:
-        """The constant `prefix + name`. A new one is made from `value`."""
+        """Return the `Constant` named `prefix + name`, making it if neither dict has it.
+
+        Args:
+            name: The name without the prefix.
+            value: Its values. For one that exists they may be left out, and must otherwise be equal
+                to its own.
+        """
         name = self._prefix + name
         param = self._find(name)
         if param is None and value is not None:
@@ -100,7 +129,11 @@ class ParameterDict(Mapping[str, Parameter]):
         return param
 
     def update(self, other: Mapping[str, Parameter]) -> None:
-        """Add the parameters of another dict."""
+        """Add the parameters of another dict. Two different ones may not have the same name.
+
+        Args:
+            other: Parameters by full name.
+        """
         for name, param in other.items():
             if self._params.get(name, param) is not param:
                 raise InvalidValueError(f"ParameterDict: two different parameters are named {name}")
@@ -113,7 +146,17 @@ class ParameterDict(Mapping[str, Parameter]):
         verbose: bool = False,
         force_reinit: bool = False,
     ) -> None:
-        """Initialize every parameter, by `init` unless it has an initializer of its own."""
+        """Give every parameter its first values, now or as soon as its shape is known.
+
+        Args:
+            init: The initializer, or its name, for the parameters that have none of their own. By
+                default it is `Uniform(0.07)`.
+            ctx: The device, or a list of devices that each get a copy. By default it is the current
+                one.
+            verbose: Whether to log each array that `init` fills, at the level INFO.
+            force_reinit: Whether to fill parameters that have values already. Otherwise they are
+                kept, with a warning.
+        """
         init = initializer.create("uniform" if init is None else init)
         if verbose and isinstance(init, initializer.Initializer):
             init = copy.copy(init).set_verbosity(True, init._print_func)
@@ -126,7 +169,11 @@ class ParameterDict(Mapping[str, Parameter]):
             param.zero_grad()
 
     def reset_ctx(self, ctx: Contexts) -> None:
-        """Move every parameter to other devices."""
+        """Move every parameter to other devices.
+
+        Args:
+            ctx: The device, or a list of devices that each get a copy.
+        """
         for param in self.values():
             param.reset_ctx(ctx)
 
@@ -135,12 +182,22 @@ class ParameterDict(Mapping[str, Parameter]):
         return list({ctx: None for param in self.values() for ctx in param.list_ctx()})
 
     def setattr(self, name: str, value: object) -> None:
-        """Set an attribute, such as `grad_req` or `lr_mult`, of every parameter."""
+        """Set an attribute of every parameter: `setattr("grad_req", "null")` freezes them all.
+
+        Args:
+            name: The attribute, such as "grad_req" or "lr_mult".
+            value: Its new value.
+        """
         for param in self.values():
             setattr(param, name, value)
 
     def save(self, filename: Path, strip_prefix: str = "") -> None:
-        """Save the parameters under their full names, less `strip_prefix`."""
+        """Save the values of the parameters under their full names.
+
+        Args:
+            filename: The file to write. It is replaced whole or not at all.
+            strip_prefix: Text to remove from the start of each name. Every name must start with it.
+        """
         if wrong := [name for name in self if not name.startswith(strip_prefix)]:
             raise InvalidValueError(f"save: {wrong[0]} does not start with {strip_prefix!r}")
         nd.save(filename, {name[len(strip_prefix) :]: p._reduce() for name, p in self.items()})
@@ -155,7 +212,22 @@ class ParameterDict(Mapping[str, Parameter]):
         cast_dtype: bool = False,
         dtype_source: str = "current",
     ) -> None:
-        """Load what `save` wrote. If the file does not fit, nothing changes."""
+        """Load values by full name from a file. If it does not fit, no parameter changes.
+
+        Args:
+            filename: A file from `save` or `export`, in ndgrad or MXNet.
+            ctx: The device or devices to load onto. By default a parameter stays where it is, and
+                one that is not initialized goes to the current device.
+            allow_missing: Whether parameters that the file lacks are left as they are. Otherwise
+                they are an error.
+            ignore_extra: Whether arrays that match no parameter are skipped. Otherwise they are an
+                error.
+            restore_prefix: Text to put before each saved name, to undo `strip_prefix`.
+            cast_dtype: Whether a saved dtype may differ from the parameter's. Otherwise that is an
+                error.
+            dtype_source: With `cast_dtype`, "current" converts the values to the parameter's dtype,
+                and "saved" converts the parameter to theirs.
+        """
         with naming(f"load: {filename}"):
             arrays = read_named(filename)
         matching = allow_missing, ignore_extra, restore_prefix
@@ -172,7 +244,23 @@ class ParameterDict(Mapping[str, Parameter]):
         cast_dtype: bool = False,
         dtype_source: str = "current",
     ) -> None:
-        """`load`, from arrays by name. `filename` is for messages."""
+        """Load values by full name from a dict. If it does not fit, no parameter changes.
+
+        Args:
+            param_dict: Arrays by name. "arg:" or "aux:" before a name is dropped.
+            ctx: The device or devices to load onto. By default a parameter stays where it is, and
+                one that is not initialized goes to the current device.
+            allow_missing: Whether parameters that the dict lacks are left as they are. Otherwise
+                they are an error.
+            ignore_extra: Whether arrays that match no parameter are skipped. Otherwise they are an
+                error.
+            restore_prefix: Text to put before each saved name, to undo `strip_prefix`.
+            filename: Where the arrays came from, for error messages.
+            cast_dtype: Whether a saved dtype may differ from the parameter's. Otherwise that is an
+                error.
+            dtype_source: With `cast_dtype`, "current" converts the values to the parameter's dtype,
+                and "saved" converts the parameter to theirs.
+        """
         arrays = {restore_prefix + name: x for name, x in without_roles(param_dict).items()}
         with naming(f"load: {filename or 'the dict'}"):
             load_into(self, arrays, ctx, allow_missing, ignore_extra, cast_dtype, dtype_source)

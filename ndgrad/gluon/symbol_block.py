@@ -49,19 +49,29 @@ def _initializer(variable: Node) -> str | None:
 
 
 class SymbolBlock(HybridBlock):
-    """A block that computes the symbols `outputs` from the variables `inputs`.
+    """A block that runs a symbolic graph, such as an exported model or a part of one.
 
-    The other variables are its parameters: those of `params` that have their names, or new ones. A
-    label that only an output layer reads need not be an input. It predicts, and can be trained.
+    Every variable of the graph that is not an input becomes a parameter, so the block can be
+    trained as well as used for prediction. A label that only an output layer such as
+    `SoftmaxOutput` reads need not be an input. Call the block with one array, or one symbol, for
+    each input.
 
-    >>> net = mx.gluon.nn.HybridSequential(prefix="net_")
-    >>> with net.name_scope():
-    ...     net.add(mx.gluon.nn.Dense(8), mx.gluon.nn.Dense(2))
-    >>> net.initialize()
-    >>> x = mx.sym.var("data")
-    >>> hidden = net(x).get_internals()["net_dense0_fwd_output"]
-    >>> mx.gluon.SymbolBlock(hidden, x, net.collect_params())(mx.nd.ones((5, 3))).shape
-    (5, 8)
+    Args:
+        outputs: The symbol to compute, or a list of them. The results are nested in the same way.
+        inputs: The variable that takes the block's argument, or a list of them in the order of the
+            arguments.
+        params: Existing parameters, which are used for the variables that have their names. The
+            other variables get new ones, which must be initialized or loaded.
+
+    Examples:
+        >>> net = mx.gluon.nn.HybridSequential(prefix="net_")
+        >>> with net.name_scope():
+        ...     net.add(mx.gluon.nn.Dense(8), mx.gluon.nn.Dense(2))
+        >>> net.initialize()
+        >>> x = mx.sym.var("data")
+        >>> hidden = net(x).get_internals()["net_dense0_fwd_output"]
+        >>> mx.gluon.SymbolBlock(hidden, x, net.collect_params())(mx.nd.ones((5, 3))).shape
+        (5, 8)
     """
 
     _run: Run | None = None
@@ -111,9 +121,26 @@ class SymbolBlock(HybridBlock):
         allow_missing: bool = False,
         ignore_extra: bool = False,
     ) -> Self:
-        """The model in `NAME-symbol.json`, with the values in `NAME-0000.params`.
+        """Load a model that `HybridBlock.export` or a Module's `save_checkpoint` wrote.
 
-        All operators that ndgrad cannot run are listed in one error.
+        The files may come from MXNet. All operators that ndgrad cannot run are listed in one error.
+        Each parameter takes the dtype with which it was saved.
+
+        Args:
+            symbol_file: The graph, usually `NAME-symbol.json`.
+            input_names: The name of the input, usually "data", or a list of names in the order in
+                which the block will take them.
+            param_file: The parameters, usually `NAME-0000.params`. Without it, call `initialize` or
+                `load_parameters` next; the three arguments below then have nothing to apply to, and
+                setting one gives a warning.
+            ctx: The device or devices to load onto. By default it is the current one.
+            allow_missing: Whether parameters that the file lacks are left uninitialized. Otherwise
+                they are an error.
+            ignore_extra: Whether arrays that match no parameter are skipped. Otherwise they are an
+                error.
+
+        Returns:
+            A new `SymbolBlock`.
         """
         names = [input_names] if isinstance(input_names, str) else input_names
         loaded = graph.load(symbol_file, "imports")
@@ -156,7 +183,11 @@ class SymbolBlock(HybridBlock):
         return FLOAT32 if is_too_narrow else dtype
 
     def reset_ctx(self, ctx: Contexts) -> None:
-        """Move the parameters to other devices."""
+        """Move the parameters to other devices.
+
+        Args:
+            ctx: The device, or a list of devices that each get a copy.
+        """
         self.params.reset_ctx(ctx)
 
     def _by_name(self, args: Sequence[Any]) -> dict[str, Any]:
@@ -168,7 +199,11 @@ class SymbolBlock(HybridBlock):
         return dict(zip(self._input_names, values, strict=True))
 
     def infer_shape(self, *args: object) -> None:
-        """Settle deferred shapes for these inputs."""
+        """Fill in the unknown sizes of the parameters from the graph, without running it.
+
+        Args:
+            *args: Inputs like those that the block will get.
+        """
         given = {name: known_of(x) for name, x in self._by_name(args).items() if x is not None}
         tracing.settle_leniently(self._symbol._graph, given, self._reg_params)
 
@@ -188,6 +223,11 @@ class SymbolBlock(HybridBlock):
         return list(map(symbol.var, self._input_names)), self._symbol
 
     def forward(self, *args: Any) -> Any:
+        """Run the graph on arrays, or apply it to symbols.
+
+        Args:
+            *args: One value for each input, in order.
+        """
         inputs, layout = self._by_name(args), self._out_format or 0
         if (ctx := context_of(args)) is None and tracing.is_symbolic(args, {}):
             return regroup(self._on_symbols(inputs), layout)

@@ -73,21 +73,32 @@ def _store(given: str | KVStoreBase | None) -> KVStoreBase | None:
 
 
 class Trainer:
-    """Updates parameters from their gradients.
+    """Applies an optimizer to parameters, on one device, several, or the ranks of an MPI job.
 
-    `kvstore` sums gradients: "device" or "local" over this process's devices, "dist_sync" also over
-    an MPI job, whose ranks all start from rank 0's values; None does not sum. `update_on_kvstore`
-    only says where MXNet would compute, and changes nothing.
+    After each backward pass, call `step`. There is no need to zero the gradients, unless `grad_req`
+    is "add".
 
-    >>> net = mx.gluon.nn.Dense(1, use_bias=False, weight_initializer="ones")
-    >>> net.initialize()
-    >>> trainer = mx.gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0.5})
-    >>> with mx.autograd.record():
-    ...     loss = net(mx.nd.ones((4, 1)))
-    >>> loss.backward()
-    >>> trainer.step(batch_size=4)
-    >>> float(net.weight.data())
-    0.5
+    Args:
+        params: The parameters to train, usually `net.collect_params()`. Those whose `grad_req` is
+            "null" are not updated.
+        optimizer: An `Optimizer`, or the name of one, such as "sgd" or "adam".
+        optimizer_params: With a name, the optimizer's arguments, such as `{"learning_rate": 0.1}`.
+        kvstore: How gradients are summed: "device" or "local" sums over this process's devices, and
+            "dist_sync" also over an MPI job, whose ranks all start from rank 0's values. None does
+            not sum. It may also be a store from `mx.kv.create`, or the name of a registered one.
+        compression_params: Must be left out: gradients are not compressed.
+        update_on_kvstore: Accepted for compatibility; it has no effect.
+
+    Examples:
+        >>> net = mx.gluon.nn.Dense(1, use_bias=False, weight_initializer="ones")
+        >>> net.initialize()
+        >>> trainer = mx.gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0.5})
+        >>> with mx.autograd.record():
+        ...     loss = net(mx.nd.ones((4, 1)))
+        >>> loss.backward()
+        >>> trainer.step(batch_size=4)
+        >>> float(net.weight.data())
+        0.5
     """
 
     _amp_loss_scaler: _LossScaler | None = None  # set by `contrib.amp.init_trainer`
@@ -132,17 +143,21 @@ class Trainer:
 
     @property
     def optimizer(self) -> Optimizer:
-        """The optimizer."""
+        """The `Optimizer` that was given, or that was made from its name."""
         return self._optimizer
 
     @property
     def learning_rate(self) -> float:
-        """The rate now, after any schedule."""
+        """The current learning rate, which is the scheduler's if the optimizer has one."""
         return self._optimizer.learning_rate
 
     @replayed
     def set_learning_rate(self, lr: float) -> None:
-        """Set the rate, unless a scheduler does."""
+        """Set the learning rate. It is an error if the optimizer has a scheduler.
+
+        Args:
+            lr: The new rate.
+        """
         self._optimizer.set_learning_rate(lr)
 
     def _table_params(self) -> dict[int, TableParameter]:
@@ -153,16 +168,26 @@ class Trainer:
 
     @replayed
     def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
-        """`allreduce_grads`, then `update`. Across ranks, `batch_size` counts all their rows."""
+        """Sum the gradients over devices and ranks, and update the parameters.
+
+        This is `allreduce_grads` followed by `update`. In an MPI job, every rank must call it.
+
+        Args:
+            batch_size: What the gradients are divided by: the number of examples on all devices and
+                ranks together, or 1 if the loss is already their mean.
+            ignore_stale_grad: Whether to skip a parameter that no backward pass has reached since
+                its last update. Otherwise that is an error, raised before any parameter changes.
+        """
         self.allreduce_grads()
         self.update(batch_size, ignore_stale_grad)
 
     @replayed
     def allreduce_grads(self) -> None:
-        """Replace each fresh gradient by its sum over devices and ranks.
+        """Replace each new gradient by its sum over devices and ranks.
 
-        Where a parameter went unused, it adds nothing. A sharded table's gradient is left with the
-        rows that this rank owns.
+        Call this and then `update`, instead of `step`, to read or clip the sums in between. A
+        device or rank on which a parameter went unused adds nothing. A sharded table's gradient is
+        left with the rows that this rank owns.
         """
         if self._kvstore is None:
             return
@@ -188,10 +213,13 @@ class Trainer:
 
     @replayed
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
-        """Update by the gradients over `batch_size`.
+        """Update the parameters from their gradients as they are, without summing over devices.
 
-        A parameter that no backward pass has reached since its last update is an error, raised
-        before anything changes; with `ignore_stale_grad` it is left alone.
+        Args:
+            batch_size: What the gradients are divided by: the number of examples on all devices and
+                ranks together, or 1 if the loss is already their mean.
+            ignore_stale_grad: Whether to skip a parameter that no backward pass has reached since
+                its last update. Otherwise that is an error, raised before any parameter changes.
         """
         if not batch_size > 0:
             raise InvalidValueError(f"Trainer: batch_size must be positive, not {batch_size}")
@@ -246,10 +274,17 @@ class Trainer:
 
     @replayed
     def clip_global_norm(self, max_norm: float) -> float:
-        """Scale the gradients so that their joint norm is at most `max_norm`; return it as it was.
+        """Scale the gradients in place so that their joint L2 norm is at most `max_norm`.
 
         Call it between `allreduce_grads` and `update`. It counts each replicated gradient, and each
-        row of a sharded table, once. With `math.inf` it only measures.
+        row of a sharded table, once. If the norm is not finite, it warns and changes nothing.
+
+        Args:
+            max_norm: The limit, for the gradients before their division by `batch_size`. With
+                `math.inf` it only measures.
+
+        Returns:
+            The norm before clipping.
         """
         with naming("Trainer.clip_global_norm"):
             max_norm = as_float(max_norm, "max_norm", least=0)
@@ -288,13 +323,23 @@ class Trainer:
         return Roster(slots, bool(self._keys))
 
     def save_states(self, fname: Path) -> None:
-        """Save the optimizer's state, settings and schedule, with the parameters' names."""
+        """Save the optimizer's state, settings and schedule, but not the parameters' values.
+
+        With a table that is sharded over several ranks, use `save_checkpoint` instead.
+
+        Args:
+            fname: The file to write. It is replaced whole or not at all.
+        """
         self._refuse_shards("save_states")
         self._optimizer.rescale_grad = self._scale
         self._updaters[0]._save("save_states", fname, True, self._roster())
 
     def load_states(self, fname: Path) -> None:
-        """Resume from `save_states`. MXNet's own state files are pickles, and are refused."""
+        """Restore the optimizer's state, settings and schedule.
+
+        Args:
+            fname: A file from `save_states`. MXNet's own state files are pickles, and are refused.
+        """
         self._refuse_shards("load_states")
         for updater in self._all_updaters():
             updater._load("load_states", fname, self._roster())
@@ -313,9 +358,12 @@ class Trainer:
 
     @autograd.pause()
     def save_checkpoint(self, folder: Path) -> None:
-        """Save parameters, optimizer and random state in a folder, whole or not at all.
+        """Save the parameters, the optimizer and the random state, for `load_checkpoint`.
 
-        All ranks call it.
+        The checkpoint is written whole or not at all. In an MPI job, every rank must call this.
+
+        Args:
+            folder: The folder to write.
         """
         self._optimizer.rescale_grad = self._scale
         contents = self._arrays(lambda param: param._reduce()), self._tables(), self._updaters[0]
@@ -323,10 +371,15 @@ class Trainer:
 
     @autograd.pause()
     def load_checkpoint(self, folder: Path, restore_random: bool = True) -> None:
-        """Resume from `save_checkpoint`, on any number of ranks. All shapes must be known.
+        """Resume from `save_checkpoint`, on any number of ranks.
 
-        With `restore_random`, on the same number of ranks, it also does `random.set_state`, so
-        make data iterators first.
+        The parameters must be initialized, and their shapes known.
+
+        Args:
+            folder: The checkpoint's folder.
+            restore_random: Whether to restore the random state too, if the number of ranks is the
+                same. Make data iterators before this call, since making one may draw random
+                numbers.
         """
 
         def check(found: Mapping[int, NDArray]) -> None:

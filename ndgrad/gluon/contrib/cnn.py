@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import ClassVar
 
 from ndgrad.core.errors import naming
+from ndgrad.gluon.docstrings import documented_by
 from ndgrad.gluon.nn import Activation
 from ndgrad.gluon.nn.layer import Layer, Sizes
 from ndgrad.gluon.parameter_dict import ParameterDict
@@ -18,9 +19,51 @@ __all__ = ["DeformableConvolution", "ModulatedDeformableConvolution"]
 
 
 class DeformableConvolution(Layer):
-    """`Conv2D` whose taps are moved by offsets, which a second convolution finds from the input.
+    """A 2-D convolution that learns where to sample its input.
 
-    The input's channels fall into `num_deformable_group` groups, each with offsets of its own.
+    An ordinary convolution of the input first gives a vertical and a horizontal offset for each
+    element of the filter, at each output position. The main convolution then reads the input at the
+    moved places, by bilinear interpolation. The offsets start at zero, so the layer starts as a
+    `Conv2D`. A height or width `n` becomes
+
+        (n + 2 * padding - dilation * (kernel_size - 1) - 1) // strides + 1
+
+    Shapes:
+        - Input: `(batch, in_channels, height, width)`.
+        - Output: `(batch, channels, new_height, new_width)`.
+        - `deformable_conv_weight`: `(channels, in_channels / groups, *kernel_size)`.
+        - `deformable_conv_bias`: `(channels,)`.
+        - `offset_weight`: `(k, in_channels / groups, *kernel_size)`, where `k` is
+          `num_deformable_group * prod(kernel_size)` times 2, or times 3 if modulated.
+        - `offset_bias`: `(k,)`.
+
+    Args:
+        channels: The number of output channels.
+        kernel_size: The size of a filter: a number for each spatial axis, or one for all. The other
+            sizes are given in the same way.
+        strides: The step from one window to the next.
+        padding: The number of zeros added at both ends of an axis.
+        dilation: The step between a filter's elements.
+        groups: The number of groups into which the input and output channels are split. Each output
+            sees only the inputs of its own group.
+        num_deformable_group: The number of groups of input channels that have offsets of their own.
+        layout: Must be "NCHW".
+        use_bias: Whether to add a learned bias.
+        in_channels: The number of input channels. With 0 it is taken from the first call.
+        activation: The name of an `Activation` to apply to the result, such as "relu"; by default
+            none.
+        weight_initializer: The initializer of the weight. By default it is the one given to
+            `initialize`.
+        bias_initializer: The initializer of the bias.
+        offset_weight_initializer: The initializer of `offset_weight`.
+        offset_bias_initializer: The initializer of `offset_bias`.
+        offset_use_bias: Whether the convolution that finds the offsets has a bias.
+        op_name: Must be None or the name of the layer's operator, which is that of its class.
+        adj: Must be None.
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
     """
 
     _operator: ClassVar[str] = "DeformableConvolution"
@@ -93,6 +136,16 @@ class DeformableConvolution(Layer):
         offset_bias: NDArray | None = None,
         deformable_conv_bias: NDArray | None = None,
     ) -> NDArray:
+        """Find the offsets, and convolve the input at the moved places.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            x: Images of shape `(batch, in_channels, height, width)`.
+            offset_weight: The filters that find the offsets.
+            deformable_conv_weight: The filters of the main convolution.
+            offset_bias: The bias of the offsets, if there is one.
+            deformable_conv_bias: The bias of the output, if there is one.
+        """
         found = F.Convolution(
             *(x, offset_weight, offset_bias),
             num_filter=self._numbers_per_tap * self._taps,
@@ -110,8 +163,12 @@ class DeformableConvolution(Layer):
         return y if self.act is None else self.act(y)
 
 
+@documented_by(DeformableConvolution)
 class ModulatedDeformableConvolution(DeformableConvolution):
-    """`DeformableConvolution` that also learns a factor between 0 and 2 for each tap."""
+    """A deformable convolution that also learns how much each sample counts.
+
+    Each sample is multiplied by `2 * sigmoid(m)`, where `m` is found along with its offsets.
+    """
 
     _operator, _numbers_per_tap = "ModulatedDeformableConvolution", 3
 

@@ -51,16 +51,25 @@ _model_sha1 = {
 
 
 def short_hash(name: str) -> str:
-    """The start of a model's checksum, which is part of its file's name."""
+    """Return the first eight digits of a model's checksum, which are part of its file's name.
+
+    Args:
+        name: The name of a published model, such as "resnet18_v1" or "mobilenetv2_1.0".
+    """
     if name not in _model_sha1:
         raise InvalidValueError(f"model_store: no weights were published for {name!r}")
     return _model_sha1[name][:8]
 
 
 def get_model_file(name: str, root: Path | None = None) -> str:
-    """The path of a model's published weights, which are fetched if they are missing or damaged.
+    """Return the path of a model's published weights, fetching them if missing or damaged.
 
-    `root` is by default the folder `models` under `MXNET_HOME`, or under `~/.mxnet`.
+    They come from `MXNET_GLUON_REPO` if that is set, and otherwise from Apache MXNet's store.
+
+    Args:
+        name: The name of a published model, such as "resnet18_v1" or "mobilenetv2_1.0".
+        root: The folder of published weights. By default it is `models` under `MXNET_HOME`, which
+            is `~/.mxnet` unless it is set.
     """
     stem = f"{name}-{short_hash(name)}"
     path = os.path.join(cache_folder(root, "models"), f"{stem}.params")
@@ -71,7 +80,12 @@ def get_model_file(name: str, root: Path | None = None) -> str:
 
 
 def purge(root: Path | None = None) -> None:
-    """Delete every `.params` file in `root`."""
+    """Delete every `.params` file in the folder of published weights.
+
+    Args:
+        root: The folder of published weights. By default it is `models` under `MXNET_HOME`, which
+            is `~/.mxnet` unless it is set.
+    """
     with accessing("purge", cache_folder(root, "models")) as folder:
         for name in glob.glob("*.params", root_dir=folder):
             os.remove(os.path.join(folder, name))

@@ -14,7 +14,22 @@ __all__ = ["ELU", "GELU", "SELU", "Activation", "LeakyReLU", "PReLU", "Swish"]
 
 
 class Activation(Layer):
-    """One of "relu", "sigmoid", "tanh", "softrelu" and "softsign"."""
+    """Applies an activation function to each element. The output has the input's shape.
+
+        "relu"      max(x, 0)
+        "sigmoid"   1 / (1 + exp(-x))
+        "tanh"      tanh(x)
+        "softrelu"  log(1 + exp(x))
+        "softsign"  x / (1 + abs(x))
+
+    Args:
+        activation: One of those names.
+        **naming: `prefix` and `params`, as for `Block`.
+
+    Examples:
+        >>> mx.gluon.nn.Activation("relu")(mx.nd.array([-1, 2])).asnumpy()
+        array([0., 2.], dtype=float32)
+    """
 
     def __init__(self, activation: str, **naming: Unpack[Naming]) -> None:
         self._act_type = activation
@@ -24,6 +39,12 @@ class Activation(Layer):
         return self._act_type
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> Any:
+        """Apply the function to each element.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            x: The input, of any shape.
+        """
         return F.Activation(x, self._act_type, name="fwd")
 
     def __repr__(self) -> str:
@@ -32,11 +53,23 @@ class Activation(Layer):
 
 class _Rectifier(Layer):
     def hybrid_forward(self, F: ModuleType, x: NDArray, alpha: NDArray | None = None) -> Any:
+        """Apply the function to each element.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            x: The input, of any shape.
+            alpha: The learned slopes, which only `PReLU` has.
+        """
         return F.LeakyReLU(x, alpha, name="fwd", **self._options)
 
 
 class LeakyReLU(_Rectifier):
-    """`x` where it is positive, and `alpha * x` elsewhere."""
+    """Computes `x` where it is positive, and `alpha * x` elsewhere, for an input of any shape.
+
+    Args:
+        alpha: The slope for negative inputs.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(self, alpha: float, **naming: Unpack[Naming]) -> None:
         super().__init__(**naming)
@@ -44,7 +77,17 @@ class LeakyReLU(_Rectifier):
 
 
 class PReLU(_Rectifier):
-    """`LeakyReLU` with a learned slope, which starts at 0.25: one, or one for each channel."""
+    """Computes `x` where it is positive, and `alpha * x` elsewhere, with a learned `alpha`.
+
+    Shapes:
+        - Input and output: `(batch, channels, ...)`, or any shape if there is one slope.
+        - `alpha`: `(in_channels,)`.
+
+    Args:
+        alpha_initializer: The initializer of the slopes. By default they start at 0.25.
+        in_channels: The number of channels, for a slope for each; or 1, for one that all share.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(
         self,
@@ -59,7 +102,12 @@ class PReLU(_Rectifier):
 
 
 class ELU(_Rectifier):
-    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    """Computes `x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere, for any shape.
+
+    Args:
+        alpha: The magnitude that very negative inputs approach.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(self, alpha: float = 1.0, **naming: Unpack[Naming]) -> None:
         super().__init__(**naming)
@@ -67,7 +115,14 @@ class ELU(_Rectifier):
 
 
 class SELU(_Rectifier):
-    """The scaled ELU of self-normalising networks."""
+    """The scaled exponential linear unit of self-normalising networks, for any shape.
+
+    It is `scale * x` where `x` is positive, and `scale * alpha * (exp(x) - 1)` elsewhere, with
+    `scale` about 1.0507 and `alpha` about 1.6733.
+
+    Args:
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(self, **naming: Unpack[Naming]) -> None:
         super().__init__(**naming)
@@ -75,7 +130,11 @@ class SELU(_Rectifier):
 
 
 class GELU(_Rectifier):
-    """`x` times the standard normal distribution function of `x`."""
+    """The Gaussian error linear unit, `x * (1 + erf(x / sqrt(2))) / 2`, for any shape.
+
+    Args:
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(self, **naming: Unpack[Naming]) -> None:
         super().__init__(**naming)
@@ -83,11 +142,22 @@ class GELU(_Rectifier):
 
 
 class Swish(Layer):
-    """`x * sigmoid(beta * x)`."""
+    """Computes `x * sigmoid(beta * x)`, for an input of any shape.
+
+    Args:
+        beta: A fixed factor. With 1, this is PyTorch's `SiLU`.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(self, beta: float = 1.0, **naming: Unpack[Naming]) -> None:
         super().__init__(**naming)
         self._beta, self._options = beta, {"beta": beta}
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> Any:
+        """Apply the function to each element.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            x: The input, of any shape.
+        """
         return x * F.sigmoid(self._beta * x, name="fwd")

@@ -20,7 +20,11 @@ class Stack(Block):
     """A block whose children form a sequence."""
 
     def add(self, *blocks: Block) -> None:
-        """Put blocks at the end."""
+        """Append blocks, in order.
+
+        Args:
+            *blocks: The blocks, which become children.
+        """
         for block in blocks:
             self.register_child(block)
 
@@ -51,16 +55,58 @@ class Stack(Block):
 
 
 class Sequential(Stack):
-    """Feeds each block's results to the next."""
+    """Runs blocks one after another, feeding each one's output to the next.
+
+    Fill it with `add`. It has a length, and can be iterated, indexed and sliced; a slice shares its
+    blocks with the whole. If a block returns a list or a tuple, its items are the next block's
+    arguments.
+
+    Args:
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+
+    Examples:
+        >>> net = mx.gluon.nn.Sequential()
+        >>> net.add(mx.gluon.nn.Dense(8, "relu"), mx.gluon.nn.Dense(2))
+        >>> net.initialize()
+        >>> net(mx.nd.ones((5, 3))).shape, net[:1](mx.nd.ones((5, 3))).shape
+        ((5, 2), (5, 8))
+    """
 
     def forward(self, x: Any, *args: Any) -> Any:
+        """Run the blocks in order, and return the last one's output.
+
+        Args:
+            x: The first block's input.
+            *args: Its further inputs.
+        """
         return self._chain(x, args)
 
 
 class HybridSequential(Stack, HybridBlock):
-    """Feeds each block's results to the next."""
+    """Runs blocks one after another, and can be hybridized and exported as a whole.
+
+    Fill it with `add`. It has a length, and can be iterated, indexed and sliced; a slice shares its
+    blocks with the whole. If a block returns a list or a tuple, its items are the next block's
+    arguments.
+
+    Args:
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+    """
 
     def hybrid_forward(self, F: ModuleType, x: Any, *args: Any) -> Any:
+        """Run the blocks in order, and return the last one's output.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            x: The first block's input.
+            *args: Its further inputs.
+        """
         return self._chain(x, args)
 
 
@@ -71,13 +117,21 @@ def _operator(name: str) -> Callable[..., Any]:
 
 
 class Lambda(Block):
-    """A function of arrays, or the name of one in `nd`, as a block."""
+    """Wraps a function of arrays as a block with no parameters.
+
+    Args:
+        function: A function that takes the block's arguments, or the name of one in `mx.nd`, such
+            as "tanh".
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+    """
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix)
         self._function = _operator(function) if isinstance(function, str) else function
 
     def forward(self, *args: Any) -> Any:
+        """Return `function(*args)`."""
         return self._function(*args)
 
     def __repr__(self) -> str:
@@ -85,7 +139,18 @@ class Lambda(Block):
 
 
 class HybridLambda(HybridBlock):
-    """A function `(F, x, *args)`, or the name of one in `nd`, as a block."""
+    """Wraps a function as a block that can be hybridized and exported.
+
+    Args:
+        function: A function `(F, x, *args)` that computes with `F`, which is `mx.nd` or `mx.sym`;
+            or the name of an operator, such as "tanh".
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+
+    Examples:
+        >>> mx.gluon.nn.HybridLambda(lambda F, x: F.square(x) + 1)(mx.nd.array([2])).asnumpy()
+        array([5.], dtype=float32)
+    """
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix)
@@ -93,6 +158,12 @@ class HybridLambda(HybridBlock):
         self._function = _operator(function) if isinstance(function, str) else function
 
     def hybrid_forward(self, F: ModuleType, *args: Any) -> Any:
+        """Call the function.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            *args: Its inputs.
+        """
         return getattr(F, self._name)(*args) if self._name else self._function(F, *args)
 
     def __repr__(self) -> str:

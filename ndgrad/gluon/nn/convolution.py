@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any, ClassVar, Unpack
 
+from ndgrad.gluon.docstrings import documented_by
 from ndgrad.gluon.nn.activations import Activation
 from ndgrad.gluon.nn.layer import Layer, Naming, Sizes
 from ndgrad.initializer import InitializerLike
@@ -14,6 +15,40 @@ __all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose", "Conv3D", "
 
 
 class _Convolution(Layer):
+    """What the convolution layers share.
+
+    It computes `activation(conv(x, weight) + bias)`, where `conv` is a cross-correlation: the
+    filters are not flipped. A spatial axis of size `n` becomes
+
+        (n + 2 * padding - dilation * (kernel_size - 1) - 1) // strides + 1
+
+    Shapes:
+        - Input: `(batch, in_channels, *spatial)`.
+        - Output: `(batch, channels, *new_spatial)`.
+        - `weight`: `(channels, in_channels / groups, *kernel_size)`.
+        - `bias`: `(channels,)`.
+
+    Args:
+        channels: The number of output channels.
+        kernel_size: The size of a filter: a number for each spatial axis, or one for all. The other
+            sizes are given in the same way.
+        strides: The step from one window to the next.
+        padding: The number of zeros added at both ends of an axis.
+        dilation: The step between a filter's elements.
+        groups: The number of groups into which the input and output channels are split. Each output
+            sees only the inputs of its own group.
+        layout: The order of the axes; by default channels come first. With channels last, the
+            second axis of the input, the output and `weight` moves to the end.
+        activation: The name of an `Activation` to apply to the result, such as "relu"; by default
+            none.
+        use_bias: Whether to add a learned bias.
+        weight_initializer: The initializer of the weight. By default it is the one given to
+            `initialize`.
+        bias_initializer: The initializer of the bias.
+        in_channels: The number of input channels. With 0 it is taken from the first call.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
+
     _rank: ClassVar[int]
     _operator: ClassVar[str] = "Convolution"
 
@@ -56,11 +91,55 @@ class _Convolution(Layer):
     def hybrid_forward(
         self, F: ModuleType, x: NDArray, weight: NDArray, bias: NDArray | None = None
     ) -> Any:
+        """Apply the filters, the bias and the activation.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            x: A batch in the layer's layout.
+            weight: The layer's weight.
+            bias: The layer's bias, if it has one.
+        """
         y = getattr(F, self._operator)(x, weight, bias, name="fwd", **self._options)
         return y if self.act is None else self.act(y)
 
 
 class _Transposed(_Convolution):
+    """What the transposed convolution layers share.
+
+    Each input element adds a scaled copy of the filters to the output, as in the gradient of a
+    convolution; then come the bias and the activation. A spatial axis of size `n` becomes
+
+        (n - 1) * strides - 2 * padding + dilation * (kernel_size - 1) + 1 + output_padding
+
+    Shapes:
+        - Input: `(batch, in_channels, *spatial)`.
+        - Output: `(batch, channels, *new_spatial)`.
+        - `weight`: `(in_channels, channels / groups, *kernel_size)`.
+        - `bias`: `(channels,)`.
+
+    Args:
+        channels: The number of output channels.
+        kernel_size: The size of a filter: a number for each spatial axis, or one for all. The other
+            sizes are given in the same way.
+        strides: The step in the output from one input element to the next.
+        padding: How much is cut from both ends of an axis of the output.
+        output_padding: How much is added at the far end. It must be less than `strides` or
+            `dilation`.
+        dilation: The step between a filter's elements.
+        groups: The number of groups into which the input and output channels are split. Each output
+            sees only the inputs of its own group.
+        layout: The order of the axes; by default channels come first. With channels last, the
+            second axis of the input, the output and `weight` moves to the end.
+        activation: The name of an `Activation` to apply to the result, such as "relu"; by default
+            none.
+        use_bias: Whether to add a learned bias.
+        weight_initializer: The initializer of the weight. By default it is the one given to
+            `initialize`.
+        bias_initializer: The initializer of the bias.
+        in_channels: The number of input channels. With 0 it is taken from the first call.
+        **naming: `prefix` and `params`, as for `Block`.
+    """
+
     _operator = "Deconvolution"
 
     def __init__(
@@ -86,37 +165,73 @@ class _Transposed(_Convolution):
         self._options["adj"] = self._per_axis("output_padding", output_padding, self._rank)
 
 
+@documented_by(_Convolution)
 class Conv1D(_Convolution):
-    """Convolution over a width, in layout "NCW" or "NWC"."""
+    """A convolution layer over a width.
+
+    Here `spatial` is `(width,)`, and `layout` is "NCW" or "NWC".
+    """
 
     _rank = 1
 
 
+@documented_by(_Convolution)
 class Conv2D(_Convolution):
-    """Convolution over height and width, in layout "NCHW" or "NHWC"."""
+    """A convolution layer over height and width.
+
+    Here `spatial` is `(height, width)`, and `layout` is "NCHW" or "NHWC".
+
+    Examples:
+        >>> layer = mx.gluon.nn.Conv2D(8, kernel_size=3, strides=2, padding=1)
+        >>> layer.initialize()
+        >>> layer(mx.nd.ones((1, 3, 10, 10))).shape, layer.weight.shape
+        ((1, 8, 5, 5), (8, 3, 3, 3))
+    """
 
     _rank = 2
 
 
+@documented_by(_Convolution)
 class Conv3D(_Convolution):
-    """Convolution over depth, height and width, in layout "NCDHW" or "NDHWC"."""
+    """A convolution layer over depth, height and width.
+
+    Here `spatial` is `(depth, height, width)`, and `layout` is "NCDHW" or "NDHWC".
+    """
 
     _rank = 3
 
 
+@documented_by(_Transposed)
 class Conv1DTranspose(_Transposed):
-    """The transpose of `Conv1D`."""
+    """A transposed convolution layer over a width.
+
+    Here `spatial` is `(width,)`, and `layout` is "NCW" or "NWC".
+    """
 
     _rank = 1
 
 
+@documented_by(_Transposed)
 class Conv2DTranspose(_Transposed):
-    """The transpose of `Conv2D`."""
+    """A transposed convolution layer over height and width.
+
+    Here `spatial` is `(height, width)`, and `layout` is "NCHW" or "NHWC".
+
+    Examples:
+        >>> layer = mx.gluon.nn.Conv2DTranspose(8, kernel_size=3, strides=2, padding=1)
+        >>> layer.initialize()
+        >>> layer(mx.nd.ones((1, 3, 10, 10))).shape, layer.weight.shape
+        ((1, 8, 19, 19), (3, 8, 3, 3))
+    """
 
     _rank = 2
 
 
+@documented_by(_Transposed)
 class Conv3DTranspose(_Transposed):
-    """The transpose of `Conv3D`."""
+    """A transposed convolution layer over depth, height and width.
+
+    Here `spatial` is `(depth, height, width)`, and `layout` is "NCDHW" or "NDHWC".
+    """
 
     _rank = 3

@@ -32,25 +32,35 @@ __all__ = ["EmbeddingBags", "HashEmbedding"]
 
 
 class EmbeddingBags(Block):
-    """Many tables, each of which pools one bag of rows for each example, in one kernel.
+    """Looks up a bag of rows for each example in each of many tables, and pools every bag.
 
-    Call it with `(ids, offsets)` and perhaps `per_sample_weights`, as `nd.embedding_bag`. The bags
-    come table by table: bag `t * batch + b` is example `b`'s in table `t`, so `offsets` has
-    `tables * batch + 1` entries. Ids count within their table. It gives `(batch, total width)`.
+    All tables are read in one kernel. Call it with `(ids, offsets)`, and perhaps
+    `per_sample_weights`. The bags come table by table: bag `t * batch + b` is that of example `b`
+    in table `t`. An empty bag gives zeros. The layer has no graph, so it cannot be exported.
+
+    Shapes:
+        - Input: a vector of `ids`, and `len(tables) * batch + 1` `offsets` into it.
+        - Output: `(batch, sum of the widths)`, with the tables side by side.
+        - `weights[t]`: `tables[t]`.
 
     Args:
-        tables: The `(rows, width)` of each. `weights` lists their parameters.
-        mode: "sum", "mean" or "max".
-        dtype: Of the tables. float16 is computed in float32.
-        sparse_grad: Whether gradients hold only the rows in use.
-        sharded: Divide each table's rows among the ranks of the MPI job, as in `ShardedEmbedding`.
-        out_dtype: Of the result; by default the tables'.
+        tables: The `(rows, width)` of each table.
+        mode: How a bag is pooled: "sum", "mean" or "max".
+        dtype: The dtype of the tables. float16 is computed in float32.
+        weight_initializer: The initializer of the tables. By default it is the one given to
+            `initialize`.
+        sparse_grad: Whether the gradients are row-sparse, holding only the rows in use.
+        sharded: Whether to divide each table's rows among the ranks of the MPI job, as
+            `ShardedEmbedding` does. It needs `sparse_grad`.
+        out_dtype: The dtype of the output; by default that of the tables.
+        **naming: `prefix` and `params`, as for `Block`.
 
-    >>> bags = mx.gluon.nn.EmbeddingBags([(10, 2), (5, 1)], weight_initializer="ones")
-    >>> bags.initialize()
-    >>> bags(mx.nd.array([9, 3, 3, 4]), mx.nd.array([0, 1, 3, 3, 4])).asnumpy()
-    array([[1., 1., 0.],
-           [2., 2., 1.]], dtype=float32)
+    Examples:
+        >>> bags = mx.gluon.nn.EmbeddingBags([(10, 2), (5, 1)], weight_initializer="ones")
+        >>> bags.initialize()
+        >>> bags(mx.nd.array([9, 3, 3, 4]), mx.nd.array([0, 1, 3, 3, 4])).asnumpy()
+        array([[1., 1., 0.],
+               [2., 2., 1.]], dtype=float32)
     """
 
     def __init__(
@@ -94,6 +104,13 @@ class EmbeddingBags(Block):
     def forward(
         self, ids: NDArray, offsets: NDArray, per_sample_weights: NDArray | None = None
     ) -> NDArray:
+        """Pool the bags, and return an array of shape `(batch, sum of the widths)`.
+
+        Args:
+            ids: The row numbers of all bags, in one vector. Each counts within its own table.
+            offsets: Where each bag starts in `ids`, and then `len(ids)`.
+            per_sample_weights: A factor for each id, in mode "sum".
+        """
         _refuse_symbol(self, ids)
         if self._sharded:
             tables = self._pull(ids, offsets)
@@ -131,24 +148,37 @@ class _UnlessEvicted(autograd.Function):
 
 
 class HashEmbedding(Block):
-    """A row for each int64 key that it meets in training. No two keys share one.
+    """An embedding table that grows: each int64 key that it meets in training gets its own row.
 
-    Keys of any shape give that shape and then `width`. A key with no row gives zeros. In
-    prediction, or while `weight.grad_req` is "null", a call changes nothing. The state of a
-    `Trainer`'s optimizer grows with the table, and starts anew for a new key.
+    No two keys share a row, and a key with no row gives zeros. In prediction, or while
+    `weight.grad_req` is "null", a call changes nothing. The state of a `Trainer`'s optimizer grows
+    with the table, and starts anew for a new key. The layer has no graph, so it cannot be exported;
+    `save_parameters` saves its keys and rows.
+
+    Shapes:
+        - Input: keys of any shape.
+        - Output: that shape, and then `width`.
+        - `weight`: `(rows, width)`, with a row for each of `keys` and then spare rows. Its gradient
+          is row-sparse.
 
     Args:
-        capacity: The most rows. A new key then takes the row that training used least recently.
-            One call may not need more.
+        width: The length of each row.
+        capacity: The most rows; by default there is no limit. Once it is reached, a new key takes
+            the row that training used least recently. One call may not need more rows than this.
         min_count: How often a key must occur in training before it gets a row.
+        dtype: The dtype of the rows.
+        weight_initializer: The initializer of new rows. By default it is the one given to
+            `initialize`.
+        **naming: `prefix` and `params`, as for `Block`.
 
-    >>> table = mx.gluon.nn.HashEmbedding(2, weight_initializer="ones")
-    >>> table.initialize()
-    >>> with mx.autograd.record():
-    ...     rows = table(mx.nd.array([-(2**62), 7], dtype="int64"))
-    >>> table(mx.nd.array([7, 8])).asnumpy()
-    array([[1., 1.],
-           [0., 0.]], dtype=float32)
+    Examples:
+        >>> table = mx.gluon.nn.HashEmbedding(2, weight_initializer="ones")
+        >>> table.initialize()
+        >>> with mx.autograd.record():
+        ...     rows = table(mx.nd.array([-(2**62), 7], dtype="int64"))
+        >>> table(mx.nd.array([7, 8])).asnumpy()
+        array([[1., 1.],
+               [0., 0.]], dtype=float32)
     """
 
     def __init__(
@@ -183,6 +213,12 @@ class HashEmbedding(Block):
 
     @replayed
     def forward(self, keys: NDArray) -> NDArray:
+        """Look up the row of each key. In training, new keys are given rows first.
+
+        Args:
+            keys: A dense array of whole numbers. Use int64: floats too large to be exact are
+                refused.
+        """
         _refuse_symbol(self, keys)
         with reported_as("HashEmbedding"):
             flat = _as_keys(keys)

@@ -38,15 +38,29 @@ class Stateful(Block):
     _init_counter = -1  # the number in the name of the last first state
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
-        """The "shape" and "__layout__" of each state."""
+        """Describe the states that are carried from step to step.
+
+        Args:
+            batch_size: The number of sequences in a batch.
+
+        Returns:
+            For each state, a dict with its "shape" and the names of its axes, "__layout__".
+        """
         raise UnsupportedError(f"{type(self).__name__} has no state_info method")
 
     def begin_state(
         self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any
     ) -> States:
-        """The first states, made by `func(shape=..., **kwargs)`, with any `name` it takes.
+        """Make the states with which a sequence starts.
 
-        For symbols, pass `func=mx.sym.zeros`; their batch size of 0 is inferred.
+        Args:
+            batch_size: The number of sequences in a batch. For symbols, 0 leaves it to be inferred.
+            func: Called as `func(shape=..., **kwargs)` for each state, and with a `name` if it
+                takes one. For symbols, pass `mx.sym.zeros`.
+            **kwargs: Further arguments of `func`, such as `ctx` and `dtype`.
+
+        Returns:
+            A list of states, with the shapes that `state_info` gives.
         """
         is_symbolic = getattr(func, "__module__", "").startswith(symbol.__name__)
         is_named = func is not nd.zeros and (is_symbolic or _takes_name(func))
@@ -73,7 +87,17 @@ def _takes_name(func: Callable[..., object]) -> bool:
 
 
 class RecurrentCell(Stateful):
-    """One step of a recurrence: `cell(input, states)` gives `(output, new_states)`."""
+    """The base class of cells, which compute one step of a recurrence.
+
+    `cell(inputs, states)` returns `(output, new_states)`, where the states are a list of arrays;
+    `unroll` runs a whole sequence. A subclass defines `state_info` and `forward`.
+
+    Args:
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+    """
 
     _counter = -1  # the number of the step, in the names of symbols
     _modified = False  # whether a `ModifierCell` wraps it
@@ -87,7 +111,10 @@ class RecurrentCell(Stateful):
         return activation(inputs)
 
     def reset(self) -> None:
-        """Forget what it remembers of the last sequence, apart from the states."""
+        """Forget what the cell keeps from the last sequence, such as dropout masks.
+
+        `unroll` calls this. Call it yourself before each sequence if you take single steps.
+        """
         vars(self).update(_counter=-1, _init_counter=-1)
         for child in self._children.values():
             if isinstance(child, RecurrentCell):
@@ -102,10 +129,28 @@ class RecurrentCell(Stateful):
         merge_outputs: bool | None = None,
         valid_length: NDArray | None = None,
     ) -> tuple[Any, States]:
-        """The outputs and last states for a sequence, given as one array or as a list of steps.
+        """Run the cell over a sequence.
 
-        The outputs are one array if `merge_outputs`, and a list if it is false. With `valid_length`
-        they are zero past each sequence's end, and the states are those at its end.
+        Args:
+            length: The number of time steps.
+            inputs: One array in `layout`, or a list with an array of shape `(batch, ...)` for each
+                step.
+            begin_state: The first states; by default zeros.
+            layout: "NTC" for `(batch, time, ...)`, or "TNC" for `(time, batch, ...)`.
+            merge_outputs: True for one array in `layout`, or False for a list of steps. None gives
+                a list, except that dropout cells may keep one array as one.
+            valid_length: The length of each sequence, with shape `(batch,)`. The outputs past it
+                are zeros, and the states returned are those at its end.
+
+        Returns:
+            The outputs, and the list of last states.
+
+        Examples:
+            >>> cell = mx.gluon.rnn.LSTMCell(8)
+            >>> cell.initialize()
+            >>> outputs, (h, c) = cell.unroll(5, mx.nd.ones((2, 5, 3)), merge_outputs=True)
+            >>> outputs.shape, h.shape
+            ((2, 5, 8), (2, 8))
         """
         name = type(self).__name__
         if layout not in ("NTC", "TNC"):
@@ -145,7 +190,17 @@ class RecurrentCell(Stateful):
 
 
 class HybridRecurrentCell(RecurrentCell, HybridBlock):
-    """A cell that defines `hybrid_forward(F, inputs, states, **params)`."""
+    """The base class of cells that can be hybridized and exported.
+
+    A subclass defines `state_info`, and `hybrid_forward(F, inputs, states, **params)`, which
+    returns `(output, new_states)`.
+
+    Args:
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+    """
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         self.__dict__["_counter"] = self._counter + 1

@@ -56,6 +56,17 @@ class _Cell(HybridRecurrentCell, Layer):
         i2h_bias: NDArray,
         h2h_bias: NDArray,
     ) -> tuple[NDArray, States]:
+        """Take one step, and return the output and the list of new states.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            inputs: One step's input, of shape `(batch, features)`.
+            states: The list of states from the last step, or from `begin_state`.
+            i2h_weight: The weight for the input.
+            h2h_weight: The weight for the state.
+            i2h_bias: The bias for the input.
+            h2h_bias: The bias for the state.
+        """
         width = self._gates * self._hidden_size
         step = f"t{self._counter}_"
         from_input = F.FullyConnected(inputs, i2h_weight, i2h_bias, width, name=step + "i2h")
@@ -72,7 +83,33 @@ class _Cell(HybridRecurrentCell, Layer):
 
 
 class RNNCell(_Cell):
-    """Elman's cell. `activation` is a name or a block."""
+    """One step of a plain (Elman) recurrent network.
+
+        h = activation(x @ i2h_weight.T + i2h_bias + h @ h2h_weight.T + h2h_bias)
+
+    `cell(x, [h])` returns `(h, [h])` with the new `h`.
+
+    Shapes:
+        - `x`: `(batch, input_size)`.
+        - `h`: `(batch, hidden_size)`.
+        - `i2h_weight`: `(hidden_size, input_size)`.
+        - `h2h_weight`: `(hidden_size, hidden_size)`.
+        - `i2h_bias` and `h2h_bias`: `(hidden_size,)`.
+
+    Args:
+        hidden_size: The number of hidden units.
+        activation: The name of an `Activation`, such as "tanh" or "relu"; or a block.
+        i2h_weight_initializer: The initializer of the weights for the input. By default it is the
+            one given to `initialize`.
+        h2h_weight_initializer: The same, for the weights for the state.
+        i2h_bias_initializer: The initializer of the biases for the input.
+        h2h_bias_initializer: The initializer of the biases for the state.
+        input_size: The number of input features. With 0 it is taken from the first call.
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+    """
 
     _kind, _gates = "rnn", 1
 
@@ -100,7 +137,43 @@ class RNNCell(_Cell):
 
 
 class LSTMCell(_Cell):
-    """Long short-term memory. Its states are the output and the cell; its gates are i, f, g, o."""
+    """One step of a long short-term memory (LSTM) network.
+
+        i, f, g, o = split(x @ i2h_weight.T + i2h_bias + h @ h2h_weight.T + h2h_bias, 4)
+        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        h = sigmoid(o) * tanh(c)
+
+    `cell(x, [h, c])` returns `(h, [h, c])` with the new `h` and `c`.
+
+    Shapes:
+        - `x`: `(batch, input_size)`.
+        - `h` and `c`: `(batch, hidden_size)`.
+        - `i2h_weight`: `(4 * hidden_size, input_size)`.
+        - `h2h_weight`: `(4 * hidden_size, hidden_size)`.
+        - `i2h_bias` and `h2h_bias`: `(4 * hidden_size,)`.
+
+    Args:
+        hidden_size: The number of hidden units.
+        i2h_weight_initializer: The initializer of the weights for the input. By default it is the
+            one given to `initialize`.
+        h2h_weight_initializer: The same, for the weights for the state.
+        i2h_bias_initializer: The initializer of the biases for the input.
+        h2h_bias_initializer: The initializer of the biases for the state.
+        input_size: The number of input features. With 0 it is taken from the first call.
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+        activation: What takes the place of `tanh`: the name of an `Activation`, or a block.
+        recurrent_activation: What takes the place of `sigmoid`, in the same way.
+
+    Examples:
+        >>> cell = mx.gluon.rnn.LSTMCell(8)
+        >>> cell.initialize()
+        >>> output, states = cell(mx.nd.ones((2, 3)), cell.begin_state(batch_size=2))
+        >>> output.shape, len(states)
+        ((2, 8), 2)
+    """
 
     _kind, _gates, _states = "lstm", 4, 2
 
@@ -133,7 +206,37 @@ class LSTMCell(_Cell):
 
 
 class GRUCell(_Cell):
-    """The gated recurrent unit, with the reset gate applied after the product."""
+    """One step of a network of gated recurrent units (GRU).
+
+    The reset gate is applied after the product with the state, as in PyTorch:
+
+        a = split(x @ i2h_weight.T + i2h_bias, 3)
+        b = split(h @ h2h_weight.T + h2h_bias, 3)
+        r, z = sigmoid(a[0] + b[0]), sigmoid(a[1] + b[1])
+        h = (1 - z) * tanh(a[2] + r * b[2]) + z * h
+
+    `cell(x, [h])` returns `(h, [h])` with the new `h`.
+
+    Shapes:
+        - `x`: `(batch, input_size)`.
+        - `h`: `(batch, hidden_size)`.
+        - `i2h_weight`: `(3 * hidden_size, input_size)`.
+        - `h2h_weight`: `(3 * hidden_size, hidden_size)`.
+        - `i2h_bias` and `h2h_bias`: `(3 * hidden_size,)`.
+
+    Args:
+        hidden_size: The number of hidden units.
+        i2h_weight_initializer: The initializer of the weights for the input. By default it is the
+            one given to `initialize`.
+        h2h_weight_initializer: The same, for the weights for the state.
+        i2h_bias_initializer: The initializer of the biases for the input.
+        h2h_bias_initializer: The initializer of the biases for the state.
+        input_size: The number of input features. With 0 it is taken from the first call.
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+    """
 
     _kind, _gates = "gru", 3
 

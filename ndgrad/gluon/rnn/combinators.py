@@ -40,9 +40,30 @@ class _Composite(RecurrentCell):
 
 
 class SequentialRNNCell(Stack, _Composite):
-    """Cells stacked so that each one's output is the next one's input."""
+    """A stack of cells, in which each one's output is the next one's input.
+
+    Fill it with `add`. Its states are those of its cells, in one flat list.
+
+    Args:
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+
+    Examples:
+        >>> stack = mx.gluon.rnn.SequentialRNNCell()
+        >>> stack.add(mx.gluon.rnn.LSTMCell(8), mx.gluon.rnn.GRUCell(4))
+        >>> [state.shape for state in stack.begin_state(batch_size=2)]
+        [(2, 8), (2, 8), (2, 4)]
+    """
 
     def forward(self, inputs: NDArray, states: States) -> tuple[NDArray, States]:
+        """Take one step in each cell, and return the last output and all the new states.
+
+        Args:
+            inputs: One step's input, of shape `(batch, features)`.
+            states: The list of states from the last step, or from `begin_state`.
+        """
         after: States = []
         for cell, own in self._shares(states):
             inputs, own = cell(inputs, own)
@@ -58,11 +79,30 @@ class SequentialRNNCell(Stack, _Composite):
 
 
 class HybridSequentialRNNCell(SequentialRNNCell, HybridRecurrentCell):
-    """`SequentialRNNCell`, as a `HybridBlock`."""
+    """A stack of cells, each feeding the next, that can be hybridized and exported.
+
+    Fill it with `add`. Its states are those of its cells, in one flat list.
+
+    Args:
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+    """
 
 
 class BidirectionalCell(_Composite, HybridRecurrentCell):
-    """Two cells that read a sequence from either end, with their outputs joined. Use `unroll`."""
+    """Runs one cell forwards and another backwards over a sequence, and joins their outputs.
+
+    It needs the whole sequence, so use `unroll`. The output at each step is the two cells' outputs
+    for that step, concatenated on axis 1. The states are those of `l_cell` and then those of
+    `r_cell`.
+
+    Args:
+        l_cell: The cell that reads from the first step to the last.
+        r_cell: The cell that reads from the last step to the first.
+        output_prefix: The start of the outputs' names in a symbolic graph.
+    """
 
     _output_prefix = "bi_"  # for a cell that the release pickled
 
@@ -75,6 +115,12 @@ class BidirectionalCell(_Composite, HybridRecurrentCell):
         self.register_child(r_cell, "r_cell")
 
     def forward(self, inputs: NDArray, states: States) -> Any:
+        """Refuse to take a single step; use `unroll`.
+
+        Args:
+            inputs: Not used.
+            states: Not used.
+        """
         raise UnsupportedError("BidirectionalCell needs the whole sequence; call unroll")
 
     def _run(self, steps: list[NDArray], states: States, valid_length: NDArray | None) -> Run:
@@ -97,7 +143,19 @@ class BidirectionalCell(_Composite, HybridRecurrentCell):
 
 
 class DropoutCell(HybridRecurrentCell):
-    """Dropout, as a cell with no state."""
+    """Dropout as a cell with no states, to put between the cells of a stack.
+
+    In training, it sets random elements to 0 and multiplies the others by `1 / (1 - rate)`, with a
+    new choice at each step. The output has the input's shape.
+
+    Args:
+        rate: The probability that an element is dropped.
+        axes: Axes of one step's input along which one choice is shared.
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+    """
 
     def __init__(
         self,
@@ -118,6 +176,13 @@ class DropoutCell(HybridRecurrentCell):
     def hybrid_forward(
         self, F: ModuleType, inputs: NDArray, states: States
     ) -> tuple[NDArray, States]:
+        """Return the input after dropout, and the states as they are.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            inputs: One step's input, of shape `(batch, features)`.
+            states: The list of states from the last step, or from `begin_state`.
+        """
         return F.Dropout(inputs, self._rate, axes=self._axes), states
 
     def _keeps_merged_inputs(self) -> bool:
@@ -125,7 +190,14 @@ class DropoutCell(HybridRecurrentCell):
 
 
 class ModifierCell(_Composite, HybridRecurrentCell):
-    """The base class of cells that change how `base_cell` behaves."""
+    """The base class of cells that wrap another cell and change what it does.
+
+    It has the parameters and the states of that cell. A subclass defines
+    `hybrid_forward(F, inputs, states)`, and calls `self.base_cell` in it.
+
+    Args:
+        base_cell: The cell to wrap.
+    """
 
     def __init__(self, base_cell: RecurrentCell) -> None:
         super().__init__(prefix=base_cell.prefix + self._alias())
@@ -133,12 +205,21 @@ class ModifierCell(_Composite, HybridRecurrentCell):
 
     @property
     def params(self) -> ParameterDict:
-        """Those of `base_cell`."""
+        """The parameters of `base_cell`."""
         return self.base_cell.params
 
 
 class ZoneoutCell(ModifierCell):
-    """In training, entries of the output and states keep their last values by chance."""
+    """Zoneout: in training, random elements keep their values from the step before.
+
+    Outside training, it gives what `base_cell` gives. The output before the first step counts as
+    zeros.
+
+    Args:
+        base_cell: The cell to wrap.
+        zoneout_outputs: The probability that an element of the output keeps its last value.
+        zoneout_states: The same for each state.
+    """
 
     def __init__(
         self, base_cell: RecurrentCell, zoneout_outputs: float = 0.0, zoneout_states: float = 0.0
@@ -157,6 +238,14 @@ class ZoneoutCell(ModifierCell):
     def hybrid_forward(
         self, F: ModuleType, inputs: NDArray, states: States
     ) -> tuple[NDArray, States]:
+        """Take one step, and return the output and the new states, mixed with the last ones.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            inputs: One step's input, of shape `(batch, features)`.
+            states: The list of states from the last step, or from `begin_state`.
+        """
+
         def mixed(chance: float, new: NDArray, old: NDArray) -> NDArray:
             return F.where(F.Dropout(F.ones_like(new), chance), new, old) if chance else new
 
@@ -169,11 +258,22 @@ class ZoneoutCell(ModifierCell):
 
 
 class ResidualCell(ModifierCell):
-    """Adds the input to the output."""
+    """Adds a cell's input to its output, which must have the same shape.
+
+    Args:
+        base_cell: The cell to wrap.
+    """
 
     def hybrid_forward(
         self, F: ModuleType, inputs: NDArray, states: States
     ) -> tuple[NDArray, States]:
+        """Take one step, and return `output + inputs` and the new states.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            inputs: One step's input, of shape `(batch, features)`.
+            states: The list of states from the last step, or from `begin_state`.
+        """
         output, states = self.base_cell(inputs, states)
         return output + inputs, states
 

@@ -76,6 +76,11 @@ class _Recurrent(Stateful, Layer):
         return [{"shape": (stack, batch_size, size), "__layout__": "LNC"} for size in sizes]
 
     def infer_shape(self, *args: Any) -> None:
+        """Set the first layer's number of input features.
+
+        Args:
+            *args: The arguments of a call, of which only the inputs' last size is read.
+        """
         for side in "lr"[: self._dir]:
             self._reg_params[f"{side}0_i2h_weight"].shape = 0, args[0].shape[-1]
 
@@ -101,6 +106,20 @@ class _Recurrent(Stateful, Layer):
         sequence_length: NDArray | None = None,
         **params: NDArray,
     ) -> NDArray | tuple[NDArray, list[NDArray]]:
+        """Run the layers over a batch of sequences.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            inputs: The sequences, with three axes in the layer's layout.
+            states: The first states, as from `begin_state`; by default zeros.
+            sequence_length: The length of each sequence, with shape `(batch,)`, if the layer was
+                made with `use_sequence_length=True`. Past it, the output is 0 and the states stay
+                as they are.
+            **params: The layer's weights and biases.
+
+        Returns:
+            The last layer's outputs; or, if `states` was given, those and the list of last states.
+        """
         steps = inputs.swapaxes(0, 1) if self._layout == "NTC" else inputs
         first = states if states is None or isinstance(states, (list, tuple)) else [states]
         if first is None:
@@ -127,7 +146,43 @@ def _options(
 
 
 class RNN(_Recurrent):
-    """Layers of Elman cells, with "relu" or "tanh"."""
+    """A stack of plain (Elman) recurrent layers, which runs over whole sequences.
+
+    At each step, each layer computes
+
+        h = activation(x @ i2h_weight.T + i2h_bias + h @ h2h_weight.T + h2h_bias)
+
+    `layer(inputs)` starts from zeros and returns the last layer's `h` at every step.
+    `layer(inputs, [h])` returns those outputs and the last `[h]`.
+
+    Shapes:
+        - Input: `(time, batch, input_size)`, in the default layout.
+        - Output: `(time, batch, directions * hidden_size)`.
+        - `h`: `(num_layers * directions, batch, hidden_size)`.
+        - `l0_i2h_weight`: `(hidden_size, input_size)`. Later layers (`l1_...`) have
+          `directions * hidden_size` columns, and the backward direction is `r0_...`.
+        - `l0_h2h_weight`: `(hidden_size, hidden_size)`.
+        - `l0_i2h_bias` and `l0_h2h_bias`: `(hidden_size,)`.
+
+    Args:
+        hidden_size: The number of hidden units.
+        num_layers: The number of layers, each of which reads the outputs of the one before.
+        activation: "relu" or "tanh".
+        layout: "TNC" for `(time, batch, features)`, or "NTC" for `(batch, time, features)`. It does
+            not affect the states.
+        dropout: The probability of dropout between layers, in training.
+        bidirectional: Whether each layer also runs backwards in time, with parameters of its own.
+            `directions` is then 2, and otherwise 1.
+        i2h_weight_initializer: The initializer of the weights for the input. By default it is the
+            one given to `initialize`.
+        h2h_weight_initializer: The same, for the weights for the state.
+        i2h_bias_initializer: The initializer of the biases for the input.
+        h2h_bias_initializer: The initializer of the biases for the state.
+        input_size: The number of input features. With 0 it is taken from the first call.
+        dtype: The dtype of the parameters.
+        **more: `prefix` and `params`, as for `Block`; and `use_sequence_length=True`, for a layer
+            that is called with `sequence_length`.
+    """
 
     def __init__(
         self,
@@ -152,7 +207,61 @@ class RNN(_Recurrent):
 
 
 class LSTM(_Recurrent):
-    """Layers of long short-term memory, with `dropout` between them."""
+    """A stack of long short-term memory layers, which runs over whole sequences.
+
+    At each step, each layer computes
+
+        i, f, g, o = split(x @ i2h_weight.T + i2h_bias + h @ h2h_weight.T + h2h_bias, 4)
+        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        h = sigmoid(o) * tanh(c)    # and then h @ h2r_weight.T, with a projection
+
+    `layer(inputs)` starts from zeros and returns the last layer's `h` at every step.
+    `layer(inputs, [h, c])` returns those outputs and the last `[h, c]`. Below, `size` is
+    `projection_size` if there is one, and otherwise `hidden_size`.
+
+    Shapes:
+        - Input: `(time, batch, input_size)`, in the default layout.
+        - Output: `(time, batch, directions * size)`.
+        - `h`: `(num_layers * directions, batch, size)`.
+        - `c`: `(num_layers * directions, batch, hidden_size)`.
+        - `l0_i2h_weight`: `(4 * hidden_size, input_size)`. Later layers (`l1_...`) have
+          `directions * size` columns, and the backward direction is `r0_...`.
+        - `l0_h2h_weight`: `(4 * hidden_size, size)`.
+        - `l0_i2h_bias` and `l0_h2h_bias`: `(4 * hidden_size,)`.
+        - `l0_h2r_weight`: `(projection_size, hidden_size)`, with a projection.
+
+    Args:
+        hidden_size: The number of hidden units.
+        num_layers: The number of layers, each of which reads the outputs of the one before.
+        layout: "TNC" for `(time, batch, features)`, or "NTC" for `(batch, time, features)`. It does
+            not affect the states.
+        dropout: The probability of dropout between layers, in training.
+        bidirectional: Whether each layer also runs backwards in time, with parameters of its own.
+            `directions` is then 2, and otherwise 1.
+        input_size: The number of input features. With 0 it is taken from the first call.
+        i2h_weight_initializer: The initializer of the weights for the input. By default it is the
+            one given to `initialize`.
+        h2h_weight_initializer: The same, for the weights for the state.
+        i2h_bias_initializer: The initializer of the biases for the input.
+        h2h_bias_initializer: The initializer of the biases for the state.
+        projection_size: The size to which `h` is projected; by default there is no projection.
+        h2r_weight_initializer: The initializer of the projection. By default it is the one given to
+            `initialize`.
+        state_clip_min: The least value of `c`, which is clipped at each step. Give both bounds or
+            neither.
+        state_clip_max: The greatest value of `c`.
+        state_clip_nan: Whether clipping replaces NaN in `c` by `state_clip_min`.
+        dtype: The dtype of the parameters.
+        **more: `prefix` and `params`, as for `Block`; and `use_sequence_length=True`, for a layer
+            that is called with `sequence_length`.
+
+    Examples:
+        >>> layer = mx.gluon.rnn.LSTM(8, num_layers=2)
+        >>> layer.initialize()
+        >>> outputs, (h, c) = layer(mx.nd.ones((5, 3, 4)), layer.begin_state(batch_size=3))
+        >>> outputs.shape, h.shape
+        ((5, 3, 8), (2, 3, 8))
+    """
 
     def __init__(
         self,
@@ -188,7 +297,45 @@ class LSTM(_Recurrent):
 
 
 class GRU(_Recurrent):
-    """Layers of gated recurrent units, with `dropout` between them."""
+    """A stack of layers of gated recurrent units, which runs over whole sequences.
+
+    At each step, each layer computes
+
+        a = split(x @ i2h_weight.T + i2h_bias, 3)
+        b = split(h @ h2h_weight.T + h2h_bias, 3)
+        r, z = sigmoid(a[0] + b[0]), sigmoid(a[1] + b[1])
+        h = (1 - z) * tanh(a[2] + r * b[2]) + z * h
+
+    `layer(inputs)` starts from zeros and returns the last layer's `h` at every step.
+    `layer(inputs, [h])` returns those outputs and the last `[h]`.
+
+    Shapes:
+        - Input: `(time, batch, input_size)`, in the default layout.
+        - Output: `(time, batch, directions * hidden_size)`.
+        - `h`: `(num_layers * directions, batch, hidden_size)`.
+        - `l0_i2h_weight`: `(3 * hidden_size, input_size)`. Later layers (`l1_...`) have
+          `directions * hidden_size` columns, and the backward direction is `r0_...`.
+        - `l0_h2h_weight`: `(3 * hidden_size, hidden_size)`.
+        - `l0_i2h_bias` and `l0_h2h_bias`: `(3 * hidden_size,)`.
+
+    Args:
+        hidden_size: The number of hidden units.
+        num_layers: The number of layers, each of which reads the outputs of the one before.
+        layout: "TNC" for `(time, batch, features)`, or "NTC" for `(batch, time, features)`. It does
+            not affect the states.
+        dropout: The probability of dropout between layers, in training.
+        bidirectional: Whether each layer also runs backwards in time, with parameters of its own.
+            `directions` is then 2, and otherwise 1.
+        input_size: The number of input features. With 0 it is taken from the first call.
+        i2h_weight_initializer: The initializer of the weights for the input. By default it is the
+            one given to `initialize`.
+        h2h_weight_initializer: The same, for the weights for the state.
+        i2h_bias_initializer: The initializer of the biases for the input.
+        h2h_bias_initializer: The initializer of the biases for the state.
+        dtype: The dtype of the parameters.
+        **more: `prefix` and `params`, as for `Block`; and `use_sequence_length=True`, for a layer
+            that is called with `sequence_length`.
+    """
 
     def __init__(
         self,

@@ -7,10 +7,16 @@ __all__ = ["IntervalSampler"]
 
 
 class IntervalSampler(Sampler):
-    """Every `interval`-th index below `length`; with `rollover`, again from 1, from 2 and so on.
+    """Yields the indices 0, `interval`, `2 * interval` and so on, below `length`.
 
-    >>> list(mx.gluon.contrib.data.IntervalSampler(7, 3))
-    [0, 3, 6, 1, 4, 2, 5]
+    Args:
+        length: The number of items.
+        interval: The step, from 1 to `length`.
+        rollover: Whether to go on from 1, then from 2 and so on, until every index has come.
+
+    Examples:
+        >>> list(mx.gluon.contrib.data.IntervalSampler(7, 3))
+        [0, 3, 6, 1, 4, 2, 5]
     """
 
     def __init__(self, length: int, interval: int, rollover: bool = True) -> None:

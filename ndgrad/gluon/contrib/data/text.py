@@ -16,6 +16,7 @@ from ndgrad.core.errors import naming
 from ndgrad.core.numpy_mode import as_active
 from ndgrad.gluon.contrib.data.vocabulary import Vocabulary
 from ndgrad.gluon.data.dataset import Dataset
+from ndgrad.gluon.docstrings import documented_by
 from ndgrad.gluon.downloading import cache_folder, fetch_published
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import as_int, one_of
@@ -30,6 +31,22 @@ _FILES = {
 
 
 class _WikiText(Dataset):
+    """What the two datasets share.
+
+    The text is read as one stream of word indices, with "<eos>" after each line that is not empty.
+    A sample is a pair of int32 arrays of shape `(seq_len,)`: a piece of the stream, and the same
+    piece one word later. Words left over at the end are dropped.
+
+    Args:
+        root: The folder of the files, which are downloaded if they are missing. By default it is
+            `datasets/wikitext-2` or `datasets/wikitext-103` under `MXNET_HOME`, which is `~/.mxnet`
+            unless it is set.
+        segment: "train", "validation" or "test".
+        vocab: The `Vocabulary` that numbers the words. By default it is made from this segment, so
+            pass the training set's to the other two.
+        seq_len: The number of words in a sample.
+    """
+
     _folder: ClassVar[str]
     _checksums: ClassVar[dict[str, str]]
 
@@ -64,7 +81,7 @@ class _WikiText(Dataset):
 
     @property
     def vocabulary(self) -> Vocabulary:
-        """The one that was given, or else that of this segment."""
+        """The `Vocabulary` that was given, or else the one made from this segment."""
         return self._vocab
 
     @property
@@ -79,11 +96,9 @@ class _WikiText(Dataset):
         return as_active((self._data[idx], self._label[idx]))
 
 
+@documented_by(_WikiText)
 class WikiText2(_WikiText):
-    """Samples of `seq_len` word indices, and of the indices that follow them, from 2 million words.
-
-    `segment` is "train", "validation" or "test". Each line ends with "<eos>".
-    """
+    """The WikiText-2 language-modelling dataset: 2 million words from Wikipedia (CC BY-SA)."""
 
     _folder = "wikitext-2"
     _checksums: ClassVar = {
@@ -94,8 +109,9 @@ class WikiText2(_WikiText):
     }
 
 
+@documented_by(_WikiText)
 class WikiText103(_WikiText):
-    """As `WikiText2`, from 103 million words."""
+    """The WikiText-103 language-modelling dataset: 103 million words from Wikipedia (CC BY-SA)."""
 
     _folder = "wikitext-103"
     _checksums: ClassVar = {

@@ -20,10 +20,21 @@ def count_tokens_from_str(
     to_lower: bool = False,
     counter_to_update: Counter[str] | None = None,
 ) -> Counter[str]:
-    """How often each token occurs. The two delimiters are regular expressions.
+    """Count how often each token occurs in a text.
 
-    >>> mx.contrib.text.utils.count_tokens_from_str("to be or not to")["to"]
-    2
+    Args:
+        source_str: The text.
+        token_delim: A regular expression for what separates tokens.
+        seq_delim: A regular expression for what separates sequences, which also ends a token.
+        to_lower: Whether to convert the tokens to lower case.
+        counter_to_update: A counter to add to, instead of a new one.
+
+    Returns:
+        The `collections.Counter`.
+
+    Examples:
+        >>> mx.contrib.text.utils.count_tokens_from_str("to be or not to")["to"]
+        2
     """
     tokens = filter(None, re.split(f"{token_delim}|{seq_delim}", source_str))
     counter = Counter() if counter_to_update is None else counter_to_update
@@ -32,13 +43,21 @@ def count_tokens_from_str(
 
 
 class Vocabulary:
-    """Numbers for tokens: 0 for `unknown_token`, then `reserved_tokens`, then by falling count.
+    """Numbers tokens: 0 for `unknown_token`, then `reserved_tokens`, then by falling count.
 
-    Tokens of one count are in their sorted order. At most `most_freq_count` are taken from
-    `counter`, and none that occurs under `min_freq` times.
+    Tokens with equal counts come in their sorted order.
 
-    >>> mx.contrib.text.vocab.Vocabulary({"b": 1, "a": 1, "c": 2}).to_indices(["a", "c", "?"])
-    [2, 1, 0]
+    Args:
+        counter: How often each token occurs, as from `count_tokens_from_str`.
+        most_freq_count: The most tokens to take from `counter`; by default there is no limit.
+        min_freq: The least count that a token needs to be taken.
+        unknown_token: What stands for every token that has no index.
+        reserved_tokens: Tokens that get an index whatever their count, such as one for padding.
+            They must differ from each other and from `unknown_token`.
+
+    Examples:
+        >>> mx.contrib.text.vocab.Vocabulary({"b": 1, "a": 1, "c": 2}).to_indices(["a", "c", "?"])
+        [2, 1, 0]
     """
 
     def __init__(
@@ -91,7 +110,11 @@ class Vocabulary:
     @overload
     def to_indices(self, tokens: str) -> int: ...
     def to_indices(self, tokens: str | list[str]) -> int | list[int]:
-        """The index of a token, or those of a list."""
+        """Return the index of a token, or a list of indices for a list. An unknown token gives 0.
+
+        Args:
+            tokens: A token, or a list of them.
+        """
         if not isinstance(tokens, list):
             return self.to_indices([tokens])[0]
         return [self._token_to_idx.get(token, UNKNOWN_INDEX) for token in tokens]
@@ -101,7 +124,11 @@ class Vocabulary:
     @overload
     def to_tokens(self, indices: int) -> Hashable: ...
     def to_tokens(self, indices: int | list[int]) -> Hashable | list[Hashable]:
-        """The token at an index, or those of a list."""
+        """Return the token at an index, or a list of tokens for a list.
+
+        Args:
+            indices: An index, or a list of them. One that is out of range is an error.
+        """
         if not isinstance(indices, list):
             return self.to_tokens([indices])[0]
         for index in indices:

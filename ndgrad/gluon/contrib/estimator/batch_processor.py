@@ -17,9 +17,10 @@ Parts: TypeAlias = list[NDArray]  # one for each device
 
 
 class BatchProcessor:
-    """Runs a batch of data and labels. A subclass may handle batches of another kind.
+    """Runs one batch for an `Estimator`.
 
-    Each method gives the data, labels, predictions and losses, as lists with one for each device.
+    It takes a batch as `(data, label)`. For batches of another kind, or a model with several
+    inputs, override both methods.
     """
 
     def _get_data_and_label(
@@ -30,7 +31,16 @@ class BatchProcessor:
     def evaluate_batch(
         self, estimator: Estimator, val_batch: Sequence[NDArray], batch_axis: int = 0
     ) -> tuple[Parts, Parts, Parts, Parts]:
-        """The forward pass of `val_net` and `val_loss`."""
+        """Run the estimator's `val_net` and `val_loss` on a batch, without recording.
+
+        Args:
+            estimator: The `Estimator` that is running.
+            val_batch: The data and the labels.
+            batch_axis: The axis along which a batch is split among the devices.
+
+        Returns:
+            The data, labels, predictions and losses, each as a list with one array for each device.
+        """
         data, label = self._get_data_and_label(val_batch, estimator.context, batch_axis)
         pred = list(map(estimator.val_net, data))
         return data, label, pred, list(map(estimator.val_loss, pred, label))
@@ -38,7 +48,16 @@ class BatchProcessor:
     def fit_batch(
         self, estimator: Estimator, train_batch: Sequence[NDArray], batch_axis: int = 0
     ) -> tuple[Parts, Parts, Parts, Parts]:
-        """The forward and backward passes. A handler takes the step."""
+        """Run the forward and backward passes. `GradientUpdateHandler` then takes the step.
+
+        Args:
+            estimator: The `Estimator` that is running.
+            train_batch: The data and the labels.
+            batch_axis: The axis along which a batch is split among the devices.
+
+        Returns:
+            The data, labels, predictions and losses, each as a list with one array for each device.
+        """
         data, label = self._get_data_and_label(train_batch, estimator.context, batch_axis)
         with autograd.record():
             pred = list(map(estimator.net, data))

@@ -38,17 +38,35 @@ _EVENTS = {
 
 
 class Estimator:
-    """Trains and evaluates a network, and calls event handlers as it goes.
+    """A ready-made training loop, which calls event handlers as it goes.
+
+    It logs its progress to standard output, through its attribute `logger`.
 
     Args:
-        net, loss: The network, and a `gluon.loss.Loss`.
-        train_metrics: By default the loss, and with softmax cross-entropy also the accuracy.
-        val_metrics: By default, copies of those.
-        initializer: For the parameters that have no values yet.
-        trainer: By default, SGD at a rate of 0.001.
-        context: The devices that share each batch; by default the first GPU, or else the CPU.
-        val_net, val_loss: What evaluation uses instead of `net` and `loss`.
+        net: The network.
+        loss: A `gluon.loss.Loss`, called as `loss(net(data), label)`.
+        train_metrics: A metric or a list of them. By default they are the loss and, with softmax
+            cross-entropy, the accuracy. "training " is put before their names.
+        val_metrics: The metrics of evaluation; by default, copies of those. "validation " is put
+            before their names.
+        initializer: The initializer for parameters that are not initialized yet.
+        trainer: The `Trainer`. By default it is SGD at a rate of 0.001, with a warning.
+        context: The device, or a list of devices that share each batch. By default it is the first
+            GPU, or else the CPU.
+        val_net: The network for evaluation, if it is not `net`. It should share `net`'s parameters.
+        val_loss: The loss for evaluation, if it is not `loss`.
         batch_processor: A `BatchProcessor`, for batches that are not pairs of data and labels.
+
+    Examples:
+        >>> net = mx.gluon.nn.Dense(1)
+        >>> net.initialize()
+        >>> trainer = mx.gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0.1})
+        >>> loop = mx.gluon.contrib.estimator.Estimator(
+        ...     net, mx.gluon.loss.L2Loss(), trainer=trainer, context=mx.cpu()
+        ... )
+        >>> loop.fit([(mx.nd.ones((4, 2)), mx.nd.ones(4))], epochs=2)
+        Training for 2 epochs with SGD
+        [Epoch 0] ...
     """
 
     logger = logging.getLogger("Estimator")  # each instance has its own, which prints
@@ -159,7 +177,14 @@ class Estimator:
     def evaluate(
         self, val_data: Batches, batch_axis: int = 0, event_handlers: Handlers = None
     ) -> None:
-        """Run `val_net` over a `DataLoader`, and leave the results in `val_metrics`."""
+        """Run `val_net` over a dataset, and leave the results in `val_metrics`.
+
+        Args:
+            val_data: A `DataLoader`, or a list of batches.
+            batch_axis: The axis along which a batch is split among the devices.
+            event_handlers: A handler or a list of them. A `MetricHandler` and a `LoggingHandler`
+                are added unless they are among these.
+        """
         with naming("Estimator.evaluate"):
             _check_data(val_data)
             metrics = self.val_metrics
@@ -176,7 +201,18 @@ class Estimator:
         batches: int | None = None,
         batch_axis: int = 0,
     ) -> None:
-        """Train on a `DataLoader` for so many `epochs` or `batches`; evaluate after each epoch."""
+        """Train the network for a number of epochs or of batches.
+
+        Args:
+            train_data: A `DataLoader`, or a list of batches.
+            val_data: The same, to evaluate after each epoch.
+            epochs: The number of passes over `train_data`. Give this or `batches`, not both.
+            event_handlers: A handler or a list of them. A `StoppingHandler`,
+                `GradientUpdateHandler`, `MetricHandler`, `LoggingHandler` and, with `val_data`, a
+                `ValidationHandler` are added unless they are among these.
+            batches: The number of batches to train on, over as many epochs as that takes.
+            batch_axis: The axis along which a batch is split among the devices.
+        """
         with naming("Estimator.fit"):
             _check_data(train_data)
             if (epochs is None) == (batches is None):

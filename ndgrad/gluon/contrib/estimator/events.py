@@ -16,7 +16,12 @@ Metrics: TypeAlias = EvalMetric | Iterable[EvalMetric] | None
 
 
 class EventHandler:
-    """The base class. Handlers run in the order of their `priority`, lowest first."""
+    """The base class of an `Estimator`'s handlers.
+
+    A handler inherits from one or more of `TrainBegin`, `EpochBegin`, `BatchBegin`, `BatchEnd`,
+    `EpochEnd` and `TrainEnd`, and overrides their methods. Handlers of one event run in the order
+    of their attribute `priority`, lowest first; it is 0 by default.
+    """
 
     priority: float = 0
 
@@ -28,28 +33,51 @@ class TrainBegin(EventHandler):
     """A handler of the start of `fit`."""
 
     def train_begin(self, estimator: Estimator, *args: object, **kwargs: object) -> None:
-        """Called before the first epoch."""
+        """Called once, before the first epoch.
+
+        Args:
+            estimator: The `Estimator` that is running.
+            *args: The inputs.
+        """
 
 
 class TrainEnd(EventHandler):
     """A handler of the end of `fit`."""
 
     def train_end(self, estimator: Estimator, *args: object, **kwargs: object) -> None:
-        """Called after the last epoch."""
+        """Called once, after the last epoch.
+
+        Args:
+            estimator: The `Estimator` that is running.
+            *args: The inputs.
+        """
 
 
 class EpochBegin(EventHandler):
     """A handler of the start of each epoch."""
 
     def epoch_begin(self, estimator: Estimator, *args: object, **kwargs: object) -> None:
-        """Called before its first batch."""
+        """Called before the first batch of each epoch.
+
+        Args:
+            estimator: The `Estimator` that is running.
+            *args: The inputs.
+        """
 
 
 class EpochEnd(EventHandler):
     """A handler of the end of each epoch."""
 
     def epoch_end(self, estimator: Estimator, *args: object, **kwargs: object) -> bool | None:
-        """Called after its last batch. A true result ends the training."""
+        """Called after the last batch of each epoch.
+
+        Args:
+            estimator: The `Estimator` that is running.
+            *args: The inputs.
+
+        Returns:
+            True to end the training.
+        """
         return False
 
 
@@ -57,14 +85,30 @@ class BatchBegin(EventHandler):
     """A handler of the start of each batch."""
 
     def batch_begin(self, estimator: Estimator, *args: object, **kwargs: Any) -> None:
-        """Called with `batch`."""
+        """Called before each batch.
+
+        Args:
+            estimator: The `Estimator` that is running.
+            *args: The inputs.
+            **kwargs: `batch`, as the data gave it.
+        """
 
 
 class BatchEnd(EventHandler):
     """A handler of the end of each batch."""
 
     def batch_end(self, estimator: Estimator, *args: object, **kwargs: Any) -> bool | None:
-        """Called with `batch`, `pred`, `label` and `loss`. A true result ends the epoch."""
+        """Called after each batch.
+
+        Args:
+            estimator: The `Estimator` that is running.
+            *args: The inputs.
+            **kwargs: `batch`, as the data gave it; and `pred`, `label` and `loss`, each a list with
+                one array for each device.
+
+        Returns:
+            True to end the epoch. To end the training too, also return True from `epoch_end`.
+        """
         return False
 
 

@@ -29,7 +29,12 @@ if TYPE_CHECKING:
 
 
 class StoppingHandler(TrainBegin, BatchEnd, EpochEnd):
-    """Ends the training after the epochs or batches that `fit` was given, or its own if fewer."""
+    """Ends the training after the epochs or batches that `fit` was given, or its own if fewer.
+
+    Args:
+        max_epoch: The most epochs.
+        max_batch: The most batches, counted over all epochs.
+    """
 
     def __init__(self, max_epoch: int | None = None, max_batch: int | None = None) -> None:
         self.max_epoch, self.max_batch = max_epoch, max_batch
@@ -52,7 +57,11 @@ class StoppingHandler(TrainBegin, BatchEnd, EpochEnd):
 
 
 class GradientUpdateHandler(BatchEnd):
-    """Takes the trainer's step, for as many samples as the losses have rows."""
+    """Calls the trainer's `step` after each batch, with the number of losses as the batch size.
+
+    Args:
+        priority: Its place among the handlers of an event, of which the lowest runs first.
+    """
 
     def __init__(self, priority: float = -2000) -> None:
         self.priority = priority
@@ -63,7 +72,13 @@ class GradientUpdateHandler(BatchEnd):
 
 
 class MetricHandler(EpochBegin, BatchEnd):
-    """Resets metrics before each epoch, and updates them after each batch."""
+    """Resets metrics before each epoch, and updates them after each batch.
+
+    Args:
+        metrics: Some of the estimator's `train_metrics` or `val_metrics`. A `metric.Loss` gets the
+            losses, and any other the labels and predictions.
+        priority: Its place among the handlers of an event, of which the lowest runs first.
+    """
 
     def __init__(self, metrics: Metrics, priority: float = -1000) -> None:
         self.metrics, self.priority = flat_metrics(metrics), priority
@@ -78,7 +93,17 @@ class MetricHandler(EpochBegin, BatchEnd):
 
 
 class ValidationHandler(TrainBegin, BatchEnd, EpochEnd):
-    """Calls `eval_fn`, such as `Estimator.evaluate`, every so many epochs and batches."""
+    """Evaluates the model at regular intervals during training.
+
+    Args:
+        val_data: The data to evaluate on.
+        eval_fn: Usually the estimator's `evaluate`. It is called with the keywords `val_data`,
+            `batch_axis` and `event_handlers`.
+        epoch_period: The number of epochs between evaluations, or None for none by epochs.
+        batch_period: The number of batches between evaluations, or None for none by batches.
+        priority: Its place among the handlers of an event, of which the lowest runs first.
+        event_handlers: Handlers for the evaluation, which are passed to `eval_fn`.
+    """
 
     def __init__(
         self,
@@ -113,7 +138,13 @@ class ValidationHandler(TrainBegin, BatchEnd, EpochEnd):
 
 
 class LoggingHandler(TrainBegin, TrainEnd, EpochBegin, EpochEnd, BatchBegin, BatchEnd):
-    """Logs times and metrics after each epoch, and every `log_interval` batches if given."""
+    """Logs times and metrics to the estimator's `logger`, after each epoch and at the end.
+
+    Args:
+        log_interval: "epoch", or a number of batches, to log at that interval as well.
+        metrics: Those of the estimator's `train_metrics` and `val_metrics` to show.
+        priority: Its place among the handlers of an event, of which the lowest runs first.
+    """
 
     def __init__(
         self, log_interval: int | str = "epoch", metrics: Metrics = None, priority: float = math.inf

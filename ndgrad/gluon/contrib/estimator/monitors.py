@@ -41,10 +41,15 @@ class _Monitoring:
 
 
 class EarlyStoppingHandler(_Monitoring, TrainBegin, EpochEnd, TrainEnd):
-    """Ends the training once `monitor` has not improved by over `min_delta` for `patience` epochs.
+    """Ends the training once a metric has stopped improving.
 
-    `mode` is "min", "max", or "auto", which maximises accuracies, F1 and correlations. `baseline`
-    is the value that it must first beat.
+    Args:
+        monitor: One of the estimator's `train_metrics` or `val_metrics`, read after each epoch.
+        min_delta: An epoch improves only if it beats the best value so far by more than this.
+        patience: After how many epochs in a row without improvement to stop; 0 acts as 1.
+        mode: "min" or "max", for whether lower or higher is better. "auto" is "max" if the metric's
+            name contains acc, f1, mcc, pcc or pearson, and otherwise "min".
+        baseline: A value to count as the best so far, from the start.
     """
 
     def __init__(
@@ -85,17 +90,27 @@ class EarlyStoppingHandler(_Monitoring, TrainBegin, EpochEnd, TrainEnd):
 
 
 class CheckpointHandler(_Monitoring, TrainBegin, BatchEnd, EpochEnd):
-    """Saves the parameters and the trainer's states as `PREFIX-epochEbatchB.params` and `.states`.
+    """Saves the parameters and the trainer's state at regular intervals, and can resume.
+
+    The files are `PREFIX-epochEbatchB.params` and `.states`, for `Block.load_parameters` and
+    `Trainer.load_states`.
 
     Args:
-        model_dir, model_prefix: The folder, and the start of each file's name.
-        monitor, save_best, mode: With `save_best`, the checkpoint with this metric's best value
-            is also kept as `PREFIX-best`. See `EarlyStoppingHandler` for `mode`.
+        model_dir: The folder, which is made if it is missing.
+        model_prefix: The start of each file's name.
+        monitor: The metric for `save_best`: one of the estimator's `train_metrics` or
+            `val_metrics`.
         verbose: Whether to log each save.
-        epoch_period, batch_period: How often to save.
+        save_best: Whether the checkpoint with the best value of `monitor` is also kept as
+            `PREFIX-best`. Each `fit` starts that comparison anew, even if it resumes.
+        mode: "min" or "max", for whether lower or higher is better. "auto" is "max" if the metric's
+            name contains acc, f1, mcc, pcc or pearson, and otherwise "min".
+        epoch_period: The number of epochs between saves, or None for none by epochs.
+        batch_period: The number of batches between saves, or None for none by batches.
         max_checkpoints: How many of its own checkpoints it keeps, beside the best.
         resume_from_checkpoint: Whether to load the folder's latest checkpoint first, and count its
-            epochs or batches towards those that `fit` was given.
+            epochs or batches towards those that `fit` was given. Training goes on with the next
+            epoch, even if the checkpoint is from the middle of one.
     """
 
     def __init__(

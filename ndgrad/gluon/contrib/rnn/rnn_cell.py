@@ -18,7 +18,38 @@ from ndgrad.operator.arguments import one_of
 
 
 class LSTMPCell(HybridRecurrentCell, Layer):
-    """An LSTM whose output, and first state, is projected to `projection_size` (Sak, 2014)."""
+    """One step of an LSTM whose output is projected to another size.
+
+        i, f, g, o = split(x @ i2h_weight.T + i2h_bias + r @ h2h_weight.T + h2h_bias, 4)
+        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        r = (sigmoid(o) * tanh(c)) @ h2r_weight.T
+
+    `cell(x, [r, c])` returns `(r, [r, c])` with the new `r` and `c`.
+
+    Shapes:
+        - `x`: `(batch, input_size)`.
+        - `r`: `(batch, projection_size)`.
+        - `c`: `(batch, hidden_size)`.
+        - `i2h_weight`: `(4 * hidden_size, input_size)`.
+        - `h2h_weight`: `(4 * hidden_size, projection_size)`.
+        - `h2r_weight`: `(projection_size, hidden_size)`.
+        - `i2h_bias` and `h2h_bias`: `(4 * hidden_size,)`.
+
+    Args:
+        hidden_size: The number of hidden units.
+        projection_size: The size of the output.
+        i2h_weight_initializer: The initializer of the weights for the input. By default it is the
+            one given to `initialize`.
+        h2h_weight_initializer: The same, for the weights for the state.
+        h2r_weight_initializer: The same, for the weights of the projection.
+        i2h_bias_initializer: The initializer of the biases for the input.
+        h2h_bias_initializer: The initializer of the biases for the state.
+        input_size: The number of input features. With 0 it is taken from the first call.
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+    """
 
     def __init__(
         self,
@@ -64,6 +95,18 @@ class LSTMPCell(HybridRecurrentCell, Layer):
         i2h_bias: NDArray,
         h2h_bias: NDArray,
     ) -> tuple[NDArray, States]:
+        """Take one step, and return the output and the list of new states.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            inputs: One step's input, of shape `(batch, features)`.
+            states: The list of states from the last step, or from `begin_state`.
+            i2h_weight: The weight for the input.
+            h2h_weight: The weight for the state.
+            h2r_weight: The weight of the projection.
+            i2h_bias: The bias for the input.
+            h2h_bias: The bias for the state.
+        """
         i2h = F.FullyConnected(inputs, i2h_weight, i2h_bias, num_hidden=4 * self._hidden_size)
         h2h = F.FullyConnected(states[0], h2h_weight, h2h_bias, num_hidden=4 * self._hidden_size)
         hidden, cell = lstm_step(F, i2h, h2h, states, F.tanh, 1)
@@ -74,9 +117,17 @@ class LSTMPCell(HybridRecurrentCell, Layer):
 
 
 class VariationalDropoutCell(ModifierCell):
-    """Dropout of the input, first state and output, with one mask for all steps (Gal, 2016).
+    """Dropout around a cell, with the same masks at every step of a sequence.
 
-    `reset`, which `unroll` calls, makes way for new masks.
+    The masks are drawn at the first step and kept until `reset`, which `unroll` calls. If you take
+    single steps, call `reset` before each sequence.
+
+    Args:
+        base_cell: The cell to wrap.
+        drop_inputs: The probability of dropout for the input.
+        drop_states: The same for the first state, which is `h` in an LSTM. It must be 0 if
+            `base_cell` holds a `BidirectionalCell`.
+        drop_outputs: The same for the output.
     """
 
     def __init__(
@@ -116,6 +167,13 @@ class VariationalDropoutCell(ModifierCell):
     def hybrid_forward(
         self, F: ModuleType, inputs: NDArray, states: States
     ) -> tuple[NDArray, States]:
+        """Take one step with the kept masks, and return the output and the new states.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            inputs: One step's input, of shape `(batch, features)`.
+            states: The list of states from the last step, or from `begin_state`.
+        """
         states = [*(self._dropped(F, first, "states") for first in states[:1]), *states[1:]]
         output, states = self.base_cell(self._dropped(F, inputs, "inputs"), states)
         return self._dropped(F, output, "outputs"), states
@@ -143,9 +201,20 @@ def dynamic_unroll(
     layout: str = "TNC",
     valid_length: NDArray | None = None,
 ) -> tuple[NDArray, States]:
-    """As `cell.unroll`, by `foreach`, so that a graph of it takes sequences of any length.
+    """Run a cell over a sequence with `foreach`, so that its graph takes any length.
 
-    The inputs and outputs get dropout at these rates, with one mask for all steps.
+    Args:
+        cell: The cell.
+        inputs: The sequences, as one array or symbol in `layout`.
+        begin_state: The list of first states.
+        drop_inputs: The probability of dropout for the inputs, with one mask for all steps.
+        drop_outputs: The same for the outputs.
+        layout: "TNC" for `(time, batch, ...)`, or "NTC" for `(batch, time, ...)`.
+        valid_length: The length of each sequence, with shape `(batch,)`. The outputs past it are
+            zeros, and the states returned are those at its end.
+
+    Returns:
+        The outputs in `layout`, and the list of last states.
     """
     with naming("dynamic_unroll"):
         one_of(layout, ("TNC", "NTC"), "layout")

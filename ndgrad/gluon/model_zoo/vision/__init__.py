@@ -26,15 +26,17 @@ def _bare(name: str) -> str:
 
 
 def get_model(name: str, **kwargs: object) -> _Classifier:
-    """A network by its name, such as "resnet50_v2", "mobilenetv2_1.0" or "inceptionv3".
+    """Make an image classifier by its name.
 
     Args:
-        name: That of its function here, or of its published file.
-        kwargs: `classes`; `pretrained`, to load the published weights onto `ctx` from the folder
-            `root`; and what else the network's class takes.
+        name: The name of its function here or of its published file, such as "resnet50_v2",
+            "mobilenetv2_1.0" or "inceptionv3". Case, dots and underscores do not matter.
+        **kwargs: That function's arguments: `classes`; `pretrained`, to load the published weights
+            onto `ctx` from the folder `root`; and what else the network takes.
 
-    >>> mx.gluon.model_zoo.vision.get_model("resnet18_v1", classes=10).output.weight.shape
-    (10, 512)
+    Examples:
+        >>> mx.gluon.model_zoo.vision.get_model("resnet18_v1", classes=10).output.weight.shape
+        (10, 512)
     """
     for make in _MAKERS:
         if _bare(make.__name__) == _bare(name):

@@ -19,7 +19,14 @@ __all__ = ["AlexNet", "alexnet"]
 
 
 class AlexNet(Classifier):
-    """Five convolutions and three dense layers, for images of 224 by 224."""
+    """AlexNet: five convolutions and three dense layers.
+
+    It maps images of shape `(batch, 3, 224, 224)` to scores of shape `(batch, classes)`.
+
+    Args:
+        classes: The number of classes.
+        **kwargs: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(self, classes: int = 1000, **kwargs: Unpack[Naming]) -> None:
         super().__init__(**kwargs)
@@ -41,5 +48,13 @@ class AlexNet(Classifier):
 def alexnet(
     pretrained: bool = False, ctx: Contexts = None, root: Path | None = None, **kwargs: Unpack[Head]
 ) -> AlexNet:
-    """AlexNet, with its published weights if `pretrained`."""
+    """Make an `AlexNet`, for images of 224 by 224.
+
+    Args:
+        pretrained: Whether to load the published ImageNet weights, which are downloaded if they are
+            missing. Otherwise, call `initialize`.
+        ctx: The device or devices onto which those weights are loaded; by default the CPU.
+        root: Their folder; by default `models` under `MXNET_HOME`, or under `~/.mxnet`.
+        **kwargs: `classes`, which is 1000 by default; and `prefix` and `params`, as for `Block`.
+    """
     return loaded(AlexNet(**kwargs), "alexnet", pretrained, ctx, root)

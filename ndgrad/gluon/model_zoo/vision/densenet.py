@@ -10,6 +10,7 @@ from ndgrad.core.errors import naming
 from ndgrad.gluon import nn
 from ndgrad.gluon.block import Block
 from ndgrad.gluon.contrib.nn import Identity
+from ndgrad.gluon.docstrings import documented_by
 from ndgrad.gluon.model_zoo.vision.parts import (
     Classifier,
     Head,
@@ -47,9 +48,19 @@ def _unit(channels: int, size: int) -> list[Block]:
 
 
 class DenseNet(Classifier):
-    """Stages of `block_config[i]` layers, each of which appends `growth_rate` channels.
+    """DenseNet: stages in which each layer appends new channels to its input.
 
-    A layer first narrows its input to `bn_size * growth_rate` channels. Images are 224 by 224.
+    Between stages, the channels, height and width are halved. With four stages, it maps images of
+    shape `(batch, 3, 224, 224)` to scores of shape `(batch, classes)`.
+
+    Args:
+        num_init_features: The number of channels of the first convolution.
+        growth_rate: The number of channels that each layer appends.
+        block_config: The number of layers in each stage.
+        bn_size: Each layer first narrows its input to `bn_size * growth_rate` channels.
+        dropout: The probability of dropout after each layer.
+        classes: The number of classes.
+        **kwargs: `prefix` and `params`, as for `Block`.
     """
 
     def __init__(
@@ -90,28 +101,55 @@ def get_densenet(
     dropout: float = 0,
     **kwargs: Unpack[Head],
 ) -> DenseNet:
-    """The DenseNet of depth 121, 161, 169 or 201, with its published weights if `pretrained`."""
+    """Make a `DenseNet` of one of the standard depths, for images of 224 by 224.
+
+    Args:
+        num_layers: 121, 161, 169 or 201.
+        pretrained: Whether to load the published ImageNet weights, which are downloaded if they are
+            missing. Otherwise, call `initialize`.
+        ctx: The device or devices onto which those weights are loaded; by default the CPU.
+        root: Their folder; by default `models` under `MXNET_HOME`, or under `~/.mxnet`.
+        bn_size: Each layer first narrows its input to `bn_size * growth_rate` channels.
+        dropout: The probability of dropout after each layer.
+        **kwargs: `classes`, which is 1000 by default; and `prefix` and `params`, as for `Block`.
+    """
     with naming("get_densenet"):
         one_of(num_layers, densenet_spec, "num_layers")
     net = DenseNet(*densenet_spec[num_layers], bn_size, dropout, **kwargs)
     return loaded(net, f"densenet{num_layers}", pretrained, ctx, root)
 
 
+@documented_by(Weights)
 def densenet121(**kwargs: Unpack[DenseNetOptions]) -> DenseNet:
-    """DenseNet-121."""
+    """Make DenseNet-121, for images of 224 by 224.
+
+    It also takes `bn_size` and `dropout`, as `get_densenet` does.
+    """
     return get_densenet(121, **kwargs)
 
 
+@documented_by(Weights)
 def densenet161(**kwargs: Unpack[DenseNetOptions]) -> DenseNet:
-    """DenseNet-161."""
+    """Make DenseNet-161, for images of 224 by 224.
+
+    It also takes `bn_size` and `dropout`, as `get_densenet` does.
+    """
     return get_densenet(161, **kwargs)
 
 
+@documented_by(Weights)
 def densenet169(**kwargs: Unpack[DenseNetOptions]) -> DenseNet:
-    """DenseNet-169."""
+    """Make DenseNet-169, for images of 224 by 224.
+
+    It also takes `bn_size` and `dropout`, as `get_densenet` does.
+    """
     return get_densenet(169, **kwargs)
 
 
+@documented_by(Weights)
 def densenet201(**kwargs: Unpack[DenseNetOptions]) -> DenseNet:
-    """DenseNet-201."""
+    """Make DenseNet-201, for images of 224 by 224.
+
+    It also takes `bn_size` and `dropout`, as `get_densenet` does.
+    """
     return get_densenet(201, **kwargs)

@@ -82,7 +82,14 @@ def _module_e() -> list[Block]:
 
 
 class Inception3(Classifier):
-    """Inception v3, without its auxiliary head, for images of 299 by 299."""
+    """Inception v3, without its auxiliary classifier.
+
+    It maps images of shape `(batch, 3, 299, 299)` to scores of shape `(batch, classes)`.
+
+    Args:
+        classes: The number of classes.
+        **kwargs: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(self, classes: int = 1000, **kwargs: Unpack[Naming]) -> None:
         super().__init__(**kwargs)
@@ -111,5 +118,13 @@ class Inception3(Classifier):
 def inception_v3(
     pretrained: bool = False, ctx: Contexts = None, root: Path | None = None, **kwargs: Unpack[Head]
 ) -> Inception3:
-    """Inception v3, with its published weights if `pretrained`."""
+    """Make an `Inception3`, for images of 299 by 299.
+
+    Args:
+        pretrained: Whether to load the published ImageNet weights, which are downloaded if they are
+            missing. Otherwise, call `initialize`.
+        ctx: The device or devices onto which those weights are loaded; by default the CPU.
+        root: Their folder; by default `models` under `MXNET_HOME`, or under `~/.mxnet`.
+        **kwargs: `classes`, which is 1000 by default; and `prefix` and `params`, as for `Block`.
+    """
     return loaded(Inception3(**kwargs), "inceptionv3", pretrained, ctx, root)

@@ -9,6 +9,7 @@ from typing import Unpack
 from ndgrad.core.disk import Path
 from ndgrad.gluon import nn
 from ndgrad.gluon.block import Block
+from ndgrad.gluon.docstrings import documented_by
 from ndgrad.gluon.hybrid import HybridBlock
 from ndgrad.gluon.model_zoo.vision.parts import (
     Classifier,
@@ -59,15 +60,40 @@ def _blocks(
 
 
 class RELU6(HybridBlock):
-    """Clips to between 0 and 6."""
+    """Computes `min(max(x, 0), 6)`, for an input of any shape.
+
+    Args:
+        prefix: The start of the names of its parameters and children. By default it is made from
+            the kind of block and a number, as in "dense0_".
+        params: Parameters to share instead of making new ones, such as another block's
+            `collect_params()`.
+    """
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
+        """Clip each element to between 0 and 6.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            x: The input, of any shape.
+        """
         clipped: NDArray = F.clip(x, 0, 6, name="relu6")
         return clipped
 
 
 class LinearBottleneck(HybridBlock):
-    """Widens `t` times, filters each channel and narrows; it adds its input if that fits."""
+    """MobileNetV2's block, the inverted residual.
+
+    A 1x1 convolution widens the input, a 3x3 one filters each channel, and a 1x1 one narrows it.
+    Each has a `BatchNorm`, and the first two a `RELU6`. The input is added to the result if
+    `stride` is 1 and the channels agree.
+
+    Args:
+        in_channels: The number of input channels.
+        channels: The number of output channels.
+        t: The factor by which the input is widened.
+        stride: The stride of the 3x3 convolution, which divides the height and width.
+        **kwargs: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(
         self, in_channels: int, channels: int, t: int, stride: int, **kwargs: Unpack[Naming]
@@ -79,12 +105,26 @@ class LinearBottleneck(HybridBlock):
             self.out.add(*_unit(wide, 3, stride, wide), RELU6(), *_unit(channels))
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
+        """Compute the block's output, of shape `(batch, channels, new_height, new_width)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            x: Features of shape `(batch, in_channels, height, width)`.
+        """
         y: NDArray = self.out(x)
         return y + x if self.use_shortcut else y
 
 
 class MobileNet(Classifier):
-    """Depthwise separable convolutions, with all widths scaled by `multiplier`."""
+    """MobileNet: a stack of depthwise separable convolutions.
+
+    It maps images of shape `(batch, 3, height, width)` to scores of shape `(batch, classes)`.
+
+    Args:
+        multiplier: A factor for the number of channels in the layers.
+        classes: The number of classes.
+        **kwargs: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(
         self, multiplier: float = 1.0, classes: int = 1000, **kwargs: Unpack[Naming]
@@ -99,7 +139,15 @@ class MobileNet(Classifier):
 
 
 class MobileNetV2(Classifier):
-    """`LinearBottleneck`s, with all widths scaled by `multiplier`."""
+    """MobileNetV2: a stack of `LinearBottleneck` blocks.
+
+    It maps images of shape `(batch, 3, height, width)` to scores of shape `(batch, classes)`.
+
+    Args:
+        multiplier: A factor for the number of channels in the layers.
+        classes: The number of classes.
+        **kwargs: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(
         self, multiplier: float = 1.0, classes: int = 1000, **kwargs: Unpack[Naming]
@@ -124,7 +172,17 @@ def get_mobilenet(
     root: Path | None = None,
     **kwargs: Unpack[Head],
 ) -> MobileNet:
-    """MobileNet. Weights were published for the multipliers 1, 0.75, 0.5 and 0.25."""
+    """Make a `MobileNet` of any width.
+
+    Args:
+        multiplier: A factor for the number of channels. Weights were published for 1, 0.75, 0.5 and
+            0.25.
+        pretrained: Whether to load the published ImageNet weights, which are downloaded if they are
+            missing. Otherwise, call `initialize`.
+        ctx: The device or devices onto which those weights are loaded; by default the CPU.
+        root: Their folder; by default `models` under `MXNET_HOME`, or under `~/.mxnet`.
+        **kwargs: `classes`, which is 1000 by default; and `prefix` and `params`, as for `Block`.
+    """
     net = MobileNet(multiplier, **kwargs)
     return loaded(net, f"mobilenet{float(multiplier)}", pretrained, ctx, root)
 
@@ -136,46 +194,64 @@ def get_mobilenet_v2(
     root: Path | None = None,
     **kwargs: Unpack[Head],
 ) -> MobileNetV2:
-    """MobileNetV2. Weights were published for the multipliers 1, 0.75, 0.5 and 0.25."""
+    """Make a `MobileNetV2` of any width.
+
+    Args:
+        multiplier: A factor for the number of channels. Weights were published for 1, 0.75, 0.5 and
+            0.25.
+        pretrained: Whether to load the published ImageNet weights, which are downloaded if they are
+            missing. Otherwise, call `initialize`.
+        ctx: The device or devices onto which those weights are loaded; by default the CPU.
+        root: Their folder; by default `models` under `MXNET_HOME`, or under `~/.mxnet`.
+        **kwargs: `classes`, which is 1000 by default; and `prefix` and `params`, as for `Block`.
+    """
     net = MobileNetV2(multiplier, **kwargs)
     return loaded(net, f"mobilenetv2_{float(multiplier)}", pretrained, ctx, root)
 
 
+@documented_by(Weights)
 def mobilenet1_0(**kwargs: Unpack[Weights]) -> MobileNet:
-    """MobileNet of width 1.0."""
+    """Make MobileNet with its channels multiplied by 1.0."""
     return get_mobilenet(1.0, **kwargs)
 
 
+@documented_by(Weights)
 def mobilenet0_75(**kwargs: Unpack[Weights]) -> MobileNet:
-    """MobileNet of width 0.75."""
+    """Make MobileNet with its channels multiplied by 0.75."""
     return get_mobilenet(0.75, **kwargs)
 
 
+@documented_by(Weights)
 def mobilenet0_5(**kwargs: Unpack[Weights]) -> MobileNet:
-    """MobileNet of width 0.5."""
+    """Make MobileNet with its channels multiplied by 0.5."""
     return get_mobilenet(0.5, **kwargs)
 
 
+@documented_by(Weights)
 def mobilenet0_25(**kwargs: Unpack[Weights]) -> MobileNet:
-    """MobileNet of width 0.25."""
+    """Make MobileNet with its channels multiplied by 0.25."""
     return get_mobilenet(0.25, **kwargs)
 
 
+@documented_by(Weights)
 def mobilenet_v2_1_0(**kwargs: Unpack[Weights]) -> MobileNetV2:
-    """MobileNetV2 of width 1.0."""
+    """Make MobileNetV2 with its channels multiplied by 1.0."""
     return get_mobilenet_v2(1.0, **kwargs)
 
 
+@documented_by(Weights)
 def mobilenet_v2_0_75(**kwargs: Unpack[Weights]) -> MobileNetV2:
-    """MobileNetV2 of width 0.75."""
+    """Make MobileNetV2 with its channels multiplied by 0.75."""
     return get_mobilenet_v2(0.75, **kwargs)
 
 
+@documented_by(Weights)
 def mobilenet_v2_0_5(**kwargs: Unpack[Weights]) -> MobileNetV2:
-    """MobileNetV2 of width 0.5."""
+    """Make MobileNetV2 with its channels multiplied by 0.5."""
     return get_mobilenet_v2(0.5, **kwargs)
 
 
+@documented_by(Weights)
 def mobilenet_v2_0_25(**kwargs: Unpack[Weights]) -> MobileNetV2:
-    """MobileNetV2 of width 0.25."""
+    """Make MobileNetV2 with its channels multiplied by 0.25."""
     return get_mobilenet_v2(0.25, **kwargs)

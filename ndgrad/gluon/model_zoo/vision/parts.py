@@ -26,7 +26,19 @@ class Head(Naming, total=False):
 
 
 class Weights(Head, total=False):
-    """Those, and whether to load the published weights, onto `ctx` and from the folder `root`."""
+    """The keyword arguments of the functions that are named after one network.
+
+    The network maps images of shape `(batch, 3, height, width)` to scores of shape
+    `(batch, classes)`. Its attribute `features` is the body, and `output` is the last stage. The
+    keyword arguments are:
+
+    - `pretrained`: whether to load the published ImageNet weights, which are downloaded if they are
+      missing. Otherwise, call `initialize`.
+    - `ctx`: the device or devices onto which they are loaded; by default the CPU.
+    - `root`: their folder; by default `models` under `MXNET_HOME`, or under `~/.mxnet`.
+    - `classes`: the number of classes; by default 1000, which the published weights need.
+    - `prefix` and `params`: as for `Block`.
+    """
 
     pretrained: bool
     ctx: Contexts
@@ -40,6 +52,12 @@ class Classifier(HybridBlock):
     output: HybridBlock
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
+        """Compute `output(features(x))`: scores before softmax, of shape `(batch, classes)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            x: Images of shape `(batch, 3, height, width)`.
+        """
         scores: NDArray = self.output(self.features(x))
         return scores
 

@@ -10,6 +10,7 @@ from ndgrad.core.disk import Path
 from ndgrad.core.errors import InvalidValueError, naming
 from ndgrad.gluon import nn
 from ndgrad.gluon.block import Block
+from ndgrad.gluon.docstrings import documented_by
 from ndgrad.gluon.hybrid import HybridBlock
 from ndgrad.gluon.model_zoo.vision.parts import (
     Classifier,
@@ -83,13 +84,30 @@ class _BlockV1(HybridBlock):
         raise NotImplementedError
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
+        """Compute the block's output, of shape `(batch, channels, new_height, new_width)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            x: Features of shape `(batch, in_channels, height, width)`.
+        """
         total = self.body(x) + (x if self.downsample is None else self.downsample(x))
         y: NDArray = F.Activation(total, act_type="relu")
         return y
 
 
 class BasicBlockV1(_BlockV1):
-    """Two 3x3 convolutions, plus the input, which is projected if `downsample`."""
+    """The block of ResNet-18 and 34: `relu(body(x) + shortcut(x))`.
+
+    The body is two 3x3 convolutions, each followed by a `BatchNorm`, with a ReLU between them.
+
+    Args:
+        channels: The number of output channels.
+        stride: The stride by which the height and width are divided.
+        downsample: Whether the shortcut is a 1x1 convolution instead of the input itself. It is
+            needed if the channels or the size change.
+        in_channels: The number of input channels. With 0 it is taken from the first call.
+        **kwargs: `prefix` and `params`, as for `Block`.
+    """
 
     def _layers(self, channels: int, stride: int, in_channels: int) -> list[Block]:
         first = _conv(channels, 3, stride, in_channels)
@@ -97,7 +115,19 @@ class BasicBlockV1(_BlockV1):
 
 
 class BottleneckV1(_BlockV1):
-    """A 3x3 convolution on a quarter of the channels, between two 1x1 ones, plus the input."""
+    """The block of ResNet-50 and deeper: `relu(body(x) + shortcut(x))`.
+
+    The body is a 1x1 convolution to `channels // 4`, which has the stride, a 3x3 one, and a 1x1 one
+    to `channels`. Each is followed by a `BatchNorm`, and the first two by a ReLU.
+
+    Args:
+        channels: The number of output channels.
+        stride: The stride by which the height and width are divided.
+        downsample: Whether the shortcut is a 1x1 convolution instead of the input itself. It is
+            needed if the channels or the size change.
+        in_channels: The number of input channels. With 0 it is taken from the first call.
+        **kwargs: `prefix` and `params`, as for `Block`.
+    """
 
     def _layers(self, channels: int, stride: int, in_channels: int) -> list[Block]:
         inner = channels // 4
@@ -131,6 +161,12 @@ class _BlockV2(HybridBlock):
         raise NotImplementedError
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
+        """Compute the block's output, of shape `(batch, channels, new_height, new_width)`.
+
+        Args:
+            F: `mx.nd` for arrays, or `mx.sym` for symbols.
+            x: Features of shape `(batch, in_channels, height, width)`.
+        """
         shortcut = x
         for number in range(1, self._depth + 1):
             x = F.Activation(getattr(self, f"bn{number}")(x), act_type="relu")
@@ -141,14 +177,37 @@ class _BlockV2(HybridBlock):
 
 
 class BasicBlockV2(_BlockV2):
-    """`BasicBlockV1`, with each normalisation and ReLU before its convolution."""
+    """The pre-activation block of ResNet-18 and 34: `body(x) + shortcut(x)`.
+
+    The body is two 3x3 convolutions, each after a `BatchNorm` and a ReLU.
+
+    Args:
+        channels: The number of output channels.
+        stride: The stride by which the height and width are divided.
+        downsample: Whether the shortcut is a 1x1 convolution instead of the input itself. It is
+            needed if the channels or the size change.
+        in_channels: The number of input channels. With 0 it is taken from the first call.
+        **kwargs: `prefix` and `params`, as for `Block`.
+    """
 
     def _layers(self, channels: int, stride: int, in_channels: int) -> list[Block]:
         return [_conv(channels, 3, stride, in_channels), _conv(channels, 3, 1, channels)]
 
 
 class BottleneckV2(_BlockV2):
-    """`BottleneckV1`, with the activations first and the stride in the 3x3 convolution."""
+    """The pre-activation block of ResNet-50 and deeper: `body(x) + shortcut(x)`.
+
+    The body is a 1x1 convolution to `channels // 4`, a 3x3 one, which has the stride, and a 1x1 one
+    to `channels`. Each comes after a `BatchNorm` and a ReLU.
+
+    Args:
+        channels: The number of output channels.
+        stride: The stride by which the height and width are divided.
+        downsample: Whether the shortcut is a 1x1 convolution instead of the input itself. It is
+            needed if the channels or the size change.
+        in_channels: The number of input channels. With 0 it is taken from the first call.
+        **kwargs: `prefix` and `params`, as for `Block`.
+    """
 
     def _layers(self, channels: int, stride: int, in_channels: int) -> list[Block]:
         inner = channels // 4
@@ -192,14 +251,37 @@ class _ResNet(Classifier):
 
 
 class ResNetV1(_ResNet):
-    """A stem of `channels[0]`, then stages of `layers[i]` `block`s with `channels[i + 1]`.
+    """ResNet: stages of residual blocks, global average pooling and a dense layer.
 
-    With `thumbnail`, for small images, the stem is one 3x3 convolution.
+    It maps images of shape `(batch, 3, height, width)` to scores of shape `(batch, classes)`.
+
+    Args:
+        block: The class of the blocks: `BasicBlockV1` or `BottleneckV1`.
+        layers: The number of blocks in each stage. Each stage after the first halves the height and
+            width.
+        channels: The number of channels of the first convolution, and then of each stage.
+        classes: The number of classes.
+        thumbnail: Whether to start with one 3x3 convolution, for small images, instead of a 7x7
+            convolution and pooling that quarter the height and width.
+        **kwargs: `prefix` and `params`, as for `Block`.
     """
 
 
 class ResNetV2(_ResNet):
-    """`ResNetV1` for blocks of the second version. It also standardises its input."""
+    """The pre-activation ResNet, which also normalises its input with a `BatchNorm`.
+
+    It maps images of shape `(batch, 3, height, width)` to scores of shape `(batch, classes)`.
+
+    Args:
+        block: The class of the blocks: `BasicBlockV2` or `BottleneckV2`.
+        layers: The number of blocks in each stage. Each stage after the first halves the height and
+            width.
+        channels: The number of channels of the first convolution, and then of each stage.
+        classes: The number of classes.
+        thumbnail: Whether to start with one 3x3 convolution, for small images, instead of a 7x7
+            convolution and pooling that quarter the height and width.
+        **kwargs: `prefix` and `params`, as for `Block`.
+    """
 
     def _entry(self) -> list[Block]:
         return [nn.BatchNorm(scale=False, center=False)]
@@ -224,7 +306,19 @@ def get_resnet(
     thumbnail: bool = False,
     **kwargs: Unpack[Head],
 ) -> Classifier:
-    """The ResNet of version 1 or 2 and this depth, with its published weights if `pretrained`."""
+    """Make a ResNet of one of the standard depths.
+
+    Args:
+        version: 1 for `ResNetV1`, or 2 for the pre-activation `ResNetV2`.
+        num_layers: 18, 34, 50, 101 or 152.
+        pretrained: Whether to load the published ImageNet weights, which are downloaded if they are
+            missing. Otherwise, call `initialize`.
+        ctx: The device or devices onto which those weights are loaded; by default the CPU.
+        root: Their folder; by default `models` under `MXNET_HOME`, or under `~/.mxnet`.
+        thumbnail: Whether to start with one 3x3 convolution, for small images, instead of a 7x7
+            convolution and pooling that quarter the height and width.
+        **kwargs: `classes`, which is 1000 by default; and `prefix` and `params`, as for `Block`.
+    """
     with naming("get_resnet"):
         one_of(version, (1, 2), "version")
         one_of(num_layers, resnet_spec, "num_layers")
@@ -234,51 +328,76 @@ def get_resnet(
     return loaded(net, f"resnet{num_layers}_v{version}", pretrained, ctx, root)
 
 
+@documented_by(Weights)
 def resnet18_v1(**kwargs: Unpack[ResNetOptions]) -> Classifier:
-    """ResNet-18, version 1."""
+    """Make ResNet-18 as a `ResNetV1`. It also takes `thumbnail`, as `get_resnet` does."""
     return get_resnet(1, 18, **kwargs)
 
 
+@documented_by(Weights)
 def resnet34_v1(**kwargs: Unpack[ResNetOptions]) -> Classifier:
-    """ResNet-34, version 1."""
+    """Make ResNet-34 as a `ResNetV1`. It also takes `thumbnail`, as `get_resnet` does."""
     return get_resnet(1, 34, **kwargs)
 
 
+@documented_by(Weights)
 def resnet50_v1(**kwargs: Unpack[ResNetOptions]) -> Classifier:
-    """ResNet-50, version 1."""
+    """Make ResNet-50 as a `ResNetV1`. It also takes `thumbnail`, as `get_resnet` does."""
     return get_resnet(1, 50, **kwargs)
 
 
+@documented_by(Weights)
 def resnet101_v1(**kwargs: Unpack[ResNetOptions]) -> Classifier:
-    """ResNet-101, version 1."""
+    """Make ResNet-101 as a `ResNetV1`. It also takes `thumbnail`, as `get_resnet` does."""
     return get_resnet(1, 101, **kwargs)
 
 
+@documented_by(Weights)
 def resnet152_v1(**kwargs: Unpack[ResNetOptions]) -> Classifier:
-    """ResNet-152, version 1."""
+    """Make ResNet-152 as a `ResNetV1`. It also takes `thumbnail`, as `get_resnet` does."""
     return get_resnet(1, 152, **kwargs)
 
 
+@documented_by(Weights)
 def resnet18_v2(**kwargs: Unpack[ResNetOptions]) -> Classifier:
-    """ResNet-18, version 2."""
+    """Make ResNet-18 as a pre-activation `ResNetV2`.
+
+    It also takes `thumbnail`, as `get_resnet` does.
+    """
     return get_resnet(2, 18, **kwargs)
 
 
+@documented_by(Weights)
 def resnet34_v2(**kwargs: Unpack[ResNetOptions]) -> Classifier:
-    """ResNet-34, version 2."""
+    """Make ResNet-34 as a pre-activation `ResNetV2`.
+
+    It also takes `thumbnail`, as `get_resnet` does.
+    """
     return get_resnet(2, 34, **kwargs)
 
 
+@documented_by(Weights)
 def resnet50_v2(**kwargs: Unpack[ResNetOptions]) -> Classifier:
-    """ResNet-50, version 2."""
+    """Make ResNet-50 as a pre-activation `ResNetV2`.
+
+    It also takes `thumbnail`, as `get_resnet` does.
+    """
     return get_resnet(2, 50, **kwargs)
 
 
+@documented_by(Weights)
 def resnet101_v2(**kwargs: Unpack[ResNetOptions]) -> Classifier:
-    """ResNet-101, version 2."""
+    """Make ResNet-101 as a pre-activation `ResNetV2`.
+
+    It also takes `thumbnail`, as `get_resnet` does.
+    """
     return get_resnet(2, 101, **kwargs)
 
 
+@documented_by(Weights)
 def resnet152_v2(**kwargs: Unpack[ResNetOptions]) -> Classifier:
-    """ResNet-152, version 2."""
+    """Make ResNet-152 as a pre-activation `ResNetV2`.
+
+    It also takes `thumbnail`, as `get_resnet` does.
+    """
     return get_resnet(2, 152, **kwargs)

@@ -8,6 +8,7 @@ from ndgrad.core.disk import Path
 from ndgrad.core.errors import naming
 from ndgrad.gluon import nn
 from ndgrad.gluon.block import Block
+from ndgrad.gluon.docstrings import documented_by
 from ndgrad.gluon.model_zoo.vision.parts import (
     Classifier,
     Head,
@@ -38,7 +39,15 @@ def _fire(squeezed: int) -> nn.HybridSequential:
 
 
 class SqueezeNet(Classifier):
-    """SqueezeNet of `version` "1.0" or "1.1", for images of 224 by 224."""
+    """SqueezeNet: modules that narrow with 1x1 convolutions, and widen with 1x1 and 3x3 ones.
+
+    It maps images of shape `(batch, 3, 224, 224)` to scores of shape `(batch, classes)`.
+
+    Args:
+        version: "1.0", or "1.1", which needs less computation.
+        classes: The number of classes.
+        **kwargs: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(self, version: str, classes: int = 1000, **kwargs: Unpack[Naming]) -> None:
         super().__init__(**kwargs)
@@ -60,15 +69,26 @@ def get_squeezenet(
     root: Path | None = None,
     **kwargs: Unpack[Head],
 ) -> SqueezeNet:
-    """SqueezeNet "1.0" or "1.1", with its published weights if `pretrained`."""
+    """Make a `SqueezeNet`, for images of 224 by 224.
+
+    Args:
+        version: "1.0", or "1.1", which needs less computation.
+        pretrained: Whether to load the published ImageNet weights, which are downloaded if they are
+            missing. Otherwise, call `initialize`.
+        ctx: The device or devices onto which those weights are loaded; by default the CPU.
+        root: Their folder; by default `models` under `MXNET_HOME`, or under `~/.mxnet`.
+        **kwargs: `classes`, which is 1000 by default; and `prefix` and `params`, as for `Block`.
+    """
     return loaded(SqueezeNet(version, **kwargs), f"squeezenet{version}", pretrained, ctx, root)
 
 
+@documented_by(Weights)
 def squeezenet1_0(**kwargs: Unpack[Weights]) -> SqueezeNet:
-    """SqueezeNet 1.0."""
+    """Make SqueezeNet 1.0, for images of 224 by 224."""
     return get_squeezenet("1.0", **kwargs)
 
 
+@documented_by(Weights)
 def squeezenet1_1(**kwargs: Unpack[Weights]) -> SqueezeNet:
-    """SqueezeNet 1.1."""
+    """Make SqueezeNet 1.1, for images of 224 by 224."""
     return get_squeezenet("1.1", **kwargs)

@@ -8,6 +8,7 @@ from typing import Unpack
 from ndgrad.core.disk import Path
 from ndgrad.core.errors import naming
 from ndgrad.gluon import nn
+from ndgrad.gluon.docstrings import documented_by
 from ndgrad.gluon.model_zoo.vision.parts import (
     Classifier,
     Head,
@@ -41,7 +42,18 @@ class VGGOptions(Weights, total=False):
 
 
 class VGG(Classifier):
-    """Stages of `layers[i]` convolutions with `filters[i]` channels, and three dense layers."""
+    """VGG: stages of 3x3 convolutions, each ending in max pooling, and three dense layers.
+
+    It maps images of shape `(batch, 3, height, width)` to scores of shape `(batch, classes)`. The
+    first call fixes the size; the published weights are for 224 by 224.
+
+    Args:
+        layers: The number of convolutions in each stage.
+        filters: The number of channels in each stage.
+        classes: The number of classes.
+        batch_norm: Whether a `BatchNorm` follows each convolution.
+        **kwargs: `prefix` and `params`, as for `Block`.
+    """
 
     def __init__(
         self,
@@ -74,48 +86,66 @@ def get_vgg(
     batch_norm: bool = False,
     **kwargs: Unpack[Head],
 ) -> VGG:
-    """The VGG of depth 11, 13, 16 or 19, with its published weights if `pretrained`."""
+    """Make a `VGG` of one of the standard depths.
+
+    Args:
+        num_layers: 11, 13, 16 or 19.
+        pretrained: Whether to load the published ImageNet weights, which are downloaded if they are
+            missing. Otherwise, call `initialize`.
+        ctx: The device or devices onto which those weights are loaded; by default the CPU.
+        root: Their folder; by default `models` under `MXNET_HOME`, or under `~/.mxnet`.
+        batch_norm: Whether a `BatchNorm` follows each convolution.
+        **kwargs: `classes`, which is 1000 by default; and `prefix` and `params`, as for `Block`.
+    """
     with naming("get_vgg"):
         one_of(num_layers, vgg_spec, "num_layers")
     net = VGG(*vgg_spec[num_layers], batch_norm=batch_norm, **kwargs)
     return loaded(net, f"vgg{num_layers}{'_bn' * batch_norm}", pretrained, ctx, root)
 
 
+@documented_by(Weights)
 def vgg11(**kwargs: Unpack[VGGOptions]) -> VGG:
-    """VGG-11."""
+    """Make VGG-11. It also takes `batch_norm`, as `get_vgg` does."""
     return get_vgg(11, **kwargs)
 
 
+@documented_by(Weights)
 def vgg13(**kwargs: Unpack[VGGOptions]) -> VGG:
-    """VGG-13."""
+    """Make VGG-13. It also takes `batch_norm`, as `get_vgg` does."""
     return get_vgg(13, **kwargs)
 
 
+@documented_by(Weights)
 def vgg16(**kwargs: Unpack[VGGOptions]) -> VGG:
-    """VGG-16."""
+    """Make VGG-16. It also takes `batch_norm`, as `get_vgg` does."""
     return get_vgg(16, **kwargs)
 
 
+@documented_by(Weights)
 def vgg19(**kwargs: Unpack[VGGOptions]) -> VGG:
-    """VGG-19."""
+    """Make VGG-19. It also takes `batch_norm`, as `get_vgg` does."""
     return get_vgg(19, **kwargs)
 
 
+@documented_by(Weights)
 def vgg11_bn(**kwargs: Unpack[Weights]) -> VGG:
-    """VGG-11 with batch normalisation."""
+    """Make VGG-11 with batch normalisation."""
     return get_vgg(11, batch_norm=True, **kwargs)
 
 
+@documented_by(Weights)
 def vgg13_bn(**kwargs: Unpack[Weights]) -> VGG:
-    """VGG-13 with batch normalisation."""
+    """Make VGG-13 with batch normalisation."""
     return get_vgg(13, batch_norm=True, **kwargs)
 
 
+@documented_by(Weights)
 def vgg16_bn(**kwargs: Unpack[Weights]) -> VGG:
-    """VGG-16 with batch normalisation."""
+    """Make VGG-16 with batch normalisation."""
     return get_vgg(16, batch_norm=True, **kwargs)
 
 
+@documented_by(Weights)
 def vgg19_bn(**kwargs: Unpack[Weights]) -> VGG:
-    """VGG-19 with batch normalisation."""
+    """Make VGG-19 with batch normalisation."""
     return get_vgg(19, batch_norm=True, **kwargs)
