@@ -91,6 +91,15 @@ class InitDesc(str):
         return described
 
 
+def _handed_on(desc: str, caller: Initializer) -> InitDesc:
+    """`desc` for its own initializer, which may pass it to another without being called back."""
+    handed = InitDesc(desc)
+    vars(handed).update(vars(desc))
+    handed.attrs = {key: value for key, value in handed.attrs.items() if key != "__init__"}
+    handed.global_init = handed.global_init or caller
+    return handed
+
+
 def _whole_shape(name: str, arr: NDArray) -> Shape:
     return getattr(name, "shape", None) or arr.shape
 
@@ -174,9 +183,7 @@ class Initializer:
 
     def __call__(self, desc: str, arr: NDArray) -> None:
         if own := getattr(desc, "attrs", {}).get("__init__"):
-            if isinstance(desc, InitDesc) and desc.global_init is None:
-                desc.global_init = self
-            fill(create(own), desc, arr)
+            fill(create(own), _handed_on(desc, self), arr)
         elif desc.endswith("weight"):
             self._init_weight(desc, arr)
         elif role := re.search("(bias|beta|gamma)$", desc):
@@ -467,7 +474,8 @@ class FusedRNN(Initializer):
         self._design, self._forget_bias = (mode, num_hidden, num_layers, bidirectional), forget_bias
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
-        init = self._init or getattr(name, "global_init", None) or Uniform()
+        outer = getattr(name, "global_init", None)  # in Gluon, this very initializer
+        init = self._init or (Uniform() if outer is None or outer is self else outer)
         with naming(f"initializing {name}"):
             spans = flat_weights.spans(*self._design, arr.size)
         for piece, (part, shape) in spans.items():

@@ -63,3 +63,20 @@ def test_a_subclass_may_fill_biases():
     for name, array in arrays.items():
         Biased()(name, array)
     assert [float(array) for array in arrays.values()] == [7, 0, 1]
+
+
+class Delegating(init.Initializer):
+    def _init_weight(self, name, arr):
+        init.One()(name, arr)
+
+
+@pytest.mark.parametrize(
+    "outer", [Delegating(), init.Load({}, init.One()), lambda name, arr: init.One()(name, arr)]
+)
+def test_an_initializer_may_pass_its_parameter_to_another(outer):
+    assert filled(outer, (2,)).tolist() == [1, 1]
+
+
+def test_fused_rnn_does_not_fall_back_on_itself():
+    values = filled(init.FusedRNN(None, 2, 1, "rnn_tanh"), (14,), "parameters")
+    assert 0 < np.abs(values).max() <= 0.07

@@ -235,8 +235,9 @@ class Parameter:
 
     def _materialize(self, init: Any, contexts: list[Context]) -> None:
         values = self._zeros(contexts[0])
-        described = initializer.InitDesc(self.name, {"__init__": init})
-        init(described, values)
+        # An `Initializer` would otherwise go by the name. A function may pass that on to one.
+        own = {"__init__": init} if isinstance(init, initializer.Initializer) else None
+        init(initializer.InitDesc(self.name, own), values)
         self._world.broadcast("a parameter", values)
         self._install(values, contexts)
 
@@ -379,7 +380,7 @@ class Parameter:
     def set_data(self, data: NDArray | ArrayLike) -> None:
         """Copy new values into the parameter, on every device.
 
-        `initialize` must have been called. A backward pass that is still to come sees the values
+        It must be initialized or loaded. A backward pass that is still to come sees the values
         that were recorded.
 
         Args:

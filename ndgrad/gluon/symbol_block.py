@@ -13,7 +13,7 @@ from ndgrad import graph, initializer, symbol
 from ndgrad.core.context import current_context
 from ndgrad.core.disk import Path
 from ndgrad.core.dtypes import FLOAT16, FLOAT32, as_dtype
-from ndgrad.core.errors import InvalidTypeError, MXNetError, naming
+from ndgrad.core.errors import InvalidTypeError, MXNetError, naming, warn
 from ndgrad.core.nesting import regroup
 from ndgrad.core.numpy_mode import as_active
 from ndgrad.gluon import tracing
@@ -157,6 +157,11 @@ class SymbolBlock(HybridBlock):
             with naming(f"imports: {param_file}"):
                 arrays = {k: x for k, x in read_named(param_file).items() if k not in loaded.unused}
                 load_into(block.params, arrays, ctx, allow_missing, ignore_extra, True, "saved")
+        elif ctx is not None or allow_missing or ignore_extra:
+            warn(
+                "imports: ctx, allow_missing and ignore_extra have no effect without param_file; "
+                "pass them to load_parameters, or ctx to initialize"
+            )
         return block
 
     def _short_names(self) -> dict[str, Parameter]:

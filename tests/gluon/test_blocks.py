@@ -171,3 +171,24 @@ def test_dynamic_unroll_refuses_an_unknown_layout():
     unroll = gluon.contrib.rnn.rnn_cell.dynamic_unroll
     with pytest.raises(mx.MXNetError, match=r"dynamic_unroll.*layout"):
         unroll(gluon.rnn.RNNCell(1), nd.ones((1, 1, 1)), [nd.ones((1, 1))], layout="NCT")
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+@pytest.mark.parametrize("num_devices", [None, 2])
+def test_sync_batch_norm_warns_that_each_device_has_its_own_statistics(num_devices, hybridize):
+    devices = [mx.cpu(0), mx.cpu(1)]
+    layer = gluon.contrib.nn.SyncBatchNorm(num_devices=num_devices)
+    layer.initialize(ctx=devices)
+    layer.hybridize(hybridize)
+    parts = gluon.utils.split_and_load([[0], [20], [100], [120]], devices)
+    with pytest.warns(UserWarning, match="each of the 2 devices"), autograd.record():
+        results = [layer(part).asnumpy().ravel() for part in parts]
+    np.testing.assert_allclose(results, [[-1, 1], [-1, 1]], rtol=1e-5)
+    np.testing.assert_allclose([float(x) for x in layer.running_mean.list_data()], [1, 11], 1e-5)
+
+
+def test_what_will_not_be_used_gives_a_warning():
+    with pytest.warns(UserWarning, match="no back end 'MKLDNN'"):
+        model().hybridize(backend="MKLDNN")
+    with pytest.warns(UserWarning, match="Dense is not a RecurrentCell"):
+        gluon.rnn.SequentialRNNCell().add(nn.Dense(2))

@@ -210,3 +210,27 @@ def test_arithmetic_may_broadcast_before_a_deferred_weight(tmp_path):
     net = gluon.SymbolBlock.imports(graph_file(tmp_path, *variables, total, dense), ["a", "b"])
     net.initialize("ones")
     assert net(nd.ones((2, 3)), nd.ones((1, 3))).asnumpy().tolist() == [[6, 6]] * 2
+
+
+@pytest.mark.parametrize(
+    "option", [{"ctx": mx.cpu(1)}, {"allow_missing": True}, {"ignore_extra": True}]
+)
+def test_options_for_loading_warn_if_there_is_nothing_to_load(option):
+    with pytest.warns(UserWarning, match="no effect without param_file"):
+        gluon.SymbolBlock.imports(FIXTURES / "net-symbol.json", "data", **option)
+
+
+@pytest.mark.parametrize("option", ["allow_missing", "ignore_extra"])
+def test_imports_skips_only_what_it_is_told_to(tmp_path, option):
+    arrays = nd.load(FIXTURES / "net-0000.params")
+    if option == "allow_missing":
+        arrays.popitem()
+    else:
+        arrays["arg:other"] = nd.ones(1)
+    nd.save(tmp_path / "net.params", arrays)
+    files = FIXTURES / "net-symbol.json", "data", tmp_path / "net.params"
+    with pytest.raises(ValueError, match=option):
+        gluon.SymbolBlock.imports(*files)
+    net = gluon.SymbolBlock.imports(*files, ctx=mx.cpu(1), **{option: True})
+    name, saved = next(iter(arrays.items()))
+    np.testing.assert_array_equal(net.params[name[4:]].data(mx.cpu(1)).asnumpy(), saved.asnumpy())

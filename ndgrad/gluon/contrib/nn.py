@@ -156,7 +156,8 @@ class SyncBatchNorm(BatchNorm):
         switches = center, scale, use_global_stats
         super().__init__(1, momentum, epsilon, *switches, *learned, *running, in_channels, **naming)
         del self._options["axis"]
-        self._options.update(ndev=num_devices or 1, key=self.prefix)
+        self._options.update(ndev=1 if num_devices is None else num_devices, key=self.prefix)
+        self._counts_devices = num_devices is None
 
     def hybrid_forward(
         self,
@@ -178,7 +179,10 @@ class SyncBatchNorm(BatchNorm):
             running_var: The running variance, which training updates in place.
         """
         inputs = x, gamma, beta, running_mean, running_var
-        y: NDArray = F.contrib.SyncBatchNorm(*inputs, name="fwd", **self._options)
+        options = dict(self._options)
+        if self._counts_devices and isinstance(x, NDArray):  # so that the operator warns
+            options["ndev"] = max(len(self.gamma._arrays), 1) * self.gamma._world.size
+        y: NDArray = F.contrib.SyncBatchNorm(*inputs, name="fwd", **options)
         return y
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from types import ModuleType
 from typing import Any, ClassVar
 
 from ndgrad.gluon.nn.layer import Layer
 from ndgrad.gluon.parameter_dict import ParameterDict
 from ndgrad.gluon.rnn.base import ActivationLike, HybridRecurrentCell, States
+from ndgrad.gluon.rnn.steps import gru_step, lstm_step
 from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 from ndgrad.symbol import Symbol
@@ -198,11 +200,11 @@ class LSTMCell(_Cell):
     def _advance(
         self, F: ModuleType, from_input: NDArray, from_state: NDArray, states: States
     ) -> States:
-        activate, gating = self._get_activation, self._recurrent_activation
-        i, f, g, o = F.split(from_input + from_state, 4)
-        input_gate, forget_gate, output_gate = (activate(F, x, gating) for x in (i, f, o))
-        cell = forget_gate * states[1] + input_gate * activate(F, g, self._activation)
-        return [output_gate * activate(F, cell, self._activation), cell]
+        activate, gate = (
+            functools.partial(self._get_activation, F, activation=each)
+            for each in (self._activation, self._recurrent_activation)
+        )
+        return lstm_step(F, from_input, from_state, states, activate, 1, gate)
 
 
 class GRUCell(_Cell):
@@ -243,6 +245,4 @@ class GRUCell(_Cell):
     def _advance(
         self, F: ModuleType, from_input: NDArray, from_state: NDArray, states: States
     ) -> States:
-        x, h = F.split(from_input, 3), F.split(from_state, 3)
-        reset, update = F.sigmoid(x[0] + h[0]), F.sigmoid(x[1] + h[1])
-        return [(1 - update) * F.tanh(x[2] + reset * h[2]) + update * states[0]]
+        return gru_step(F, from_input, from_state, states, F.tanh, 1)

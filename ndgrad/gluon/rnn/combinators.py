@@ -7,7 +7,8 @@ from types import ModuleType
 from typing import Any
 
 from ndgrad import ndarray as nd
-from ndgrad.core.errors import UnsupportedError
+from ndgrad.core.errors import UnsupportedError, warn
+from ndgrad.gluon.block import Block
 from ndgrad.gluon.nn.containers import Stack
 from ndgrad.gluon.parameter_dict import ParameterDict
 from ndgrad.gluon.rnn.base import HybridRecurrentCell, RecurrentCell, States, namespace_of, steps_of
@@ -56,6 +57,21 @@ class SequentialRNNCell(Stack, _Composite):
         >>> [state.shape for state in stack.begin_state(batch_size=2)]
         [(2, 8), (2, 8), (2, 4)]
     """
+
+    def add(self, *blocks: Block) -> None:
+        """Append cells, in order.
+
+        Args:
+            *blocks: The cells. A block that is not a `RecurrentCell` is never run, and gives a
+                warning.
+        """
+        for block in blocks:
+            if not isinstance(block, RecurrentCell):
+                warn(
+                    f"{type(self).__name__}: {type(block).__name__} is not a RecurrentCell, so it "
+                    "will not be run; apply it to the stack's output instead"
+                )
+        super().add(*blocks)
 
     def forward(self, inputs: NDArray, states: States) -> tuple[NDArray, States]:
         """Take one step in each cell, and return the last output and all the new states.

@@ -8,11 +8,11 @@ from types import ModuleType
 from typing import ClassVar
 
 from ndgrad.core.errors import InvalidValueError
-from ndgrad.gluon.contrib.rnn.steps import gru_step, lstm_step, rnn_step
 from ndgrad.gluon.docstrings import documented_by
 from ndgrad.gluon.nn.layer import Layer, Sizes
 from ndgrad.gluon.parameter_dict import ParameterDict
 from ndgrad.gluon.rnn.base import ActivationLike, HybridRecurrentCell, States
+from ndgrad.gluon.rnn.steps import gru_step, lstm_step, rnn_step
 from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 

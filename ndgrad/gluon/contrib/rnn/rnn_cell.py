@@ -6,12 +6,12 @@ from types import ModuleType
 
 from ndgrad.core.context import current_context
 from ndgrad.core.errors import InvalidValueError, naming
-from ndgrad.gluon.contrib.rnn.steps import lstm_step
 from ndgrad.gluon.hybrid import context_of
 from ndgrad.gluon.nn.layer import Layer
 from ndgrad.gluon.parameter_dict import ParameterDict
 from ndgrad.gluon.rnn import BidirectionalCell, HybridRecurrentCell, ModifierCell, RecurrentCell
 from ndgrad.gluon.rnn.base import States, namespace_of
+from ndgrad.gluon.rnn.steps import lstm_step
 from ndgrad.initializer import InitializerLike
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import one_of

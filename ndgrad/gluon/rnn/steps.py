@@ -19,11 +19,18 @@ def rnn_step(
 
 
 def lstm_step(
-    F: ModuleType, i2h: NDArray, h2h: NDArray, states: States, activate: Activate, axis: int
+    F: ModuleType,
+    i2h: NDArray,
+    h2h: NDArray,
+    states: States,
+    activate: Activate,
+    axis: int,
+    gate: Activate | None = None,
 ) -> States:
-    input_gate, forget_gate, candidate, output_gate = F.split(i2h + h2h, num_outputs=4, axis=axis)
-    cell = F.sigmoid(forget_gate) * states[1] + F.sigmoid(input_gate) * activate(candidate)
-    return [F.sigmoid(output_gate) * activate(cell), cell]
+    i, f, candidate, o = F.split(i2h + h2h, num_outputs=4, axis=axis)
+    input_gate, forget_gate, output_gate = map(gate or F.sigmoid, (i, f, o))
+    cell = forget_gate * states[1] + input_gate * activate(candidate)
+    return [output_gate * activate(cell), cell]
 
 
 def gru_step(
