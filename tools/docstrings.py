@@ -67,7 +67,7 @@ def faults(value, operators):
 
 
 def file_of(value):
-    value = inspect.unwrap(value.fget if isinstance(value, property) else value)
+    value = inspect.unwrap(getattr(value, "fget", value))
     module = sys.modules[value.__module__] if is_ours(value) else sys.modules["ndgrad"]
     return Path(module.__file__).relative_to(ROOT).as_posix()
 

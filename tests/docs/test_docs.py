@@ -1,4 +1,4 @@
-"""The manual's code runs, its links lead somewhere, and the generated files are current."""
+"""The manual's code runs, its links lead somewhere, and public names are listed and described."""
 
 import doctest
 import re
@@ -9,7 +9,8 @@ import pytest
 
 import ndgrad as mx
 from tests.support.devices import strict_cards
-from tools.generate import GENERATED
+from tools.generate import PUBLIC_API, public_api
+from tools.manual.pages import reference
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -61,7 +62,12 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-@pytest.mark.parametrize("path", GENERATED)
-def test_generated_file_is_current(path):
+def test_the_list_of_public_names_is_current():
     """Run `python -m tools.generate`. A line that leaves public_api.txt breaks users' programs."""
-    assert (ROOT / path).read_text("utf-8").splitlines() == GENERATED[path]().splitlines()
+    assert PUBLIC_API.read_text("utf-8").splitlines() == public_api().splitlines()
+
+
+def test_the_reference_has_an_entry_for_every_public_name():
+    _, pages = reference()
+    anchors = set(re.findall(r"\{#(mx\.[\w.]+)", "".join(pages.values())))
+    assert {line.partition("(")[0] for line in public_api().splitlines()} - anchors == set()

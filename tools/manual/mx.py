@@ -1,0 +1,1 @@
+"""An empty module for mkdocstrings to load, which `extension.py` then fills."""
