@@ -12,11 +12,15 @@ __all__ = ["AttrScope"]
 
 
 class AttrScope(Scope):
-    """A `with` block whose new symbols get these attributes, which are strings. Blocks nest.
+    """A `with` block whose new symbols all get some attributes. Blocks nest, and the inner wins.
 
-    >>> with mx.AttrScope(lr_mult="0.1"):
-    ...     mx.sym.var("w").attr("lr_mult")
-    '0.1'
+    Args:
+        **kwargs: The attributes, as strings, such as `lr_mult="0.1"` or `ctx_group="stage1"`.
+
+    Examples:
+        >>> with mx.AttrScope(lr_mult="0.1"):
+        ...     mx.sym.var("w").attr("lr_mult")
+        '0.1'
     """
 
     def __init__(self, **kwargs: str) -> None:
@@ -25,7 +29,11 @@ class AttrScope(Scope):
         self._own = self._attr = kwargs
 
     def get(self, attr: Mapping[str, str] | None) -> dict[str, str]:
-        """The scope's attributes, and those in `attr`, which win."""
+        """A new dict of the scope's attributes, together with a symbol's own.
+
+        Args:
+            attr: The symbol's own attributes, which take precedence, or None.
+        """
         return {**self._attr, **(attr or {})}
 
     def __enter__(self) -> Self:

@@ -7,8 +7,9 @@ import math
 import time
 from collections.abc import Callable, Mapping
 
+from ndgrad.core.errors import InvalidValueError
 from ndgrad.module.base_module import BatchEndParam
-from ndgrad.module.checkpoints import save_checkpoint
+from ndgrad.module.checkpoints import is_due, save_checkpoint
 from ndgrad.module.module import Module
 from ndgrad.ndarray import NDArray
 from ndgrad.symbol import Symbol
@@ -21,36 +22,61 @@ __all__ = [
 _log = logging.getLogger(__name__)
 
 
-def _is_due(epoch: int, period: int) -> bool:
-    return (epoch + 1) % max(1, int(period)) == 0
+def _check_positive(caller: str, name: str, count: float) -> None:
+    if not count > 0:
+        raise InvalidValueError(f"{caller}: {name} must be positive, not {count}")
 
 
 def module_checkpoint(
     mod: Module, prefix: str, period: int = 1, save_optimizer_states: bool = False
 ) -> Callable[..., None]:
-    """An epoch's callback that calls `mod.save_checkpoint` every `period` epochs."""
+    """Make an `epoch_end_callback` that saves a module, and if asked its optimizer's state.
+
+    A checkpoint's number is the count of epochs done, so the first epoch writes
+    `PREFIX-0001.params`.
+
+    Args:
+        mod: The module, whose `save_checkpoint` is called.
+        prefix: The path of the files, up to the dash.
+        period: The number of epochs between checkpoints.
+        save_optimizer_states: Also write the optimizer's state, to `PREFIX-EPOCH.states`.
+    """
 
     def callback(iter_no: int, *unused: object) -> None:
-        if _is_due(iter_no, period):
+        if is_due(iter_no, period):
             mod.save_checkpoint(prefix, iter_no + 1, save_optimizer_states)
 
     return callback
 
 
 def do_checkpoint(prefix: str, period: int = 1) -> Callable[..., None]:
-    """An epoch's callback that calls `model.save_checkpoint` every `period` epochs."""
+    """Make an `epoch_end_callback` that saves the symbol and its values.
+
+    A checkpoint's number is the count of epochs done, so the first epoch writes
+    `PREFIX-symbol.json` and `PREFIX-0001.params`.
+
+    Args:
+        prefix: The path of the files, up to the dash.
+        period: The number of epochs between checkpoints.
+    """
 
     def callback(
         iter_no: int, sym: Symbol, arg: Mapping[str, NDArray], aux: Mapping[str, NDArray]
     ) -> None:
-        if _is_due(iter_no, period):
+        if is_due(iter_no, period):
             save_checkpoint(prefix, iter_no + 1, sym, arg, aux)
 
     return callback
 
 
 def log_train_metric(period: int, auto_reset: bool = False) -> Callable[[BatchEndParam], None]:
-    """A batch's callback that logs the metric every `period` batches, and may then reset it."""
+    """Make a `batch_end_callback` that logs the training metric.
+
+    Args:
+        period: The number of batches between reports. The first comes after batch 0.
+        auto_reset: Have each report cover only the batches since the last one.
+    """
+    _check_positive("log_train_metric", "period", period)
 
     def callback(param: BatchEndParam) -> None:
         if param.nbatch % period == 0 and param.eval_metric is not None:
@@ -63,9 +89,16 @@ def log_train_metric(period: int, auto_reset: bool = False) -> Callable[[BatchEn
 
 
 class Speedometer:
-    """Logs the speed and the metric every `frequent` batches; with `auto_reset`, of those alone."""
+    """A `batch_end_callback` that logs the samples per second and the metric.
+
+    Args:
+        batch_size: The number of samples in a batch.
+        frequent: The number of batches between reports.
+        auto_reset: Have each report's metric cover only the batches since the last one.
+    """
 
     def __init__(self, batch_size: int, frequent: int = 50, auto_reset: bool = True) -> None:
+        _check_positive("Speedometer", "frequent", frequent)
         self.batch_size, self.frequent, self.auto_reset = batch_size, frequent, auto_reset
         self.init, self.tic, self.last_count = False, 0.0, 0
 
@@ -91,9 +124,15 @@ class Speedometer:
 
 
 class ProgressBar:
-    """Logs a bar of `length` characters that shows how many of `total` batches are done."""
+    """A `batch_end_callback` that logs a bar, which shows how much of the epoch is done.
+
+    Args:
+        total: The number of batches in an epoch.
+        length: The length of the bar, in characters.
+    """
 
     def __init__(self, total: int, length: int = 80) -> None:
+        _check_positive("ProgressBar", "total", total)
         self.total, self.bar_len = total, length
 
     def __call__(self, param: BatchEndParam) -> None:
@@ -102,7 +141,7 @@ class ProgressBar:
 
 
 class LogValidationMetricsCallback:
-    """Logs the metric at the end of an evaluation."""
+    """An `eval_end_callback` that logs the name and the value of each metric."""
 
     def __call__(self, param: BatchEndParam) -> None:
         for name, value in param.eval_metric.get_name_value() if param.eval_metric else ():

@@ -10,23 +10,41 @@ import numpy as np
 
 from ndgrad import io
 from ndgrad.core.context import CPU, Context
-from ndgrad.core.errors import InvalidValueError
+from ndgrad.core.errors import InvalidTypeError, InvalidValueError
 from ndgrad.graph.nodes import as_list
 from ndgrad.module.base_module import BatchEndParam
 from ndgrad.module.checkpoints import load_checkpoint, load_params, save_checkpoint
-from ndgrad.module.interface import DEFAULT_INITIALIZER, Given, Init
+from ndgrad.module.interface import DEFAULT_INITIALIZER, Callbacks, Given, Init, Log, Metric, Store
 from ndgrad.module.module import Module
+from ndgrad.monitor import Monitor
 from ndgrad.ndarray import NDArray
+from ndgrad.optimizer import Optimizer
 from ndgrad.symbol import Symbol
 
 __all__ = ["BatchEndParam", "FeedForward", "load_checkpoint", "load_params", "save_checkpoint"]
 
 
 class FeedForward:
-    """A symbol with its parameters and its way of training, on top of `Module`.
+    """A symbol with its parameters and training settings: the interface that preceded `Module`.
 
-    It takes iterators, or arrays in batches of `numpy_batch_size`. `epoch_size` sets the number of
-    batches in an epoch. `kwargs` are the optimizer's options.
+    Variables whose names end in "label" are labels. After `fit`, the attributes `arg_params` and
+    `aux_params` hold the trained values.
+
+    Args:
+        symbol: The computation, usually ending in a loss layer.
+        ctx: The device, or a list of devices among which each training batch is divided. By default
+            it is the CPU.
+        num_epoch: The number of the epoch before which training stops.
+        epoch_size: The number of batches in an epoch. By default an epoch is one pass over the
+            data.
+        optimizer: An `Optimizer`, or the name of one.
+        initializer: The `Initializer` for what has no given value.
+        numpy_batch_size: The batch size for data that is given as an array.
+        arg_params: Values of the parameters, by name.
+        aux_params: Values of the auxiliary states, such as BatchNorm's statistics, by name.
+        allow_extra_params: Whether `fit` accepts names in `arg_params` that the symbol lacks.
+        begin_epoch: The number of the first epoch.
+        **kwargs: The arguments for an optimizer that is given by name, such as `learning_rate`.
     """
 
     def __init__(
@@ -35,7 +53,7 @@ class FeedForward:
         ctx: Context | Sequence[Context] | None = None,
         num_epoch: int | None = None,
         epoch_size: int | None = None,
-        optimizer: Any = "sgd",
+        optimizer: str | Optimizer = "sgd",
         initializer: Init = DEFAULT_INITIALIZER,
         numpy_batch_size: int = 128,
         arg_params: Given = None,
@@ -79,7 +97,18 @@ class FeedForward:
     def predict(
         self, X: Any, num_batch: int | None = None, return_data: bool = False, reset: bool = True
     ) -> Any:
-        """The outputs as NumPy arrays; with `return_data`, also the data and the labels."""
+        """Compute the outputs for all the data, on the first device.
+
+        Args:
+            X: A `DataIter`, or an NDArray or NumPy array with an example in each row.
+            num_batch: The largest number of batches to use. By default, all.
+            return_data: Also return the data and the labels that were used.
+            reset: Whether to reset the iterator first.
+
+        Returns:
+            The output as a NumPy array, or a list if there are several. With `return_data`, a tuple
+            of the outputs, the data and the labels, each in that form.
+        """
         batches, collected = self._batches(X), []
         for outputs, _, batch in self._predictor(batches).iter_predict(batches, num_batch, reset):
             given = (batch.data, batch.label or ()) if return_data else ()
@@ -96,12 +125,26 @@ class FeedForward:
     def score(
         self,
         X: Any,
-        eval_metric: Any = "acc",
+        eval_metric: Metric = "acc",
         num_batch: int | None = None,
-        batch_end_callback: Any = None,
+        batch_end_callback: Callbacks = None,
         reset: bool = True,
     ) -> Any:
-        """The value of a metric over an iterator, or a list for several."""
+        """Evaluate a metric over the batches of an iterator, on the first device.
+
+        Args:
+            X: A `DataIter` with labels.
+            eval_metric: An `EvalMetric`, or anything that `metric.create` takes, such as "acc".
+            num_batch: The largest number of batches to use. By default, all.
+            batch_end_callback: A function, or a list of them, that gets a `BatchEndParam` after
+                each batch.
+            reset: Whether to reset the iterator first.
+
+        Returns:
+            The metric's value, or a list if there are several.
+        """
+        if isinstance(X, (NDArray, np.ndarray)):
+            raise InvalidTypeError("FeedForward.score: X must be a DataIter, which has the labels")
         found = self._predictor(X).score(X, eval_metric, num_batch, batch_end_callback, reset=reset)
         return found[0][1] if len(found) == 1 else [value for _, value in found]
 
@@ -110,17 +153,36 @@ class FeedForward:
         X: Any,
         y: Any = None,
         eval_data: Any = None,
-        eval_metric: Any = "acc",
-        epoch_end_callback: Any = None,
-        batch_end_callback: Any = None,
-        kvstore: Any = "local",
-        logger: Any = None,
+        eval_metric: Metric = "acc",
+        epoch_end_callback: Callbacks = None,
+        batch_end_callback: Callbacks = None,
+        kvstore: Store = "local",
+        logger: Log | None = None,
         work_load_list: Sequence[float] | None = None,
-        monitor: Any = None,
-        eval_end_callback: Any = None,
-        eval_batch_end_callback: Any = None,
+        monitor: Monitor | None = None,
+        eval_end_callback: Callbacks = None,
+        eval_batch_end_callback: Callbacks = None,
     ) -> None:
-        """Train, as `Module.fit` does. `eval_data` may be a pair of arrays."""
+        """Train from `begin_epoch` up to `num_epoch`, and log the metrics after each epoch.
+
+        Args:
+            X: A `DataIter` with labels, or an NDArray or NumPy array with an example in each row.
+            y: The labels, if `X` is an array.
+            eval_data: A `DataIter` or a pair of data and labels, on which to score after each
+                epoch.
+            eval_metric: An `EvalMetric`, or anything that `metric.create` takes, such as "acc".
+            epoch_end_callback: A function, or a list of them, called after each epoch with its
+                number, the symbol, the parameters and the auxiliary states.
+            batch_end_callback: Called with a `BatchEndParam` after each batch.
+            kvstore: The key-value store that sums the gradients over devices and processes, or its
+                name.
+            logger: The `logging.Logger` for progress and warnings. By default it is the root
+                logger.
+            work_load_list: Each device's relative share of a batch. By default they are equal.
+            monitor: A `Monitor`, whose statistics are logged.
+            eval_end_callback: Called with a `BatchEndParam` after each evaluation.
+            eval_batch_end_callback: Called with a `BatchEndParam` after each batch of `eval_data`.
+        """
         batches = self._batches(X, y, is_train=True)
         if self.epoch_size is not None:
             batches = io.ResizeIter(batches, self.epoch_size, reset_internal=False)
@@ -145,7 +207,13 @@ class FeedForward:
         self.arg_params, self.aux_params = module.get_params()
 
     def save(self, prefix: str, epoch: int | None = None, remove_amp_cast: bool = True) -> None:
-        """`save_checkpoint`, by default for `num_epoch`."""
+        """Write the symbol to `PREFIX-symbol.json`, and the values to `PREFIX-EPOCH.params`.
+
+        Args:
+            prefix: The path of the files, up to the dash.
+            epoch: The number in the name of the `.params` file. By default it is `num_epoch`.
+            remove_amp_cast: Leave out the casts that mixed precision has put in the graph.
+        """
         if (epoch := self.num_epoch if epoch is None else epoch) is None:
             raise InvalidValueError("FeedForward.save: epoch must be given")
         params = self.arg_params or {}, self.aux_params or {}
@@ -155,7 +223,15 @@ class FeedForward:
     def load(
         prefix: str, epoch: int, ctx: Context | Sequence[Context] | None = None, **kwargs: Any
     ) -> FeedForward:
-        """The model of a checkpoint, ready to predict or to go on training."""
+        """Make a model from a checkpoint, ready to predict or to go on training.
+
+        Args:
+            prefix: The path of the files, up to the dash.
+            epoch: The number in the name of the `.params` file, which becomes `begin_epoch`.
+            ctx: The device, or a list of devices among which each training batch is divided. By
+                default it is the CPU.
+            **kwargs: The other arguments of `FeedForward`.
+        """
         symbol, arguments, auxiliary = load_checkpoint(prefix, epoch)
         kwargs |= {"arg_params": arguments, "aux_params": auxiliary, "begin_epoch": epoch}
         return FeedForward(symbol, ctx, **kwargs)
@@ -168,20 +244,47 @@ class FeedForward:
         ctx: Context | Sequence[Context] | None = None,
         num_epoch: int | None = None,
         epoch_size: int | None = None,
-        optimizer: Any = "sgd",
+        optimizer: str | Optimizer = "sgd",
         initializer: Init = DEFAULT_INITIALIZER,
         eval_data: Any = None,
-        eval_metric: Any = "acc",
-        epoch_end_callback: Any = None,
-        batch_end_callback: Any = None,
-        kvstore: Any = "local",
-        logger: Any = None,
+        eval_metric: Metric = "acc",
+        epoch_end_callback: Callbacks = None,
+        batch_end_callback: Callbacks = None,
+        kvstore: Store = "local",
+        logger: Log | None = None,
         work_load_list: Sequence[float] | None = None,
-        eval_end_callback: Any = None,
-        eval_batch_end_callback: Any = None,
+        eval_end_callback: Callbacks = None,
+        eval_batch_end_callback: Callbacks = None,
         **kwargs: Any,
     ) -> FeedForward:
-        """A new model, after `fit`."""
+        """Make a model, train it with `fit`, and return it.
+
+        Args:
+            symbol: The computation, usually ending in a loss layer.
+            X: A `DataIter` with labels, or an NDArray or NumPy array with an example in each row.
+            y: The labels, if `X` is an array.
+            ctx: The device, or a list of devices among which each training batch is divided. By
+                default it is the CPU.
+            num_epoch: The number of the epoch before which training stops.
+            epoch_size: The number of batches in an epoch. By default an epoch is one pass over the
+                data.
+            optimizer: An `Optimizer`, or the name of one.
+            initializer: The `Initializer` for what has no given value.
+            eval_data: A `DataIter` or a pair of data and labels, on which to score after each
+                epoch.
+            eval_metric: An `EvalMetric`, or anything that `metric.create` takes, such as "acc".
+            epoch_end_callback: A function, or a list of them, called after each epoch with its
+                number, the symbol, the parameters and the auxiliary states.
+            batch_end_callback: Called with a `BatchEndParam` after each batch.
+            kvstore: The key-value store that sums the gradients over devices and processes, or its
+                name.
+            logger: The `logging.Logger` for progress and warnings. By default it is the root
+                logger.
+            work_load_list: Each device's relative share of a batch. By default they are equal.
+            eval_end_callback: Called with a `BatchEndParam` after each evaluation.
+            eval_batch_end_callback: Called with a `BatchEndParam` after each batch of `eval_data`.
+            **kwargs: The other arguments of `FeedForward`, and those of the optimizer.
+        """
         model = FeedForward(symbol, ctx, num_epoch, epoch_size, optimizer, initializer, **kwargs)
         model.fit(
             *(X, y, eval_data, eval_metric, epoch_end_callback, batch_end_callback, kvstore),

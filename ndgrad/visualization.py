@@ -54,10 +54,18 @@ def print_summary(
     line_length: int = 120,
     positions: Sequence[float] = (0.44, 0.64, 0.74, 1.0),
 ) -> None:
-    """Print each layer with its output shape, number of parameters and inputs.
+    """Print a table of the layers, with their output shapes, parameter counts and inputs.
 
-    `shape` has the shapes of the inputs by name. `positions` are where the columns end, in
-    characters or as shares of `line_length`. A shared weight is counted once.
+    Shapes are shown without the batch axis. A shared weight is counted once, and auxiliary states
+    are not counted.
+
+    Args:
+        symbol: The network.
+        shape: The shapes of the inputs, by name. Without them, only what the symbol declares is
+            known.
+        line_length: The width of the table, in characters.
+        positions: Where each of the four columns ends: in characters, or as fractions of
+            `line_length` if the last is at most 1.
     """
     inferred = _inferred("print_summary", symbol, shape)
     graph = inferred.graph
@@ -127,10 +135,21 @@ def plot_network(
     node_attrs: Mapping[str, str] | None = None,
     hide_weights: bool = True,
 ) -> Any:
-    """A `graphviz.Digraph` of the symbol, which a notebook shows and whose `render` makes a file.
+    """Draw a symbol's graph. It needs the `graphviz` package.
 
-    With `shape` or `dtype`, for the inputs by name, the edges show those of one example.
-    `node_attrs` are Graphviz's attributes for the boxes.
+    Args:
+        symbol: The network.
+        title: The name of the drawing, and so of its file.
+        save_format: The format of that file, such as "pdf", "png" or "svg".
+        shape: The shapes of the inputs, by name. Each edge then shows its shape, without the batch
+            axis.
+        dtype: The dtypes of the inputs, by name. Each edge then shows its dtype.
+        node_attrs: Graphviz attributes for every node, such as `{"shape": "oval"}`.
+        hide_weights: Leave out variables whose names end like those of parameters, as in "_weight",
+            "_bias" or "_moving_mean".
+
+    Returns:
+        A `graphviz.Digraph`. A notebook shows it, and its `render` method writes the file.
     """
     inferred = _inferred("plot_network", symbol, shape, dtype)
     try:

@@ -125,14 +125,14 @@ class Foreach(ControlFlow):
         count = given["num_out_data"] + len(given["in_state_locs"])
         return [count] * (count == given["num_outputs"])
 
-    def _sizes(self, node: Node) -> tuple[int, int, int]:
+    def sizes(self, node: Node) -> tuple[int, int, int]:
         """Where the data and the states end among the inputs, and the outputs among the results."""
         given = node.attributes
         data = len(given["in_data_locs"])
         return data, data + len(given["in_state_locs"]), given["num_out_data"]
 
     def bind(self, node: Node) -> Callable[..., Any]:
-        (body,), (data, states, outputs) = self._bodies(node), self._sizes(node)
+        (body,), (data, states, outputs) = self._bodies(node), self.sizes(node)
 
         def run(*inputs: Any) -> list[Any]:
             def step(slices: list[Any], current: list[Any]) -> tuple[list[Any], list[Any]]:
@@ -145,7 +145,7 @@ class Foreach(ControlFlow):
         return run
 
     def infer(self, node: Node, inputs: Sequence[Known]) -> Sequence[Known]:
-        data, states, outputs = self._sizes(node)
+        data, states, outputs = self.sizes(node)
         length = max(x.shape[0] if x.shape else UNKNOWN for x in inputs[:data])
         inner = [x._replace(shape=x.shape and (x.shape[1:] or (1,))) for x in inputs[:data]]
         inner += inputs[data:]
@@ -168,11 +168,11 @@ class WhileLoop(ControlFlow):
         fits = all(at < len(given["func_input_locs"]) for at in given["func_var_locs"])
         return [1, count] * (fits and count == given["num_outputs"])
 
-    def _loop_variables(self, node: Node) -> Places:
+    def loop_variables(self, node: Node) -> Places:
         return [node.attributes["func_input_locs"][at] for at in node.attributes["func_var_locs"]]
 
     def bind(self, node: Node) -> Callable[..., Any]:
-        (condition, body), places = self._bodies(node), self._loop_variables(node)
+        (condition, body), places = self._bodies(node), self.loop_variables(node)
         outputs, limit = node.attributes["num_out_data"], node.attributes["max_iterations"]
 
         def run(*inputs: Any) -> list[Any]:
@@ -194,7 +194,7 @@ class WhileLoop(ControlFlow):
 
     def infer(self, node: Node, inputs: Sequence[Known]) -> Sequence[Known]:
         outputs, limit = node.attributes["num_out_data"], node.attributes["max_iterations"]
-        inner, variables = list(inputs), self._loop_variables(node)
+        inner, variables = list(inputs), self.loop_variables(node)
         for graph, places in zip(node.subgraphs, self.places(node), strict=True):
             results = _infer_through(graph, places, inner)
         for place, result in zip(variables, results[outputs:], strict=True):

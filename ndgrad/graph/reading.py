@@ -33,6 +33,12 @@ class Obstacle(NamedTuple):
         return f"{self.op} (node {self.node!r}: {self.cause})" if self.cause else self.op
 
 
+def distinct(obstacles: Sequence[Obstacle]) -> list[Obstacle]:
+    """The first for each operator and cause, sorted by those."""
+    first = {(each.op, each.cause): each for each in reversed(obstacles)}
+    return [first[key] for key in sorted(first)]
+
+
 def read_text(caller: str, path: Path) -> bytes:
     with accessing(caller, path) as name, open(name, "rb") as stream:
         return stream.read(MAX_BYTES + 1)
@@ -55,8 +61,7 @@ def from_json(text: str | bytes) -> Graph:
             f"it is quantized, or optimized for oneDNN ({', '.join(quantized)}), which ndgrad does "
             "not run; use the float model from which it was made"
         )
-    first = {(each.op, each.cause): each for each in reversed(obstacles)}
-    listed = [str(first[key])[:300] for key in sorted(first)]
+    listed = [str(each)[:300] for each in distinct(obstacles)]
     more = f", and {len(listed) - 40} more" if len(listed) > 40 else ""
     nodes = [each.node[:60] for each in obstacles if not each.cause]
     where = f"; the first is at node {nodes[0]!r}" if nodes else ""

@@ -10,7 +10,7 @@ from ndgrad.core.disk import Path
 from ndgrad.core.errors import naming
 from ndgrad.graph.attributes import declared
 from ndgrad.graph.catalogue import QUANTIZED
-from ndgrad.graph.reading import examine, read_text
+from ndgrad.graph.reading import distinct, examine, read_text
 
 
 def report(path: Path) -> Iterator[str]:
@@ -30,8 +30,7 @@ def report(path: Path) -> Iterator[str]:
         yield from (f"output: {edge.name}" for edge in graph.outputs)
     counts = collections.Counter(node["op"] for node in json.loads(text)["nodes"])
     yield from (f"operator: {op} x {count}" for op, count in counts.most_common() if op != "null")
-    first = {(each.op, each.cause): each for each in reversed(obstacles)}
-    for op, node_name, cause in sorted(first.values()):
+    for op, node_name, cause in distinct(obstacles):
         cause = cause or ("quantized graphs do not run" if QUANTIZED.fullmatch(op) else "")
         yield f"lacking: {op}, first at node {node_name}" + (f": {cause}" if cause else "")
     if not obstacles:

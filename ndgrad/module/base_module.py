@@ -11,10 +11,11 @@ import numpy as np
 
 from ndgrad import metric
 from ndgrad import ndarray as nd
+from ndgrad.core.backend import Buffer
 from ndgrad.core.disk import Path
-from ndgrad.core.errors import InvalidTypeError, InvalidValueError
+from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
 from ndgrad.graph.nodes import as_list
-from ndgrad.io import DataBatch
+from ndgrad.io import DataBatch, DataIter
 from ndgrad.metric import EvalMetric
 from ndgrad.module.checkpoints import read_params, write_params
 from ndgrad.module.interface import (
@@ -24,6 +25,7 @@ from ndgrad.module.interface import (
     Given,
     Init,
     Interface,
+    Metric,
     Options,
     RowIds,
     Store,
@@ -34,7 +36,16 @@ from ndgrad.optimizer import Optimizer
 
 
 class BatchEndParam(NamedTuple):
-    """What a callback gets after a batch. `locals` are the variables of the loop."""
+    """What a callback receives after a batch, or at the end of an evaluation.
+
+    Args:
+        epoch: The number of the epoch, from 0.
+        nbatch: The number of the batch in its epoch, from 0. At the end of an evaluation, the count
+            of batches.
+        eval_metric: The metric that is being updated, or None.
+        locals: The local variables of the calling loop, by name. The batch is "data_batch" in
+            `fit`, and "eval_batch" in `score`.
+    """
 
     epoch: int
     nbatch: int
@@ -48,10 +59,22 @@ def _notify(callbacks: Callbacks, *args: object) -> None:
 
 
 class BaseModule(Interface):
-    """A computation with parameters. Call `bind`, `init_params` and `init_optimizer`; or `fit`."""
+    """The base class of modules: a computation with its parameters and its optimizer.
+
+    `fit` does all of training. For a loop of your own, call `bind`, `init_params` and
+    `init_optimizer` once, and then `forward`, `backward` and `update` for each batch. A subclass
+    defines those steps, and inherits `fit`, `score` and `predict`.
+
+    Args:
+        logger: The `logging.Logger` for progress and warnings. By default it is the root logger.
+    """
 
     def forward_backward(self, data_batch: DataBatch) -> None:
-        """`forward` in training, then `backward`."""
+        """Run `forward` in training mode, and then `backward`.
+
+        Args:
+            data_batch: A `DataBatch` with the data and the labels.
+        """
         self.forward(data_batch, is_train=True)
         self.backward()
 
@@ -63,16 +86,36 @@ class BaseModule(Interface):
         force_init: bool = True,
         allow_extra: bool = False,
     ) -> None:
-        """`init_params` without an initializer, so that missing parameters keep their values."""
+        """Overwrite parameters and auxiliary states. If a name or shape is refused, none changes.
+
+        Args:
+            arg_params: Values of the parameters, by name.
+            aux_params: Values of the auxiliary states, such as BatchNorm's statistics, by name.
+            allow_missing: Whether the dicts may lack some of the names, which keep their values.
+            force_init: If false, a module that is initialized logs a warning and stays as it is.
+            allow_extra: Whether, with `allow_missing`, the dicts may have names that a `Module`'s
+                symbol lacks. Without `allow_missing`, such names are always skipped.
+        """
         self.init_params(None, arg_params, aux_params, allow_missing, force_init, allow_extra)
 
     def save_params(self, fname: Path) -> None:
-        """Write the parameters and auxiliary states to a file."""
+        """Write the parameters and auxiliary states to a file, whole or not at all.
+
+        Args:
+            fname: The path. `nd.load` reads the file as a dict, with "arg:" or "aux:" before each
+                name.
+        """
         write_params(fname, *self.get_params())
 
     def load_params(self, fname: Path) -> None:
-        """Load what `save_params` wrote."""
-        self.set_params(*read_params(fname))
+        """Overwrite all parameters and auxiliary states from a file. Call it after `bind`.
+
+        Args:
+            fname: The path of a file from `save_params`, or a checkpoint's `.params` file.
+        """
+        params = read_params(fname)
+        with naming(f"load_params: {fname}"):
+            self.set_params(*params)
 
     def _measure(self, eval_metric: EvalMetric, batch: Any) -> None:
         if isinstance(batch, list):
@@ -81,7 +124,7 @@ class BaseModule(Interface):
             self.update_metric(eval_metric, batch.label)
 
     def _predictions(
-        self, data: Any, num_batch: int | None, reset: bool, sparse_row_id_fn: RowIds
+        self, data: DataIter, num_batch: int | None, reset: bool, sparse_row_id_fn: RowIds
     ) -> Iterator[tuple[int, Any]]:
         """Each batch with its number, once its outputs have been computed."""
         self._require("predict")
@@ -94,8 +137,8 @@ class BaseModule(Interface):
 
     def score(
         self,
-        eval_data: Any,
-        eval_metric: Any,
+        eval_data: DataIter,
+        eval_metric: Metric,
         num_batch: int | None = None,
         batch_end_callback: Callbacks = None,
         score_end_callback: Callbacks = None,
@@ -103,7 +146,24 @@ class BaseModule(Interface):
         epoch: int = 0,
         sparse_row_id_fn: RowIds = None,
     ) -> list[tuple[str, float]]:
-        """The names and values of a metric over an iterator, or its first `num_batch` batches."""
+        """Evaluate a metric over the batches of an iterator.
+
+        Args:
+            eval_data: A `DataIter` with labels.
+            eval_metric: An `EvalMetric`, or anything that `metric.create` takes, such as "acc". It
+                is reset first.
+            num_batch: The largest number of batches to use. By default, all.
+            batch_end_callback: A function, or a list of them, that gets a `BatchEndParam` after
+                each batch.
+            score_end_callback: The same, but called once at the end.
+            reset: Whether to reset the iterator first.
+            epoch: The number that the callbacks get as the epoch.
+            sparse_row_id_fn: A function from a batch to `{name: row ids}`, for row-sparse weights
+                of which only those rows need to be fetched from the key-value store. See `prepare`.
+
+        Returns:
+            A list of pairs, with the name and the value of each metric.
+        """
         eval_metric, nbatch = metric.create(eval_metric), -1
         eval_metric.reset()
         for nbatch, eval_batch in self._predictions(eval_data, num_batch, reset, sparse_row_id_fn):
@@ -114,29 +174,52 @@ class BaseModule(Interface):
 
     def iter_predict(
         self,
-        eval_data: Any,
+        eval_data: DataIter,
         num_batch: int | None = None,
         reset: bool = True,
         sparse_row_id_fn: RowIds = None,
     ) -> Iterator[tuple[list[NDArray], int, DataBatch]]:
-        """For each batch: its outputs without the rows that pad it, its number, and the batch."""
+        """Predict batch by batch.
+
+        Args:
+            eval_data: A `DataIter`.
+            num_batch: The largest number of batches to use. By default, all.
+            reset: Whether to reset the iterator first.
+            sparse_row_id_fn: A function from a batch to `{name: row ids}`, for row-sparse weights
+                of which only those rows need to be fetched from the key-value store. See `prepare`.
+
+        Returns:
+            An iterator of triples: the list of outputs without the rows that pad the batch, the
+            batch's number, and the batch.
+        """
         for number, batch in self._predictions(eval_data, num_batch, reset, sparse_row_id_fn):
             pad = batch.pad or 0
             yield [y[: len(y) - pad] if pad else y for y in self.get_outputs()], number, batch
 
     def predict(
         self,
-        eval_data: Any,
+        eval_data: DataIter | NDArray | Buffer,
         num_batch: int | None = None,
         merge_batches: bool = True,
         reset: bool = True,
         always_output_list: bool = False,
         sparse_row_id_fn: RowIds = None,
     ) -> Any:
-        """The outputs for an iterator, or the first output for one array.
+        """Compute the outputs for all batches of an iterator, or for one array.
 
-        They are joined over the batches, and a lone output comes without a list unless
-        `always_output_list`. Without `merge_batches` there is a list of outputs for each batch.
+        Args:
+            eval_data: A `DataIter`. It may also be an NDArray or a NumPy array, which is run as one
+                batch. The result is then the first output, and the other arguments do not apply.
+            num_batch: The largest number of batches to use. By default, all.
+            merge_batches: Join each output over the batches, along axis 0.
+            reset: Whether to reset the iterator first.
+            always_output_list: With `merge_batches`, return a list even for a single output.
+            sparse_row_id_fn: A function from a batch to `{name: row ids}`, for row-sparse weights
+                of which only those rows need to be fetched from the key-value store. See `prepare`.
+
+        Returns:
+            With `merge_batches`, the output, or a list if there are several. Otherwise a list with
+            the list of outputs for each batch. Rows that pad a batch are left out.
         """
         if isinstance(eval_data, (NDArray, np.ndarray)):
             array = eval_data if isinstance(eval_data, NDArray) else nd.array(eval_data)
@@ -153,9 +236,9 @@ class BaseModule(Interface):
 
     def fit(
         self,
-        train_data: Any,
-        eval_data: Any = None,
-        eval_metric: Any = "acc",
+        train_data: DataIter,
+        eval_data: DataIter | None = None,
+        eval_metric: Metric = "acc",
         epoch_end_callback: Callbacks = None,
         batch_end_callback: Callbacks = None,
         kvstore: Store = "local",
@@ -171,14 +254,42 @@ class BaseModule(Interface):
         force_init: bool = False,
         begin_epoch: int = 0,
         num_epoch: int | None = None,
-        validation_metric: Any = None,
+        validation_metric: Metric | None = None,
         monitor: Monitor | None = None,
         sparse_row_id_fn: RowIds = None,
     ) -> None:
-        """Bind, initialize, and train from `begin_epoch` up to `num_epoch`, logging the metrics.
+        """Bind, initialize and train, and log the metrics after each epoch.
 
-        A callback is a function or a list of them. `epoch_end_callback` gets the epoch, the symbol
-        and the two dicts of `get_params`; the others get a `BatchEndParam`.
+        Steps that have been done are skipped, so a second call goes on training. Each callback is a
+        function or a list of them; `mx.callback` has the usual ones.
+
+        Args:
+            train_data: A `DataIter` with labels. It is reset after each epoch.
+            eval_data: A `DataIter` on which to `score` after each epoch.
+            eval_metric: An `EvalMetric`, or anything that `metric.create` takes, such as "acc".
+            epoch_end_callback: Called after each epoch, with its number, the symbol, and the two
+                dicts of `get_params`.
+            batch_end_callback: Called with a `BatchEndParam` after each batch.
+            kvstore: The key-value store that sums the gradients over devices and processes: a
+                `KVStore`, the name of one, or None. See `init_optimizer`.
+            optimizer: An `Optimizer`, or the name of one. One given by name gets `rescale_grad = 1
+                / batch_size`, with the batch size counted over all processes.
+            optimizer_params: The arguments for an optimizer that is given by name, as a dict or as
+                pairs. An `Optimizer` keeps its own settings.
+            eval_end_callback: Called with a `BatchEndParam` after each evaluation.
+            eval_batch_end_callback: Called with a `BatchEndParam` after each batch of `eval_data`.
+            initializer: The `Initializer` for what has no given value.
+            arg_params: First values of the parameters, by name.
+            aux_params: First values of the auxiliary states, by name.
+            allow_missing: Whether those dicts may lack some of the names.
+            force_rebind: Bind again, even if the module is bound.
+            force_init: Initialize the parameters again, even if they have values.
+            begin_epoch: The number of the first epoch. To resume from checkpoint `n`, pass `n`.
+            num_epoch: The number of the epoch before which training stops. It is required.
+            validation_metric: The metric for `eval_data`, if it is not `eval_metric`.
+            monitor: A `Monitor`, whose statistics are logged.
+            sparse_row_id_fn: A function from a batch to `{name: row ids}`, for row-sparse weights
+                of which only those rows need to be fetched from the key-value store. See `prepare`.
         """
         if num_epoch is None:
             raise InvalidValueError("fit: num_epoch must be given")

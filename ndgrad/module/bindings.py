@@ -15,6 +15,7 @@ from ndgrad.io import DataDesc
 from ndgrad.module.base_module import BaseModule
 from ndgrad.module.checkpoints import Params
 from ndgrad.module.executor_group import DataParallelExecutorGroup as Group
+from ndgrad.module.executor_group import batch_axis, resized
 from ndgrad.module.interface import Descs, Groups, Log
 from ndgrad.module.updating import Updating
 from ndgrad.monitor import Monitor
@@ -150,7 +151,15 @@ class Bindings(BaseModule):
         self._exec_group, self._data_shapes, self._label_shapes = self._groups[key], data, labels
 
     def reshape(self, data_shapes: Descs, label_shapes: Descs | None = None) -> None:
-        """Take batches of other shapes, with the same parameters. `forward` does this by itself."""
+        """Prepare for batches of other shapes, with the same parameters.
+
+        `forward` does this by itself when a batch's shapes change.
+
+        Args:
+            data_shapes: A `DataDesc` or a pair `(name, shape)` for each input, as an iterator's
+                `provide_data` has them.
+            label_shapes: The same for the labels, or None if there are none.
+        """
         self._require("reshape", "binded")
         last = self._exec_group
         with naming("Module.reshape"):
@@ -176,9 +185,8 @@ class Bindings(BaseModule):
 
     def _labels_for(self, data: DataDesc) -> list[DataDesc]:
         """The shapes of the labels that a batch leaves out."""
-        size, descs = data.shape[DataDesc.get_batch_axis(data.layout)], []
-        for desc in self._label_shapes:
-            axis = DataDesc.get_batch_axis(desc.layout)
-            shape = tuple(size if at == axis else old for at, old in enumerate(desc.shape))
-            descs.append(DataDesc(desc.name, shape, desc.dtype, desc.layout))
-        return descs
+        size = data.shape[batch_axis(data)]
+        return [
+            DataDesc(x.name, resized(x.shape, batch_axis(x), size), x.dtype, x.layout)
+            for x in self._label_shapes
+        ]

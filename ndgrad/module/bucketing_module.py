@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -36,21 +37,37 @@ Generator = Callable[[Any], tuple[Symbol, Sequence[str], Sequence[str] | None]]
 
 def _of_current(name: str) -> Any:
     """The current bucket's method or property."""
-    own = getattr(Module, name)
+    own = getattr(BaseModule, name)
     if isinstance(own, property):
-        return property(lambda self: getattr(self._curr_module, name))
+        return property(lambda self: getattr(self._curr_module, name), doc=own.__doc__)
 
+    @functools.wraps(own)
     def method(self: BucketingModule, *args: object, **kwargs: object) -> object:
         return getattr(self._curr_module, name)(*args, **kwargs)
 
-    method.__name__, method.__wrapped__ = name, own  # type: ignore[attr-defined]
     return method
 
 
 class BucketingModule(BaseModule):
-    """Runs, for each batch, the symbol that `sym_gen` gives for its `bucket_key`.
+    """A module with a symbol for each bucket, such as each length of sequence.
 
-    All buckets share the parameters of that for `default_bucket_key`. The rest is as for `Module`.
+    Each batch runs the symbol for its `bucket_key`, which is made and bound when that key first
+    comes. All buckets share one set of parameters and one optimizer. Properties such as `symbol`
+    and `output_shapes` describe the bucket that ran last.
+
+    Args:
+        sym_gen: A function from a bucket's key to `(symbol, data_names, label_names)`.
+        default_bucket_key: The key whose symbol has all the parameters, usually the largest length.
+            It is required.
+        logger: The `logging.Logger` for progress and warnings. By default it is the root logger.
+        context: The device, or a list of devices among which each batch is divided.
+        work_load_list: Each device's relative share of a batch. By default they are equal.
+        fixed_param_names: The parameters that are not trained.
+        state_names: Variables that are neither inputs nor parameters, such as an RNN's first
+            states. `set_states` fills them.
+        group2ctxs: For model parallelism, the device for each value of the attribute "ctx_group": a
+            dict of devices or of lists of them, or a list with a dict for each entry of `context`.
+        compression_params: Must be None or empty: gradients are not compressed.
     """
 
     def __init__(
@@ -112,27 +129,32 @@ class BucketingModule(BaseModule):
     def switch_bucket(
         self, bucket_key: Hashable, data_shapes: Descs, label_shapes: Descs | None = None
     ) -> None:
-        """Make a bucket the current one, and bind it to these shapes if it is new."""
+        """Make a bucket the current one, and bind it if it is new. `forward` does this by itself.
+
+        Args:
+            bucket_key: The key to pass to `sym_gen`.
+            data_shapes: A `DataDesc` or a pair `(name, shape)` for each input, as an iterator's
+                `provide_data` has them.
+            label_shapes: The same for the labels, or None if there are none.
+        """
         self._require("switch_bucket")
         if bucket_key not in self._buckets:
-            module, options = (
-                self._generated(bucket_key),
-                (self.for_training, self.inputs_need_grad),
-            )
-            module.bind(
-                data_shapes, label_shapes, *options, False, self._default, self._default._grad_req
-            )
-            for monitor in self._default._monitors:
+            module, default = self._generated(bucket_key), self._default
+            options = self.for_training, self.inputs_need_grad, False, default, default._grad_req
+            module.bind(data_shapes, label_shapes, *options)
+            for monitor in default._monitors:
                 module.install_monitor(monitor)
             self._buckets[bucket_key] = module
         if self._curr_module is not self._buckets[bucket_key]:
             self._curr_module._exec_group.release()
         self._curr_module, self._curr_bucket_key = self._buckets[bucket_key], bucket_key
 
+    @functools.wraps(BaseModule.init_params)
     def init_params(self, *args: Any, **kwargs: Any) -> None:
         self._default.init_params(*args, **kwargs)
         self.params_initialized = True
 
+    @functools.wraps(BaseModule.set_params)
     def set_params(self, *args: Any, **kwargs: Any) -> None:
         self._default.set_params(*args, **kwargs)
         self.params_initialized = True
@@ -165,7 +187,16 @@ class BucketingModule(BaseModule):
             module.install_monitor(mon)
 
     def save_checkpoint(self, prefix: str, epoch: int, remove_amp_cast: bool = False) -> None:
-        """Write `PREFIX-EPOCH.params`, each `PREFIX-KEY-symbol.json`, and `PREFIX.buckets`."""
+        """Write the values to `PREFIX-EPOCH.params`, with the symbols of the buckets used so far.
+
+        Each symbol goes to `PREFIX-KEY-symbol.json`, and the keys, which must be integers, to
+        `PREFIX.buckets`.
+
+        Args:
+            prefix: The path of the files, up to the dash.
+            epoch: The number in the name of the `.params` file, which is written with four digits.
+            remove_amp_cast: Leave out the casts that mixed precision has put in the graph.
+        """
         keys = nd.array(list(self._buckets), dtype="int32")
         checkpoints.save_checkpoint(prefix, epoch, None, *self.get_params())
         for key, module in self._buckets.items():
@@ -180,7 +211,19 @@ class BucketingModule(BaseModule):
         default_bucket_key: Hashable = None,
         **kwargs: Any,
     ) -> BucketingModule:
-        """A module from `save_checkpoint`. `sym_gen` makes its symbols; it has yet to be bound."""
+        """Make a module with the values of a checkpoint. It has yet to be bound.
+
+        Only the `.params` file is read: the symbols come from `sym_gen`.
+
+        Args:
+            prefix: The path of the files, up to the dash.
+            epoch: The number in the name of the `.params` file, which is written with four digits.
+            sym_gen: A function from a bucket's key to `(symbol, data_names, label_names)`. It is
+                required.
+            default_bucket_key: The key whose symbol has all the parameters, usually the largest
+                length. It is required.
+            **kwargs: The other arguments of `BucketingModule`.
+        """
         params = checkpoints.load_params(prefix, epoch)
         return BucketingModule.load_dict({}, sym_gen, default_bucket_key, *params, **kwargs)
 
@@ -193,7 +236,18 @@ class BucketingModule(BaseModule):
         aux_params: Given = None,
         **kwargs: Any,
     ) -> BucketingModule:
-        """A module with these values, whose symbols in `sym_dict` replace those of `sym_gen`."""
+        """Make a module from symbols and values in memory. It has yet to be bound.
+
+        Args:
+            sym_dict: Symbols by key, which take the place of those from `sym_gen`.
+            sym_gen: A function from a bucket's key to `(symbol, data_names, label_names)`. It is
+                required.
+            default_bucket_key: The key whose symbol has all the parameters, usually the largest
+                length. It is required.
+            arg_params: Values of the parameters, by name.
+            aux_params: Values of the auxiliary states, such as BatchNorm's statistics, by name.
+            **kwargs: The other arguments of `BucketingModule`.
+        """
         if sym_gen is None:
             raise InvalidValueError("BucketingModule: sym_gen must be given")
 

@@ -17,6 +17,11 @@ from ndgrad.symbol import Symbol
 Params: TypeAlias = dict[str, NDArray]
 
 
+def is_due(epoch: int, period: int) -> bool:
+    """Whether a checkpoint follows this epoch, which counts from 0."""
+    return (epoch + 1) % max(1, int(period)) == 0
+
+
 def write_params(
     fname: Path, arg_params: Mapping[str, NDArray], aux_params: Mapping[str, NDArray]
 ) -> None:
@@ -42,7 +47,19 @@ def save_checkpoint(
     aux_params: Mapping[str, NDArray],
     remove_amp_cast: bool = True,
 ) -> None:
-    """Write `PREFIX-symbol.json`, unless `symbol` is None, and, say, `PREFIX-0003.params`."""
+    """Write a symbol to `PREFIX-symbol.json`, and its values to `PREFIX-EPOCH.params`.
+
+    Each file is written whole or not at all, and if the values cannot be written, the old symbol
+    file stays.
+
+    Args:
+        prefix: The path of the files, up to the dash.
+        epoch: The number in the name of the `.params` file, which is written with four digits.
+        symbol: The symbol, or None to write only the values.
+        arg_params: Values of the parameters, by name.
+        aux_params: Values of the auxiliary states, such as BatchNorm's statistics, by name.
+        remove_amp_cast: Leave out the casts that mixed precision has put in the graph.
+    """
     fname = f"{prefix}-{epoch:04d}.params"
     with contextlib.ExitStack() as files:  # if the values cannot be written, the old graph stays
         if symbol is not None:
@@ -53,10 +70,28 @@ def save_checkpoint(
 
 
 def load_params(prefix: str, epoch: int) -> tuple[Params, Params]:
-    """The arguments and the auxiliary states of a checkpoint, by name."""
+    """Read the values of a checkpoint, from `PREFIX-EPOCH.params`.
+
+    Args:
+        prefix: The path of the files, up to the dash.
+        epoch: The number in the name of the `.params` file, which is written with four digits.
+
+    Returns:
+        Two dicts of arrays by name: the parameters, and the auxiliary states.
+    """
     return read_params(f"{prefix}-{epoch:04d}.params")
 
 
 def load_checkpoint(prefix: str, epoch: int) -> tuple[Symbol, Params, Params]:
-    """The symbol, the arguments and the auxiliary states from `save_checkpoint` or `export`."""
+    """Read `PREFIX-symbol.json` and `PREFIX-EPOCH.params`.
+
+    They may come from `save_checkpoint`, from `HybridBlock.export`, or from MXNet.
+
+    Args:
+        prefix: The path of the files, up to the dash.
+        epoch: The number in the name of the `.params` file, which is written with four digits.
+
+    Returns:
+        The symbol, a dict of the parameters by name, and a dict of the auxiliary states.
+    """
     return sym.load(f"{prefix}-symbol.json"), *load_params(prefix, epoch)

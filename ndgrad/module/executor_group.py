@@ -28,11 +28,11 @@ def split_batch(batch_size: int, work_load_list: Sequence[float]) -> list[slice]
     return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
 
-def _batch_axis(desc: DataDesc) -> int:
+def batch_axis(desc: DataDesc) -> int:
     return DataDesc.get_batch_axis(desc.layout)
 
 
-def _resized(shape: Shape, axis: int, size: int) -> Shape:
+def resized(shape: Shape, axis: int, size: int) -> Shape:
     return shape if axis < 0 else (*shape[:axis], size, *shape[axis + 1 :])
 
 
@@ -56,7 +56,7 @@ class DataParallelExecutorGroup:
     ) -> None:
         self.symbol, self.contexts, self.param_names = symbol, contexts, param_names
         self.aux_names, self.grad_req = symbol.list_auxiliary_states(), requests
-        self._axes = {desc.name: _batch_axis(desc) for desc in inputs}
+        self._axes = {desc.name: batch_axis(desc) for desc in inputs}
         sizes = [desc.shape[axis] for desc in inputs if (axis := self._axes[desc.name]) >= 0]
         self.batch_size = sizes[0] if sizes else 1
         if len(contexts) > 1 and len(set(sizes)) > 1:
@@ -67,7 +67,7 @@ class DataParallelExecutorGroup:
             shapes = {desc.name: tuple(desc.shape) for desc in inputs}
             if len(contexts) > 1:
                 size = rows.stop - rows.start
-                shapes = {name: _resized(x, self._axes[name], size) for name, x in shapes.items()}
+                shapes = {name: resized(x, self._axes[name], size) for name, x in shapes.items()}
             dtypes = {desc.name: desc.dtype for desc in inputs}
             inferred = infer(symbol._graph, symbol._described(shapes, dtypes))
             lending = shared.execs[number] if shared else None, param_names, None
@@ -135,7 +135,7 @@ class DataParallelExecutorGroup:
         ):
             parts = [each._expected[position].shape or () for each in self.execs]
             if len(parts) > 1 and 0 <= axis < len(parts[0]):
-                parts[0] = _resized(parts[0], axis, sum(part[axis] for part in parts))
+                parts[0] = resized(parts[0], axis, sum(part[axis] for part in parts))
             shapes.append((name, tuple(max(size, 0) for size in parts[0])))
         return shapes
 

@@ -32,32 +32,60 @@ from ndgrad.module.updating import Updating
 from ndgrad.monitor import Monitor
 from ndgrad.ndarray import NDArray
 from ndgrad.optimizer import Optimizer
-from ndgrad.symbol.executor import Requests, requests_by_name, stamp, zeros
+from ndgrad.symbol.executor import Requests, check_fits, fill, requests_by_name, stamp, zeros
+
+
+def _check_values(arrays: Sequence[Params], values: Sequence[Given], allow_missing: bool) -> None:
+    """Refuse values for the parameters and the auxiliary states, before any is copied."""
+    for own, given in zip(arrays, values, strict=True):
+        for name, array in own.items():
+            if given is not None and name in given:
+                check_fits(name, array, given[name])
+            elif given is not None and not allow_missing:
+                raise ValueError(f"there is no value for {name}")
 
 
 class Module(Bindings):
     """Trains or runs a symbol, on one device or several.
 
-    Args:
-        data_names, label_names: The variables that batches fill.
-        state_names: Variables that `set_states` fills. All the others are parameters.
-        context: A device, or several, among which `work_load_list` divides each batch.
-        fixed_param_names: The parameters that are not trained.
-        group2ctxs: The device for each "ctx_group": one dict, or one for each of `context`.
+    Every argument of the symbol that is not named as data, label or state is a parameter.
 
-    >>> net = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2)
-    >>> module = mx.mod.Module(mx.sym.SoftmaxOutput(net, name="softmax"))
-    >>> batches = mx.io.NDArrayIter(mx.nd.eye(2), mx.nd.array([1, 0]), batch_size=2)
-    >>> module.fit(batches, num_epoch=5, optimizer_params={"learning_rate": 1})
-    >>> module.score(batches, "acc")
-    [('accuracy', 1.0)]
+    Args:
+        symbol: The computation. For training, its outputs are usually loss layers.
+        data_names: The variables that a batch's data fill.
+        label_names: The variables that a batch's labels fill, or None.
+        logger: The `logging.Logger` for progress and warnings. By default it is the root logger.
+        context: The device, or a list of devices among which each batch is divided.
+        work_load_list: Each device's relative share of a batch. By default they are equal.
+        fixed_param_names: The parameters that are not trained.
+        state_names: Variables that are neither inputs nor parameters, such as an RNN's first
+            states. `set_states` fills them.
+        group2ctxs: For model parallelism, the device for each value of the attribute "ctx_group": a
+            dict of devices or of lists of them, or a list with a dict for each entry of `context`.
+        compression_params: Must be None or empty: gradients are not compressed.
+
+    Examples:
+        >>> net = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2)
+        >>> module = mx.mod.Module(mx.sym.SoftmaxOutput(net, name="softmax"))
+        >>> batches = mx.io.NDArrayIter(mx.nd.eye(2), mx.nd.array([1, 0]), batch_size=2)
+        >>> module.fit(batches, num_epoch=5, optimizer_params={"learning_rate": 1})
+        >>> module.score(batches, "acc")
+        [('accuracy', 1.0)]
     """
 
     @staticmethod
     def load(prefix: str, epoch: int, load_optimizer_states: bool = False, **kwargs: Any) -> Module:
-        """A module, made with `kwargs`, from a checkpoint. It has yet to be bound."""
+        """Make a module from a checkpoint. It has the values, but has yet to be bound.
+
+        Args:
+            prefix: The path of the files, up to the dash.
+            epoch: The number in the name of the `.params` file, which is written with four digits.
+            load_optimizer_states: Have `init_optimizer` also load `PREFIX-EPOCH.states`.
+            **kwargs: The other arguments of `Module`, such as `data_names` and `context`.
+        """
         symbol, arg_params, aux_params = checkpoints.load_checkpoint(prefix, epoch)
-        module = Module(symbol, **kwargs)
+        with naming(f"Module.load: {prefix}-symbol.json"):
+            module = Module(symbol, **kwargs)
         module._adopt(arg_params, aux_params)
         if load_optimizer_states:
             module._preload_opt_states = f"{prefix}-{epoch:04d}.states"
@@ -74,7 +102,16 @@ class Module(Bindings):
         save_optimizer_states: bool = False,
         remove_amp_cast: bool = True,
     ) -> None:
-        """`model.save_checkpoint`, and if asked the optimizer's state in `PREFIX-EPOCH.states`."""
+        """Write the symbol to `PREFIX-symbol.json`, and the values to `PREFIX-EPOCH.params`.
+
+        Args:
+            prefix: The path of the files, up to the dash.
+            epoch: The number in the name of the `.params` file, which is written with four digits.
+            save_optimizer_states: Also write the optimizer's state, to `PREFIX-EPOCH.states`.
+            remove_amp_cast: Leave out the casts that mixed precision has put in the graph.
+        """
+        if save_optimizer_states:
+            self._ready("save_checkpoint")  # before any file changes
         checkpoints.save_checkpoint(
             prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast
         )
@@ -95,57 +132,55 @@ class Module(Bindings):
             return
         if self.binded and self.params_initialized:
             self.get_params()
-        if shared_module is not None:
-            shared_module._require("bind")
-            lent = shared_module._symbol._graph.variables
-            for name in (*self._param_names, *self._aux_names):
-                if name not in lent and not name.endswith("label"):
-                    raise InvalidValueError(
-                        f"Module.bind: the shared module, or the default bucket, lacks {name!r}"
-                    )
         with naming("Module.bind"):
-            if inputs_need_grad and not for_training:
-                raise ValueError("inputs_need_grad needs for_training")
-            asked = grad_req
-            if isinstance(grad_req, Mapping):
-                asked = dict.fromkeys(self._symbol.list_arguments(), "write") | dict(grad_req)
-            requests = requests_by_name(asked, self._symbol.list_arguments())
-            trained = {*self._param_names, *self._data_names * inputs_need_grad}
-            trained.difference_update(self._fixed_param_names)
-            self._requests = {name: requests[name] for name in trained if for_training}
+            if shared_module is not None:
+                self._check_lender(shared_module)
+            self._requests = self._gradient_requests(grad_req, for_training, inputs_need_grad)
             self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
-            self._grad_req = grad_req
-            self._groups = {}
+            self.binded, self._grad_req, self._groups = False, grad_req, {}
             lender = shared_module._exec_group if shared_module else None
             self._switch(described(data_shapes), described(label_shapes), lender)
-        self.binded, group = True, self._exec_group
-        if shared_module is not None:
-            self._arg_params, self._aux_params = (
-                shared_module._arg_params,
-                shared_module._aux_params,
-            )
-            self.params_initialized = True
-            if shared_module.optimizer_initialized:
-                self.borrow_optimizer(shared_module)
-            return
-        loaded = (self._arg_params, self._aux_params) if self.params_initialized else None
-        self._arg_params, self._aux_params = (
-            {name: zeros(known_of(each[0]), CPU) for name, each in zip(names, arrays, strict=True)}
-            for names, arrays in (
-                (group.param_names, group.param_arrays),
-                (group.aux_names, group.aux_arrays),
-            )
-        )
-        if loaded:
-            labels = [name for name in self._arg_params if name.endswith("label")]
-            lacking = (self._arg_params | self._aux_params).keys() - {
-                *loaded[0],
-                *loaded[1],
-                *labels,
-            }
-            if lacking:
-                warn(f"Module.bind: the checkpoint lacks {', '.join(sorted(lacking)[:10])}")
-            self.init_params(None, *loaded, allow_missing=True, force_init=True)
+            if shared_module is None:
+                return self._allocate_params()
+        self._adopt(shared_module._arg_params, shared_module._aux_params)
+        self.binded = True
+        if shared_module.optimizer_initialized:
+            self.borrow_optimizer(shared_module)
+
+    def _check_lender(self, lender: Module) -> None:
+        lender._require("bind")
+        for name in (*self._param_names, *self._aux_names):
+            if name not in lender._symbol._graph.variables and not name.endswith("label"):
+                raise ValueError(f"the shared module, or the default bucket, lacks {name!r}")
+
+    def _gradient_requests(
+        self, grad_req: Requests, for_training: bool, inputs_need_grad: bool
+    ) -> dict[str, str]:
+        if inputs_need_grad and not for_training:
+            raise ValueError("inputs_need_grad needs for_training")
+        names = self._symbol.list_arguments()
+        if isinstance(grad_req, Mapping):
+            grad_req = dict.fromkeys(names, "write") | dict(grad_req)
+        requests = requests_by_name(grad_req, names)
+        trained = {*self._param_names, *self._data_names * inputs_need_grad}
+        trained.difference_update(self._fixed_param_names)
+        return {name: requests[name] for name in trained if for_training}
+
+    def _allocate_params(self) -> None:
+        """Finish binding. If the values that it holds do not fit, it stays unbound with them."""
+        group, held = self._exec_group, (self._arg_params, self._aux_params)
+        own = [
+            {name: zeros(known_of(group.execs[0]._arrays[name]), CPU) for name in names}
+            for names in (group.param_names, group.aux_names)
+        ]
+        if self.params_initialized:
+            _check_values(own, held, allow_missing=True)
+            lacking = [x for a, b in zip(own, held, strict=True) for x in a.keys() - b.keys()]
+            if lacking := sorted(name for name in lacking if not name.endswith("label")):
+                warn(f"Module.bind: the checkpoint lacks {', '.join(lacking[:10])}")
+        (self._arg_params, self._aux_params), self.binded = own, True
+        if self.params_initialized:
+            self.init_params(None, *held, allow_missing=True, force_init=True)
 
     @autograd.pause()
     def init_params(
@@ -161,20 +196,13 @@ class Module(Bindings):
         if self._is_repeated("init_params", "params_initialized", force_init):
             return
         sources = (self._arg_params, arg_params), (self._aux_params, aux_params)
-        for own, given in sources:
-            if given is None:
-                continue
-            for name, array in own.items():
-                if name not in given and not allow_missing:
-                    raise InvalidValueError(f"init_params: there is no value for {name}")
-                if name in given and given[name].shape != array.shape:
-                    shapes = f"{array.shape}, not {given[name].shape}"
-                    raise InvalidValueError(f"init_params: {name} has shape {shapes}")
+        with naming("init_params"):
+            _check_values(*zip(*sources, strict=True), allow_missing=allow_missing)
         attributes, group = self._symbol.attr_dict(), self._exec_group
         for own, given in sources:
             for name, array in sorted(own.items()):
                 if given is not None and name in given:
-                    given[name].copyto(array)
+                    fill(name, array, given[name])
                 elif initializer is not None:
                     initializer(InitDesc(name, attributes.get(name)), array)
                 else:
@@ -194,7 +222,6 @@ class Module(Bindings):
         force_init: bool = True,
         allow_extra: bool = False,
     ) -> None:
-        """Give parameters these values. With `allow_missing`, other names need `allow_extra`."""
         extra = {*(arg_params or ()), *(aux_params or ())}.difference(self._symbol.list_inputs())
         if extra and allow_missing and not allow_extra:
             raise InvalidValueError(f"set_params: the symbol has no {min(extra)!r}")
@@ -264,15 +291,28 @@ class Module(Bindings):
         return self._updating
 
     def borrow_optimizer(self, shared_module: Module) -> None:
-        """Share the optimizer, and its state, of a module that has the same parameters."""
+        """Use another module's optimizer and its state, in place of `init_optimizer`.
+
+        Args:
+            shared_module: A module that has an optimizer, and all of this one's parameters.
+        """
         self._use(shared_module._ready("borrow_optimizer"))
 
     def save_optimizer_states(self, fname: Path) -> None:
-        """Write the optimizer's state to a file."""
+        """Write the optimizer's state, such as its momenta and step counts, to a file.
+
+        Args:
+            fname: The path. The file is written whole or not at all.
+        """
         self._ready("save_optimizer_states").save(fname)
 
     def load_optimizer_states(self, fname: Path) -> None:
-        """Resume from `save_optimizer_states`. MXNet's own state files are pickles, and refused."""
+        """Restore the optimizer's state. Call it after `init_optimizer`.
+
+        Args:
+            fname: The path of a file from `save_optimizer_states`. Those that MXNet wrote are
+                pickles, which could run code, and are refused.
+        """
         self._ready("load_optimizer_states").load(fname)
 
     def prepare(self, data_batch: DataBatch, sparse_row_id_fn: RowIds = None) -> None:

@@ -18,7 +18,18 @@ from ndgrad.symbol.executor import Requests
 
 
 class PythonModule(BaseModule):
-    """A base whose subclass defines `_compute_output_shapes`, and the steps that it needs."""
+    """A base class for modules that are written in Python and have no parameters.
+
+    A subclass defines `_compute_output_shapes`, which returns a pair `(name, shape)` for each
+    output, and `forward` and `get_outputs`. For training it also defines `backward` and
+    `get_input_grads`.
+
+    Args:
+        data_names: The names of the inputs.
+        label_names: The names of the labels, or None.
+        output_names: The names of the outputs.
+        logger: The `logging.Logger` for progress and warnings. By default it is the root logger.
+    """
 
     def __init__(
         self,
@@ -82,15 +93,15 @@ class PythonModule(BaseModule):
         return {}, {}
 
     def init_params(self, *args: object, **kwargs: object) -> None:
-        """It has no parameters."""
+        """Mark the module as initialized. It has no parameters, so the arguments are not used."""
         self.params_initialized = True
 
     def init_optimizer(self, *args: object, **kwargs: object) -> None:
-        """It needs no optimizer."""
+        """Mark the module as ready to train. It needs no optimizer, so no argument is used."""
         self.optimizer_initialized = True
 
     def update(self) -> None:
-        """It has nothing to update."""
+        """Do nothing, since there are no parameters."""
 
     def update_metric(
         self, eval_metric: EvalMetric, labels: Sequence[Any], pre_sliced: bool = False
@@ -102,7 +113,19 @@ class PythonModule(BaseModule):
 
 
 class PythonLossModule(PythonModule):
-    """Passes its input on as its output. `grad_func(scores, labels)` gives the input's gradient."""
+    """A loss whose gradient is computed in Python, for the end of a `SequentialModule`.
+
+    Its output is its input, unchanged.
+
+    Args:
+        name: The module's name. Its output is called `NAME_output`.
+        data_names: A list with the name of its one input.
+        label_names: A list with the name of its one label.
+        logger: The `logging.Logger` for progress and warnings. By default it is the root logger.
+        grad_func: A function of the input and the label, which returns the loss's gradient as an
+            NDArray or a NumPy array of the input's shape. A subclass may define `_backward_impl`
+            instead.
+    """
 
     _scores: NDArray
     _labels: NDArray

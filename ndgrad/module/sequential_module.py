@@ -30,7 +30,14 @@ from ndgrad.symbol.executor import Requests
 
 
 class SequentialModule(BaseModule):
-    """Feeds each module's outputs to the next, and passes the gradients back."""
+    """A chain of modules, in which each one's outputs are the next one's inputs.
+
+    Build it with `add`. The modules' parameters must have different names. `prepare` reaches only
+    the first module, and states are read and set on the modules themselves.
+
+    Args:
+        logger: The `logging.Logger` for progress and warnings. By default it is the root logger.
+    """
 
     META_TAKE_LABELS, META_AUTO_WIRING = "take_labels", "auto_wiring"
 
@@ -41,7 +48,17 @@ class SequentialModule(BaseModule):
         self._wired: list[BaseModule] = []
 
     def add(self, module: BaseModule, take_labels: bool = False, auto_wiring: bool = False) -> Self:
-        """Put a module at the end. With `auto_wiring` its inputs need not be named as they come."""
+        """Put a module at the end of the chain, which must then be bound again.
+
+        Args:
+            module: Any module.
+            take_labels: Whether it gets the batch's labels, and takes part in `update_metric`.
+            auto_wiring: Match its inputs to the previous module's outputs by position. Otherwise
+                their names must be the same.
+
+        Returns:
+            This chain, so that calls can follow one another.
+        """
         self._modules.append(module)
         self._labelled += [module] * take_labels
         self._wired += [module] * auto_wiring

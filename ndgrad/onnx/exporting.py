@@ -53,25 +53,29 @@ def export_model(
     input_type: ElementType | ByInput[ElementType] | None = None,
     input_shape: ByInput[Sequence[int]] | None = None,
 ) -> str:
-    """Write a graph and its weights as an ONNX model of opset 18, and give the file's path.
+    """Write a symbol and its weights as an ONNX model of opset 18.
 
-    The model predicts: dropout is off, and output layers need no labels. Its inputs are the graph's
-    other variables that have no weights, in the graph's order. If any operator cannot be written,
-    an error names them all and no file changes.
+    The model predicts: dropout is off, and output layers need no labels. Its inputs are the
+    remaining variables that `params` has no values for, in the order of `list_inputs`. If any
+    operators cannot be written, an error names them all and no file changes.
 
     Args:
         sym: A symbol, or the path of a `-symbol.json` file.
         params: The path of a `.params` file, a dict of arrays, or `[arg_params, aux_params]`.
-        in_shapes: A shape for each input, in a list or by name; for a dynamic model, an example.
-            By default, the shapes that the graph declares.
-        in_types: One dtype for all the inputs, or one for each.
+        in_shapes: A shape for each input, in a list or by name; for a dynamic model, an example. By
+            default, the shapes that the graph declares.
+        in_types: One dtype for all the inputs, or one for each, in a list or by name.
         onnx_file_path: The file. Weights of about 2 GiB or more go beside it, in `PATH.data`.
         verbose: Log the model's inputs and outputs.
         dynamic: Let the inputs' sizes vary.
-        dynamic_input_shapes: Which may vary: each input's shape, with None or a name for such a
-            size. By default they all may.
+        dynamic_input_shapes: Which sizes may vary: each input's shape, with None or a name for such
+            a size. By default they all may. It needs `dynamic`.
         run_shape_inference: Record the shape of every value in the file.
-        input_type, input_shape: The older names of `in_types` and `in_shapes`.
+        input_type: An older name for `in_types`, which it overrides.
+        input_shape: An older name for `in_shapes`, which it overrides.
+
+    Returns:
+        The path of the file.
     """
     _require_onnx()
     from ndgrad.graph import onnx
@@ -103,12 +107,16 @@ def export_model(
         model = onnx.to_model(net, inputs, weights, run_shape_inference)
     onnx.write(_CALLER, model, path)
     if verbose:
-        logging.info("wrote %s: %s", path, onnx.signature(model.outline))
+        logging.getLogger(__name__).info("wrote %s: %s", path, onnx.signature(model.outline))
     return path
 
 
 def get_operator_support(opset_version: int | None = None) -> list[str]:
-    """The operators that `export_model` can write, by their names in graph files."""
+    """The operators that `export_model` can write, as a sorted list of their names in symbol files.
+
+    Args:
+        opset_version: 18 or None. No other opset is written.
+    """
     _require_onnx()
     from ndgrad.graph import onnx
 

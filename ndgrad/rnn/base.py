@@ -25,7 +25,7 @@ def time_axis(layout: str) -> int:
     return layout.index("T")
 
 
-def as_list(inputs: Steps, length: int, layout: str) -> list[Symbol]:
+def as_steps(inputs: Steps, length: int, layout: str) -> list[Symbol]:
     if isinstance(inputs, Symbol) and len(inputs) == 1:
         return list(sym.split(inputs, length, time_axis(layout), squeeze_axis=True))
     if length not in (None, len(inputs)):
@@ -44,7 +44,7 @@ def arranged(inputs: Steps, length: int, layout: str, merge: bool | None) -> Ste
     """As one symbol if `merge`, as a list if it is false, and unchanged if it is None."""
     if merge is None:
         return inputs
-    return as_symbol(inputs, layout) if merge else as_list(inputs, length, layout)
+    return as_symbol(inputs, layout) if merge else as_steps(inputs, length, layout)
 
 
 def taken(weights: Weights, name: str) -> NDArray:
@@ -54,14 +54,24 @@ def taken(weights: Weights, name: str) -> NDArray:
 
 
 class RNNParams:
-    """Variables that cells share, each made when it is first asked for."""
+    """The variables of a cell, by name. Cells that are given the same one share their weights.
+
+    Args:
+        prefix: The start of each variable's name.
+    """
 
     def __init__(self, prefix: str = "") -> None:
         self._prefix = prefix
         self._params: dict[str, Symbol] = {}
 
     def get(self, name: str, **kwargs: object) -> Symbol:
-        """The variable `prefix + name`. If it is new, `kwargs` go to `sym.var`."""
+        """The variable called `prefix + name`, which is made when it is first asked for.
+
+        Args:
+            name: Its name, without the prefix.
+            **kwargs: Arguments for `sym.var`, such as `init`. They apply only if the variable is
+                new.
+        """
         make: Callable[..., Symbol] = sym.var
         name = self._prefix + name
         if name not in self._params:
@@ -70,9 +80,14 @@ class RNNParams:
 
 
 class BaseRNNCell:
-    """One step of a recurrence: `cell(input, states)` gives `(output, new_states)`.
+    """The base class of recurrent cells on symbols.
 
-    A subclass defines that, and `state_info`. Its symbols' names start with `prefix`.
+    `cell(inputs, states)` adds one step to a graph, and returns the output and the list of new
+    states. `unroll` adds a whole sequence. A subclass defines `__call__` and `state_info`.
+
+    Args:
+        prefix: The start of the names of its variables and operators.
+        params: The `params` of another cell, to share its weights. By default the cell has its own.
     """
 
     _gate_names: Sequence[str] = ()
@@ -82,7 +97,7 @@ class BaseRNNCell:
         self._init_counter = self._counter = -1
 
     def reset(self) -> None:
-        """Start again to number the steps and first states, for another graph."""
+        """Number the steps and first states from 0 again, before the cell builds another graph."""
         self._init_counter = self._counter = -1
 
     def __call__(self, inputs: Symbol, states: States) -> tuple[Symbol, States]:
@@ -90,21 +105,28 @@ class BaseRNNCell:
 
     @property
     def params(self) -> RNNParams:
-        """Its variables."""
+        """The `RNNParams` that holds the cell's variables."""
         return self._params
 
     @property
     def state_info(self) -> list[dict[str, object]]:
-        """The "shape" and "__layout__" of each state. A size of 0 is the batch's."""
+        """A dict for each state, with its "shape" and "__layout__". The batch size is 0."""
         raise UnsupportedError(f"{type(self).__name__} has no state_info")
 
     @property
     def state_shape(self) -> list[Shape]:
-        """The shape of each state."""
+        """The shape of each state, with 0 for the batch size."""
         return [cast(Shape, info["shape"]) for info in self.state_info]
 
     def begin_state(self, func: Callable[..., Symbol] = sym.zeros, **kwargs: object) -> States:
-        """The first states, each made by `func`, such as `sym.zeros` or `sym.var`."""
+        """A list of symbols for the states before the first step.
+
+        Args:
+            func: The function that makes each, from its name and its entry in `state_info`.
+                `sym.zeros` takes the batch size from the input, and `sym.var` makes the states
+                inputs of the graph.
+            **kwargs: Further arguments for `func`, such as `dtype`.
+        """
         states = []
         for info in self.state_info:
             self._init_counter += 1
@@ -122,7 +144,16 @@ class BaseRNNCell:
         }
 
     def unpack_weights(self, args: Mapping[str, NDArray]) -> Weights:
-        """`args`, with its own weights cut into one for each gate, as checkpoints hold them."""
+        """Split the cell's weights into an array for each gate, as RNN checkpoints hold them.
+
+        For an LSTM, "lstm_i2h_weight" becomes "lstm_i2h_i_weight", "lstm_i2h_f_weight", and so on.
+
+        Args:
+            args: Arrays by name, which include this cell's weights. The dict is not changed.
+
+        Returns:
+            A new dict, with the other entries as they were.
+        """
         weights = dict(args)
         for whole, names in self._by_gate().items():
             joined = taken(weights, whole)
@@ -131,7 +162,14 @@ class BaseRNNCell:
         return weights
 
     def pack_weights(self, args: Mapping[str, NDArray]) -> Weights:
-        """The reverse of `unpack_weights`."""
+        """Join the arrays of the gates into the weights that the cell's symbols use.
+
+        Args:
+            args: Arrays by name, as `unpack_weights` returns them. The dict is not changed.
+
+        Returns:
+            A new dict, with the other entries as they were.
+        """
         weights = dict(args)
         for whole, names in self._by_gate().items():
             weights[whole] = nd.concat(*[taken(weights, name) for name in names], dim=0)
@@ -145,10 +183,25 @@ class BaseRNNCell:
         layout: str = "NTC",
         merge_outputs: bool | None = None,
     ) -> tuple[Steps, States]:
-        """The outputs and last states for `length` steps, given as one symbol or as a list.
+        """Apply the cell to each step of a sequence.
 
-        The outputs are one symbol if `merge_outputs`, a list if it is false, and whichever comes
-        more easily if it is None. `layout` is "NTC" or "TNC".
+        Args:
+            length: The number of steps.
+            inputs: A symbol for the whole sequence, or a list with a symbol for each step.
+            begin_state: The list of first states. By default they are zeros.
+            layout: "NTC" for a sequence of shape `(batch, time, features)`, or "TNC" for `(time,
+                batch, features)`.
+            merge_outputs: True for one symbol in `layout`, False for a list with a symbol for each
+                step, or None for whichever needs less work.
+
+        Returns:
+            The outputs, and the list of the states after the last step.
+
+        Examples:
+            >>> cell = mx.rnn.LSTMCell(8)
+            >>> outputs, states = cell.unroll(3, mx.sym.var("x"), merge_outputs=True)
+            >>> outputs.infer_shape(x=(2, 3, 5))[1], len(states)
+            ([(2, 3, 8)], 2)
         """
         self.reset()
         states = self.begin_state() if begin_state is None else list(begin_state)
@@ -157,7 +210,7 @@ class BaseRNNCell:
 
     def _run(self, length: int, inputs: Steps, states: States, layout: str) -> tuple[Steps, States]:
         outputs = []
-        for step in as_list(inputs, length, layout):
+        for step in as_steps(inputs, length, layout):
             output, states = self(step, states)
             outputs.append(output)
         return outputs, states
@@ -177,7 +230,21 @@ def rnn_unroll(
     input_prefix: str = "",
     layout: str = "NTC",
 ) -> tuple[Steps, States]:
-    """`cell.unroll`. Without `inputs`, step `i` reads the variable `{input_prefix}t{i}_data`."""
+    """Apply a cell to each step of a sequence. It is the older form of `cell.unroll`.
+
+    Args:
+        cell: The cell.
+        length: The number of steps.
+        inputs: A symbol for the whole sequence, or a list with a symbol for each step. By default,
+            step `i` reads a new variable called `{input_prefix}t{i}_data`.
+        begin_state: The list of first states. By default they are zeros.
+        input_prefix: The start of the names of those new variables.
+        layout: "NTC" for a sequence of shape `(batch, time, features)`, or "TNC" for `(time, batch,
+            features)`.
+
+    Returns:
+        The outputs, and the list of the states after the last step.
+    """
     if inputs is None:
         inputs = [sym.var(f"{input_prefix}t{i}_data") for i in range(length)]
     return cell.unroll(length, inputs, begin_state, layout)

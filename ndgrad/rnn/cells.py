@@ -71,7 +71,18 @@ class _Cell(BaseRNNCell):
 
 
 class RNNCell(_Cell):
-    """Elman's cell. `activation` is a name, or a function of a symbol."""
+    """The plain (Elman) recurrent cell, whose one state is also its output.
+
+        h = activation(W_i2h x + b_i2h + W_h2h h + b_h2h)
+
+    The input of a step has the shape `(batch, features)`, and the output `(batch, num_hidden)`.
+
+    Args:
+        num_hidden: The number of units in the state and the output.
+        activation: An `act_type` of `sym.Activation`, or a function of a symbol.
+        prefix: The start of the names of its variables and operators.
+        params: The `params` of another cell, to share its weights. By default the cell has its own.
+    """
 
     def __init__(
         self,
@@ -84,7 +95,20 @@ class RNNCell(_Cell):
 
 
 class LSTMCell(_Cell):
-    """Long short-term memory, whose forget gate's bias starts at `forget_bias`."""
+    """The long short-term memory cell. Its states are `[h, c]`, and its output is `h`.
+
+        i, f, g, o = split(W_i2h x + b_i2h + W_h2h h + b_h2h)
+        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        h = sigmoid(o) * tanh(c)
+
+    The input of a step has the shape `(batch, features)`, and the output `(batch, num_hidden)`.
+
+    Args:
+        num_hidden: The number of units in the state and the output.
+        prefix: The start of the names of its variables and operators.
+        params: The `params` of another cell, to share its weights. By default the cell has its own.
+        forget_bias: The first value of the forget gate's part of `b_i2h`.
+    """
 
     _mode = "lstm"
 
@@ -100,7 +124,20 @@ class LSTMCell(_Cell):
 
 
 class GRUCell(_Cell):
-    """The gated recurrent unit, with the reset gate applied after the product."""
+    """The gated recurrent unit, whose one state is also its output.
+
+        xr, xz, xn = split(W_i2h x + b_i2h)
+        hr, hz, hn = split(W_h2h h + b_h2h)
+        r, z = sigmoid(xr + hr), sigmoid(xz + hz)
+        h = (1 - z) * tanh(xn + r * hn) + z * h
+
+    The input of a step has the shape `(batch, features)`, and the output `(batch, num_hidden)`.
+
+    Args:
+        num_hidden: The number of units in the state and the output.
+        prefix: The start of the names of its variables and operators.
+        params: The `params` of another cell, to share its weights. By default the cell has its own.
+    """
 
     _mode = "gru"
 
@@ -111,10 +148,31 @@ class GRUCell(_Cell):
 
 
 class BaseConvRNNCell(_Cell):
-    """The base of cells whose products are convolutions over height and width.
+    """The base class of recurrent cells whose matrix products are 2-D convolutions.
 
-    `input_shape` is that of a batch at one step, in `conv_layout`. The convolution of the input
-    sets the states' size; that of the state has odd sizes, and is padded to fit.
+    The states and the output have `num_hidden` channels, and the height and width that the input's
+    convolution gives. Each size below is a pair, for the height and the width.
+
+    Args:
+        input_shape: The shape of the input at one step, with the batch axis, in `conv_layout`.
+        num_hidden: The number of channels in the states and the output.
+        h2h_kernel: The size of the state's kernel. It must be odd, and the state is padded to keep
+            its size.
+        h2h_dilate: The dilation of the state's kernel.
+        i2h_kernel: The size of the input's kernel.
+        i2h_stride: The stride of the input's convolution.
+        i2h_pad: The zeros added on each side of the input.
+        i2h_dilate: The dilation of the input's kernel.
+        i2h_weight_initializer: The initializer of the input's kernel. By default, the module's.
+        h2h_weight_initializer: The initializer of the state's kernel. By default, the module's.
+        i2h_bias_initializer: The initializer of the input's bias.
+        h2h_bias_initializer: The initializer of the state's bias.
+        activation: What takes the place of tanh: an `act_type` of `sym.Activation`, or a function
+            of a symbol. By default it is a leaky ReLU of slope 0.2.
+        prefix: The start of the names of its variables and operators. By default it is like
+            "ConvLSTM_".
+        params: The `params` of another cell, to share its weights. By default the cell has its own.
+        conv_layout: The order of the axes: "NCHW" or "NHWC".
     """
 
     _default_prefix: ClassVar[str] = ""
@@ -145,18 +203,11 @@ class BaseConvRNNCell(_Cell):
         if not all(size % 2 for size in h2h_kernel):
             raise InvalidValueError(f"{type(self).__name__}: h2h_kernel {h2h_kernel} is not odd")
         own_pad = tuple(d * (k - 1) // 2 for k, d in zip(h2h_kernel, h2h_dilate, strict=True))
-        self._layout, self._geometry = (
-            conv_layout,
-            {
-                "i2h": {
-                    "kernel": i2h_kernel,
-                    "stride": i2h_stride,
-                    "pad": i2h_pad,
-                    "dilate": i2h_dilate,
-                },
-                "h2h": {"kernel": h2h_kernel, "pad": own_pad, "dilate": h2h_dilate},
-            },
-        )
+        self._layout = conv_layout
+        self._geometry = {
+            "i2h": dict(kernel=i2h_kernel, stride=i2h_stride, pad=i2h_pad, dilate=i2h_dilate),
+            "h2h": dict(kernel=h2h_kernel, pad=own_pad, dilate=h2h_dilate),
+        }
         _, shapes, _ = self._sums("i2h", "sums", sym.var("data")).infer_shape(data=input_shape)
         if not shapes:
             raise InvalidValueError(f"{type(self).__name__}: {input_shape} has an unknown size")
@@ -171,19 +222,23 @@ class BaseConvRNNCell(_Cell):
         return sums
 
 
+def _like_base(summary: str) -> str:
+    return summary + "\n" + (BaseConvRNNCell.__doc__ or "").partition("\n")[2]
+
+
 class ConvRNNCell(BaseConvRNNCell):
-    """`RNNCell` with convolutions."""
+    __doc__ = _like_base("The plain recurrent cell of `RNNCell`, with 2-D convolutions.")
 
     _default_prefix = "ConvRNN_"
 
 
 class ConvLSTMCell(BaseConvRNNCell):
-    """`LSTMCell` with convolutions (Shi and others, 2015)."""
+    __doc__ = _like_base("The LSTM cell of `LSTMCell`, with 2-D convolutions.")
 
     _mode, _default_prefix = "lstm", "ConvLSTM_"
 
 
 class ConvGRUCell(BaseConvRNNCell):
-    """`GRUCell` with convolutions."""
+    __doc__ = _like_base("The gated recurrent unit of `GRUCell`, with 2-D convolutions.")
 
     _mode, _default_prefix = "gru", "ConvGRU_"

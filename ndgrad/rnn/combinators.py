@@ -7,7 +7,7 @@ from typing import cast
 
 from ndgrad import symbol as sym
 from ndgrad.ndarray import NDArray
-from ndgrad.rnn.base import BaseRNNCell, RNNParams, States, Steps, Weights, as_list, as_symbol
+from ndgrad.rnn.base import BaseRNNCell, RNNParams, States, Steps, Weights, as_steps, as_symbol
 from ndgrad.symbol import Symbol
 
 Run = tuple[Steps, States]
@@ -53,10 +53,20 @@ class _Composite(BaseRNNCell):
 
 
 class SequentialRNNCell(_Composite):
-    """Cells stacked so that each one's output is the next one's input."""
+    """A stack of cells, in which each one's output is the next one's input.
+
+    Build it with `add`. Its states are those of all the cells, in one list.
+
+    Args:
+        params: An `RNNParams` to which the cells' variables are added. By default it is a new one.
+    """
 
     def add(self, cell: BaseRNNCell) -> None:
-        """Put a cell on top."""
+        """Put a cell on top of the stack.
+
+        Args:
+            cell: Any cell. If it cannot take single steps, the stack can only be unrolled.
+        """
         self._adopt(cell)
 
     def __call__(self, inputs: Symbol, states: States) -> tuple[Symbol, States]:
@@ -75,9 +85,16 @@ class SequentialRNNCell(_Composite):
 
 
 class BidirectionalCell(_Composite):
-    """Two cells that read a sequence from either end, with their outputs joined. Use `unroll`.
+    """Two cells that read a sequence in opposite directions. It can only be unrolled.
 
-    As in MXNet, the last states are a pair of lists, one for each cell.
+    At each step, their outputs are joined along axis 1. The first states are those of both cells in
+    one list, but the last states are a pair of lists, one for each cell.
+
+    Args:
+        l_cell: The cell that starts at the first step.
+        r_cell: The cell that starts at the last step.
+        params: An `RNNParams` to which the cells' variables are added. By default it is a new one.
+        output_prefix: The start of the outputs' names.
     """
 
     def __init__(
@@ -93,10 +110,8 @@ class BidirectionalCell(_Composite):
         self._adopt(r_cell)
 
     def _run(self, length: int, inputs: Steps, states: States, layout: str) -> Run:
-        steps, ((left, ahead), (right, behind)) = (
-            as_list(inputs, length, layout),
-            self._shares(states),
-        )
+        steps = as_steps(inputs, length, layout)
+        (left, ahead), (right, behind) = self._shares(states)
         forwards, ahead = left.unroll(length, steps, ahead, layout, False)
         backwards, behind = right.unroll(length, steps[::-1], behind, layout, False)
         pairs = enumerate(zip(forwards, list(backwards)[::-1], strict=True))
@@ -105,7 +120,14 @@ class BidirectionalCell(_Composite):
 
 
 class DropoutCell(BaseRNNCell):
-    """Dropout, as a cell with no state."""
+    """Dropout as a cell without states, for use between the layers of a stack.
+
+    Args:
+        dropout: The probability that an entry is set to zero in training. The others are divided by
+            `1 - dropout`.
+        prefix: The start of the names of variables that a subclass makes.
+        params: The `RNNParams` for those variables. The cell itself has none.
+    """
 
     def __init__(
         self, dropout: float, prefix: str = "dropout_", params: RNNParams | None = None
@@ -127,7 +149,11 @@ class DropoutCell(BaseRNNCell):
 
 
 class ModifierCell(_Composite):
-    """The base class of cells that change how `base_cell` behaves."""
+    """The base class of cells that wrap another cell, and have its states and weights.
+
+    Args:
+        base_cell: The cell to wrap.
+    """
 
     def __init__(self, base_cell: BaseRNNCell) -> None:
         super().__init__(base_cell.params)
@@ -135,13 +161,27 @@ class ModifierCell(_Composite):
         self._adopt(base_cell)
 
     def begin_state(self, func: Callable[..., Symbol] = sym.zeros, **kwargs: object) -> States:
-        """Those of `base_cell`. `init_sym` is another name for `func`."""
+        """A list of symbols for the wrapped cell's states before the first step.
+
+        Args:
+            func: The function that makes each, such as `sym.zeros` or `sym.var`. It may also be
+                passed as `init_sym`.
+            **kwargs: Further arguments for `func`, such as `dtype`.
+        """
         chosen = cast(Callable[..., Symbol], kwargs.pop("init_sym", func))
         return super().begin_state(chosen, **kwargs)
 
 
 class ZoneoutCell(ModifierCell):
-    """In training, entries of the output and states keep their last values by chance."""
+    """Zoneout: in training, entries of the output and states keep their old values by chance.
+
+    Before the first step, the old output is zero. In prediction the wrapped cell acts unchanged.
+
+    Args:
+        base_cell: The cell to wrap, which must be able to take single steps.
+        zoneout_outputs: The probability that an entry of the output keeps its old value.
+        zoneout_states: The probability that an entry of a state keeps its old value.
+    """
 
     def __init__(
         self, base_cell: BaseRNNCell, zoneout_outputs: float = 0.0, zoneout_states: float = 0.0
@@ -170,7 +210,11 @@ def _plus_residual(output: Symbol, inputs: Symbol) -> Symbol:
 
 
 class ResidualCell(ModifierCell):
-    """Adds the input to the output."""
+    """A cell whose output is the wrapped cell's output plus the input.
+
+    Args:
+        base_cell: The cell to wrap. Its output must have the shape of its input.
+    """
 
     def __call__(self, inputs: Symbol, states: States) -> tuple[Symbol, States]:
         output, states = self.base_cell(inputs, states)
@@ -180,4 +224,4 @@ class ResidualCell(ModifierCell):
         outputs, states = self.base_cell.unroll(length, inputs, states, layout, None)
         if isinstance(outputs, Symbol):
             return _plus_residual(outputs, as_symbol(inputs, layout)), states
-        return list(map(_plus_residual, outputs, as_list(inputs, length, layout))), states
+        return list(map(_plus_residual, outputs, as_steps(inputs, length, layout))), states

@@ -26,9 +26,23 @@ from ndgrad.rnn.combinators import BidirectionalCell, DropoutCell, SequentialRNN
 
 
 class FusedRNNCell(BaseRNNCell):
-    """Layers of "lstm", "gru", "rnn_tanh" or "rnn_relu" cells, in one variable. Use `unroll`.
+    """Several recurrent layers as one call of the `RNN` operator. It can only be unrolled.
 
-    It gives the last states only with `get_next_state`. `dropout` acts between layers.
+    All weights are in one flat variable, such as "lstm_parameters". Each state has the shape
+    `(num_layers * directions, batch, num_hidden)`, and the output has `directions * num_hidden`
+    features.
+
+    Args:
+        num_hidden: The number of units in each layer and direction.
+        num_layers: The number of layers.
+        mode: The kind of cell: "lstm", "gru", "rnn_tanh" or "rnn_relu".
+        bidirectional: Whether each layer reads the sequence in both directions.
+        dropout: The probability of dropout between layers, in training.
+        get_next_state: Whether `unroll` returns the last states. Otherwise their list is empty.
+        forget_bias: The first value of an LSTM's forget-gate biases.
+        prefix: The start of the names of its variables and operators. By default it is `mode` and
+            an underscore.
+        params: The `params` of another cell, to share its weights. By default the cell has its own.
     """
 
     def __init__(
@@ -48,11 +62,8 @@ class FusedRNNCell(BaseRNNCell):
         super().__init__(f"{mode}_" if prefix is None else prefix, params)
         self._design = mode, num_hidden, num_layers, bidirectional
         self._mode, self._num_hidden, self._num_layers, self._bidirectional = self._design
-        self._dropout, self._get_next_state, self._forget_bias = (
-            dropout,
-            get_next_state,
-            forget_bias,
-        )
+        self._dropout, self._forget_bias = dropout, forget_bias
+        self._get_next_state = get_next_state
         start = FusedRNN(None, num_hidden, num_layers, mode, bidirectional, forget_bias)
         self._parameter = self.params.get("parameters", init=start)
 
@@ -94,7 +105,10 @@ class FusedRNNCell(BaseRNNCell):
         return outputs.swapaxes(0, 1) if is_batch_major else outputs, last
 
     def unfuse(self) -> SequentialRNNCell:
-        """The same layers as cells that take single steps. Their unpacked weights are the same."""
+        """The same layers as a stack of ordinary cells.
+
+        To move values to it, call this cell's `unpack_weights` and then the stack's `pack_weights`.
+        """
 
         def cell(side: str, layer: int) -> BaseRNNCell:
             prefix = f"{self._prefix}{side}{layer}_"

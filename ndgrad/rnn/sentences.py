@@ -26,13 +26,23 @@ def encode_sentences(
     start_label: int = 0,
     unknown_token: Hashable = None,
 ) -> tuple[list[list[int]], dict[Hashable, int]]:
-    """The sentences as lists of numbers, and the vocabulary.
+    """Replace each word of some sentences by its number in a vocabulary.
 
-    Without `vocab`, words are numbered from `start_label`, and `invalid_key` is `invalid_label`.
-    With it, a word that it lacks becomes `unknown_token`, or is refused if there is none.
+    Args:
+        sentences: Lists of words.
+        vocab: A dict from words to numbers. By default one is built, in the order of first use.
+        invalid_label: The number that is kept for padding, and that no new word gets.
+        invalid_key: The word that a new vocabulary lists for `invalid_label`.
+        start_label: The smallest number that a new word may get.
+        unknown_token: The word that stands for any that a given `vocab` lacks. It is added to
+            `vocab` if need be. With None, such a word is an error.
 
-    >>> mx.rnn.encode_sentences([["a", "b"], ["b", "c"]], invalid_label=0)[0]
-    [[1, 2], [2, 3]]
+    Returns:
+        The sentences as lists of numbers, and the vocabulary.
+
+    Examples:
+        >>> mx.rnn.encode_sentences([["a", "b"], ["b", "c"]], invalid_label=0)[0]
+        [[1, 2], [2, 3]]
     """
     known = {invalid_key: invalid_label} if vocab is None else vocab
     used = {invalid_label, *known.values()}
@@ -51,11 +61,23 @@ def encode_sentences(
 
 
 class BucketSentenceIter(BatchSource):
-    """Shuffled batches of sentences, whose labels are the words that follow.
+    """Shuffled batches of sentences of similar length, for a language model with buckets.
 
-    Each sentence is filled with `invalid_label` to the shortest length in `buckets` that holds it,
-    which is its batch's `bucket_key`. By default those are the lengths with a whole batch. Longer
-    sentences, and those that do not fill a batch, are left out. `layout` is "NT" or "TN".
+    Each sentence is padded to the shortest length in `buckets` that holds it, which is its batch's
+    `bucket_key` for a `BucketingModule`. The label of each word is the next word. Sentences that do
+    not fill a last batch are left out of that epoch.
+
+    Args:
+        sentences: Lists of word numbers, as `encode_sentences` returns them.
+        batch_size: The number of sentences in a batch.
+        buckets: The lengths to pad to. By default, those that at least `batch_size` sentences have.
+            Longer sentences are left out, with a warning.
+        invalid_label: The number for padding, and for the label of the last word.
+        data_name: The name of the data, in `provide_data`.
+        label_name: The name of the labels, in `provide_label`.
+        dtype: The dtype of both.
+        layout: "NT" for batches of shape `(batch_size, length)`, or "TN" for `(length,
+            batch_size)`.
     """
 
     def __init__(

@@ -18,28 +18,46 @@ __all__ = [
 Mixed = Callable[[Symbol | float, Symbol | float], Any]
 
 
-def _mixed(name: str, stem: str, on_numbers: Mixed, of_symbols: str | None = None) -> Mixed:
+_DOCSTRING = """{summary}, entry by entry.
+
+The result is a symbol, or a number if both arguments are numbers.
+
+Args:
+    left: A symbol or a number.
+    right: A symbol or a number. The shapes of two symbols are broadcast against each other.
+"""
+
+
+def _mixed(
+    name: str, summary: str, stem: str, on_numbers: Mixed, of_symbols: str | None = None
+) -> Mixed:
     def function(left: Symbol | float, right: Symbol | float) -> Any:
         if isinstance(left, Symbol) or isinstance(right, Symbol):
             return binary(stem, left, right, of_symbols)
         return on_numbers(left, right)
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"`{name}` of two symbols or numbers, entry by entry."
+    function.__doc__ = _DOCSTRING.format(summary=summary)
     return function
 
 
-def _truth(name: str, test: Mixed) -> Mixed:
-    return _mixed(name, name, lambda a, b: int(test(a, b)), f"broadcast_{name}")
+def _truth(name: str, condition: str, test: Mixed) -> Mixed:
+    summary = f"1 where {condition}, and 0 elsewhere"
+    return _mixed(name, summary, name, lambda a, b: int(test(a, b)), f"broadcast_{name}")
 
 
-maximum = _mixed("maximum", "maximum", max)
-minimum = _mixed("minimum", "minimum", min)
-hypot = _mixed("hypot", "hypot", math.hypot)  # type: ignore[arg-type]
+maximum = _mixed("maximum", "The larger of two values", "maximum", max)
+minimum = _mixed("minimum", "The smaller of two values", "minimum", min)
+hypot = _mixed("hypot", "`sqrt(left**2 + right**2)`", "hypot", math.hypot)  # type: ignore[arg-type]
 
 
 def power(base: Symbol | float, exp: Symbol | float) -> Any:
-    """`base ** exp`, for symbols or numbers."""
+    """`base ** exp`, entry by entry. Two numbers give a number.
+
+    Args:
+        base: A symbol or a number.
+        exp: A symbol or a number. The shapes of two symbols are broadcast against each other.
+    """
     return base**exp
 
 
@@ -47,14 +65,17 @@ pow = power
 
 
 # MXNet has these in `nd` alone. They are here so that a block that uses them can be exported.
-add = _mixed("add", "plus", operator.add, "broadcast_add")
-subtract = _mixed("subtract", "minus", operator.sub, "broadcast_sub")
-multiply = _mixed("multiply", "mul", operator.mul, "broadcast_mul")
-divide = true_divide = _mixed("divide", "div", operator.truediv, "broadcast_div")
-modulo = _mixed("modulo", "mod", operator.mod, "broadcast_mod")
-equal, not_equal = _truth("equal", operator.eq), _truth("not_equal", operator.ne)
-greater, greater_equal = _truth("greater", operator.gt), _truth("greater_equal", operator.ge)
-lesser, lesser_equal = _truth("lesser", operator.lt), _truth("lesser_equal", operator.le)
-logical_and = _truth("logical_and", lambda a, b: bool(a and b))
-logical_or = _truth("logical_or", lambda a, b: bool(a or b))
-logical_xor = _truth("logical_xor", lambda a, b: bool(a) != bool(b))
+add = _mixed("add", "`left + right`", "plus", operator.add, "broadcast_add")
+subtract = _mixed("subtract", "`left - right`", "minus", operator.sub, "broadcast_sub")
+multiply = _mixed("multiply", "`left * right`", "mul", operator.mul, "broadcast_mul")
+divide = true_divide = _mixed("divide", "`left / right`", "div", operator.truediv, "broadcast_div")
+modulo = _mixed("modulo", "`left % right`", "mod", operator.mod, "broadcast_mod")
+equal = _truth("equal", "`left == right`", operator.eq)
+not_equal = _truth("not_equal", "`left != right`", operator.ne)
+greater = _truth("greater", "`left > right`", operator.gt)
+greater_equal = _truth("greater_equal", "`left >= right`", operator.ge)
+lesser = _truth("lesser", "`left < right`", operator.lt)
+lesser_equal = _truth("lesser_equal", "`left <= right`", operator.le)
+logical_and = _truth("logical_and", "both values are nonzero", lambda a, b: bool(a and b))
+logical_or = _truth("logical_or", "either value is nonzero", lambda a, b: bool(a or b))
+logical_xor = _truth("logical_xor", "just one value is nonzero", lambda a, b: bool(a) != bool(b))

@@ -90,9 +90,23 @@ class Binding(Structure):
     def infer_shape(
         self, /, *args: ShapeLike | None, **kwargs: ShapeLike | None
     ) -> Inferred | tuple[None, None, None]:
-        """The shapes of the arguments, outputs and auxiliary states, from those of some arguments.
+        """Infer the shapes of all variables and outputs from those of some, without running.
 
-        If some stay unknown, it warns and gives three Nones. Shapes that conflict are an error.
+        Shapes that conflict are an error, which names the operator.
+
+        Args:
+            *args: Shapes in the order of `list_arguments`, with None for one to infer.
+            **kwargs: Shapes by name, in place of `args`. A size of 0 is unknown; under `np_shape`,
+                -1 is.
+
+        Returns:
+            Three lists, in the order of `list_arguments`, `list_outputs` and
+            `list_auxiliary_states`. If some shape stays unknown, it warns and returns three Nones.
+
+        Examples:
+            >>> net = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=4)
+            >>> net.infer_shape(data=(2, 3))
+            ([(2, 3), (4, 3), (4,)], [(2, 4)], [])
         """
         inferred = self._shapes(args, kwargs)
         if self._is_complete("infer_shape", inferred, lambda known: known.has_shape):
@@ -102,13 +116,34 @@ class Binding(Structure):
     def infer_shape_partial(
         self, /, *args: ShapeLike | None, **kwargs: ShapeLike | None
     ) -> Inferred:
-        """`infer_shape`, with 0 for an unknown size and `()` for an unknown shape."""
+        """Infer as much of the shapes of the variables and outputs as follows from those given.
+
+        Args:
+            *args: Shapes in the order of `list_arguments`, with None for one to infer.
+            **kwargs: Shapes by name, in place of `args`. A size of 0 is unknown; under `np_shape`,
+                -1 is.
+
+        Returns:
+            Three lists, in the order of `list_arguments`, `list_outputs` and
+            `list_auxiliary_states`. An unknown size is 0 and an unknown shape is `()`; under
+            `np_shape`, they are -1 and None.
+        """
         return self._report(self._shapes(args, kwargs), _shown)
 
     def infer_type(
         self, /, *args: DTypeLike | None, **kwargs: DTypeLike | None
     ) -> Inferred | tuple[None, None, None]:
-        """The dtypes of the arguments, outputs and auxiliary states, as `infer_shape` does it."""
+        """Infer the dtypes of all variables and outputs from those of some. It needs no shapes.
+
+        Args:
+            *args: Dtypes in the order of `list_arguments`, with None for one to infer.
+            **kwargs: Dtypes by name, in place of `args`.
+
+        Returns:
+            Three lists, in the order of `list_arguments`, `list_outputs` and
+            `list_auxiliary_states`. They hold NumPy types such as `numpy.float32`. If some dtype
+            stays unknown, it warns and returns three Nones.
+        """
         inferred = self._dtypes(args, kwargs)
         if self._is_complete("infer_type", inferred, lambda known: known.dtype):
             return self._report(inferred, lambda known: known.dtype and known.dtype.type)
@@ -117,7 +152,16 @@ class Binding(Structure):
     def infer_type_partial(
         self, /, *args: DTypeLike | None, **kwargs: DTypeLike | None
     ) -> Inferred:
-        """`infer_type`, with None for an unknown dtype."""
+        """Infer those dtypes of the variables and outputs that follow from the ones given.
+
+        Args:
+            *args: Dtypes in the order of `list_arguments`, with None for one to infer.
+            **kwargs: Dtypes by name, in place of `args`.
+
+        Returns:
+            Three lists, in the order of `list_arguments`, `list_outputs` and
+            `list_auxiliary_states`. An unknown dtype is None.
+        """
         return self._report(self._dtypes(args, kwargs), lambda x: x.dtype and x.dtype.type)
 
     def bind(
@@ -130,10 +174,23 @@ class Binding(Structure):
         group2ctx: Mapping[str, Context] | None = None,
         shared_exec: Executor | None = None,
     ) -> Executor:
-        """An `Executor` that reads and writes these very arrays, given by name or in order.
+        """Make an `Executor` that runs this symbol on the given arrays, which it does not copy.
 
-        `grad_req` is "write", "add" or "null", for all arguments or for each. `group2ctx` gives the
-        device for each value of the attribute "ctx_group". `shared_exec` is a hint about memory.
+        Names in a dict that the symbol lacks are skipped.
+
+        Args:
+            ctx: The device. Without `group2ctx`, all arrays must be on it.
+            args: An NDArray for each argument, by name or in the order of `list_arguments`.
+            args_grad: The arrays for the arguments' gradients, in the same form. An argument that
+                has none gets no gradient.
+            grad_req: "write" to overwrite each gradient in `backward`, "add" to accumulate, or
+                "null" for none. It may also be a list in the order of the arguments, or a dict by
+                name, in which a missing name means "null".
+            aux_states: An NDArray for each auxiliary state, by name or in the order of
+                `list_auxiliary_states`.
+            group2ctx: The device for each value of the attribute "ctx_group". Other operators run
+                on `ctx`.
+            shared_exec: A hint about reusing memory, which has no effect.
         """
         graph = self._graph
         with naming("bind"):
@@ -155,17 +212,31 @@ class Binding(Structure):
         shared_buffer: MutableMapping[str, NDArray] | None = None,
         **kwargs: ShapeLike,
     ) -> Executor:
-        """`bind` to new arrays of zeros, whose shapes follow from those in `kwargs`.
+        """Make an `Executor` with new arrays of zeros for all variables and their gradients.
 
-        The arrays of `shared_arg_names`, their gradients and the auxiliary states are those of
-        `shared_exec`. Other arrays are taken from `shared_buffer` if they fit, and put there.
+        Args:
+            ctx: The device.
+            grad_req: "write" to overwrite each gradient in `backward`, "add" to accumulate, or
+                "null" for none. It may also be a list in the order of the arguments, or a dict by
+                name, in which a missing name means "null".
+            type_dict: Dtypes by name. The others are inferred, or else float32.
+            stype_dict: Storage types by name. The others are as the variables declare, or dense.
+            group2ctx: The device for each value of the attribute "ctx_group". Other operators run
+                on `ctx`.
+            shared_arg_names: The arguments whose arrays and gradients are taken from `shared_exec`.
+            shared_exec: An executor that lends those, and its auxiliary states.
+            shared_buffer: A dict of arrays by name. One that is large enough is reused, and new
+                ones are added to it.
+            **kwargs: Shapes by name, from which the others are inferred. Names that the symbol
+                lacks are skipped.
 
-        >>> executor = (2 * mx.sym.var("x")).simple_bind(mx.cpu(), x=(2,))
-        >>> executor.forward(is_train=True, x=mx.nd.array([1, 2]))[0].asnumpy()
-        array([2., 4.], dtype=float32)
-        >>> executor.backward()
-        >>> executor.grad_dict["x"].asnumpy()
-        array([2., 2.], dtype=float32)
+        Examples:
+            >>> executor = (2 * mx.sym.var("x")).simple_bind(mx.cpu(), x=(2,))
+            >>> executor.forward(is_train=True, x=mx.nd.array([1, 2]))[0].asnumpy()
+            array([2., 4.], dtype=float32)
+            >>> executor.backward()
+            >>> executor.grad_dict["x"].asnumpy()
+            array([2., 2.], dtype=float32)
         """
         with naming("simple_bind"):
             inferred = infer(self._graph, self._described(kwargs, type_dict, stype_dict))
@@ -173,5 +244,17 @@ class Binding(Structure):
             return allocated(self, as_context(ctx), inferred, grad_req, group2ctx, *sharing)
 
     def eval(self, /, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
-        """The outputs for these arrays. To run a symbol many times, bind it."""
+        """Run the symbol once, in prediction mode. To run it many times, bind it.
+
+        Args:
+            ctx: The device of the arrays. By default it is the current context.
+            **kwargs: An NDArray for each variable, by name.
+
+        Returns:
+            The list of outputs.
+
+        Examples:
+            >>> (mx.sym.var("x") + 1).eval(x=mx.nd.ones(2))[0].asnumpy()
+            array([2., 2.], dtype=float32)
+        """
         return self.bind(as_context(ctx), kwargs, aux_states=kwargs).forward()

@@ -14,7 +14,20 @@ from ndgrad.symbol.symbol import Symbol as _Symbol
 def rand_zipfian(
     true_classes: _Symbol, num_sampled: int, range_max: int
 ) -> tuple[_Symbol, _Symbol, _Symbol]:
-    """Classes drawn with replacement by Zipf's law, and the expected counts of both sets."""
+    """Draw classes with replacement from a log-uniform (Zipfian) distribution.
+
+    Class `k` has the probability `log((k + 2) / (k + 1)) / log(range_max + 1)`.
+
+    Args:
+        true_classes: A symbol for the class numbers of the targets, of any shape.
+        num_sampled: The number of draws.
+        range_max: The number of classes.
+
+    Returns:
+        Three symbols: the int64 classes drawn, of shape `(num_sampled,)`; the expected count of
+        each of `true_classes` among the draws; and that of each class drawn. The counts are
+        float64.
+    """
     span = math.log(range_max + 1)
     draws = _uniform(0, span, shape=(num_sampled,), dtype="float64")
     sampled = (draws.exp() - 1).astype("int64") % range_max

@@ -96,12 +96,29 @@ class _Builder:
 def foreach(
     body: Callable[[Any, Any], tuple[Any, Any]], data: Any, init_states: Any, name: str = "foreach"
 ) -> tuple[Any, Any]:
-    """`nd.contrib.foreach` on symbols: the stacked outputs of `body`, and its last states.
+    """Put in a graph a loop over the first axis of some data.
 
-    >>> x, zero = mx.sym.var("x"), mx.sym.zeros((1,))
-    >>> sums, _ = mx.sym.contrib.foreach(lambda row, total: (total + row, total + row), x, zero)
-    >>> sums.eval(x=mx.nd.array([[1], [2], [3]]))[0].asnumpy().ravel()
-    array([1., 3., 6.], dtype=float32)
+        for i in range(len(data)):
+            outputs[i], states = body(data[i], states)
+
+    `body` is called once, on symbols, to build the graph of a step. The number of steps follows the
+    data at each run.
+
+    Args:
+        body: A function of a slice and the states, which returns the step's output and the new
+            states. It must use all of the data and the states, and may use other symbols.
+        data: A symbol, or a list of symbols of the same length along axis 0.
+        init_states: The first states: a symbol, or a list of them.
+        name: The stem of the node's name, which gets a number.
+
+    Returns:
+        The pair of the outputs, stacked along a new first axis, and the last states.
+
+    Examples:
+        >>> x, zero = mx.sym.var("x"), mx.sym.zeros((1,))
+        >>> sums, _ = mx.sym.contrib.foreach(lambda row, s: (s + row, s + row), x, zero)
+        >>> sums.eval(x=mx.nd.array([[1], [2], [3]]))[0].asnumpy().ravel()
+        array([1., 3., 6.], dtype=float32)
     """
     builder = _Builder("foreach", name, data)
     rows = builder.stand_ins("data", data)
@@ -134,7 +151,26 @@ def while_loop(
     max_iterations: int | None = None,
     name: str = "while_loop",
 ) -> tuple[Any, Any]:
-    """`nd.contrib.while_loop` on symbols: the stacked outputs of `func`, and the last variables."""
+    """Put in a graph a loop that runs for as long as a condition holds.
+
+        while steps < max_iterations and cond(*loop_vars):
+            outputs[steps], loop_vars = func(*loop_vars)
+
+    `cond` and `func` are called once, on symbols, to build the graph of a step.
+
+    Args:
+        cond: A function of the loop variables that returns a symbol of one element. The loop ends
+            when that is zero.
+        func: A function of the loop variables that returns the step's output, or None, and the new
+            loop variables, with the same shapes. It must use all of them.
+        loop_vars: The first loop variables: a symbol, or a list of them.
+        max_iterations: The largest number of steps. It is required.
+        name: The stem of the node's name, which gets a number.
+
+    Returns:
+        The pair of the outputs and the last loop variables. The outputs are stacked along a new
+        first axis of size `max_iterations`, with zeros for the steps not taken.
+    """
     with naming("while_loop"):
         limit = as_int(max_iterations, "max_iterations", least=0)
     builder = _Builder("while_loop", name, loop_vars)
@@ -162,7 +198,20 @@ def while_loop(
 def cond(
     pred: Symbol, then_func: Callable[[], Any], else_func: Callable[[], Any], name: str = "cond"
 ) -> Any:
-    """`nd.contrib.cond` on symbols. Both branches give the same number of the same shapes."""
+    """Put in a graph a choice between two computations, of which only one runs each time.
+
+    Both functions are called once, to build their graphs.
+
+    Args:
+        pred: A symbol of one element.
+        then_func: A function without arguments, which returns the symbol or the list of symbols to
+            compute if `pred` is not zero.
+        else_func: The same for when it is zero. It must give as many results, of the same shapes.
+        name: The stem of the node's name, which gets a number.
+
+    Returns:
+        The chosen results, nested as `then_func` returns them.
+    """
     builder = _Builder("cond", name, pred)
     test, _ = _edges("cond", "pred", pred)
     then, layout = _edges("cond", "the result of then_func", then_func())

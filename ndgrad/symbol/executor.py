@@ -13,6 +13,7 @@ from ndgrad import autograd
 from ndgrad import ndarray as nd
 from ndgrad.autograd.gradients import GRAD_REQS
 from ndgrad.core.array import is_recorded, variable_of
+from ndgrad.core.backend import Buffer
 from ndgrad.core.context import Context
 from ndgrad.core.critical import import_late
 from ndgrad.core.dtypes import Shape, ShapeLike, as_shape
@@ -79,15 +80,20 @@ def leading_view(array: NDArray, shape: Shape) -> NDArray | None:
     return start.reshape(shape)
 
 
-def fill(name: str, target: NDArray, values: Any) -> None:
-    """Copy an array or a NumPy array of the same shape into the array of a variable."""
-    if isinstance(values, NDArray) and values._spec is target._spec:  # as most batches are
-        nd.identity(values, out=target)
-        return
+def check_fits(name: str, target: NDArray, values: object) -> None:
+    """Refuse values that `fill` could not copy."""
     if not isinstance(values, (NDArray, np.ndarray)):
         raise TypeError(f"{name} must be an NDArray or a NumPy array")
     if values.shape != target.shape:
         raise ValueError(f"{name} has shape {target.shape}, not {values.shape}")
+
+
+def fill(name: str, target: NDArray, values: NDArray | Buffer) -> None:
+    """Copy an array or a NumPy array of the same shape into the array of a variable."""
+    if isinstance(values, NDArray) and values._spec is target._spec:  # as most batches are
+        nd.identity(values, out=target)
+        return
+    check_fits(name, target, values)
     source = values if isinstance(values, NDArray) else nd.array(values, dtype=target.dtype)
     source.copyto(target)
 
@@ -98,10 +104,19 @@ def stamp(array: NDArray) -> tuple[int, int]:
 
 
 class Executor:
-    """A symbol with arrays for its variables and their gradients. `Symbol.bind` makes one.
+    """A symbol that is bound to arrays. `Symbol.bind` and `Symbol.simple_bind` make one.
 
-    Write into `arg_arrays` and `aux_arrays`, or `arg_dict` and `aux_dict`, between calls. `forward`
+    Write into the arrays of `arg_dict` and `aux_dict` between calls, as in
+    `executor.arg_dict["x"][:] = 1`; putting another array in such a dict has no effect. `forward`
     overwrites `outputs`, and `backward` overwrites or adds to `grad_arrays`.
+
+    Args:
+        symbol: The computation.
+        ctx: The device.
+        arrays: An array for each argument and auxiliary state, by name.
+        gradients: The arrays for the gradients, by name.
+        grad_req: "write", "add" or "null": for all arguments, in a list, or by name.
+        group2ctx: The device for each value of the attribute "ctx_group".
     """
 
     def __init__(
@@ -112,7 +127,7 @@ class Executor:
         gradients: Mapping[str, NDArray],
         grad_req: Requests,
         group2ctx: Mapping[str, Context] | None = None,
-        inferred: Inference | None = None,
+        _inferred: Inference | None = None,
     ) -> None:
         self._symbol, self._ctx, self._group2ctx = symbol, ctx, group2ctx
         graph = symbol._graph
@@ -125,7 +140,7 @@ class Executor:
             if not group2ctx and arrays[name].context is not ctx:
                 raise ValueError(f"{name} is on {arrays[name].context}, not on {ctx}")
             self._attach(name, arrays[name], gradients.get(name))
-        inferred = inferred or infer(graph, {name: known_of(x) for name, x in self._arrays.items()})
+        inferred = _inferred or infer(graph, {k: known_of(x) for k, x in self._arrays.items()})
         self._expected = [inferred[edge] for edge in graph.outputs]
         self._graph = placed(graph, ctx, group2ctx) if group2ctx else graph
         self._run = runner(self._graph)
@@ -158,7 +173,7 @@ class Executor:
 
     @property
     def grad_dict(self) -> dict[str, NDArray | None]:
-        """Each argument's gradient, or None."""
+        """The arguments' gradient arrays by name, with None for one that has none."""
         return {name: self._gradients.get(name) for name in self._requests}
 
     @property
@@ -175,17 +190,17 @@ class Executor:
 
     @property
     def aux_arrays(self) -> list[NDArray]:
-        """The auxiliary states, in order."""
+        """The auxiliary states, in the order of `list_auxiliary_states`."""
         return list(self.aux_dict.values())
 
     @property
     def grad_arrays(self) -> list[NDArray | None]:
-        """The arguments' gradients, in order."""
+        """The gradient arrays in the order of `list_arguments`, with None where there is none."""
         return list(self.grad_dict.values())
 
     @property
     def outputs(self) -> list[NDArray]:
-        """The arrays that `forward` fills. They last as long as their shapes do."""
+        """The list of outputs. Each `forward` overwrites them, unless their shapes change."""
         if self._outputs is None:
             self._outputs = [result.detach().copy() for result in self._results] or [
                 zeros(known if known.has_shape else Known((1,)), self._ctx)
@@ -231,8 +246,18 @@ class Executor:
         self._results, self._recorded, self._has_new_results = [], [], False
 
     @autograd.pause()
-    def forward(self, /, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
-        """Copy `kwargs` into the arguments of those names, run, and give `outputs`."""
+    def forward(self, /, is_train: bool = False, **kwargs: NDArray | Buffer) -> list[NDArray]:
+        """Run the symbol.
+
+        Args:
+            is_train: Whether layers such as dropout and BatchNorm act as in training. The pass then
+                also keeps what `backward` needs.
+            **kwargs: NDArrays or NumPy arrays to copy first into the arguments of those names. They
+                must have the bound shapes.
+
+        Returns:
+            The list `outputs`, whose arrays the next call overwrites.
+        """
         with naming("forward"):
             if unknown := kwargs.keys() - self._requests.keys():
                 raise TypeError(f"there is no argument {min(unknown)!r}")
@@ -245,9 +270,14 @@ class Executor:
         return self.outputs
 
     def backward(self, out_grads: NDArray | Arrays | None = None, is_train: bool = True) -> None:
-        """Fill `grad_arrays` for the last `forward`, from the outputs' gradients or else ones.
+        """Compute the gradients for the last `forward`, into `grad_arrays`.
 
-        After a `forward` without `is_train`, it may first repeat that pass to record it.
+        After a `forward` without `is_train`, it may have to repeat that pass first.
+
+        Args:
+            out_grads: The gradient of each output: an array, a list, or a dict by the outputs'
+                names. By default they are ones. Loss layers such as `SoftmaxOutput` need none.
+            is_train: Whether the backward pass runs in training mode.
         """
         if not self._results:
             raise MXNetError("backward: call forward first")
@@ -286,14 +316,19 @@ class Executor:
         aux_params: Mapping[str, NDArray] | None = None,
         allow_extra_params: bool = False,
     ) -> None:
-        """Copy values into the arguments and auxiliary states. If any is refused, none is."""
+        """Copy values into the arguments and auxiliary states. If one is refused, none changes.
+
+        Args:
+            arg_params: Arrays for some or all of the arguments, by name, with the bound shapes.
+            aux_params: The same for the auxiliary states.
+            allow_extra_params: Skip names that the symbol lacks. Otherwise they are an error.
+        """
         pairs = []
         with naming("copy_params_from"):
             for given, own in ((arg_params, self.arg_dict), (aux_params or {}, self.aux_dict)):
                 for name, values in given.items():
-                    if name in own and own[name].shape != values.shape:
-                        raise ValueError(f"{name} has shape {own[name].shape}, not {values.shape}")
                     if name in own:
+                        check_fits(name, own[name], values)
                         pairs.append((name, own[name], values))
                     elif not allow_extra_params:
                         raise ValueError(f"there is no such variable as {name!r}")
@@ -303,10 +338,12 @@ class Executor:
     def reshape(
         self, /, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: ShapeLike
     ) -> Executor:
-        """An executor for inputs of these shapes, which shares this one's memory.
+        """Make an executor for inputs of other shapes, which shares this one's memory.
 
-        Other variables may change shape only with `partial_shaping`. An array may grow, and so
-        have new memory, only with `allow_up_sizing`.
+        Args:
+            partial_shaping: Whether variables that are not in `kwargs` may change shape too.
+            allow_up_sizing: Whether an array may grow. It then gets new memory, filled with zeros.
+            **kwargs: The new shapes, by name.
         """
 
         def resized(name: str, array: NDArray) -> NDArray:
@@ -338,14 +375,19 @@ class Executor:
     def set_monitor_callback(
         self, callback: Callable[[str, NDArray], object], monitor_all: bool = False
     ) -> None:
-        """Have `forward` call `callback(name, array)` for each result, or also each input."""
+        """Have `forward` report each intermediate result. The symbol then runs without fusion.
+
+        Args:
+            callback: A function of a name, such as "fc1_output", and an NDArray.
+            monitor_all: Also report each operator's inputs, under names such as "fc1_data".
+        """
         watcher = monitor(lambda name, _, array: callback(name, array), monitor_all)
         self._run = runner(self._graph, watcher)
 
     def get_optimized_symbol(self) -> Any:
-        """The symbol. Calls are fused as they run, which leaves it as it is."""
+        """The symbol that was bound. Operators are fused as they run, which does not change it."""
         return self._symbol
 
     def debug_str(self) -> str:
-        """A listing of the variables and calls."""
+        """A listing of the variables and operators, with their inputs and attributes."""
         return self._symbol.debug_str()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
@@ -19,10 +20,16 @@ from ndgrad.symbol.symbol import Symbol, compose
 SymbolFunction: TypeAlias = Callable[..., Symbol]
 
 _USAGE = """
-
-On symbols: an input that is left out becomes a variable, named after the call's `name`. `attr`
-holds further attributes, such as "lr_mult".
+This adds the operator to a graph: it takes symbols for its array inputs, and returns a symbol. An
+input that is needed and left out becomes a new variable, such as "fc1_weight". There is no `out`.
 """
+_OWN_ARGS = """\
+    name: The operator's name in the graph. By default it gets a numbered one.
+    attr: Further attributes, such as `{"lr_mult": "0.1"}`, which the new variables get too.
+"""
+_CTX = "    ctx: Has no effect: a graph runs on the device to which it is bound.\n"
+_SECTION = re.compile(r"^(?=(?:Args|Returns|Raises|Examples):$)", re.MULTILINE)
+_ENTRY = re.compile(r"^    \**(\w+):.*\n(?:        .*\n)*", re.MULTILINE)
 
 
 @functools.cache
@@ -44,9 +51,23 @@ def symbolic(name: str, hint: str, kind: type[Symbol] = Symbol) -> SymbolFunctio
     function.__name__ = function.__qualname__ = hint
     function.__module__ = "ndgrad.symbol"
     if isinstance(op, FunctionOp):
-        function.__doc__ = (inspect.getdoc(op.function) or "").partition(">>>")[0].strip() + _USAGE
-        function.__signature__ = _signature(op)  # type: ignore[attr-defined]
+        function.__signature__ = signature = _signature(op)  # type: ignore[attr-defined]
+        function.__doc__ = _docstring(inspect.getdoc(op.function) or "", signature.parameters)
     return function
+
+
+def _docstring(of_arrays: str, parameters: Collection[str]) -> str:
+    """That of the operator on arrays, with a symbol's arguments and without the examples."""
+    introduction, *rest = _SECTION.split(of_arrays + "\n")
+    sections = {text.partition(":")[0]: text.strip() for text in rest}
+    entries = [
+        _CTX if entry[1] == "ctx" else entry[0]
+        for entry in _ENTRY.finditer(sections.pop("Args", "") + "\n")
+        if entry[1] in parameters and entry[1] != "name"
+    ]
+    sections.pop("Examples", None)
+    parts = introduction, _USAGE, "".join(["Args:\n", *entries, _OWN_ARGS]), *sections.values()
+    return "\n\n".join(part.strip() for part in parts)
 
 
 def _signature(op: FunctionOp) -> inspect.Signature:
@@ -64,10 +85,10 @@ def _signature(op: FunctionOp) -> inspect.Signature:
 def mirror(
     namespace: dict[str, Any], source: ModuleType | None, prefix: str, private: bool = False
 ) -> Callable[[str], SymbolFunction]:
-    """List in a module the operators of `source`, and those whose names start with `prefix`.
+    """List in a module the operators of `source`, or else all whose names start with `prefix`.
 
     It gives the module's `__getattr__`, which makes each function at its first use, and also finds
-    the operators that are registered later.
+    the operators that are not listed, such as those that users register.
     """
 
     def operator_for(name: str) -> str | None:
@@ -85,7 +106,9 @@ def mirror(
 
     known = (key for key in (*FUNCTIONS, *catalogue()) if not key.startswith("_np"))
     names = {key.removeprefix(prefix) for key in known if key.startswith(prefix)}
-    names.update(getattr(source, "__all__", ()))
+    if source is not None:
+        names = {name for name in (*names, *getattr(source, "__all__", ())) if name in vars(source)}
+    names.discard("onehot_encode")  # which only writes to `out`
     names = {name for name in names if name.startswith("_") == private and operator_for(name)}
     own = (key for key, x in namespace.items() if isinstance(x, FunctionType) and x is not mirror)
     names.update(namespace.get("__all__", ()), (key for key in own if not key.startswith("_")))

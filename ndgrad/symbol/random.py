@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from ndgrad.core.dtypes import ShapeLike
+from ndgrad.core.errors import InvalidTypeError, InvalidValueError
 from ndgrad.ndarray import random as _arrays
 from ndgrad.symbol import namespaces as _namespaces
 from ndgrad.symbol import symbol as _symbol
@@ -34,7 +35,16 @@ def uniform(
     dtype: _DType = None,
     **kwargs: object,
 ) -> Symbol:
-    """Uniform draws from `low` up to but excluding `high`."""
+    """Random numbers that are uniform from `low` up to but excluding `high`.
+
+    Args:
+        low: The lower bound: a number or a symbol.
+        high: The upper bound: a number or a symbol.
+        shape: The result's shape. If a parameter is a symbol, these axes are appended to its shape.
+            Otherwise a size of 0, or no shape, is inferred from the operators that use the result.
+        dtype: A float dtype, by default float32.
+        **kwargs: `name` and `attr`, as for any operator.
+    """
     return _draw("uniform", {"low": low, "high": high}, shape, dtype, kwargs)
 
 
@@ -45,26 +55,58 @@ def normal(
     dtype: _DType = None,
     **kwargs: object,
 ) -> Symbol:
-    """Normal draws with mean `loc` and standard deviation `scale`."""
+    """Random numbers from a normal (Gaussian) distribution.
+
+    Args:
+        loc: The mean: a number or a symbol.
+        scale: The standard deviation: a number or a symbol.
+        shape: The result's shape. If a parameter is a symbol, these axes are appended to its shape.
+            Otherwise a size of 0, or no shape, is inferred from the operators that use the result.
+        dtype: A float dtype, by default float32.
+        **kwargs: `name` and `attr`, as for any operator.
+    """
     return _draw("normal", {"loc": loc, "scale": scale}, shape, dtype, kwargs)
 
 
 def randn(*shape: int, **kwargs: Any) -> Symbol:
-    """`normal`, with the sizes as separate arguments."""
+    """Random numbers from a normal distribution, with the sizes as separate arguments.
+
+    Args:
+        *shape: The size of each axis.
+        **kwargs: The other arguments of `normal`, such as `loc` and `scale`.
+    """
     return normal(shape=shape or None, **kwargs)
 
 
 def poisson(
     lam: float | Symbol = 1, shape: _Shape = None, dtype: _DType = None, **kwargs: object
 ) -> Symbol:
-    """Poisson draws with mean `lam`."""
+    """Random counts from a Poisson distribution.
+
+    Args:
+        lam: The mean: a number or a symbol.
+        shape: The result's shape. If a parameter is a symbol, these axes are appended to its shape.
+            Otherwise a size of 0, or no shape, is inferred from the operators that use the result.
+        dtype: A float dtype, by default float32.
+        **kwargs: `name` and `attr`, as for any operator.
+    """
     return _draw("poisson", {"lam": lam}, shape, dtype, kwargs)
 
 
 def exponential(
     scale: float | Symbol = 1, shape: _Shape = None, dtype: _DType = None, **kwargs: object
 ) -> Symbol:
-    """Exponential draws with mean `scale`."""
+    """Random numbers from an exponential distribution, of density `exp(-x / scale) / scale`.
+
+    Args:
+        scale: The mean: a number or a symbol.
+        shape: The result's shape. If a parameter is a symbol, these axes are appended to its shape.
+            Otherwise a size of 0, or no shape, is inferred from the operators that use the result.
+        dtype: A float dtype, by default float32.
+        **kwargs: `name` and `attr`, as for any operator.
+    """
+    if not isinstance(scale, Symbol) and not scale > 0:
+        raise InvalidValueError(f"exponential: scale must be positive, not {scale}")
     return _draw("exponential", {"lam": 1 / scale}, shape, dtype, kwargs)
 
 
@@ -75,7 +117,16 @@ def gamma(
     dtype: _DType = None,
     **kwargs: object,
 ) -> Symbol:
-    """Gamma draws with shape `alpha` and scale `beta`."""
+    """Random numbers from a gamma distribution, whose mean is `alpha * beta`.
+
+    Args:
+        alpha: The shape parameter: a number or a symbol.
+        beta: The scale parameter: a number or a symbol.
+        shape: The result's shape. If a parameter is a symbol, these axes are appended to its shape.
+            Otherwise a size of 0, or no shape, is inferred from the operators that use the result.
+        dtype: A float dtype, by default float32.
+        **kwargs: `name` and `attr`, as for any operator.
+    """
     return _draw("gamma", {"alpha": alpha, "beta": beta}, shape, dtype, kwargs)
 
 
@@ -86,7 +137,16 @@ def negative_binomial(
     dtype: _DType = None,
     **kwargs: object,
 ) -> Symbol:
-    """Failures before `k` successes, each of probability `p`."""
+    """Random counts of the failures before `k` successes.
+
+    Args:
+        k: The number of successes: a number or a symbol.
+        p: The probability of a success: a number or a symbol.
+        shape: The result's shape. If a parameter is a symbol, these axes are appended to its shape.
+            Otherwise a size of 0, or no shape, is inferred from the operators that use the result.
+        dtype: A float dtype, by default float32.
+        **kwargs: `name` and `attr`, as for any operator.
+    """
     return _draw("negative_binomial", {"k": k, "p": p}, shape, dtype, kwargs)
 
 
@@ -97,14 +157,34 @@ def generalized_negative_binomial(
     dtype: _DType = None,
     **kwargs: object,
 ) -> Symbol:
-    """Counts with mean `mu` and variance `mu + alpha * mu**2`."""
+    """Random counts with the mean `mu` and the variance `mu + alpha * mu**2`.
+
+    Args:
+        mu: The mean: a number or a symbol.
+        alpha: The dispersion: a number or a symbol.
+        shape: The result's shape. If a parameter is a symbol, these axes are appended to its shape.
+            Otherwise a size of 0, or no shape, is inferred from the operators that use the result.
+        dtype: A float dtype, by default float32.
+        **kwargs: `name` and `attr`, as for any operator.
+    """
     return _draw("generalized_negative_binomial", {"mu": mu, "alpha": alpha}, shape, dtype, kwargs)
 
 
 def randint(
     low: int, high: int, shape: _Shape = None, dtype: _DType = None, **kwargs: object
 ) -> Symbol:
-    """Integers from `low` up to but excluding `high`, equally likely; int32 by default."""
+    """Random integers from `low` up to but excluding `high`, all equally likely.
+
+    Args:
+        low: The smallest possible value, as a number.
+        high: One more than the largest possible value.
+        shape: The result's shape. A size of 0, or no shape, is inferred from the operators that use
+            the result.
+        dtype: An integer dtype, by default int32.
+        **kwargs: `name` and `attr`, as for any operator.
+    """
+    if isinstance(low, Symbol) or isinstance(high, Symbol):
+        raise InvalidTypeError("randint: low and high must be numbers, not symbols")
     return _draw("randint", {"low": low, "high": high}, shape, dtype, kwargs)
 
 
@@ -115,9 +195,18 @@ def multinomial(
     dtype: _DType = "int32",
     **kwargs: object,
 ) -> Symbol:
-    """Indices drawn by the probabilities on the last axis, and their logarithms if `get_prob`.
+    """Random class indices, drawn with replacement by the given probabilities.
 
-    As in MXNet, `get_prob` is true by default here, and false in `nd`.
+    Args:
+        data: Probabilities of shape `(..., classes)`. Each row is a distribution of its own.
+        shape: The shape of the draws from each distribution. By default there is one.
+        get_prob: Add a second output, with the logarithm of each draw's probability. Unlike in
+            `nd.random.multinomial`, it is true by default.
+        dtype: The dtype of the indices.
+        **kwargs: `name` and `attr`, as for any operator.
+
+    Returns:
+        A symbol for indices of shape `data.shape[:-1] + shape`.
     """
     kwargs |= {"shape": shape, "get_prob": get_prob, "dtype": dtype}
     return _symbol.apply("_sample_multinomial", data, **kwargs)

@@ -34,7 +34,7 @@ class Structure:
 
     @property
     def name(self) -> str | None:
-        """The name of the variable or call; None for a group."""
+        """The name of the variable or operator that gives the outputs; None for a group."""
         return None if (node := self._node) is None else node.name
 
     def __repr__(self) -> str:
@@ -61,7 +61,7 @@ class Structure:
         return type(self)(chosen)
 
     def list_outputs(self) -> list[str]:
-        """The names of the outputs."""
+        """The names of the outputs: a variable's own name, or one such as `fc1_output`."""
         return [edge.name for edge in self._outputs]
 
     def list_inputs(self) -> list[str]:
@@ -69,7 +69,10 @@ class Structure:
         return list(self._graph.variables)
 
     def list_arguments(self) -> list[str]:
-        """The names of the variables that are not auxiliary states."""
+        """The names of the inputs and parameters: all variables but the auxiliary states.
+
+        They come in the order of first use, which lists of shapes and arrays also follow.
+        """
         return list(self._graph.arguments)
 
     def list_auxiliary_states(self) -> list[str]:
@@ -77,30 +80,46 @@ class Structure:
         return list(self._graph.auxiliary)
 
     def get_internals(self) -> Self:
-        """A group of every variable and result. Index it by a name to cut a network there."""
+        """A group of every variable and intermediate result. Index it by name to cut a network.
+
+        Examples:
+            >>> hidden = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=8, name="fc1")
+            >>> net = mx.sym.FullyConnected(hidden.relu(), num_hidden=2, name="fc2")
+            >>> net.get_internals()["fc1_output"].list_arguments()
+            ['data', 'fc1_weight', 'fc1_bias']
+        """
         graph = self._graph
         nodes = (node for node in graph.nodes if node.op or graph.variables[node.name] is node)
         return type(self)(edge for node in nodes for edge in node.outputs)
 
     def get_children(self) -> Self | None:
-        """A group of the inputs of the last calls; None for a variable."""
+        """A group of the inputs of the operators that give the outputs; None for a variable."""
         nodes = dict.fromkeys(edge.node for edge in self._outputs)
         inputs = [edge for node in nodes for edge in node.inputs]
         return type(self)(inputs) if inputs else None
 
     def attr(self, key: str) -> str | None:
-        """An attribute as text, or None. A group has none."""
+        """One attribute of this variable or operator, as a string. It is None if there is none.
+
+        Args:
+            key: The attribute's name, such as "num_hidden" or "lr_mult". "op_name" gives the name
+                of the operator. A group of several nodes has no attributes.
+        """
         node = self._node
         return {"op_name": node.op_name, **_listed_attributes(node)}.get(key) if node else None
 
     def list_attr(self, recursive: bool = False) -> dict[str, str]:
-        """The attributes of this variable or call, as text."""
+        """The attributes of this variable or operator, as a dict of strings.
+
+        Args:
+            recursive: Must be false. `attr_dict` lists those of the whole graph.
+        """
         if recursive:
             raise DeprecationWarning("list_attr: use attr_dict in place of recursive=True")
         return _listed_attributes(self._outputs[0].node)
 
     def attr_dict(self) -> dict[str, dict[str, str]]:
-        """The attributes of every variable and call that has any, by its name."""
+        """A dict of attributes, as strings, under the name of each node that has any."""
         return {
             node.name: texts for node in self._graph.nodes if (texts := _listed_attributes(node))
         }
@@ -114,7 +133,7 @@ class Structure:
         vars(self).pop("_graph", None)
 
     def debug_str(self) -> str:
-        """A listing of the variables and calls."""
+        """A listing of the variables and operators, with their inputs and attributes."""
         lines = ["Symbol Outputs:"]
         lines += [f"\toutput[{i}]={n.name}({at})" for i, (n, at) in enumerate(self._outputs)]
         for node in self._graph.nodes:
@@ -128,7 +147,11 @@ class Structure:
         return "\n".join(lines) + "\n"
 
     def tojson(self, remove_amp_cast: bool = True) -> str:
-        """The text of a symbol file, by default without the casts of mixed precision."""
+        """The graph as the JSON text of a symbol file, which `sym.load_json` reads.
+
+        Args:
+            remove_amp_cast: Leave out the casts that mixed precision has put in the graph.
+        """
 
         def uncast(original: Node, node: Node) -> tuple[Edge, ...] | None:
             return node.inputs if node.op_name in ("amp_cast", "amp_multicast") else None
@@ -140,7 +163,14 @@ class Structure:
             return to_json(graph)
 
     def save(self, fname: Path, remove_amp_cast: bool = True) -> None:
-        """Write `tojson` to a file, whole or not at all."""
+        """Write the graph to a JSON file, whole or not at all. `sym.load` reads it.
+
+        The file holds no values. `model.save_checkpoint` writes both.
+
+        Args:
+            fname: The path, which by custom ends in `-symbol.json`.
+            remove_amp_cast: Leave out the casts that mixed precision has put in the graph.
+        """
         text = self.tojson(remove_amp_cast)
         with replacing("save", fname) as stream:
             stream.write(text.encode())

@@ -16,6 +16,7 @@ from ndgrad.graph.functions import FunctionOp, NamedOp
 from ndgrad.graph.reading import start_by_default
 from ndgrad.name import NameManager
 from ndgrad.operator.arguments import SCALAR_TYPES
+from ndgrad.operator.registry import FUNCTIONS
 from ndgrad.operator.shape.arguments import Ints
 from ndgrad.symbol.binding import Binding
 
@@ -144,7 +145,8 @@ def _refusal(name: str, alias: str | None = None) -> Callable[..., NoReturn]:
     def method(self: Symbol, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedForSymbol(method, alias)
 
-    method.__name__, method.__doc__ = name, "Refused: a symbol has no values."
+    method.__name__ = name
+    method.__doc__ = "Not available: a symbol has no values. Run it with `eval` or `bind` first."
     return method
 
 
@@ -154,15 +156,31 @@ def _method(operator: str) -> Callable[..., Symbol]:
 
         return symbolic(operator, operator)(self, *args, **kwargs)
 
-    method.__name__, method.__doc__ = operator, f"`sym.{operator}` of this symbol."
+    summary = (FUNCTIONS[operator].call.__doc__ or "").partition("\n")[0]
+    method.__name__ = operator
+    method.__doc__ = f"{summary}\n\nIt is `sym.{operator}`, with this symbol as the first input."
     return method
 
 
 class Symbol(Binding):
-    """The outputs of a computation that has not run. Make one from `sym.var` and operators.
+    """A computation that is described first and run later, built from `sym.var` and operators.
 
-    It is a sequence of its outputs. Python's arithmetic applies to symbols of one shape and to
-    numbers; the `broadcast_` operators take other shapes.
+    A symbol stands for one or more outputs. `len`, iteration, and indexing by number, name or slice
+    select among them; a tuple of indices, as in `x[:, 0]`, slices the values. Arithmetic and
+    comparisons work on symbols and numbers. `+`, `-`, `*` and `/` need two symbols to have one
+    shape; `sym.broadcast_add` and its like take others. Calling a symbol, as in `net(data=other)`,
+    returns a copy in which other symbols replace those variables.
+
+    A symbol has no values, so it cannot be the condition of an `if`. `eval` and `bind` run it.
+
+    Args:
+        outputs: The graph's internal form of the outputs. Programs do not call this constructor.
+
+    Examples:
+        >>> x = mx.sym.var("x")
+        >>> y = (2 * x).sum()
+        >>> y.eval(x=mx.nd.array([1, 2]))[0].asnumpy()
+        array([6.], dtype=float32)
     """
 
     __array_priority__ = 1000.0  # NumPy's operators then defer to ours
@@ -236,32 +254,71 @@ class Symbol(Binding):
         return self * -1.0
 
     def reshape(self, *sizes: Ints, **kwargs: object) -> Symbol:
-        """`sym.reshape`, with the shape as numbers or as a sequence."""
+        """The same entries in another shape.
+
+        Args:
+            *sizes: The new shape, as separate numbers or as one sequence. A size of 0 copies that
+                of the input, and -1 is inferred. `sym.reshape` lists the other codes.
+            **kwargs: The other arguments of `sym.reshape`, such as `reverse` and `name`.
+        """
         if len(sizes) == 2 and isinstance(sizes[0], (list, tuple)):  # then `reverse`, by position
             return apply("reshape", self, shape=sizes[0], reverse=sizes[1], **kwargs)
         given = {"shape": sizes[0] if len(sizes) == 1 else sizes} if sizes else {}
         return apply("reshape", self, **given, **kwargs)
 
     def astype(self, dtype: object, copy: bool = True, **kwargs: object) -> Symbol:
-        """`sym.cast` of this symbol."""
+        """The values converted to another dtype.
+
+        Args:
+            dtype: The new dtype.
+            copy: A hint about memory, which has no effect on symbols.
+            **kwargs: `name` and `attr`, as for any operator.
+        """
         return apply("cast", self, dtype=dtype, **kwargs)
 
     def flatten(self, inplace: bool = False, **kwargs: object) -> Symbol:
-        """`sym.flatten` of this symbol. `inplace` is a hint about memory, here and below."""
+        """The same entries as a matrix: the first axis stays, and all others become one.
+
+        Args:
+            inplace: A hint about memory, which has no effect on symbols.
+            **kwargs: `name` and `attr`, as for any operator.
+        """
         return apply("flatten", self, **kwargs)
 
     def expand_dims(self, axis: int, inplace: bool = False, **kwargs: object) -> Symbol:
-        """`sym.expand_dims` of this symbol."""
+        """The same entries with a new axis of size 1.
+
+        Args:
+            axis: The position of the new axis in the result.
+            inplace: A hint about memory, which has no effect on symbols.
+            **kwargs: `name` and `attr`, as for any operator.
+        """
         return apply("expand_dims", self, axis=axis, **kwargs)
 
     def squeeze(self, axis: Ints | None = None, inplace: bool = False, **kwargs: object) -> Symbol:
-        """`sym.squeeze` of this symbol."""
+        """The same entries without axes of size 1.
+
+        Args:
+            axis: The axis or axes to remove, which must have size 1. By default, all such axes.
+            inplace: A hint about memory, which has no effect on symbols.
+            **kwargs: `name` and `attr`, as for any operator.
+        """
         return apply("squeeze", self, axis=axis, **kwargs)
 
     def split_v2(
         self, indices_or_sections: Ints, axis: int = 0, squeeze_axis: bool = False
     ) -> Symbol:
-        """That many equal parts along `axis`, or the parts between these indices."""
+        """Divide along an axis, into equal parts or at the given indices.
+
+        Args:
+            indices_or_sections: The number of equal parts, or the ascending indices at which to
+                cut: `(2, 5)` gives the parts `[:2]`, `[2:5]` and `[5:]`.
+            axis: The axis to cut.
+            squeeze_axis: Remove that axis from the parts, in which it must have size 1.
+
+        Returns:
+            A symbol with an output for each part.
+        """
         cuts = indices_or_sections
         is_count = not isinstance(cuts, Sequence)
         parts = {"indices": (), "sections": cuts} if is_count else {"indices": (0, *cuts)}  # type: ignore[misc]
@@ -269,28 +326,40 @@ class Symbol(Binding):
 
     @property
     def T(self) -> Symbol:
-        """`sym.transpose` of this symbol."""
+        """The transpose, with the axes in reverse order."""
         return self.transpose()
 
     def as_nd_ndarray(self) -> Symbol:
-        """The same outputs, with the meaning that `nd` gives to operators."""
+        """The same outputs as a plain `Symbol`, whose methods follow the rules of `mx.nd`."""
         return self if type(self) is Symbol else Symbol(self._outputs)
 
     def as_np_ndarray(self) -> Symbol:
-        """The same outputs, with the meaning that `mx.np` gives to operators."""
+        """The same outputs as a symbol whose methods and arithmetic follow those of `mx.np`."""
         kind: type[Symbol] = import_late("ndgrad.symbol.numpy")._Symbol
         return kind(self._outputs)
 
     def optimize_for(self, backend: str, *args: object, **kwargs: object) -> NoReturn:
-        """Refused: there are no back ends to choose among. Calls are fused as they run."""
+        """Not supported: there are no back ends to choose. A bound symbol is fused as it runs.
+
+        Args:
+            backend: The name of a back end of MXNet, which the error repeats.
+        """
         raise UnsupportedError(f"optimize_for: there is no back end {backend!r}; bind the symbol")
 
     def get_backend_symbol(self, backend: str) -> NoReturn:
-        """Refused, as `optimize_for` is."""
+        """Not supported: there are no back ends to choose. A bound symbol is fused as it runs.
+
+        Args:
+            backend: The name of a back end of MXNet, which the error repeats.
+        """
         self.optimize_for(backend)
 
     def gradient(self, wrt: Sequence[str]) -> NoReturn:
-        """Refused, as in MXNet. `Executor.backward` gives gradients."""
+        """Not supported. For gradients, bind the symbol and call `Executor.backward`.
+
+        Args:
+            wrt: The names of the variables by which to differentiate.
+        """
         raise UnsupportedError("gradient: bind the symbol, and call backward")
 
     as_in_context = _refusal("as_in_context")

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from ndgrad.core.dtypes import INT64
-from ndgrad.graph.control_flow import ControlFlow
+from ndgrad.graph.control_flow import ControlFlow, Foreach, WhileLoop
 from ndgrad.graph.nodes import Node
 from ndgrad.graph.onnx.builder import Builder, Dims, Value
 from ndgrad.graph.onnx.table import converts
@@ -56,18 +56,15 @@ def _call(
 
 @converts("_foreach")
 def _foreach(*inputs: Value, builder: Builder, node: Node) -> list[Value]:
-    given = node.attributes
-    count, stop = len(given["in_data_locs"]), len(given["in_data_locs"] + given["in_state_locs"])
-    data, states = (
-        [x.unsqueeze(1) if x.ndim == 1 else x for x in inputs[:count]],
-        inputs[count:stop],
-    )
+    count, stop, stacked = Foreach().sizes(node)
+    data = [x.unsqueeze(1) if x.ndim == 1 else x for x in inputs[:count]]
+    states = inputs[count:stop]
     for x, original in zip(data, inputs, strict=False):
         x.example = (*original.example, 1)[: x.ndim]
     with builder.subgraph():
         slices, current = [_argument(x, 1) for x in data], list(map(_argument, states))
         found = _run(builder, node, 0, [*slices, *current, *inputs[stop:]])
-        outputs, new = found[: given["num_out_data"]], found[given["num_out_data"] :]
+        outputs, new = found[:stacked], found[stacked:]
         body = _body(builder, [*current, *slices], [*new, *outputs])
     found = _call(builder, "Scan", [*states, *data], new, outputs, body=body, num_scan_inputs=count)
     return found[len(new) :] + found[: len(new)]
@@ -75,8 +72,8 @@ def _foreach(*inputs: Value, builder: Builder, node: Node) -> list[Value]:
 
 @converts("_while_loop")
 def _while_loop(*inputs: Value, builder: Builder, node: Node) -> list[Value]:
-    given, limit = node.attributes, node.attributes["max_iterations"]
-    places = [given["func_input_locs"][at] for at in given["func_var_locs"]]
+    stacked, limit = node.attributes["num_out_data"], node.attributes["max_iterations"]
+    places = WhileLoop().loop_variables(node)
 
     def with_(variables: Sequence[Value]) -> list[Value]:
         replaced = dict(zip(places, variables, strict=True))
@@ -87,7 +84,7 @@ def _while_loop(*inputs: Value, builder: Builder, node: Node) -> list[Value]:
     with builder.subgraph():
         arguments = list(map(_argument, first))
         found = _run(builder, node, 1, with_(arguments[2:]))
-        outputs, new = found[: given["num_out_data"]], found[given["num_out_data"] :]
+        outputs, new = found[:stacked], found[stacked:]
         going_on = _truth(_run(builder, node, 0, with_(new)))
         body = _body(builder, arguments, [going_on, *new, *outputs])
     found = _call(builder, "Loop", first, new, outputs, body=body)
