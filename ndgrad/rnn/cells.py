@@ -204,10 +204,9 @@ class BaseConvRNNCell(_Cell):
             raise InvalidValueError(f"{type(self).__name__}: h2h_kernel {h2h_kernel} is not odd")
         own_pad = tuple(d * (k - 1) // 2 for k, d in zip(h2h_kernel, h2h_dilate, strict=True))
         self._layout = conv_layout
-        self._geometry = {
-            "i2h": dict(kernel=i2h_kernel, stride=i2h_stride, pad=i2h_pad, dilate=i2h_dilate),
-            "h2h": dict(kernel=h2h_kernel, pad=own_pad, dilate=h2h_dilate),
-        }
+        i2h = {"kernel": i2h_kernel, "stride": i2h_stride, "pad": i2h_pad, "dilate": i2h_dilate}
+        h2h = {"kernel": h2h_kernel, "pad": own_pad, "dilate": h2h_dilate}
+        self._geometry = {"i2h": i2h, "h2h": h2h}
         _, shapes, _ = self._sums("i2h", "sums", sym.var("data")).infer_shape(data=input_shape)
         if not shapes:
             raise InvalidValueError(f"{type(self).__name__}: {input_shape} has an unknown size")
