@@ -49,7 +49,7 @@ def _delivered(image: NDArray, out: NDArray | None) -> NDArray:
 
 def _has_orientation(content: bytes) -> bool:
     """Whether it is a JPEG whose EXIF data say that it is stored turned or mirrored."""
-    if not content.startswith(b"\xff\xd8") or content.find(b"Exif\0", 0, 1 << 16) < 0:
+    if not content.startswith(b"\xff\xd8") or b"Exif\0" not in content:
         return False
     try:
         with codec.pillow().open(io.BytesIO(content), formats=["JPEG"]) as image:

@@ -204,7 +204,7 @@ class ImageIter(BatchSource):
             return stream.read()
 
     def imdecode(self, s: bytes) -> NDArray:
-        """Decode an image to uint8 `(height, width, channels)`, in RGB or grey as `data_shape` says.
+        """Decode to uint8 `(height, width, channels)`, in RGB or grey as `data_shape` says.
 
         Args:
             s: The encoded bytes.

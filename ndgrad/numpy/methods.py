@@ -56,6 +56,13 @@ def _reduction(function: Callable[..., ndarray], summary: str) -> Callable[..., 
     return method
 
 
+def axis_order(order: tuple[Any, ...], axes: Axis) -> Axis:
+    """What the method `transpose` was given: numbers, a sequence, or the keyword."""
+    if order and axes is not None:
+        raise InvalidTypeError("transpose: needs the axes by position or by keyword, not both")
+    return order[0] if len(order) == 1 else order or axes  # type: ignore[no-any-return]
+
+
 class Methods(Array["ndarray"]):
     __slots__ = ()
 
@@ -173,8 +180,7 @@ class Methods(Array["ndarray"]):
                 sequence.
             axes: That order, by keyword.
         """
-        given: Any = order[0] if len(order) == 1 else order or axes
-        return shapes.transpose(self, given)
+        return shapes.transpose(self, axis_order(order, axes))
 
     @property
     def T(self) -> ndarray:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ndgrad import ndarray as nd
+from ndgrad.core.array import Array
 from ndgrad.core.context import Context
 from ndgrad.core.dtypes import FLOAT64, INT64
 from ndgrad.numpy import linalg, maths
@@ -443,6 +444,8 @@ def shuffle(x: ndarray) -> None:
     Args:
         x: An array of `mx.np`, with at least one axis.
     """
+    if not isinstance(x, Array):
+        raise TypeError(f"needs an array of mx.np, not {type(x).__name__}; see permutation")
     into(x, permutation(x))
 
 

@@ -79,7 +79,7 @@ def check_numeric_gradient(*args: Any, **kwargs: Any) -> None:
         atol: The absolute tolerance.
 
     Examples:
-        >>> mx.test_utils.check_numeric_gradient(lambda x: x.norm(axis=1), [[[1.0, 2.0], [3.0, 4.0]]])
+        >>> mx.test_utils.check_numeric_gradient(lambda x: x.norm(axis=1), [[[3.0, 4.0]]])
         >>> mx.test_utils.check_numeric_gradient(mx.sym.var("x").tanh(), {"x": [0.5, -1.0]})
     """
     if isinstance(args[0] if args else kwargs.get("sym"), Symbol):

@@ -44,6 +44,8 @@ def cats(tmp_path):
         ("IMG_0001.JPG", PLAIN, COLOUR),
         ("for print.jpeg", PLAIN.convert("CMYK"), COLOUR),
         ("palette.PNG", PLAIN.quantize(), COLOUR),
+        ("grey and clear.png", Image.new("LA", (24, 16), (90, 128)), (90,) * 3),
+        ("clear palette.png", Image.new("RGBA", (24, 16), (*COLOUR, 128)).quantize(), COLOUR),
         ("clear.png", Image.new("RGBA", (24, 16), (*COLOUR, 128)), COLOUR),
         ("16 bits.png", Image.fromarray(np.full((16, 24), 0x8040, np.uint16)), (128,) * 3),
     ],
@@ -54,11 +56,18 @@ def test_every_kind_of_picture_gives_its_colour(cats, read, name, picture, wante
 
 
 @each_reader
-@pytest.mark.parametrize("name", ["torn.jpg", "torn.png"])
+@pytest.mark.parametrize(("mode", "kind"), [("RGB", "JPEG"), ("CMYK", "JPEG"), ("RGB", "WEBP")])
+def test_a_picture_from_the_web_is_read_by_its_content(cats, read, mode, kind):
+    PLAIN.convert(mode).save(path := cats / "saved.jpg", kind, progressive=True, quality=95)
+    np.testing.assert_allclose(read(path), np.asarray(PLAIN), atol=3)
+
+
+@each_reader
+@pytest.mark.parametrize("name", ["torn.jpg", "torn.png", "progressive.jpg"])
 @pytest.mark.parametrize(("share", "cause"), [(0, "not an image"), (0.7, "truncated")])
 def test_a_broken_download_is_named(cats, read, name, share, cause):
     noise = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
-    Image.fromarray(noise).save(cats / name)
+    Image.fromarray(noise).save(cats / name, progressive=name == "progressive.jpg")
     content = (cats / name).read_bytes()
     (cats / name).write_bytes(content[: int(share * len(content))])
     with pytest.raises(mx.MXNetError, match=f"{name}: .*{cause}"):

@@ -55,3 +55,32 @@ def test_an_unknown_choice_is_refused_by_the_function_that_was_called():
         np.reshape(np.ones(2), 2, "X")
     with pytest.raises(mx.MXNetError, match=r"^sort: kind"):
         mx.sym.np.sort(mx.sym.var("x").as_np_ndarray(), kind="fast")
+
+
+def test_an_argument_that_could_have_no_effect_is_refused():
+    x = mx.sym.var("x").as_np_ndarray()
+    for matrix in (np.ones((2, 3)), x):
+        with pytest.raises(mx.MXNetError, match=r"^transpose: .*not both"):
+            matrix.transpose(1, 0, axes=(0, 1))
+    with pytest.raises(mx.MXNetError, match=r"^pad: .*constant_values"):
+        mx.sym.np.pad(x, ((1, 1),), "edge", constant_values=2)
+    with pytest.raises(mx.MXNetError, match=r"^shuffle: needs an array"):
+        np.random.shuffle([1, 2])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("nanquantile", {"q": 0.4, "axis": 1, "method": "higher", "keepdims": True}),
+        ("nanvar", {"axis": 0, "dtype": "float64", "ddof": 1}),
+        ("nanmax", {"axis": 1, "initial": 2, "where": [False, True, False]}),
+        ("cov", {"rowvar": False, "bias": True, "aweights": [1, 3]}),
+        ("unwrap", {"axis": 0, "period": 2}),
+    ],
+)
+def test_options_reach_numpy(name, options):
+    values = onp.array([[4.0, 1, 7], [0.5, 5, 3]])
+    found = getattr(np, name)(np.array(values), **options)
+    onp.testing.assert_array_equal(
+        found.asnumpy(), getattr(onp, name)(values, **options), strict=True
+    )

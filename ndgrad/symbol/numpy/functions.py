@@ -179,6 +179,7 @@ def take(a: Symbol, indices: Symbol, axis: int | None = None, mode: str = "raise
     return node("take", ravel(a) if axis is None else a, indices, axis=axis or 0, mode=mode)
 
 
+@named
 def pad(
     x: Symbol,
     pad_width: Sequence[Sequence[int]],
@@ -187,6 +188,8 @@ def pad(
     constant_values: float = 0,
     reflect_type: str = "even",
 ) -> _Symbol:
+    if constant_values and mode != "constant":
+        raise ValueError(f"the mode {mode!r} takes no constant_values")
     options = {"mode": mode, "constant_value": constant_values, "reflect_type": reflect_type}
     return node("_npi_pad", x, pad_width=pad_width, **options)
 

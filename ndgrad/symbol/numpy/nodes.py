@@ -12,6 +12,7 @@ from ndgrad import numpy as np
 from ndgrad.core.critical import import_late
 from ndgrad.core.errors import InvalidTypeError
 from ndgrad.graph import find_op
+from ndgrad.numpy.methods import axis_order
 from ndgrad.operator.arguments import SCALAR_TYPES, Axis
 from ndgrad.operator.registry import FUNCTIONS
 from ndgrad.operator.routes import K
@@ -55,10 +56,11 @@ def _operators(name: str) -> tuple[Callable[[Any, Operand], _Symbol], ...]:
 
 
 def _equality(name: str) -> Callable[[Any, object], Any]:
-    operands = Symbol, *SCALAR_TYPES
-    return lambda x, other: (
-        binary(name, x, other) if isinstance(other, operands) else NotImplemented
-    )  # type: ignore[arg-type]
+    def compare(x: _Symbol, other: Any) -> Any:
+        is_operand = isinstance(other, (Symbol, *SCALAR_TYPES))
+        return binary(name, x, other) if is_operand else NotImplemented
+
+    return compare
 
 
 def _function(name: str) -> Callable[..., _Symbol]:
@@ -142,7 +144,7 @@ class _Symbol(Symbol):
 
     def transpose(self, *order: Axis, axes: Axis = None) -> _Symbol:
         """`np.transpose`, with the axes as numbers or as a sequence."""
-        return node("_np_transpose", self, axes=order[0] if len(order) == 1 else order or axes)
+        return node("_np_transpose", self, axes=axis_order(order, axes))
 
     def flatten(self, order: str = "C") -> _Symbol:  # type: ignore[override]
         """The entries as a vector."""

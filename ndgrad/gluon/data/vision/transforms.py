@@ -69,6 +69,12 @@ class RandomApply(Compose):
 
     @replayed
     def forward(self, x: Any, *args: Any) -> Any:
+        """Transform the input, or return it as it is.
+
+        Args:
+            x: What the first transform takes.
+            *args: Its further inputs.
+        """
         if HOST.generator.random() < self.p:
             return super().forward(x, *args)
         return (x, *args) if args else x
@@ -86,6 +92,12 @@ class Cast(HybridBlock):
         self._dtype = dtype
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
+        """Convert the array.
+
+        Args:
+            F: `mx.nd`, or `mx.sym` while the block is exported.
+            x: An array of any shape.
+        """
         cast: NDArray = F.cast(x, dtype=self._dtype)
         return cast
 
@@ -94,9 +106,18 @@ class _Operator(HybridBlock):
     """One of `nd.image`'s operators."""
 
     _operator: str
-    _args: tuple[object, ...] = ()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._args: tuple[object, ...] = ()
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
+        """Transform the image.
+
+        Args:
+            F: `mx.nd`, or `mx.sym` while the block is exported.
+            x: An image, or a batch of them, laid out as the class says.
+        """
         y: NDArray = getattr(F.image, self._operator)(x, *self._args)
         return y
 
@@ -144,7 +165,8 @@ class Resize(_Operator):
         size: The result's `(width, height)`, or one number for a square.
         keep_ratio: If `size` is one number, make it the shorter side's length and keep the
             proportions.
-        interpolation: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area) or 4 (Lanczos).
+        interpolation: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos),
+            9 (cubic to enlarge and area to shrink) or 10 (one at random).
     """
 
     _operator = "resize"
@@ -186,6 +208,12 @@ class CropResize(_Operator):
         self._size = None if size is None else _checked(self, size, self._interpolation)
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
+        """Crop the image, and resize it.
+
+        Args:
+            F: `mx.nd`, or `mx.sym` while the block is exported.
+            x: An image, or a batch of them, laid out as the class says.
+        """
         part = super().hybrid_forward(F, x)
         if self._size is not None:
             part = F.image.resize(part, self._size, False, self._interpolation)
@@ -199,7 +227,8 @@ class CenterCrop(Block):
 
     Args:
         size: The result's `(width, height)`, or one number for a square.
-        interpolation: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area) or 4 (Lanczos).
+        interpolation: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos),
+            9 (cubic to enlarge and area to shrink) or 10 (one at random).
     """
 
     def __init__(self, size: Size, interpolation: int = 1) -> None:
@@ -207,6 +236,11 @@ class CenterCrop(Block):
         self._size, self._interpolation = _checked(self, size, interpolation), interpolation
 
     def forward(self, x: NDArray) -> NDArray:
+        """Crop the image.
+
+        Args:
+            x: An image, or a batch of them, laid out as the class says.
+        """
         return functions.center_crop(x, self._size, self._interpolation)[0]
 
 
@@ -219,7 +253,8 @@ class RandomResizedCrop(CenterCrop):
         size: The result's `(width, height)`, or one number for a square.
         scale: The least and the greatest fraction of the image's area.
         ratio: The least and the greatest width over height.
-        interpolation: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area) or 4 (Lanczos).
+        interpolation: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos),
+            9 (cubic to enlarge and area to shrink) or 10 (one at random).
     """
 
     def __init__(
@@ -234,6 +269,12 @@ class RandomResizedCrop(CenterCrop):
 
     @replayed
     def forward(self, x: NDArray) -> NDArray:
+        """Crop the image, and resize it.
+
+        Args:
+            x: An image, or a batch of them, laid out as the class says.
+        """
+
         def randint(low: int, high: int) -> int:
             return int(HOST.generator.integers(low, high + 1))
 
@@ -257,6 +298,11 @@ class Rotate(Block):
         self._args = rotation_degrees, zoom_in, zoom_out
 
     def forward(self, x: NDArray) -> NDArray:
+        """Turn the image.
+
+        Args:
+            x: An image, or a batch of them, laid out as the class says.
+        """
         return functions.imrotate(x, *self._args)
 
 
@@ -288,6 +334,11 @@ class RandomRotation(Block):
 
     @replayed
     def forward(self, x: NDArray) -> NDArray:
+        """Turn the image, or return it as it is.
+
+        Args:
+            x: An image, or a batch of them, laid out as the class says.
+        """
         if HOST.generator.random() >= self._chance:
             return x
         angles = HOST.generator.uniform(*self._limits, len(x))
