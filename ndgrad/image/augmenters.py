@@ -112,7 +112,13 @@ class ResizeAug(Augmenter):
         return functions.resize_short(src, self.size, self.interp)
 
 
-class ForceResizeAug(Augmenter):
+class _ToSize(Augmenter):
+    def __init__(self, size: Size, interp: int = 2) -> None:
+        super().__init__(size=size, interp=interp)
+        self.size, self.interp = size, interp
+
+
+class ForceResizeAug(_ToSize):
     """Resize an image, whatever that does to its proportions.
 
     Args:
@@ -121,15 +127,11 @@ class ForceResizeAug(Augmenter):
             to enlarge and area to shrink) or 10 (one at random).
     """
 
-    def __init__(self, size: Size, interp: int = 2) -> None:
-        super().__init__(size=size, interp=interp)
-        self.size, self.interp = size, interp
-
     def __call__(self, src: NDArray) -> NDArray:
         return functions.imresize(src, self.size[0], self.size[1], self.interp)
 
 
-class RandomCropAug(Augmenter):
+class RandomCropAug(_ToSize):
     """Cut a part from an image at a random place. An image that is too small is enlarged.
 
     Args:
@@ -138,15 +140,11 @@ class RandomCropAug(Augmenter):
             to enlarge and area to shrink) or 10 (one at random).
     """
 
-    def __init__(self, size: Size, interp: int = 2) -> None:
-        super().__init__(size=size, interp=interp)
-        self.size, self.interp = size, interp
-
     def __call__(self, src: NDArray) -> NDArray:
         return functions.random_crop(src, self.size, self.interp)[0]
 
 
-class CenterCropAug(Augmenter):
+class CenterCropAug(_ToSize):
     """Cut the middle from an image. An image that is too small is enlarged.
 
     Args:
@@ -154,10 +152,6 @@ class CenterCropAug(Augmenter):
         interp: How to resize: 0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (Lanczos), 9 (cubic
             to enlarge and area to shrink) or 10 (one at random).
     """
-
-    def __init__(self, size: Size, interp: int = 2) -> None:
-        super().__init__(size=size, interp=interp)
-        self.size, self.interp = size, interp
 
     def __call__(self, src: NDArray) -> NDArray:
         return functions.center_crop(src, self.size, self.interp)[0]
