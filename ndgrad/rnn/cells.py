@@ -8,7 +8,7 @@ from typing import ClassVar, cast
 
 from ndgrad import symbol as sym
 from ndgrad.core.errors import InvalidValueError
-from ndgrad.gluon.contrib.rnn.steps import gru_step, lstm_step, rnn_step
+from ndgrad.gluon.rnn.steps import gru_step, lstm_step, rnn_step
 from ndgrad.initializer import InitializerLike, LSTMBias
 from ndgrad.operator.nn.flat_weights import GATE_NAMES
 from ndgrad.rnn.base import Activation, BaseRNNCell, RNNParams, States
