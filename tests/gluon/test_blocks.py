@@ -192,3 +192,11 @@ def test_what_will_not_be_used_gives_a_warning():
         model().hybridize(backend="MKLDNN")
     with pytest.warns(UserWarning, match="Dense is not a RecurrentCell"):
         gluon.rnn.SequentialRNNCell().add(nn.Dense(2))
+
+
+def test_a_row_sparse_table_says_that_it_has_no_graph(tmp_path):
+    net = nn.HybridSequential()
+    net.add(gluon.contrib.nn.SparseEmbedding(3, 2))
+    net.initialize()
+    with pytest.raises(NotImplementedError, match="SparseEmbedding has no form as a graph"):
+        net.export(str(tmp_path / "net"))

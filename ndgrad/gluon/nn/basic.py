@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from ndgrad import ndarray as nd
 from ndgrad.gluon.block import Block
 from ndgrad.gluon.nn.activations import Activation
-from ndgrad.gluon.nn.layer import Layer, Naming
+from ndgrad.gluon.nn.layer import Layer, Naming, refuse_symbol
 from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore.world import job
 from ndgrad.ndarray import NDArray
@@ -195,6 +195,7 @@ class SparseEmbedding(Block):
         Args:
             x: Ids of any shape.
         """
+        refuse_symbol(self, x)
         return nd.Embedding(x, self.weight.row_sparse_data(x), sparse_grad=True)
 
     def __repr__(self) -> str:

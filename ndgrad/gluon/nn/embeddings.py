@@ -13,12 +13,11 @@ from ndgrad import ndarray as nd
 from ndgrad.core import canonical
 from ndgrad.core.backend import Buffer
 from ndgrad.core.capture import replayed
-from ndgrad.core.errors import UnsupportedError
 from ndgrad.core.errors import naming as reported_as
 from ndgrad.core.numpy_mode import as_active
 from ndgrad.gluon.block import Block
 from ndgrad.gluon.hashed_parameters import HashedKeys, HashedRows
-from ndgrad.gluon.nn.layer import Naming
+from ndgrad.gluon.nn.layer import Naming, refuse_symbol
 from ndgrad.gluon.vocabulary import Vocabulary
 from ndgrad.initializer import InitializerLike
 from ndgrad.kvstore.world import job
@@ -26,7 +25,6 @@ from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import as_int, one_of
 from ndgrad.operator.segments.bags import pool_bags, table_bounds
 from ndgrad.operator.segments.reducing import MODES
-from ndgrad.symbol import Symbol
 
 __all__ = ["EmbeddingBags", "HashEmbedding"]
 
@@ -111,7 +109,7 @@ class EmbeddingBags(Block):
             offsets: Where each bag starts in `ids`, and then `len(ids)`.
             per_sample_weights: A factor for each id, in mode "sum".
         """
-        _refuse_symbol(self, ids)
+        refuse_symbol(self, ids)
         if self._sharded:
             tables = self._pull(ids, offsets)
         else:
@@ -219,7 +217,7 @@ class HashEmbedding(Block):
             keys: A dense array of whole numbers. Use int64: floats too large to be exact are
                 refused.
         """
-        _refuse_symbol(self, keys)
+        refuse_symbol(self, keys)
         with reported_as("HashEmbedding"):
             flat = _as_keys(keys)
         vocabulary, ctx = self.key_table.vocabulary, keys.context
@@ -239,14 +237,6 @@ class HashEmbedding(Block):
 
     def __repr__(self) -> str:
         return f"HashEmbedding({len(self.key_table.vocabulary)} keys -> {self.weight.width})"
-
-
-def _refuse_symbol(layer: Block, x: object) -> None:
-    if isinstance(x, Symbol):
-        raise UnsupportedError(
-            f"{type(layer).__name__} has no form as a graph. Keep it with save_parameters, and "
-            "export the layers after it"
-        )
 
 
 def _as_keys(keys: NDArray) -> Buffer:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypedDict
 
-from ndgrad.core.errors import InvalidValueError
+from ndgrad.core.errors import InvalidValueError, UnsupportedError
+from ndgrad.gluon.block import Block
 from ndgrad.gluon.hybrid import HybridBlock
 from ndgrad.gluon.parameter import Parameter
 from ndgrad.gluon.parameter_dict import ParameterDict
 from ndgrad.initializer import InitializerLike
+from ndgrad.symbol import Symbol
 
 Sizes: TypeAlias = int | Sequence[int]
 
@@ -19,6 +21,14 @@ class Naming(TypedDict, total=False):
 
     prefix: str | None
     params: ParameterDict | None
+
+
+def refuse_symbol(layer: Block, x: object) -> None:
+    if isinstance(x, Symbol):
+        raise UnsupportedError(
+            f"{type(layer).__name__} has no form as a graph. Keep it with save_parameters, and "
+            "export the layers after it"
+        )
 
 
 class Layer(HybridBlock):
