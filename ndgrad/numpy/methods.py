@@ -60,7 +60,7 @@ def axis_order(order: tuple[Any, ...], axes: Axis) -> Axis:
     """What the method `transpose` was given: numbers, a sequence, or the keyword."""
     if order and axes is not None:
         raise InvalidTypeError("transpose: needs the axes by position or by keyword, not both")
-    return order[0] if len(order) == 1 else order or axes  # type: ignore[no-any-return]
+    return order[0] if len(order) == 1 else order or axes
 
 
 class Methods(Array["ndarray"]):

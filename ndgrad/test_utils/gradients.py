@@ -108,7 +108,8 @@ def check_gluon_hybridize_consistency(
         rtol: The relative tolerance.
         atol: The absolute tolerance.
     """
-    net, seen = net_builder(), []
+    net = net_builder()
+    seen: list[tuple[Any, ...]] = []
     net.initialize()
     for active in (False, True):
         net.hybridize(active)
