@@ -111,14 +111,21 @@ def _family(function):
     return next(part for path in paths for part in path.split(".") if part in FAMILIES)
 
 
+def _sparse_kernels(operator):
+    """Each as `inputs → result`. Those that differ only in their result share a line."""
+    results = {}
+    for route in (route for route in operator.routes if route.stypes):
+        inputs = ", ".join(_STYPES.get(each, each) for each in route.stypes) + ", …" * route.repeats
+        when = f" if {condition(route)}" if route.when else ""
+        results.setdefault((inputs, when), []).append(_STYPES.get(route.gives, route.gives))
+    return [
+        f"{inputs} → {' or '.join(dict.fromkeys(gives))}{when}"
+        for (inputs, when), gives in results.items()
+    ]
+
+
 def _operator_facts(operator):
-    routes = dict.fromkeys(
-        f"{', '.join(_STYPES.get(each, each) for each in route.stypes)}{', …' * route.repeats}"
-        f" → {_STYPES.get(route.gives, route.gives)}"
-        + (f" if {condition(route)}" if route.when else "")
-        for route in operator.routes
-        if route.stypes
-    )
+    routes = _sparse_kernels(operator)
     if operator.differentiable:
         gradient = "first order" if operator.gradient.once else "any order"
     else:
