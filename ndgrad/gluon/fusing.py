@@ -6,6 +6,7 @@ tree of ndgrad's own blocks, in which nothing has been changed, nor in their cla
 
 from __future__ import annotations
 
+import copyreg
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
@@ -95,6 +96,9 @@ class Hybridized(Fuser):
         inner = [x for each in attributes for x in each.values() if type(x) is dict]
         self._tables = [table.values() for table in attributes + inner]
         self._contents = list(self._held())
+        for kind in classes if self._is_plain else ():
+            # Python notes this in a class at its first copy, which must not count as a change.
+            copyreg._slotnames(kind)  # type: ignore[attr-defined]
         self._class_tables = [vars(each).values() for each in classes if self._is_plain]
         self._members = list(map(list, self._class_tables))
         self.forget()
