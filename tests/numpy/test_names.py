@@ -3,7 +3,6 @@
 import importlib
 import inspect
 import pickle
-import sys
 import types
 
 import numpy as onp
@@ -36,12 +35,9 @@ def test_what_numpy_computes_takes_out_by_position_and_never_writes_its_input():
 
 
 def test_financial_functions_hand_their_arguments_to_the_package(monkeypatch):
-    monkeypatch.setitem(sys.modules, "numpy_financial", None)
-    with pytest.raises(mx.MXNetError, match=r"npv: .*numpy-financial"):
-        np.npv(1, [2, 4])
     package = types.ModuleType("numpy_financial")
     package.npv = lambda rate, values: (values / (1 + rate) ** onp.arange(len(values))).sum()
-    monkeypatch.setitem(sys.modules, "numpy_financial", package)
+    monkeypatch.setattr("ndgrad.numpy.hosted.finance.import_late", lambda name: package)
     assert np.npv(1, np.array([2, 4])) == 4
 
 

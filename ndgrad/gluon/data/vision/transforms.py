@@ -106,10 +106,7 @@ class _Operator(HybridBlock):
     """One of `nd.image`'s operators."""
 
     _operator: str
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._args: tuple[object, ...] = ()
+    _args: tuple[object, ...] = ()
 
     def hybrid_forward(self, F: ModuleType, x: NDArray) -> NDArray:
         """Transform the image.
@@ -126,6 +123,10 @@ class ToTensor(_Operator):
     """Turn an image `(height, width, channels)` into float32 `(channels, height, width)`.
 
     Values are divided by 255. A batch, with one more axis in front, is taken too.
+
+    Args:
+        prefix: The start of the block's name; by default one is made up.
+        params: A `ParameterDict` to share, as for any block. It has no parameters of its own.
     """
 
     _operator = "to_tensor"
@@ -346,13 +347,23 @@ class RandomRotation(Block):
 
 
 class RandomFlipLeftRight(_Operator):
-    """Mirror an image `(height, width, channels)` from left to right, half of the time."""
+    """Mirror an image `(height, width, channels)` from left to right, half of the time.
+
+    Args:
+        prefix: The start of the block's name; by default one is made up.
+        params: A `ParameterDict` to share, as for any block. It has no parameters of its own.
+    """
 
     _operator = "random_flip_left_right"
 
 
 class RandomFlipTopBottom(_Operator):
-    """Mirror an image `(height, width, channels)` from top to bottom, half of the time."""
+    """Mirror an image `(height, width, channels)` from top to bottom, half of the time.
+
+    Args:
+        prefix: The start of the block's name; by default one is made up.
+        params: A `ParameterDict` to share, as for any block. It has no parameters of its own.
+    """
 
     _operator = "random_flip_top_bottom"
 
