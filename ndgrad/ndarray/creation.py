@@ -281,9 +281,9 @@ def _check_arange(
     stop: float | None,
     step: float,
     repeat: int,
-    infer_range: object,
+    infer_range: bool | None,
     dtype: DTypeLike | None,
-) -> tuple[Any, ...]:
+) -> tuple[float, float, int, int, DType]:
     if infer_range:
         raise NotImplementedError("infer_range needs a symbolic graph; give stop")
     start, stop = (0, start) if stop is None else (start, stop)
@@ -334,8 +334,8 @@ def _linspace(xp: Xp, start: float, stop: float, num: int, endpoint: bool, dtype
 def _check_linspace(
     start: float,
     stop: float,
-    num: int | tuple[int, int, int, int, int, int, int],
-    endpoint: object,
+    num: int,
+    endpoint: bool,
     dtype: DTypeLike | None,
 ) -> tuple[float, float, int, bool, DType]:
     ends = as_float(start, "start"), as_float(stop, "stop")
@@ -379,6 +379,6 @@ def _eye(xp: Xp, rows: int, columns: int, k: int, dtype: DType) -> Buffer:
 
 @_eye.check
 def _check_eye(
-    rows: int, columns: int, k: int | str, dtype: DTypeLike | None
+    rows: int, columns: int, k: int, dtype: DTypeLike | None
 ) -> tuple[int, int, int, DType]:
     return as_int(rows, "N", 0), as_int(columns or rows, "M", 0), as_int(k, "k"), as_dtype(dtype)

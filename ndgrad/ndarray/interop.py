@@ -15,7 +15,7 @@ from ndgrad.core.array import wrap
 from ndgrad.core.backend import Buffer
 from ndgrad.core.context import CPU, Context, gpu
 from ndgrad.core.dtypes import Shape, as_dtype
-from ndgrad.core.errors import naming
+from ndgrad.core.errors import InvalidTypeError, naming
 from ndgrad.core.storage import Sparse
 from ndgrad.core.tape import mark_shared
 from ndgrad.ndarray.ndarray import NDArray
@@ -118,13 +118,19 @@ def from_dlpack(dlpack: Any) -> NDArray:
             raise ValueError(str(refusal)) from refusal
 
 
+def _exported(name: str, data: object) -> NDArray:
+    if not isinstance(data, NDArray):
+        raise InvalidTypeError(f"{name}: needs an NDArray, not {type(data).__name__}")
+    return data
+
+
 def to_dlpack_for_read(data: NDArray) -> Any:
     """A DLPack capsule through which another library can read an array's memory.
 
     Args:
         data: A dense array.
     """
-    return data.to_dlpack_for_read()
+    return _exported("to_dlpack_for_read", data).to_dlpack_for_read()
 
 
 def to_dlpack_for_write(data: NDArray) -> Any:
@@ -135,7 +141,7 @@ def to_dlpack_for_write(data: NDArray) -> Any:
     Args:
         data: A dense array.
     """
-    return data.to_dlpack_for_write()
+    return _exported("to_dlpack_for_write", data).to_dlpack_for_write()
 
 
 def pickled(array: NDArray) -> tuple[Callable[..., NDArray], tuple[Any, ...]]:

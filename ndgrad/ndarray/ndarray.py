@@ -49,7 +49,8 @@ class NDArray(MathMethods, ShapeMethods, stype="default"):
     indices, which may be floats. The result is a view if `x` is dense, the key holds no list or
     array, and the selected entries are contiguous. Otherwise it is a copy, so write `x[:, 0] = 1`
     rather than `x[:, 0][:] = 1`. `x[key] = value` broadcasts the value and converts it to the dtype
-    of `x`.
+    of `x`. Only the dtype bool makes a mask, so select with `x[(x > 0).astype(bool)]`: in
+    `x[x > 0]`, the zeros and ones are indices.
 
     **Gradients.** Call `attach_grad`, compute inside `autograd.record()`, call `backward` on the
     result, and read `grad`. While recording, a write in place that involves a recorded array is

@@ -14,17 +14,11 @@ from ndgrad.core.storage import Sparse, Storage, check_stype, convert, stype_of
 from ndgrad.core.tape import Wanted, mode
 from ndgrad.operator.backward import record_call
 from ndgrad.operator.builtin import builtin, composite, like_input, route_by_stype
-from ndgrad.operator.dispatch import Operator
+from ndgrad.operator.elementwise.families import differentiate, unchanged
 from ndgrad.operator.plan import UNKNOWN, Effect, Fusion, Typed
 from ndgrad.operator.registry import public
 
 __all__ = ["Cast", "cast", "cast_storage", "identity"]
-
-
-def _passes_gradient(operator: Operator) -> None:
-    """Hand `dy` on as it is; the tape gives it the input's dtype."""
-    gradient = operator.backward()(lambda xp, wrt, dy, *params: dy)
-    gradient.route("sparse", gives="same")(gradient.kernel)
 
 
 @public("identity", "_copy")
@@ -45,7 +39,7 @@ def _identity(xp: Xp, x: Storage) -> Storage:
 
 
 _identity.route("sparse", gives="same")(_identity.kernel)
-_passes_gradient(_identity)
+differentiate(_identity, unchanged)
 
 
 @public("cast", "Cast")
@@ -75,7 +69,7 @@ def _cast(xp: Xp, x: Storage, dtype: DType) -> Storage:
 
 _cast.check(lambda x, dtype: (as_dtype(dtype),))
 _cast.route("sparse", gives="same")(_cast.kernel)
-_passes_gradient(_cast)
+differentiate(_cast, unchanged)  # the tape gives the gradient the input's dtype
 
 
 @public("cast_storage")
@@ -110,7 +104,7 @@ def _check_cast_storage(x: Shaped, stype: str) -> tuple[str]:
 
 
 route_by_stype(_cast_storage)
-_passes_gradient(_cast_storage)
+differentiate(_cast_storage, unchanged)
 _cast_storage.gradient.drops_zeros = lambda inputs: stype_of(inputs[0]) != "csr"
 
 

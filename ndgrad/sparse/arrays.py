@@ -8,6 +8,7 @@ import numpy as np
 
 from ndgrad.core import canonical
 from ndgrad.core.backend import HOST
+from ndgrad.core.dtypes import FLOAT16, FLOAT32
 from ndgrad.core.errors import naming
 from ndgrad.core.storage import Sparse
 from ndgrad.core.tape import mode
@@ -112,9 +113,10 @@ class CSRNDArray(BaseSparseNDArray, stype="csr"):
 
     def asscipy(self) -> Any:
         """A copy as a `scipy.sparse.csr_matrix`. SciPy lacks float16, so that becomes float32."""
-        parts = tuple(np.array(self._ctx._backend.download(part)) for part in self._data.parts)
+        values, *indices = (np.array(self._ctx._backend.download(x)) for x in self._data.parts)
+        values = values.astype(FLOAT32) if values.dtype == FLOAT16 else values
         with naming("asscipy"):
-            return HOST.scipy.sparse.csr_matrix(parts, shape=self.shape)
+            return HOST.scipy.sparse.csr_matrix((values, *indices), shape=self.shape)
 
 
 class RowSparseNDArray(BaseSparseNDArray, stype="row_sparse"):

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from ndgrad.core.backend import Buffer
 from ndgrad.core.context import Context, as_context
 from ndgrad.core.dtypes import FLOAT32, DType, Shape, ShapeLike, as_dtype, as_shape
 from ndgrad.core.errors import InvalidTypeError, naming
 from ndgrad.ndarray import creation
 from ndgrad.ndarray.ndarray import NDArray
 from ndgrad.operator.segments.entries import csr_from_parts, rows_from_parts
-from ndgrad.sparse.arrays import CSRNDArray, RowSparseNDArray
+from ndgrad.sparse.arrays import BaseSparseNDArray, CSRNDArray, RowSparseNDArray
 
 
 def csr_matrix(
@@ -114,9 +112,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None
         ctx: The device. By default it is the current context.
         dtype: The dtype, by default that of the source.
     """
-    if getattr(source_array, "stype", "default") == "default" and not creation.is_scipy_sparse(
-        source_array
-    ):
+    if not (isinstance(source_array, BaseSparseNDArray) or creation.is_scipy_sparse(source_array)):
         raise InvalidTypeError(
             f"sparse.array: needs a sparse array, not {type(source_array).__name__}; "
             "use csr_matrix or row_sparse_array for dense values"
@@ -189,7 +185,7 @@ def _values(source: Any, ctx: Context, dtype: DTypeLike | None) -> NDArray:
     return source.as_in_context(ctx).astype(_dtype_of(source, dtype), copy=False)  # type: ignore[no-any-return]
 
 
-def _indices(source: Buffer | NDArray | Sequence[float | Sequence[int]], ctx: Context) -> NDArray:
+def _indices(source: ArrayLike | NDArray, ctx: Context) -> NDArray:
     """Indices on `ctx`. Floats stay floats, for the gate to check."""
     if isinstance(source, NDArray):
         return _values(source.detach(), ctx, None)

@@ -9,6 +9,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd, nd
+from ndgrad.operator.registry import FUNCTIONS, OPERATORS
 
 DTYPES = ["float16", "float32", "float64", "int8", "uint8", "int32", "int64", "bool"]
 STYPES = ["default", "csr", "row_sparse"]
@@ -130,3 +131,26 @@ def test_a_writable_capsule_counts_as_a_write():
     x.to_dlpack_for_write()
     with pytest.raises(mx.MXNetError, match="mul"):
         y.backward()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: nd.to_dlpack_for_read([1]), "needs an NDArray"),
+        (lambda: nd.to_dlpack_for_write([1]), "needs an NDArray"),
+        (lambda: nd.onehot_encode(nd.ones(1), None), "out must be an NDArray"),
+        (lambda: -nd.ones(1, dtype=bool), "needs numbers, not bool"),
+        (lambda: nd.where(nd.ones(2), nd.ones((3, 2)), nd.ones((3, 2))), "cannot be broadcast"),
+    ],
+)
+def test_a_wrong_operand_is_named(call, message):
+    with pytest.raises(mx.MXNetError, match=message):
+        call()
+
+
+def test_an_operator_that_is_documented_as_dense_only_has_no_sparse_route():
+    dense = [f for f in FUNCTIONS.values() if "Storage types: dense only." in str(f.call.__doc__)]
+    assert len(dense) > 100
+    for function in dense:
+        stypes = {stype for route in OPERATORS[function.operator].routes for stype in route.stypes}
+        assert stypes <= {"default"}, function.call.__name__

@@ -106,3 +106,8 @@ def test_a_very_wide_matrix_stays_sparse(device, width):
     unit.backward(x)  # moving along a row does not change its direction
     assert unit.data.asnumpy() == pytest.approx([1, 0.8, 0.6])
     assert x.grad.data.asnumpy() == pytest.approx([0, 0, 0], abs=1e-6)
+
+
+def test_float16_reaches_scipy_as_float32():
+    matrix = csr_matrix([[0, 1.5]], dtype="float16").asscipy()
+    np.testing.assert_array_equal(matrix.toarray(), np.float32([[0, 1.5]]), strict=True)

@@ -57,8 +57,8 @@ abs = unary("abs", "The absolute value of each entry.", "abs", lambda xp, dy, x:
             keeps_zero=True, exact=True, example=("[-2, 3]", "[2., 3.]"))
 sign = unary("sign", "The sign of each entry: -1 if it is negative, 1 if positive, and 0 if zero.",
              Formula("sign", _sign), None, keeps_zero=True)
-negative = unary("negative", "Each entry negated: `-x`.", "negative", lambda xp, dy: -dy,
-                 keeps_zero=True, exact=True, saves=())
+negative = unary("negative", "Each entry negated: `-x`.", Formula("negative", bools=False),
+                 lambda xp, dy: -dy, keeps_zero=True, exact=True, saves=())
 reciprocal = unary("reciprocal", "The reciprocal of each entry: `1 / x`.", lambda xp, x: 1 / x,
                    lambda xp, dy, y: -dy * y * y, saves=(OUTPUT,))
 

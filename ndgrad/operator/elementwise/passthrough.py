@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from numpy.typing import DTypeLike
 
@@ -213,7 +212,7 @@ def _amp_multicast(xp: Xp, arrays: list[Buffer], dtype: DType) -> list[Buffer]:
 
 
 @_amp_multicast.check
-def _check_multicast(arrays: list[Shaped], count: int | None, narrow: bool) -> tuple[Any]:
+def _check_multicast(arrays: list[Shaped], count: int | None, narrow: bool) -> tuple[DType | None]:
     check_count(arrays, count, "num_outputs")
     floats = sorted((x.dtype for x in arrays if x.dtype.kind == "f"), reverse=not narrow)
     return (floats[0] if floats else None,)

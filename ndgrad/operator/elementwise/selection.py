@@ -69,7 +69,7 @@ differentiate(_clip, lambda xp, dy, x, a_min, a_max: dy * ~((x < a_min) | (x > a
 
 
 @_clip.check_numbers
-def _check_clip(x: Shaped, a_min: Any, a_max: Any) -> tuple[float, float]:
+def _check_clip(x: Shaped, a_min: float | None, a_max: float | None) -> tuple[float, float]:
     low = -math.inf if a_min is None else as_float(a_min, "a_min")
     high = math.inf if a_max is None else as_float(a_max, "a_max")
     if not low <= high:
@@ -84,7 +84,10 @@ def _check_clip(x: Shaped, a_min: Any, a_max: Any) -> tuple[float, float]:
     for limit in (low, high):
         if least < limit < most:
             warn_if_cut(limit, int(limit), x.dtype)
-    return least if low <= least else int(a_min), most if high >= most else int(a_max)
+    return (
+        least if a_min is None or low <= least else int(a_min),
+        most if a_max is None or high >= most else int(a_max),
+    )
 
 
 def _within(limit: float, x: Shaped) -> float:
@@ -152,6 +155,12 @@ def _where(xp: Xp, condition: Buffer, x: Buffer, y: Buffer, out: Buffer | None =
 def _where_shape(condition: Shaped, x: Shaped, y: Shaped) -> Shape:
     missing = max(x.ndim, y.ndim) - 1 if condition.ndim == 1 else 0
     return broadcast_shape(Typed(condition.shape + (1,) * missing, condition.dtype), x, y)
+
+
+@_where.check
+def _check_where(condition: Shaped, x: Shaped, y: Shaped) -> tuple[()]:
+    _where_shape(condition, x, y)
+    return ()
 
 
 def the_sparse_arrays_have_the_shape_of_the_result(*arrays: Shaped) -> bool:

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import DType, Shape, ShapeLike, as_dtype, as_shape
+from ndgrad.core.errors import InvalidTypeError
 from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Scalar, as_int, as_scalar
@@ -263,6 +264,8 @@ def onehot_encode(indices: Array[A], out: A) -> A:
         indices: Indices of any shape and dtype.
         out: The array to fill, of shape `(*indices.shape, depth)`.
     """
+    if not isinstance(out, Array):
+        raise InvalidTypeError(f"onehot_encode: out must be an NDArray, not {type(out).__name__}")
     return one_hot(indices, out.shape[-1], dtype=out.dtype, out=out)
 
 
@@ -278,7 +281,7 @@ def _one_hot(xp: Xp, indices: Buffer, depth: int, on: float, off: float, dtype: 
 
 @_one_hot.check
 def _check_one_hot(
-    indices: Shaped, depth: int, on: int, off: int, dtype: DTypeLike | None
+    indices: Shaped, depth: int, on: Scalar, off: Scalar, dtype: DTypeLike | None
 ) -> tuple[int, float, float, DType]:
     dtype = as_dtype(dtype)
     return as_int(depth, "depth", least=0), as_scalar(on, dtype), as_scalar(off, dtype), dtype

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
@@ -18,9 +16,7 @@ from ndgrad.operator.registry import public
 __all__ = ["SequenceLast", "SequenceMask", "SequenceReverse"]
 
 
-def _check(
-    x: Shaped, lengths: Shaped | None, use_lengths: float | tuple[int] | None, axis: int
-) -> tuple[int]:
+def _check(x: Shaped, lengths: Shaped | None, use_lengths: bool, axis: int) -> tuple[int]:
     one_of(axis, (0, 1), "axis")
     if x.ndim < 2:
         raise ValueError("data must have an axis for time and one for the batch")
@@ -84,7 +80,7 @@ def _mask(xp: Xp, x: Buffer, lengths: Buffer | None, axis: int, value: float) ->
 
 @_mask.check
 def _check_mask(
-    x: Shaped, lengths: Shaped, use_lengths: Any, axis: Any, value: Any
+    x: Shaped, lengths: Shaped | None, use_lengths: bool, axis: int, value: Scalar
 ) -> tuple[int, float]:
     return *_check(x, lengths, use_lengths, axis), as_scalar(value, x.dtype)
 

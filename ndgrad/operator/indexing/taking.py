@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from numpy.typing import DTypeLike
 
 from ndgrad.core.array import A, Array
@@ -18,12 +16,7 @@ from ndgrad.operator.arguments import around, as_axis, as_int, one_of
 from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.kernels import csr
-from ndgrad.operator.kernels.rows import (
-    gathered,
-    summed,
-    table_gradient,
-    valid_indices,
-)
+from ndgrad.operator.kernels.rows import gathered, summed, table_gradient, valid_indices
 from ndgrad.operator.plan import UNKNOWN, Effect
 from ndgrad.operator.registry import public
 from ndgrad.operator.updates.backlog import with_current_rows
@@ -166,8 +159,9 @@ def boolean_mask(
     effects=Effect.DATA_DEPENDENT_SIZE,
     indices=(1,),
 )
-def _boolean_mask(xp: Xp, x: Buffer, mask: Buffer, axis: int, mode: str) -> Any:
-    return _take.kernel(xp, x, xp.flatnonzero(mask), axis, mode)
+def _boolean_mask(xp: Xp, x: Buffer, mask: Buffer, axis: int, mode: str) -> Kept:
+    kept: Kept = _take.kernel(xp, x, xp.flatnonzero(mask), axis, mode)
+    return kept
 
 
 @_boolean_mask.check

@@ -57,12 +57,12 @@ def LRN(
 
 
 def _check(
-    x: Shaped, alpha: Any, beta: Any, knorm: Any, nsize: Any, axis: Any
+    x: Shaped, alpha: float, beta: float, knorm: float, nsize: int | None, axis: int
 ) -> tuple[float, float, float, int, int]:
-    if as_int(nsize, "nsize", least=1) % 2 == 0:
+    if (nsize := as_int(nsize, "nsize", least=1)) % 2 == 0:
         raise ValueError(f"nsize must be odd, not {nsize}")
     alpha, knorm = as_float(alpha, "alpha", least=0), as_float(knorm, "knorm", least=0)
-    return alpha, as_float(beta, "beta"), knorm, int(nsize), as_axis(axis, x.ndim)
+    return alpha, as_float(beta, "beta"), knorm, nsize, as_axis(axis, x.ndim)
 
 
 def _windows(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -245,7 +244,9 @@ def _check_topk(
 
 
 @_topk.backward(saves=(CHOICE,))
-def _backward_topk(xp: Xp, wrt: Wanted, dy: Any, positions: Buffer | None, *_: object) -> Buffer:
+def _backward_topk(
+    xp: Xp, wrt: Wanted, dy: Buffer | list[Buffer], positions: Buffer | None, *_: object
+) -> Buffer:
     if positions is None:  # indices and masks have no gradient
         return xp.zeros(wrt[0].shape, wrt[0].dtype)
     return placed(xp, dy[0] if isinstance(dy, list) else dy, positions, wrt[0].shape)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
@@ -14,6 +12,7 @@ from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import around, as_axis, one_of, reduced_shape
 from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import builtin
+from ndgrad.operator.kernels.rows import valid_indices
 from ndgrad.operator.registry import public
 
 __all__ = ["choose_element_0index", "pick"]
@@ -76,11 +75,7 @@ choose_element_0index = pick
     indices=(1,),
 )
 def _pick(xp: Xp, x: Buffer, index: Buffer, axis: int, keepdims: bool, mode: str) -> Kept:
-    length = x.shape[axis]
-    if index.dtype.kind == "f":  # the cast is undefined for NaN and beyond int64
-        index = xp.fmin(xp.fmax(index.astype(np.float64), -(2.0**62)), 2.0**62)
-    index = index.astype(np.int64, copy=False).reshape(reduced_shape(x.shape, (axis,)))
-    index = index % length if mode == "wrap" else xp.minimum(xp.maximum(index, 0), length - 1)
+    index = valid_indices(xp, index, x.shape[axis], mode).reshape(reduced_shape(x.shape, (axis,)))
     positions = flat_positions(xp, x.shape, axis, index)
     positions = positions.reshape(reduced_shape(x.shape, (axis,), keepdims))
     return Kept(x.take(positions), positions)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import Shape
+from ndgrad.core.dtypes import FLOAT64, INT64, Shape
 from ndgrad.core.tape import Wrt
 from ndgrad.operator.arguments import Axes
 from ndgrad.operator.builtin import builtin, last_shape
@@ -17,10 +17,15 @@ from ndgrad.operator.reduction.family import reduction
 
 __all__ = ["nanprod", "prod"]
 
+_HUGE = 2**62
+
 
 @builtin("prod", last_shape, fusion=Fusion.REDUCTION)
 def _prod(xp: Xp, x: Buffer, axis: Axes, shape: Shape) -> Buffer:
-    return narrowed(x.prod(axis=axis, dtype=accumulator(x.dtype)).reshape(shape), x.dtype)
+    product = x.prod(axis=axis, dtype=accumulator(x.dtype))
+    if x.dtype.kind in "iu" and x.dtype != INT64:  # int64 may have wrapped round, even to 0
+        product = xp.where(xp.abs(x.prod(axis=axis, dtype=FLOAT64)) > _HUGE, _HUGE, product)
+    return narrowed(product.reshape(shape), x.dtype)
 
 
 @_prod.backward(saves=(0,))
@@ -59,7 +64,8 @@ def _backward_nanprod(xp: Xp, wrt: Wrt, dy: Buffer, x: Buffer, axis: Axes, shape
 
 prod = reduction(
     _prod,
-    "The product along axes, or of all entries, in the dtype of `data`.",
+    "The product along axes, or of all entries, in the dtype of `data`.\n\nFor int8, uint8 and "
+    "int32, a product that does not fit is refused.",
     example="[ 2., 12.]",
 )
 nanprod = reduction(_nanprod, "The product along axes, or of all entries, with NaN counted as 1.")

@@ -69,7 +69,7 @@ def _histogram_types(x: Shaped, edges: Shaped | None, bins: int, range: object) 
 
 @builtin("histogram", _histogram_types, dtypes="any", optional=(1,), flat=True)
 def _count_bins(
-    xp: Xp, x: Buffer, edges: Buffer, bins: int, range: tuple[float, float] | None
+    xp: Xp, x: Buffer, edges: Buffer | None, bins: int, range: tuple[float, float] | None
 ) -> list[Buffer]:
     values = x.reshape(-1).astype(FLOAT32 if x.dtype == FLOAT32 else FLOAT64, copy=False)
     if edges is not None:
@@ -94,17 +94,18 @@ def _counts(xp: Xp, values: Buffer, edges: Buffer) -> Buffer:
 
 @_count_bins.check
 def _check_histogram(
-    x: Shaped, edges: Shaped, bins: int | None, range: Sequence[float] | None
+    x: Shaped, edges: Shaped | None, bins: int | None, range: Sequence[float] | None
 ) -> tuple[int | None, tuple[float, float] | None]:
     if edges is not None:
         if edges.ndim != 1 or edges.shape[0] < 2 or range is not None or bins is not None:
             raise ValueError("bins must be a vector of at least two edges, given without a range")
         return None, None
     if range is not None:
-        low, high = range = tuple(as_float(end, "range") for end in range)
-        if not -math.inf < low <= high < math.inf:
-            raise ValueError(f"range must be finite and rising, not {range}")
-    return as_int(bins, "bins", 1), range
+        ends = [as_float(end, "range") for end in range] if np.iterable(range) else []
+        if len(ends) != 2 or not -math.inf < ends[0] <= ends[1] < math.inf:
+            raise ValueError(f"range must be two numbers, finite and rising, not {range}")
+        return as_int(bins, "bins", 1), (ends[0], ends[1])
+    return as_int(bins, "bins", 1), None
 
 
 @public("multi_all_finite")

@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
-from ndgrad.core.dtypes import FLOAT32, DType, Shape, as_dtype
+from ndgrad.core.dtypes import FLOAT32, INT64, DType, Shape, as_dtype
 from ndgrad.core.spec import Shaped
-from ndgrad.core.storage import RowSparse, Sparse, Storage, to_dense
+from ndgrad.core.storage import RowSparse, Sparse, Storage, stored_values, to_dense
 from ndgrad.core.tape import Wanted, Wrt
 from ndgrad.operator.arguments import Axes, Axis, as_axes, as_axis, reduced_shape
 from ndgrad.operator.builtin import builtin
@@ -48,12 +48,30 @@ def _sum(xp: Xp, x: Storage, axis: Axes, shape: Shape) -> Buffer:
     fusion=Fusion.REDUCTION,
 )
 def _mean(xp: Xp, x: Storage, axis: Axes, shape: Shape) -> Buffer:
-    sums, count = to_dense(xp, totals(xp, x, axis)).reshape(shape), _count(x.shape, axis)
-    if x.dtype.kind in "fb":
-        return (sums / float(count)).astype(FLOAT32 if x.dtype.kind == "b" else x.dtype)  # type: ignore[no-any-return]
-    if not count and sums.size:
+    count = _count(x.shape, axis)
+    if x.dtype.kind not in "fb":
+        return _mean_of_integers(xp, x, axis, count).reshape(shape)
+    sums = to_dense(xp, totals(xp, x, axis)).reshape(shape)
+    return (sums / float(count)).astype(FLOAT32 if x.dtype.kind == "b" else x.dtype)  # type: ignore[no-any-return]
+
+
+def _mean_of_integers(xp: Xp, x: Storage, axis: Axes, count: int) -> Buffer:
+    """The exact mean, rounded towards zero."""
+
+    def summed(values: Buffer) -> Buffer:
+        terms = x.with_data(values) if isinstance(x, Sparse) else values
+        return to_dense(xp, totals(xp, terms, axis))
+
+    if not count and 0 not in reduced_shape(x.shape, axis):
         raise ValueError("the mean of no integers is undefined")
-    return (xp.sign(sums) * (xp.abs(sums) // (count or 1))).astype(x.dtype)  # type: ignore[no-any-return]  # towards zero
+    values, count = stored_values(x), count or 1
+    whole: Buffer | int
+    if x.dtype == INT64:  # the sum may not fit, but those of the quotients and remainders do
+        whole, rest = summed(values // count), summed(values % count)
+    else:
+        whole, rest = 0, summed(values)
+    floor = whole + rest // count
+    return (floor + ((floor < 0) & (rest % count != 0))).astype(x.dtype)  # type: ignore[no-any-return]
 
 
 def _spread(xp: Xp, dy: Buffer, shape: Shape, axes: Axes) -> Buffer:
@@ -213,8 +231,8 @@ def cumsum(
     Args:
         a: An array of any shape.
         axis: The axis to sum along. By default the array is flattened, and the result is a vector.
-        dtype: The result's dtype. By default it is that of `a`, or int64 for bools. Integer sums
-            that do not fit are refused.
+        dtype: The result's dtype. By default it is that of `a`, or int64 for bools. For int8,
+            uint8 and int32, sums that do not fit are refused.
 
     Examples:
         >>> mx.nd.cumsum(mx.nd.array([[1, 2], [3, 4]]), axis=1).asnumpy()

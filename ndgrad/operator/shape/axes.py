@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
@@ -21,13 +20,7 @@ from ndgrad.operator.shape.arguments import Ints, ordered_axes
 from ndgrad.operator.tiers import tunable
 
 __all__ = [
-    "SwapAxis",
-    "depth_to_space",
-    "flip",
-    "moveaxis",
-    "reverse",
-    "space_to_depth",
-    "swapaxes",
+    "SwapAxis", "depth_to_space", "flip", "moveaxis", "reverse", "space_to_depth", "swapaxes",
     "transpose",
 ]  # fmt: skip
 
@@ -125,7 +118,7 @@ def swapaxes(
 
 
 @_permuting
-def _swapaxes(x: Shaped, dim1: Any, dim2: int) -> tuple[Order]:
+def _swapaxes(x: Shaped, dim1: int, dim2: int) -> tuple[Order]:
     first, second = as_axis(dim1, x.ndim, "dim1"), as_axis(dim2, x.ndim, "dim2")
     order = list(range(x.ndim))
     order[first], order[second] = second, first
@@ -212,7 +205,7 @@ def _regrouping(check: Callable[..., tuple[Shape, Order, Shape]]) -> Operator:
     return operator
 
 
-def _images_and_block(x: Shaped, block_size: float | tuple[int]) -> tuple[int, ...]:
+def _images_and_block(x: Shaped, block_size: int) -> tuple[int, ...]:
     if x.ndim != 4:
         raise ValueError("data must have four axes: batch, channel, height and width")
     return (*x.shape, as_int(block_size, "block_size", least=1))
@@ -243,7 +236,7 @@ def depth_to_space(
 
 
 @_regrouping
-def _depth_to_space(x: Shaped, block_size: float) -> tuple[Shape, Order, Shape]:
+def _depth_to_space(x: Shaped, block_size: int) -> tuple[Shape, Order, Shape]:
     n, c, h, w, block = _images_and_block(x, block_size)
     depth, rest = divmod(c, block * block)
     if rest:
@@ -274,7 +267,7 @@ def space_to_depth(
 
 
 @_regrouping
-def _space_to_depth(x: Shaped, block_size: int | tuple[int]) -> tuple[Shape, Order, Shape]:
+def _space_to_depth(x: Shaped, block_size: int) -> tuple[Shape, Order, Shape]:
     n, c, h, w, block = _images_and_block(x, block_size)
     if h % block or w % block:
         raise ValueError(f"the height and width are not multiples of block_size, {block}")

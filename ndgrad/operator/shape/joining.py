@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from ndgrad.operator.dispatch import Out, Results
 from ndgrad.operator.kernels.regions import Region, read_region
 from ndgrad.operator.plan import Fusion, Inferred
 from ndgrad.operator.registry import public
-from ndgrad.operator.routes import Kernel
 from ndgrad.operator.shape.arguments import Ints, along, as_ints
 
 __all__ = ["Concat", "SliceChannel", "concat", "concatenate", "split", "split_v2", "stack"]
@@ -275,7 +274,7 @@ _split.route("sparse", gives="same", when=_the_axis_stays)(_split.kernel)
 
 @_split.check
 def _check_split(
-    x: Shaped, cuts: int | Sequence[int] | Shape | None, axis: int, squeeze_axis: bool
+    x: Shaped, cuts: Ints, axis: int, squeeze_axis: bool
 ) -> tuple[int, list[int], bool]:
     axis = as_axis(axis, x.ndim)
     size = x.shape[axis]
@@ -312,7 +311,7 @@ def _the_gradients_keep_the_axis(
     return not squeezed
 
 
-def _join_gradients(stype: str, join: Kernel) -> None:
+def _join_gradients(stype: str, join: Callable[..., Sparse]) -> None:
     @_backward_split.route(stype, ..., gives=stype, when=_the_gradients_keep_the_axis)
     def joined(
         xp: Xp,
@@ -321,8 +320,8 @@ def _join_gradients(stype: str, join: Kernel) -> None:
         axis: int,
         bounds: list[int],
         squeeze_axis: bool,
-    ) -> Gradients:
-        return join(xp, dy, axis, bounds) if type(dy) is list else dy
+    ) -> Sparse:
+        return dy if isinstance(dy, Sparse) else join(xp, dy, axis, bounds)
 
 
 _join_gradients("csr", _concat_csr)

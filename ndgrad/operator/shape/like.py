@@ -17,7 +17,7 @@ from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import Storage
 from ndgrad.operator.arguments import Axis, as_axis, as_float, as_int
 from ndgrad.operator.builtin import Builtin, builtin, last_shape, like_input, route_by_stype
-from ndgrad.operator.conversion import on_device
+from ndgrad.operator.conversion import identity, on_device
 from ndgrad.operator.plan import Infer, Typed
 from ndgrad.operator.registry import public
 from ndgrad.operator.routes import Kernel
@@ -172,8 +172,11 @@ def arange_like(
         >>> mx.nd.contrib.arange_like(mx.nd.zeros((2, 3)), axis=1).asnumpy()
         array([0., 1., 2.], dtype=float32)
     """
-    result = _arange_like(data, params=(start, step, repeat, axis), out=out)
-    return on_device(result, as_context(ctx)) if ctx else result
+    params = start, step, repeat, axis
+    if ctx is None:
+        return _arange_like(data, params=params, out=out)
+    result = on_device(_arange_like(data, params=params), as_context(ctx))
+    return result if out is None else identity(result, out=out)
 
 
 @_from_shape(last_shape)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Buffer, Xp
@@ -60,7 +60,9 @@ def _pad(xp: Xp, x: Buffer, mode: str, widths: Widths, value: float) -> Buffer:
 
 
 @_pad.check
-def _check_pad(x: Shaped, mode: str, pad_width: Any, value: Any) -> tuple[str, Widths, Any]:
+def _check_pad(
+    x: Shaped, mode: str, pad_width: Sequence[Ints], value: Scalar
+) -> tuple[str, Widths, float]:
     one_of(mode, ("constant", "edge", "reflect"), "mode")
     flat = [width for item in as_tuple(pad_width) for width in as_ints(item, "pad_width", least=0)]
     if len(flat) != 2 * x.ndim:

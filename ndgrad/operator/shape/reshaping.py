@@ -128,7 +128,13 @@ def _reshape(
     elif shape is None:
         raise TypeError("needs a shape")
     step = -1 if reverse else 1
-    return completed(_decoded(x.shape[::step], codes[::step])[::step], math.prod(x.shape))
+    sizes = _decoded(x.shape[::step], codes[::step])[::step]
+    if _INFER in sizes and 0 in sizes and x.shape.count(0) == 1:
+        # An empty batch is reshaped as a batch of one would be, so that `(0, -1)` flattens it too.
+        one = tuple(size or 1 for size in x.shape)
+        whole = completed(_decoded(one[::step], codes[::step])[::step], math.prod(one))
+        sizes[sizes.index(_INFER)] = whole[sizes.index(_INFER)]
+    return completed(sizes, math.prod(x.shape))
 
 
 @public("reshape_like")
@@ -256,7 +262,7 @@ def squeeze(data: Array[A], axis: Axis = None, out: A | None = None, name: str |
 
 
 @_Reshaping
-def _squeeze(x: Shaped, axis: int | Shape | None) -> Shape:
+def _squeeze(x: Shaped, axis: Axis) -> Shape:
     single = [at for at, size in enumerate(x.shape) if size == 1]
     dropped = single if axis is None else ordered_axes(axis, x.ndim)
     if not set(dropped) <= set(single):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ndgrad.core.array import A, Array
 from ndgrad.core.backend import Xp
@@ -122,7 +122,7 @@ def slice_axis(
 
 
 @_slicing
-def _slice_axis(x: Shaped, axis: Any, begin: object, end: object) -> tuple[Region]:
+def _slice_axis(x: Shaped, axis: int, begin: int, end: int | None) -> tuple[Region]:
     axis = as_axis(axis, x.ndim)
     size = x.shape[axis]
     bounds = as_int(begin, "begin"), size if end is None else as_int(end, "end")

@@ -196,3 +196,23 @@ def test_sums_of_squares_of_mixed_arrays(device):
 def test_sparse_extremes_keep_nan(device, function):
     x = nd.array([[np.nan, 1, -1], [1, np.nan, -1], [0, 0, 0]]).tostype("csr")
     np.testing.assert_array_equal(function(x, axis=1).asnumpy(), [np.nan, np.nan, 0])
+
+
+@pytest.mark.parametrize("stype", ["default", "csr", "row_sparse"])
+def test_the_mean_of_int64_is_exact_where_the_sum_would_overflow(device, stype):
+    rows = [[2**63 - 1, 2**63 - 2, 2**62], [-(2**63)] * 3, [-(2**62), -(2**63), 1], [-4, 0, 0]]
+    means = nd.array(rows, dtype="int64").tostype(stype).mean(axis=1)
+    expected = [abs(sum(row)) // 3 * (1 if sum(row) > 0 else -1) for row in rows]
+    assert means.asnumpy().tolist() == expected
+
+
+def test_a_product_that_wraps_round_to_zero_is_refused(device):
+    with pytest.raises(mx.MXNetError, match="does not fit in uint8"):
+        nd.full(16, 16, dtype="uint8").prod()
+    assert nd.array([*[255] * 200, 0], dtype="uint8").prod().asscalar() == 0
+
+
+@pytest.mark.parametrize("ends", [3, (0, 1, 2), (1, 0)])
+def test_a_histogram_needs_two_rising_ends(ends):
+    with pytest.raises(mx.MXNetError, match="range must be two numbers"):
+        nd.histogram(nd.ones(2), 2, ends)

@@ -98,3 +98,17 @@ def test_small_results(device, call, wanted):
 def test_what_makes_no_sense_is_refused(call, message):
     with pytest.raises(mx.MXNetError, match=message):
         call(nd.ones((3, 2)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "codes", "expected"),
+    [((0, 3, 4), (0, -1), (0, 12)), ((0, 6), (0, -1, 2), (0, 3, 2)), ((0, 3, 4), (-3, -1), (0, 4))],
+)
+def test_a_size_is_inferred_beside_an_empty_axis_that_is_kept(shape, codes, expected):
+    assert nd.zeros(shape).reshape(codes).shape == expected
+
+
+def test_arange_like_writes_out_on_the_device_that_was_asked_for():
+    out = nd.zeros(2, mx.cpu(1))
+    assert nd.contrib.arange_like(nd.ones(2), ctx=mx.cpu(1), out=out) is out
+    assert out.asnumpy().tolist() == [0, 1]
