@@ -10,13 +10,14 @@ from numpy.typing import DTypeLike
 
 from ndgrad.core.capture import replayed
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
+from ndgrad.core.errors import InvalidTypeError, InvalidValueError, MXNetError, naming
 from ndgrad.ndarray import NDArray, zeros
 from ndgrad.operator.arguments import as_float
 from ndgrad.operator.updates.history import NO_CLOSED_FORM
 from ndgrad.operator.updates.step import Laziness
 from ndgrad.operator.updates.update_operator import UpdateOperator
 from ndgrad.optimizer.optimizer import Index, Optimizer, Options, State
+from ndgrad.optimizer.schedules import SETTING_ERRORS, unusable
 
 if TYPE_CHECKING:
     from ndgrad.compiler.updating import Updates
@@ -95,7 +96,12 @@ class FusedOptimizer(Optimizer):
         try:
             self._update_count(index)
             lr, wd = self._get_lr(index), self._get_wd(index)
-            operator, numbers = self._update_for(index, state, lr, wd, counts[index])
+            try:
+                operator, numbers = self._update_for(index, state, lr, wd, counts[index])
+            except MXNetError:
+                raise
+            except SETTING_ERRORS as error:
+                raise unusable(self, error) from error
             states = self._arrays(state)
             if len(states) != len(operator.states):
                 raise InvalidValueError(

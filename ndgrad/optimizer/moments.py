@@ -143,8 +143,8 @@ class Adamax(_WithMoments):
         peak = maximum(beta2 * peak, abs(g))
         weight = weight - lr / (1 - beta1**t) * mean / peak
 
-    `mean` and `peak` start at zero, and `t` counts the weight's steps from 1. An entry whose
-    gradient has always been zero stays as it is.
+    `mean` and `peak` start at zero, and `t` counts the weight's steps from 1. An entry whose `g`
+    has always been zero stays as it is.
 
     Args:
         learning_rate: `lr` above.

@@ -5,8 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ndgrad.core.errors import naming
+from ndgrad.core.errors import InvalidValueError, naming
 from ndgrad.operator.arguments import as_float, as_int, one_of
+
+# Constructors check settings, but these may also be assigned later, or loaded from a file.
+SETTING_ERRORS = ArithmeticError, AttributeError, TypeError, ValueError
+
+
+def unusable(owner: object, error: Exception) -> InvalidValueError:
+    return InvalidValueError(f"{type(owner).__name__}: a setting or count is invalid ({error})")
 
 
 class LRScheduler:
@@ -51,9 +58,12 @@ class LRScheduler:
         return self.warmup_begin_lr + rise * num_update / self.warmup_steps
 
     def __call__(self, num_update: int) -> float:
-        if num_update < self.warmup_steps:
-            return self.get_warmup_lr(num_update)
-        return self._after_warmup(num_update)
+        try:
+            if num_update < self.warmup_steps:
+                return self.get_warmup_lr(num_update)
+            return self._after_warmup(num_update)
+        except SETTING_ERRORS as error:
+            raise unusable(self, error) from error
 
     def _after_warmup(self, num_update: int) -> float:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(num_update)")

@@ -60,12 +60,21 @@ def decode(content: bytes, channels: int | None, upright: bool = False) -> Buffe
     return pixels.reshape(*pixels.shape[:2], -1)
 
 
+def orientation(image: Image) -> int:
+    """Its EXIF orientation. Damaged EXIF data give 1, upright, since the pixels may be sound."""
+    try:
+        found = image.getexif().get(_ORIENTATION)
+    except (SyntaxError, struct.error):
+        return 1
+    return found if isinstance(found, int) else 1
+
+
 def _upright(image: Image) -> Image:
     turns = pillow().Transpose
     turn = {
         2: turns.FLIP_LEFT_RIGHT, 3: turns.ROTATE_180, 4: turns.FLIP_TOP_BOTTOM, 5: turns.TRANSPOSE,
         6: turns.ROTATE_270, 7: turns.TRANSVERSE, 8: turns.ROTATE_90,
-    }.get(image.getexif().get(_ORIENTATION, 1))  # fmt: skip
+    }.get(orientation(image))  # fmt: skip
     return image if turn is None else image.transpose(turn)
 
 
@@ -126,4 +135,4 @@ def swapped(pixels: Buffer) -> Buffer:
 def is_portable(content: bytes) -> bool:
     """Whether every reader of records, here and in MXNet, sees the same picture in these bytes."""
     with pillow().open(io.BytesIO(content), formats=_FORMATS) as image:
-        return image.format in ("JPEG", "PNG", "BMP") and image.getexif().get(_ORIENTATION, 1) == 1
+        return image.format in ("JPEG", "PNG", "BMP") and orientation(image) == 1

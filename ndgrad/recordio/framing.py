@@ -1,4 +1,4 @@
-"""How records lie in a file. `docs/images.md` describes the format."""
+"""How records lie in a file. `docs/formats.md` describes the format."""
 
 from __future__ import annotations
 

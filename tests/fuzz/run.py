@@ -70,15 +70,17 @@ def fuzz(name, tries, seed, folder):
             if not _loads(reader, folder):
                 refused += 1
                 continue
+            reader = make()  # which also shows that the load left the process usable
             loaded += 1
         except (Exception, Hang) as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             kind = f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}"
             faults.setdefault(kind, f"try {number}, {path.name}: {error!s:.200}; {damaged[:120]}")
+            mx.random.seed(seed)
+            reader = make()
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
             path.write_bytes(sound)
-        reader = make()
     return {"target": name, "loaded": loaded, "refused": refused, "faults": faults}
 
 

@@ -55,3 +55,15 @@ def test_adadelta_says_that_it_uses_no_learning_rate(caplog):
     assert not caplog.text
     mx.optimizer.AdaDelta(learning_rate=0.1)
     assert "no learning rate" in caplog.text
+
+
+def test_a_setting_that_was_made_invalid_is_refused_by_name():
+    adam = mx.optimizer.Adam(lr_scheduler=mx.lr_scheduler.FactorScheduler(1))
+    update, weight = mx.optimizer.get_updater(adam), nd.ones(1)
+    adam.beta2 = 2
+    with pytest.raises(mx.MXNetError, match="Adam: a setting"):
+        update(0, nd.ones(1), weight)
+    adam.lr_scheduler.step = 0
+    with pytest.raises(mx.MXNetError, match="FactorScheduler: a setting"):
+        update(0, nd.ones(1), weight)
+    assert (weight.asscalar(), adam.num_update) == (1, 0)

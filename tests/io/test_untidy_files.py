@@ -1,10 +1,13 @@
-"""Record files that were cut short, and indexes and lists as people save them."""
+"""Files that were cut short or garbled, and indexes and lists as people save them."""
+
+import io
 
 import pytest
 
 import ndgrad as mx
 from ndgrad import recordio
 from ndgrad.io.image_lists import read_list
+from ndgrad.recordio import codec
 from ndgrad.recordio.framing import read_index
 
 
@@ -78,3 +81,11 @@ def test_only_a_first_row_is_suspected_of_being_a_heading(tmp_path, text, ending
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(mx.MXNetError, match=ending):
         list(mx.io.CSVIter(data_csv=tmp_path / "a.csv", data_shape=1, batch_size=1))
+
+
+def test_a_sound_picture_with_damaged_exif_data_is_read():
+    image, stream = pytest.importorskip("PIL.Image").new("L", (3, 2)), io.BytesIO()
+    image.save(stream, "JPEG", exif=b"Exif\0\0no TIFF header", dpi=(72, 72))
+    record = recordio.pack((0, 1, 0, 0), stream.getvalue())
+    assert recordio.unpack_img(record, iscolor=1)[1].shape == (2, 3, 3)
+    assert codec.is_portable(stream.getvalue())
