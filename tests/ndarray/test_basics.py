@@ -149,7 +149,8 @@ def test_a_wrong_operand_is_named(call, message):
 
 
 def test_an_operator_that_is_documented_as_dense_only_has_no_sparse_route():
-    dense = [f for f in FUNCTIONS.values() if "Storage types: dense only." in str(f.call.__doc__)]
+    public = [function for name, function in FUNCTIONS.items() if not name.startswith("_")]
+    dense = [each for each in public if "Storage types: dense only." in str(each.call.__doc__)]
     assert len(dense) > 100
     for function in dense:
         stypes = {stype for route in OPERATORS[function.operator].routes for stype in route.stypes}

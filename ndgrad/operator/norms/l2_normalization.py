@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -129,8 +128,8 @@ def _eps_is_positive(x: Shaped, axis: Axes, eps: float, clamp: bool) -> bool:
     return eps > 0  # otherwise an empty slice is 0 / 0
 
 
-def _unit_row_sparse(xp: Xp, x: RowSparse, *params: Any) -> RowSparse:
-    return x.with_data(_unit(xp, x.data, *params))
+def _unit_row_sparse(xp: Xp, x: RowSparse, axis: Axes, eps: float, clamp: bool) -> RowSparse:
+    return x.with_data(_unit(xp, x.data, axis, eps, clamp))
 
 
 def _csr_scaling(
@@ -147,8 +146,8 @@ def _csr_scaling(
     return groups, scale, length, free, x.data / scale[groups] / length[groups]
 
 
-def _unit_csr(xp: Xp, x: Csr, *params: Any) -> Csr:
-    return x.with_data(_csr_scaling(xp, x, *params)[-1].astype(x.dtype, copy=False))
+def _unit_csr(xp: Xp, x: Csr, axis: Axes, eps: float, clamp: bool) -> Csr:
+    return x.with_data(_csr_scaling(xp, x, axis, eps, clamp)[-1].astype(x.dtype, copy=False))
 
 
 def _slices_lie_within_rows(dy: Storage, x: Storage, axis: Axes, *_: object) -> bool:
@@ -162,13 +161,17 @@ def _backward_unit_rows(
     return dy.with_data(_unit_gradient(xp, dy.data, rows, axis, eps, clamp, None))
 
 
-def _backward_unit_of_sparse(xp: Xp, wrt: Wanted, dy: Buffer, x: Storage, *params: Any) -> Buffer:
+def _backward_unit_of_sparse(
+    xp: Xp, wrt: Wanted, dy: Buffer, x: Storage, axis: Axes, eps: float, clamp: bool
+) -> Buffer:
     # A dense `dy` gives a dense gradient, so a dense `x` costs no more than what exists already.
-    return _backward_unit(xp, wrt, dy, to_dense(xp, x), *params)
+    return _backward_unit(xp, wrt, dy, to_dense(xp, x), axis, eps, clamp)
 
 
-def _backward_unit_csr(xp: Xp, wrt: Wrt, dy: Storage, x: Csr, axis: Axes, *params: Any) -> Storage:
-    groups, scale, length, free, y = _csr_scaling(xp, x, axis, *params)
+def _backward_unit_csr(
+    xp: Xp, wrt: Wrt, dy: Storage, x: Csr, axis: Axes, eps: float, clamp: bool
+) -> Storage:
+    groups, scale, length, free, y = _csr_scaling(xp, x, axis, eps, clamp)
     dy = convert(xp, dy, "csr")
     dy_rows = dy.rows(xp)
     dy_groups = xp.zeros_like(dy_rows) if len(axis) == 2 else dy_rows if 1 in axis else dy.indices

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -100,8 +99,17 @@ _operator.check(_check)
 
 
 @_operator.backward("_backward_LRN", saves=(0,))
-def _backward_lrn(xp: Xp, wrt: Wanted, dy: Buffer, x: Buffer, *params: Any) -> Buffer:
-    alpha, beta, knorm, nsize, axis = params
+def _backward_lrn(
+    xp: Xp,
+    wrt: Wanted,
+    dy: Buffer,
+    x: Buffer,
+    alpha: float,
+    beta: float,
+    knorm: float,
+    nsize: int,
+    axis: int,
+) -> Buffer:
     return _lrn_gradient(xp, dy, x, alpha, beta, knorm, nsize, axis, wrt[0].out)
 
 
