@@ -11,7 +11,7 @@ import numpy as np
 import ndgrad as mx
 from ndgrad import gluon, nd, recordio
 from ndgrad.io.image_lists import read_list
-from tests.fuzz import mutations
+from tests.fuzz import graphs, mutations
 
 TARGETS = {}
 
@@ -260,3 +260,89 @@ def libsvm(folder):
 def word_vectors(folder):
     (path := folder / "a.vec").write_text("3 2\nto 1 2.5\nbe -3 4e1\n, 5 6\n")
     return lambda: Reader(lambda: mx.contrib.text.embedding.CustomEmbedding(path))
+
+
+def _symbol_reader(path):
+    def use():
+        net = mx.sym.load(path)
+        net.list_outputs(), net.attr_dict(), net.debug_str(), net.infer_type_partial()
+        mx.sym.load_json(net.tojson())
+        shapes = {"data": graphs.SHAPE} if "data" in net.list_inputs() else {}
+        executor = net.simple_bind(mx.cpu(), **shapes)
+        if graphs.is_small(net, shapes):
+            executor.forward()
+
+    return lambda: Reader(lambda: mx.sym.load(path), use=use)
+
+
+@target(json=graphs.rewired)
+def symbol(folder):
+    net = mx.sym.Group([graphs.recurrent(), graphs.loops()])
+    net.save(path := folder / "a.json")
+    return _symbol_reader(path)
+
+
+@target(json=graphs.lone_operator)
+def symbol_operators(folder):
+    mx.sym.var("x").save(path := folder / "a.json")
+    return _symbol_reader(path)
+
+
+def _bound(module):
+    module.bind([("data", graphs.SHAPE)], [("softmax_label", graphs.SHAPE[:1])])
+    return module
+
+
+def _module_step(module):
+    module.init_optimizer(optimizer_params={"momentum": 0.9}, force_init=True)
+    module.forward_backward(mx.io.DataBatch([nd.ones(graphs.SHAPE)], [nd.zeros(graphs.SHAPE[0])]))
+    module.update()
+
+
+def _trained_module():
+    module = _bound(mx.mod.Module(graphs.classifier()))
+    module.init_params()
+    _module_step(module)
+    return module
+
+
+@target(json=graphs.rewired, params=mutations.arrays, states=mutations.states)
+def module_checkpoint(folder):
+    _trained_module().save_checkpoint(prefix := folder / "net", 1, save_optimizer_states=True)
+
+    def use():
+        module = _bound(mx.mod.Module.load(prefix, 1, load_optimizer_states=True))
+        if graphs.is_small(module.symbol, {"data": graphs.SHAPE}):
+            _module_step(module)
+            module.init_params(force_init=True)
+
+    return lambda: Reader(lambda: mx.mod.Module.load(prefix, 1), use=use)
+
+
+@target(params=mutations.arrays)
+def module_params(folder):
+    (module := _trained_module()).save_params(path := folder / "a.params")
+
+    def contents():
+        return [x.asnumpy().tobytes() for group in module.get_params() for x in group.values()]
+
+    def reader():
+        module.init_params(force_init=True)
+        return Reader(lambda: module.load_params(path), contents)
+
+    return reader
+
+
+@target(json=graphs.rewired)
+def symbol_block(folder):
+    _trained_module().save_checkpoint(folder / "net", 0)
+
+    def load():
+        paths = folder / "net-symbol.json", folder / "net-0000.params"
+        return gluon.SymbolBlock.imports(paths[0], ["data", "softmax_label"], paths[1])
+
+    def use():
+        if graphs.is_small(mx.sym.load(folder / "net-symbol.json"), {"data": graphs.SHAPE}):
+            load()(nd.ones(graphs.SHAPE), nd.zeros(graphs.SHAPE[0]))
+
+    return lambda: Reader(load, use=use)

@@ -346,3 +346,42 @@ def test_backward_after_update_keeps_the_statistics_and_the_outputs():
     module.backward()
     assert seen() == before
     assert gradient.asnumpy().any()
+
+
+def test_a_checkpoint_that_does_not_fit_leaves_the_module_unbound_with_its_values(tmp_path):
+    mx.model.save_checkpoint(prefix := str(tmp_path / "net"), 1, head(hidden()), START, {})
+    module = mx.mod.Module.load(prefix, 1)
+    with pytest.raises(ValueError, match=r"a_weight has shape \(8, 5\), not \(8, 4\)"):
+        module.bind([("data", (20, 5))], for_training=False)
+    with pytest.raises(mx.MXNetError, match="call bind first"):
+        module.forward(DataBatch([nd.ones((20, 5))]))
+    module.bind([("data", (20, 4))], for_training=False)
+    assert_same_params(module.get_params()[0], START)
+    with pytest.raises(mx.MXNetError, match="call init_optimizer first"):
+        module.save_checkpoint(prefix, 2, save_optimizer_states=True)
+    assert not (tmp_path / "net-0002.params").exists()
+
+
+def test_values_that_are_no_arrays_change_nothing():
+    module = mx.mod.Module(head(hidden()))
+    module.bind([("data", (20, 4))], for_training=False)
+    module.set_params({name: x.asnumpy() for name, x in START.items()}, {})
+    wrong = {name: 0 * x for name, x in START.items()} | {"b_weight": [[0] * 8] * 2}
+    for copy in module.set_params, module._exec_group.execs[0].copy_params_from:
+        with pytest.raises(TypeError, match="b_weight must be an NDArray"):
+            copy(wrong, {})
+        assert_same_params(module.get_params()[0], START)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        mx.monitor.Monitor,
+        mx.callback.ProgressBar,
+        mx.callback.log_train_metric,
+        lambda period: mx.callback.Speedometer(8, period),
+    ],
+)
+def test_a_period_of_no_batches_is_refused_before_training(make):
+    with pytest.raises(ValueError, match="must be positive, not 0"):
+        make(0)

@@ -161,3 +161,23 @@ def test_the_drawing_keeps_names_as_text():
 def test_a_multiplier_for_an_input_is_refused_on_its_operator():
     with pytest.raises(TypeError, match="weight_lr_mult has no effect"):
         sym.FullyConnected(sym.var("x"), num_hidden=2, attr={"weight_lr_mult": "0"})
+
+
+def test_an_operator_is_described_by_its_form_on_arrays():
+    text = sym.FullyConnected.__doc__
+    assert text.splitlines()[0] == nd.FullyConnected.__doc__.splitlines()[0]
+    assert "    num_hidden: " in text
+    assert "    attr: " in text
+    assert "Examples:" not in text
+
+
+def test_the_listed_operators_are_those_of_nd():
+    own = {"Group", "Symbol", "Variable", "hypot", "load_json", "pow", "var"}
+    assert {name for name in sym.__all__ if not hasattr(nd, name)} - {"op"} <= own
+
+
+def test_samplers_refuse_parameters_that_they_cannot_take():
+    with pytest.raises(TypeError, match="randint: low and high must be numbers"):
+        sym.random.randint(x, 3)
+    with pytest.raises(ValueError, match="exponential: scale must be positive"):
+        sym.random.exponential(0)
