@@ -158,7 +158,7 @@ def _prepared(state: object) -> Callable[[], None]:
 
     def restore() -> None:
         if shared is not None:
-            seed_all(shared)  # for the cards that were not yet in use
+            seed_all(shared % 2**64)  # for the cards that were not yet in use
         HOST.generator.bit_generator.state = host
         for number, drawn in usable.items():
             card(number).seed(drawn)

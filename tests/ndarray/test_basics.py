@@ -155,3 +155,13 @@ def test_an_operator_that_is_documented_as_dense_only_has_no_sparse_route():
     for function in dense:
         stypes = {stype for route in OPERATORS[function.operator].routes for stype in route.stypes}
         assert stypes <= {"default"}, function.call.__name__
+
+
+def test_a_negative_seed_in_a_random_state_counts_as_it_does_for_seed():
+    before = mx.random.get_state()
+    mx.random.seed(-1)
+    expected = mx.random.get_state()
+    mx.random.set_state(expected | {"seed": -1})
+    restored = mx.random.get_state()["seed"]
+    mx.random.set_state(before)
+    assert restored == expected["seed"]
