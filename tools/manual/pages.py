@@ -75,7 +75,8 @@ def docstring(value):
     """The text of a function, class or property of ours. A constant has only its type's."""
     if not (is_ours(value) and inspect.isclass(value)) and not is_routine(value):
         return None
-    return None if inspect.isbuiltin(value) else _fenced(inspect.getdoc(value) or "")
+    is_foreign = inspect.isbuiltin(value) or (inspect.isfunction(value) and not is_ours(value))
+    return None if is_foreign else _fenced(inspect.getdoc(value) or "")
 
 
 def _fenced(text):
