@@ -9,6 +9,7 @@ import pytest
 
 import ndgrad as mx
 from tests.support.devices import strict_cards
+from tools import docstrings
 from tools.generate import PUBLIC_API, public_api
 from tools.manual.pages import reference
 
@@ -65,6 +66,10 @@ def test_links_lead_somewhere(page):
 def test_the_list_of_public_names_is_current():
     """Run `python -m tools.generate`. A line that leaves public_api.txt breaks users' programs."""
     assert PUBLIC_API.read_text("utf-8").splitlines() == public_api().splitlines()
+
+
+def test_every_public_name_has_a_full_docstring():
+    assert docstrings.report() == []
 
 
 def test_the_reference_has_an_entry_for_every_public_name():
