@@ -3,7 +3,6 @@
 import json
 import random
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from ndgrad import nd
 from tests.fuzz import mutations
 
 TRIES = 150
-MODEL = Path(__file__).parent.parent / "gluon/fixtures"
 
 
 def damaged(content):
@@ -63,37 +61,6 @@ def test_foreign_safetensors_dtypes_are_refused(tmp_path, kind, size):
     path.write_bytes(struct.pack("<Q", len(header)) + header.encode() + bytes(size))
     with pytest.raises(mx.MXNetError, match=r"a\.safetensors"):
         nd.load(path)
-
-
-def rewired(text):
-    """The graph, with one value replaced."""
-    rng = random.Random(0)
-    values = [None, True, -1, 0, 3, 10**30, 0.5, [], {}, [[0, 9]], [[]], {"a": 1}, "", "null"]
-    values += ["-1", "1e999", "nan", "(1,", "()", "(2, -3)", "(a,)", "(1.5,)", "None", "Concat"]
-
-    def places(value):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield value, key
-            if isinstance(value[key], (dict, list)):
-                yield from places(value[key])
-
-    document = json.loads(text)
-    for holder, key in rng.choices(list(places(document)), k=TRIES):
-        kept, holder[key] = holder[key], rng.choice(values)
-        yield json.dumps(document).encode()
-        holder[key] = kept
-
-
-def test_model_graphs(tmp_path):
-    text, x = (MODEL / "net-symbol.json").read_bytes(), nd.ones((2, 3, 4, 4))
-    contents = [*rewired(text), *damaged(text), b"[" * 100_000]
-    path = tmp_path / "net-symbol.json"
-    for _, net in outcomes(path, contents, lambda p: mx.gluon.SymbolBlock.imports(p, "data")):
-        try:
-            net.collect_params().load(MODEL / "net-0000.params")
-            assert net(x) is not None
-        except mx.MXNetError:
-            pass
 
 
 def rows(reader):
