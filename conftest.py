@@ -3,6 +3,7 @@
 import pytest
 
 import ndgrad as mx
+from tests.support import guard_pages
 from tests.support.devices import DEVICES, on_device
 
 collect_ignore_glob = [
@@ -16,6 +17,16 @@ collect_ignore_glob = [
 
 def pytest_addoption(parser):
     parser.addoption("--ctx", choices=list(DEVICES), default="cpu", help="where `device` tests run")
+    parser.addoption(
+        "--guard-pages",
+        choices=guard_pages.SIDES,
+        help="put this side of every array against an unreadable page, so that an overrun crashes",
+    )
+
+
+def pytest_configure(config):
+    if side := config.getoption("guard_pages"):
+        guard_pages.install(side)
 
 
 def pytest_generate_tests(metafunc):
