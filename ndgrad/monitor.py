@@ -76,7 +76,8 @@ class Monitor:
             exe: The `Executor`. This replaces any monitor callback that it has.
         """
         exe.set_monitor_callback(self._collect, self.monitor_all)
-        self.exes.append(exe)
+        if exe not in self.exes:  # each call of `fit` installs it again
+            self.exes.append(exe)
 
     def tic(self) -> None:
         """Count a batch, and start collecting if it is due. Call this before `forward`."""

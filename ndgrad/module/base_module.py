@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from ndgrad.module.interface import (
     DEFAULT_INITIALIZER,
     DEFAULT_OPTIONS,
     Callbacks,
+    Descs,
     Given,
     Init,
     Interface,
@@ -33,6 +34,17 @@ from ndgrad.module.interface import (
 from ndgrad.monitor import Monitor
 from ndgrad.ndarray import NDArray
 from ndgrad.optimizer import Optimizer
+
+
+class LabelledIter(Protocol):
+    """What `fit` needs of a `DataIter`."""
+
+    @property
+    def provide_data(self) -> Descs: ...
+    @property
+    def provide_label(self) -> Descs | None: ...
+    def __iter__(self) -> Iterator[DataBatch]: ...
+    def reset(self) -> None: ...
 
 
 class BatchEndParam(NamedTuple):
@@ -86,7 +98,9 @@ class BaseModule(Interface):
         force_init: bool = True,
         allow_extra: bool = False,
     ) -> None:
-        """Overwrite parameters and auxiliary states. If a name or shape is refused, none changes.
+        """Overwrite parameters and auxiliary states.
+
+        A `Module` checks all names and shapes before it changes any value.
 
         Args:
             arg_params: Values of the parameters, by name.
@@ -170,7 +184,7 @@ class BaseModule(Interface):
             self._measure(eval_metric, eval_batch)
             _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
         _notify(score_end_callback, BatchEndParam(epoch, nbatch + 1, eval_metric, locals()))
-        return eval_metric.get_name_value()  # type: ignore[no-any-return]
+        return eval_metric.get_name_value()
 
     def iter_predict(
         self,
@@ -236,7 +250,7 @@ class BaseModule(Interface):
 
     def fit(
         self,
-        train_data: DataIter,
+        train_data: LabelledIter,
         eval_data: DataIter | None = None,
         eval_metric: Metric = "acc",
         epoch_end_callback: Callbacks = None,

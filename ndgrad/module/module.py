@@ -195,11 +195,11 @@ class Module(Bindings):
         self._require("init_params", "binded")
         if self._is_repeated("init_params", "params_initialized", force_init):
             return
-        sources = (self._arg_params, arg_params), (self._aux_params, aux_params)
+        arrays, values = (self._arg_params, self._aux_params), (arg_params, aux_params)
         with naming("init_params"):
-            _check_values(*zip(*sources, strict=True), allow_missing=allow_missing)
+            _check_values(arrays, values, allow_missing)
         attributes, group = self._symbol.attr_dict(), self._exec_group
-        for own, given in sources:
+        for own, given in zip(arrays, values, strict=True):
             for name, array in sorted(own.items()):
                 if given is not None and name in given:
                     fill(name, array, given[name])

@@ -385,3 +385,11 @@ def test_values_that_are_no_arrays_change_nothing():
 def test_a_period_of_no_batches_is_refused_before_training(make):
     with pytest.raises(ValueError, match="must be positive, not 0"):
         make(0)
+
+
+def test_a_monitor_that_is_installed_twice_reports_once():
+    module, monitor = mx.mod.Module(head(hidden())), mx.monitor.Monitor(1, pattern="a_weight")
+    for _ in range(2):
+        fitted(module, 1, monitor=monitor)
+    monitor.tic()
+    assert [name for _, name, _ in monitor.toc()] == ["a_weight"]
