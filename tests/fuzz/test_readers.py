@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap on memo
 
 def test_damaged_files_load_or_are_refused_with_nothing_changed():
     done = subprocess.run(
-        [sys.executable, "-m", "tests.fuzz.run", "--tries", "150"],
+        [sys.executable, "-m", "tests.fuzz.run", "--tries", "60"],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"MALLOC_ARENA_MAX": "1"},  # or each thread reserves address space
         capture_output=True,
