@@ -109,6 +109,8 @@ def public(operator: str, *aliases: str) -> Callable[[K], K]:
     """Return a decorator that lists a function as the way to call a registered operator.
 
     `explain` and exported models then find the function by its name. It is returned unchanged.
+    For symbols and export, annotate each of its array parameters as `NDArray`: one without that
+    annotation is taken for an attribute.
 
     Args:
         operator: The name that the operator was given in `register`.

@@ -11,6 +11,7 @@ from tests.compiler.helpers import assert_close, hybridized, noise
 from tests.compiler.programs import inputs_for, program
 from tests.operator.cuda.conftest import card  # noqa: F401
 from tests.support.devices import on_device
+from tests.support.processes import run
 
 SEEDS = range(*map(int, os.environ.get("NDGRAD_PROGRAMS", "16").split(":")))
 
@@ -70,7 +71,20 @@ def test_a_chain_is_one_launch_on_a_card(card):  # noqa: F811
         assert_close(mx.jit(gate)(*arrays), gate(*arrays), 2e-3)
 
 
-def test_without_numba_it_runs_unfused():
+def test_on_portable_kernels_it_runs_unfused():
     with on_device("portable"):
         check(0, lambda f: whole_step(hybridized(f), 0), lambda f: mx.jit(whole_step(f, 0)))
         assert not mx.jit(lambda x: x * 2 + 1).explain(noise(3)).fused
+
+
+def test_it_runs_where_numba_and_llvmlite_cannot_be_imported(pytestconfig):
+    code = f"""
+        import sys
+        sys.modules["numba"] = sys.modules["llvmlite"] = None
+        sys.path.insert(0, {str(pytestconfig.rootpath)!r})
+        from tests.compiler.test_random_programs import test_on_the_host
+        for seed in range(4):
+            test_on_the_host(seed)
+        print(mx.jit(lambda x: x * 2 + 1).explain(mx.nd.ones(100_000)).apart[0].reason)
+    """
+    assert run(code, PYTHONWARNINGS="error").stdout == "only portable kernels are in use\n"
