@@ -37,7 +37,7 @@ from ndgrad.operator.tiers import settings
 T = TypeVar("T")
 
 _LONGEST = 1 << 11  # calls in a segment
-_MOST_REMEMBERED = 1 << 16  # calls, in all the sequences and segments that are kept
+_MOST_REMEMBERED = 1 << 15  # calls in all kept sequences and segments, at about 10 kB each
 _EFFECTS = {
     Effect.RANDOM: "it draws random numbers",
     Effect.DATA_DEPENDENT_SIZE: "its size depends on data",

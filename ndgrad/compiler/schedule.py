@@ -33,8 +33,8 @@ class Instruction(NamedTuple):
     """A step of a loop's body. `arguments` are the numbers of earlier steps.
 
     By `action`, `detail` is: for "constant", the number; for "map", "reduce" and "accumulate", a
-    function's name; and else nothing. "load", "gather", "store", "accumulate" and "product" have an
-    `access`.
+    function's name; for "gather", its source's size; and else nothing. "load", "gather", "store",
+    "accumulate" and "product" have an `access`.
     """
 
     action: str

@@ -168,6 +168,14 @@ class Job(NamedTuple):
 
 
 def job_for(launch: Launch, plan: Schedule) -> Job:
+    """The sizes of what it gathers from are words, so that batch sizes share the code."""
+    bounds = [step.detail for step in launch.body if step.action == "gather"]
+    body = tuple([x._replace(detail=None) if x.action == "gather" else x for x in launch.body])
+    job = _job(launch._replace(body=body), plan)
+    return job._replace(sizes=(*bounds, *job.sizes))
+
+
+def _job(launch: Launch, plan: Schedule) -> Job:
     group, shape, body = launch.group, launch.shape, launch.body
     if group.is_alone:
         (node,) = group.members

@@ -1,8 +1,9 @@
 """Printing a fused loop as LLVM instructions.
 
 A kernel is `kernel(words, start, stop)`, as the pool's threads call it. The words are the addresses
-of its operands, and then its sizes. Within a row, what is the same for all entries is computed
-once, and each reduction that others wait for ends a pass.
+of its operands, the size of each array that it gathers from, and then its own sizes. Within a row,
+what is the same for all entries is computed once, and each reduction that others wait for ends a
+pass.
 """
 
 from __future__ import annotations
@@ -146,6 +147,8 @@ class Rows:
     def __init__(self, frame: Frame, loop: Loop) -> None:
         self.frame, self.builder, self.loop, self.body = frame, frame.builder, loop, loop.body
         self.addresses = frame.take(loop.operands)
+        gathered = [step.access.operand for step in self.body if step.action == "gather"]
+        self.bounds = dict(zip(gathered, frame.take(len(gathered)), strict=True))
         self.varies: list[bool] = []  # along the row
         self.passes: list[int] = []  # how many must come first
         for action, _, arguments, _, access in self.body:
@@ -261,7 +264,8 @@ class Rows:
         array = builder.gep(array, [WORD(access.offset)])
         array = builder.gep(array, [self.frame.distance(positions, access.strides)])
         if action == "gather":
-            zero, last = filled(given[0].type, 0), filled(given[0].type, detail - 1)
+            zero, last = filled(given[0].type, 0), builder.sub(self.bounds[access.operand], WORD(1))
+            last = simd.emit_splat(builder, last) if mask else last
             at = emit_map(builder, "maximum", [given[0], zero], "int64", "int64")
             at = emit_map(builder, "minimum", [at, last], "int64", "int64")
             found = (

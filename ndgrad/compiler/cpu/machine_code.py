@@ -17,10 +17,11 @@ from ndgrad.operator.cpu.runtime.compiling import compile_anew
 
 _KERNEL = ir.FunctionType(WORD, [WORD.as_pointer(), WORD, WORD])
 _PROCESSOR = cpu_target.target_context.codegen().magic_tuple()
+_MOST_LOADED = 1 << 10  # kernels in a linker, which take about 25 kB each
 
 
-class _Linker:
-    """Holds the code of all kernels. They are small, and other threads may be running any."""
+class Linker:
+    """Holds the code of some kernels, which LLVM can only unload all together."""
 
     def __init__(self) -> None:
         self.engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
@@ -69,10 +70,16 @@ def _compile(code: Code, name: str, machine: binding.TargetMachine) -> bytes:
     return machine.emit_object(parsed)  # type: ignore[no-any-return]
 
 
-_linker = functools.cache(_Linker)
+_linker = functools.cache(Linker)
 
 
-def addresses(codes: list[Code]) -> list[int]:
-    """Those of the kernels, which are compiled if they are neither loaded nor on disk."""
+def link(codes: list[Code]) -> tuple[Linker, list[int]]:
+    """The kernels' addresses, which are valid while their linker is held.
+
+    A kernel is compiled if it is neither loaded nor on disk.
+    """
     with critical_section():
-        return list(map(_linker().address, codes))
+        if len(_linker().addresses) > _MOST_LOADED:
+            _linker.cache_clear()
+        linker = _linker()
+        return linker, list(map(linker.address, codes))

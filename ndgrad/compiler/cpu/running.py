@@ -107,7 +107,7 @@ class Native:
     def __init__(self, plan: Schedule, ctx: Context) -> None:
         self.plan, self.ctx = plan, ctx
         jobs = [kernels.job_for(launch, plan) for launch in plan.launches]
-        runner, *entries = machine_code.addresses([_Runner(), *(job.code for job in jobs)])
+        self.linker, (runner, *entries) = machine_code.link([_Runner(), *(x.code for x in jobs)])
         self.run = _Run(runner)
         offsets, self.arena_bytes = arrange(plan)
         fixed = tables(plan)
