@@ -146,6 +146,11 @@ def _prepared(state: object) -> Callable[[], None]:
         current, name = type(np.random.get_bit_generator()), legacy["bit_generator"]  # type: ignore[attr-defined]
         kind = getattr(np.random, name) if name in _BIT_GENERATORS else current
         np.random.RandomState(kind()).set_state(legacy)
+        # NumPy trusts these positions, of MT19937 and of Philox, and would read out of bounds.
+        if not (
+            0 <= legacy["state"].get("pos", 0) <= 624 and 0 <= legacy.get("buffer_pos", 0) <= 4
+        ):
+            raise ValueError("a generator's position is outside its state")
         random.Random().setstate(python)
         usable = {int(n): int(drawn) % 2**64 for n, drawn in cards.items() if n < num_gpus()}
         live, resumptions = list(_iterators.values()), []

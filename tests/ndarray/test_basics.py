@@ -165,3 +165,11 @@ def test_a_negative_seed_in_a_random_state_counts_as_it_does_for_seed():
     restored = mx.random.get_state()["seed"]
     mx.random.set_state(before)
     assert restored == expected["seed"]
+
+
+@pytest.mark.parametrize("position", [-1, 625, 2**31 - 1])
+def test_a_random_state_whose_position_is_out_of_range_is_refused(position):
+    state = mx.random.get_state()
+    state["numpy"]["state"]["pos"] = position
+    with pytest.raises(mx.MXNetError, match="outside its state"):
+        mx.random.set_state(state)
