@@ -53,6 +53,16 @@ def check_fit(
         param._check_among(found)
 
 
+def _stored_as(param: Parameter, values: NDArray) -> NDArray:
+    """Values that are dense if the parameter is."""
+    if values.stype == "default" or param._stype != "default":
+        return values
+    try:
+        return values.tostype("default")
+    except MemoryError:  # a sparse array in a small file can declare any shape
+        raise ValueError(f"{param.name} of shape {values.shape} does not fit in memory") from None
+
+
 def load_into(
     params: Mapping[str, Parameter],
     arrays: Mapping[str, NDArray],
@@ -90,6 +100,7 @@ def load_into(
             f"it has {some(extra)}, but the model has {some(params)}; ignore_extra=True skips them"
         )
     check_fit(params.values(), found, cast_dtype)
+    found = {param: _stored_as(param, values) for param, values in found.items()}
     for each in contexts or ():
         nd.zeros(1, each)  # a missing card is refused before anything changes
     for param, values in found.items():

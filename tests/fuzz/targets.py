@@ -333,7 +333,7 @@ def module_params(folder):
     return reader
 
 
-@target(json=graphs.rewired)
+@target(json=graphs.rewired, params=mutations.arrays)
 def symbol_block(folder):
     _trained_module().save_checkpoint(folder / "net", 0)
 
