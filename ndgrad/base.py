@@ -43,7 +43,11 @@ class NotSupportedForSparseNDArray(_Unavailable):
 
 
 def py_str(x: bytes) -> str:
-    """The text of UTF-8 bytes."""
+    """Decode bytes as text.
+
+    Args:
+        x: Bytes in UTF-8.
+    """
     return x.decode()
 
 
