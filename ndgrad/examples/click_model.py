@@ -149,7 +149,7 @@ def main(argv: list[str] | None = None) -> None:
     trainer = gluon.Trainer(net.collect_params(), "adamw", options)
     criterion = gluon.loss.SigmoidBinaryCrossEntropyLoss()
     for epoch in range(1, args.epochs + 1):
-        for batch in training:
+        for batch in training:  # eagerly: `jit` would trace again for each number of ids
             with autograd.record():
                 loss = criterion(net(batch), batch.labels)
             loss.backward()

@@ -144,11 +144,17 @@ def main(argv: list[str] | None = None) -> None:
     net.initialize(mx.init.Xavier())
     trainer = gluon.Trainer(net.collect_params(), "adam", {"learning_rate": 0.02, "wd": 1e-4})
     criterion = gluon.loss.SoftmaxCrossEntropyLoss()
-    for epoch in range(1, args.epochs + 1):
+
+    @mx.jit
+    def step() -> NDArray:
         with autograd.record():
-            loss = criterion(net(x, edges)[training], labels[training])
+            loss: NDArray = criterion(net(x, edges)[training], labels[training])
         loss.backward()
         trainer.step(len(training))
+        return loss
+
+    for epoch in range(1, args.epochs + 1):
+        loss = step()
         if epoch % 20 == 0 or epoch == args.epochs:
             accuracy = mx.metric.Accuracy()
             accuracy.update(labels[held_out], net(x, edges)[held_out].argmax(axis=1))

@@ -112,7 +112,7 @@ def main(argv: list[str] | None = None) -> None:
     rows = [sum(len(y) for _, y in part) for part in (training, held_out)]
     print(f"{rows[0]} rows to train on, {rows[1]} held out, {args.features} features")
     for epoch in range(1, args.epochs + 1):
-        for x, y in training:
+        for x, y in training:  # eagerly: the time goes to sparse kernels, which `jit` cannot fuse
             with autograd.record():
                 loss = criterion(scores(x, weight, bias), y).mean()
             loss.backward()

@@ -1,4 +1,4 @@
-"""Train word vectors: skip-gram with negative sampling, in a plain eager loop.
+"""Train word vectors: skip-gram with negative sampling, with the step compiled by `mx.jit`.
 
     python -m ndgrad.examples.word_vectors [--text FILE]
 
@@ -34,11 +34,11 @@ Ids = np.ndarray[Any, np.dtype[np.int64]]
 # ---- The model. This half is the tutorial; the other half only prepares text.
 
 
-def loss_of(tables: list[NDArray], centres: Ids, others: Ids) -> NDArray:
+def loss_of(tables: list[NDArray], centres: NDArray, others: NDArray) -> NDArray:
     """The mean loss. Of each row of `others`, only the first word is near the centre."""
     # With sparse_grad, a table's gradient holds only the rows that were looked up.
-    centre = nd.Embedding(nd.array(centres, dtype="int64"), tables[0], sparse_grad=True)
-    other = nd.Embedding(nd.array(others, dtype="int64"), tables[1], sparse_grad=True)
+    centre = nd.Embedding(centres, tables[0], sparse_grad=True)
+    other = nd.Embedding(others, tables[1], sparse_grad=True)
     scores = (centre.expand_dims(1) * other).sum(axis=2)
     wanted = nd.array([1] + [-1] * NEGATIVES)
     return nd.Activation(-wanted * scores, act_type="softrelu").sum(axis=1).mean()
@@ -53,9 +53,8 @@ def train(tables: list[NDArray], pairs: Pairs, steps: int, store: mx.kv.KVStore)
     adam = mx.optimizer.create("adam", lr_scheduler=schedule, wd=1e-4, lazy_update=True)
     update = mx.optimizer.get_updater(adam)
 
-    progress = trange(steps, desc="training", unit="step", disable=store.rank > 0)
-    for step in progress:
-        centres, others = (x[store.rank :: store.num_workers] for x in pairs.draw(1024))
+    @mx.jit  # its Python runs once; later calls replay it, with the arithmetic fused
+    def step(centres: NDArray, others: NDArray) -> NDArray:
         with autograd.record():
             loss = loss_of(tables, centres, others)
             share = loss * (len(centres) / 1024)
@@ -63,7 +62,12 @@ def train(tables: list[NDArray], pairs: Pairs, steps: int, store: mx.kv.KVStore)
         store.allreduce(gradients)  # sums over the ranks, if there are several
         mx.optimizer.clip_global_norm(gradients, max_norm=0.25)
         update([0, 1], gradients, tables)
-        if step % 50 == 0:
+        return loss
+
+    progress = trange(steps, desc="training", unit="step", disable=store.rank > 0)
+    for done in progress:
+        loss = step(*(x[store.rank :: store.num_workers] for x in pairs.draw(1024)))
+        if done % 50 == 0:
             progress.set_postfix(loss=f"{loss:.3f}", refresh=False)
 
 
@@ -94,10 +98,11 @@ class Pairs:
         self.pairs = np.stack([np.r_[left[kept], right[kept]], np.r_[right[kept], left[kept]]])
         self.noise = np.cumsum(frequencies**0.75)
 
-    def draw(self, count: int) -> tuple[Ids, Ids]:
+    def draw(self, count: int) -> tuple[NDArray, NDArray]:
         centres, near = self.pairs[:, self.rng.integers(self.pairs.shape[1], size=count)]
         random = np.searchsorted(self.noise, self.rng.random((count, NEGATIVES)) * self.noise[-1])
-        return centres, np.column_stack([near, random])
+        others = np.column_stack([near, random])
+        return nd.array(centres, dtype="int64"), nd.array(others, dtype="int64")
 
 
 def prepare(text: str) -> tuple[list[str], Pairs, Pairs]:
