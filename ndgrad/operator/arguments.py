@@ -32,7 +32,7 @@ def as_int(value: Any, what: str, least: int | None = None) -> int:
     return number
 
 
-def as_float(value: float | str | Shape | None, what: str, least: float | None = None) -> float:
+def as_float(value: object, what: str, least: float | None = None) -> float:
     if not isinstance(value, SCALAR_TYPES):
         raise TypeError(f"{what} must be a number, not {value!r}")
     if least is not None and not float(value) >= least:
@@ -57,12 +57,12 @@ def warn_if_cut(given: Scalar, used: Scalar, dtype: DType) -> None:
         warn(message, topic="fraction")
 
 
-def one_of(value: float | str | Shape | None, choices: Collection[object], what: str) -> None:
+def one_of(value: object, choices: Collection[object], what: str) -> None:
     if value not in choices:
         raise ValueError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def as_axis(axis: float | str | Shape | None, ndim: int, what: str = "axis") -> int:
+def as_axis(axis: object, ndim: int, what: str = "axis") -> int:
     number = as_int(axis, what)
     if not -ndim <= number < ndim:
         raise ValueError(f"{what} {number} is out of range for {ndim} axes")

@@ -233,9 +233,7 @@ class _Idle:
         self.operators: dict[object, CustomOp] = {}
 
 
-def _zeros(
-    ctx: Context, shape: Sequence[int] | tuple[int], dtype: DTypeLike, stype: str
-) -> NDArray:
+def _zeros(ctx: Context, shape: Sequence[int], dtype: DTypeLike, stype: str) -> NDArray:
     return wrap(ctx._backend.run(storage.zeros, as_shape(shape), as_dtype(dtype), stype), ctx)
 
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ndgrad.autograd.higher_order.tracing import TracingNamespace as Tracing
 
 
-def _written(xp: Xp, target: Buffer, key: Buffer, values: bool) -> Buffer:
+def _written(xp: Xp, target: Buffer, key: Any, values: Buffer | float) -> Buffer:
     result = target.copy()
     result[key] = values
     return result
@@ -151,7 +151,7 @@ def _add_at(xp: Tracing, target: Buffer, key: Buffer, values: Buffer) -> Any:
 
 
 @_rule("setitem")
-def _setitem(xp: Tracing, target: Buffer, key: Any, values: Buffer | int) -> Any:
+def _setitem(xp: Tracing, target: Buffer, key: Any, values: Buffer | float) -> Any:
     """The result takes each entry from the target, or from the values, which follow it."""
     values, real = xp.asarray(values).astype(target.dtype), xp.real
     origins = real.arange(target.size).reshape(target.shape)
@@ -161,7 +161,7 @@ def _setitem(xp: Tracing, target: Buffer, key: Any, values: Buffer | int) -> Any
     return xp.concatenate([target.reshape(-1), values.reshape(-1)])[origins]
 
 
-def _axes(x: Buffer, axis: int | Shape) -> tuple[int, ...]:
+def _axes(x: Buffer, axis: int | Shape | None) -> tuple[int, ...]:
     return normalize_axis_tuple(tuple(range(x.ndim)) if axis is None else axis, x.ndim)
 
 
@@ -206,7 +206,7 @@ def _where(xp: Tracing, condition: Any, x: Any, y: Any) -> Any:
 
 
 @_rule("clip")
-def _clip(xp: Tracing, x: Buffer, low: int, high: int) -> Any:
+def _clip(xp: Tracing, x: Buffer, low: float | None, high: float | None) -> Any:
     x = x if low is None else xp.maximum(x, low)
     return x if high is None else xp.minimum(x, high)
 

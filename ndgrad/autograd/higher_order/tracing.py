@@ -104,7 +104,7 @@ class Traced(Array):
         result._key = (key,)
         return result
 
-    def __setitem__(self, key: Any, value: Buffer | bool | int) -> None:
+    def __setitem__(self, key: Any, value: Buffer | float) -> None:
         self.become(self.xp.call("setitem", self, key, value))
 
     def become(self, value: Traced) -> None:

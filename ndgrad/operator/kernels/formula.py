@@ -152,7 +152,7 @@ def _whole(
     xp: Xp,
     formula: Formula,
     dtype: DType,
-    values: Sequence[Buffer | float] | tuple[Buffer | float, ...],
+    values: Sequence[Buffer | float],
     out: Buffer | None,
 ) -> Buffer:
     widened = dtype == FLOAT16 and formula.widens
