@@ -67,16 +67,16 @@ def register(
         flat: The gradient is zero, so no backward kernel is needed.
 
     Examples:
-        >>> @mx.operator.register("scaled_cube", dtypes="float")
-        ... def scaled_cube(xp, x, scale):
+        >>> @mx.operator.register("times_cube", dtypes="float")
+        ... def times_cube(xp, x, scale):
         ...     return scale * x**3
-        >>> @scaled_cube.backward(saves=(0,))
-        ... def scaled_cube_backward(xp, wrt, dy, x, scale):
+        >>> @times_cube.backward(saves=(0,))
+        ... def times_cube_backward(xp, wrt, dy, x, scale):
         ...     return 3 * scale * x**2 * dy
         >>> x = mx.nd.array([2])
         >>> x.attach_grad()
         >>> with mx.autograd.record():
-        ...     y = scaled_cube(x, params=(0.5,))
+        ...     y = times_cube(x, params=(0.5,))
         >>> y.backward()
         >>> float(y), float(x.grad)
         (4.0, 6.0)
