@@ -64,7 +64,7 @@ class CsrParameter(Parameter):
 
     def _summand(self, gradient: NDArray) -> NDArray:
         values: NDArray = values_view(gradient, self._replica(gradient.context))
-        self._world.agree(f"allreduce {self.name} with {len(values)} stored entries")
+        self._world.agree(f"allreduce {self._shared_name} with {len(values)} stored entries")
         return values
 
     @autograd.pause()

@@ -168,7 +168,7 @@ class HashedRows(_Growing):
     def admit(self, keys: Buffer) -> Buffer:
         """The row of each key, or -1, once those that are due have one. Collective."""
         vocabulary, world = self.keys.vocabulary, self._world
-        everyone = world.agree(f"admit keys to {self.name}", keys)
+        everyone = world.agree(f"admit keys to {self._shared_name}", keys)
         with naming(self.name):
             rows, new, evicted = vocabulary.admit(np.concatenate(everyone))
         first, *others = self._replicas().values()

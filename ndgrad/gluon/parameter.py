@@ -79,6 +79,7 @@ class Parameter:
     _fills_on_first_use: ClassVar[bool] = False  # and not in `initialize`
     _is_loaded_whole: ClassVar[bool] = False  # a checkpoint replaces its array, of whatever size
     _companions: Sequence[Parameter] = ()  # those without which its values mean nothing
+    _shared_name = ""  # what all ranks call it, once it has a Trainer
 
     def __new__(cls, *args: Any, **options: object) -> Self:
         stype = options.get("stype", args[9] if len(args) > 9 else None)

@@ -34,7 +34,8 @@ class TableParameter(Parameter):
         self._install(nd.zeros(self._shape or (), contexts[0], self._dtype, "row_sparse"), contexts)
 
     def _new_table(self) -> Table:
-        return Table(self._world, self.name, self._shape or (), self._dtype, self.list_ctx()[0])
+        shape, ctx = self._shape or (), self.list_ctx()[0]
+        return Table(self._world, self._shared_name or self.name, shape, self._dtype, ctx)
 
     @autograd.pause()
     def table(self) -> Table:
@@ -48,7 +49,10 @@ class TableParameter(Parameter):
     @autograd.pause()
     def _join(self, world: World) -> None:
         self._world = world
-        if self._table is not None and self._table.world.size < world.size:
+        if self._table is None:
+            return
+        self._table.name = self._shared_name
+        if self._table.world.size < world.size:
             whole, self._table = self._table.whole(), self._new_table()
             self._table.scatter(whole)
 

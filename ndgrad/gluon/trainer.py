@@ -128,11 +128,13 @@ class Trainer:
         self._world.agree(
             "\n".join(f"parameter {i} {p._shape} {p._dtype}" for i, p in enumerate(self._params))
         )
+        names = self._world.shared_names([param.name for param in self._params])
         for index, param in enumerate(self._params):
             if param._world.size > self._world.size:
                 raise InvalidValueError(
                     f"Trainer: {param.name} spans ranks; pass kvstore='dist_sync'"
                 )
+            param._shared_name = names[index]
             param._join(self._world)
             param._follow(self, index)
 

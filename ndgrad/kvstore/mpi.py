@@ -95,6 +95,9 @@ class MpiWorld(World):
             self._deserted = message
         raise MXNetError(message)
 
+    def shared_names(self, names: list[str]) -> list[str]:
+        return list(self.agree("share names", names)[0])
+
     @contextlib.contextmanager
     def _staged(self, backend: Backend, buffer: Buffer) -> Iterator[Buffer]:
         """`buffer` where MPI can reach it. What MPI writes there ends up in `buffer`."""

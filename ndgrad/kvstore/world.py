@@ -31,6 +31,13 @@ class World:
         """Check that every rank is about to take the same `step`, and list their notes."""
         return [note]
 
+    def shared_names(self, names: list[str]) -> list[str]:
+        """Rank 0's names for things that all ranks have, for use in the steps of `agree`.
+
+        An automatic name counts the blocks that a process has made, so it can differ among ranks.
+        """
+        return names
+
     def broadcast(self, name: str, array: NDArray) -> None:
         """Give a dense array rank 0's values."""
 
