@@ -279,5 +279,5 @@ def test_mnist_iterators_refuse_a_wrong_part_or_shape(digits, arguments, cause):
 
 
 def test_check_speed_takes_values_or_shapes():
-    with pytest.raises(mx.MXNetError, match="not both"):
-        test_utils.check_speed(sym.var("x").tanh(), {"x": np.ones(2)}, x=(3,))
+    product = sym.var("x") * sym.var("y")
+    assert test_utils.check_speed(product, {"x": np.ones(2)}, N=1, y=(2,)) > 0

@@ -15,7 +15,7 @@ from ndgrad.core.array import Pending
 from ndgrad.core.capture import uncaptured
 from ndgrad.core.context import Context, current_context
 from ndgrad.core.dtypes import Shape
-from ndgrad.core.errors import UnsupportedError, warn
+from ndgrad.core.errors import UnsupportedError
 from ndgrad.core.tape import mode
 from ndgrad.gluon import tracing
 from ndgrad.gluon.block import Block
@@ -191,11 +191,9 @@ class HybridBlock(Block):
 
         Args:
             active: Whether to turn compiling on or off, here and in all descendants.
-            **kwargs: MXNet's tuning options, such as `static_alloc` and `static_shape`. They have
-                no effect. Naming a `backend` gives a warning, since there is none.
+            **kwargs: MXNet's tuning options, such as `static_alloc`, `static_shape` and `backend`.
+                They have no effect.
         """
-        if backend := kwargs.get("backend"):
-            warn(f"hybridize: there is no back end {backend!r}, so ndgrad's own compiler is used")
         self.__flags = list(kwargs.items())
         self.__hybridized = Hybridized() if active else None
         self._clear_cached_op()

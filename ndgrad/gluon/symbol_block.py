@@ -19,7 +19,7 @@ from ndgrad.core.numpy_mode import as_active
 from ndgrad.gluon import tracing
 from ndgrad.gluon.hybrid import HybridBlock, context_of
 from ndgrad.gluon.loading import load_into, read_named, some
-from ndgrad.gluon.parameter import Contexts, Parameter
+from ndgrad.gluon.parameter import Contexts, Parameter, as_contexts
 from ndgrad.gluon.parameter_dict import ParameterDict
 from ndgrad.gluon.tracing import Example, Trace
 from ndgrad.graph import Known, Node
@@ -132,7 +132,7 @@ class SymbolBlock(HybridBlock):
                 which the block will take them.
             param_file: The parameters, usually `NAME-0000.params`. Without it, call `initialize` or
                 `load_parameters` next; the three arguments below then have nothing to apply to, and
-                setting one gives a warning.
+                a `ctx` other than the current one gives a warning.
             ctx: The device or devices to load onto. By default it is the current one.
             allow_missing: Whether parameters that the file lacks are left uninitialized. Otherwise
                 they are an error.
@@ -157,10 +157,10 @@ class SymbolBlock(HybridBlock):
             with naming(f"imports: {param_file}"):
                 arrays = {k: x for k, x in read_named(param_file).items() if k not in loaded.unused}
                 load_into(block.params, arrays, ctx, allow_missing, ignore_extra, True, "saved")
-        elif ctx is not None or allow_missing or ignore_extra:
+        elif as_contexts(ctx) != as_contexts(None):
             warn(
-                "imports: ctx, allow_missing and ignore_extra have no effect without param_file; "
-                "pass them to load_parameters, or ctx to initialize"
+                "imports: ctx has no effect without param_file; pass it to load_parameters or "
+                "initialize"
             )
         return block
 

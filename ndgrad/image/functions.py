@@ -9,7 +9,6 @@ from __future__ import annotations
 import io
 import math
 import random
-import struct
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -51,11 +50,8 @@ def _has_orientation(content: bytes) -> bool:
     """Whether it is a JPEG whose EXIF data say that it is stored turned or mirrored."""
     if not content.startswith(b"\xff\xd8") or b"Exif\0" not in content:
         return False
-    try:
-        with codec.pillow().open(io.BytesIO(content), formats=["JPEG"]) as image:
-            return image.getexif().get(codec.pillow("ExifTags").Base.Orientation) in range(2, 9)
-    except (SyntaxError, struct.error):  # damaged EXIF data do not harm the pixels
-        return False
+    with codec.pillow().open(io.BytesIO(content), formats=["JPEG"]) as image:
+        return codec.orientation(image) in range(2, 9)
 
 
 def decoded(

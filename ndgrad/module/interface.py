@@ -18,6 +18,7 @@ from ndgrad.module.checkpoints import Params
 from ndgrad.monitor import Monitor
 from ndgrad.ndarray import NDArray
 from ndgrad.optimizer import Optimizer
+from ndgrad.optimizer.optimizer import DefaultRate
 from ndgrad.symbol import Symbol
 from ndgrad.symbol.executor import Requests
 
@@ -36,7 +37,7 @@ Options: TypeAlias = Mapping[str, object] | Iterable[tuple[str, object]] | None
 Store: TypeAlias = str | KVStoreBase | None
 
 DEFAULT_INITIALIZER = Uniform(0.01)
-DEFAULT_OPTIONS = (("learning_rate", 0.01),)
+DEFAULT_OPTIONS = (("learning_rate", DefaultRate(0.01)),)
 
 _STAGES = {
     "binded": "bind",

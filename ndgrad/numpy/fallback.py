@@ -23,6 +23,11 @@ def _mapped(function: Callable[[Any], object], value: Any) -> Any:
     return value._make(items) if hasattr(value, "_make") else type(value)(items)
 
 
+def given(**options: object) -> dict[str, object]:
+    """The options that are not None, for a function of NumPy's that would refuse None."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def through_numpy(function: Callable[..., object], /, *args: object, **options: object) -> Any:
     """Call a function of NumPy's on copies of arrays. Its results go to the first one's device.
 

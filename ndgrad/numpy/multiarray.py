@@ -142,6 +142,14 @@ class ndarray(Methods, NDArray):  # type: ignore[misc]
         row_major(order)
         return conversion.identity(self)
 
+    def as_in_ctx(self, ctx: Context) -> ndarray:  # type: ignore[override]
+        """The array itself if it is on this device, and otherwise a copy there.
+
+        Args:
+            ctx: The device, such as `mx.gpu(0)`.
+        """
+        return self.as_in_context(ctx)  # type: ignore[return-value]
+
     def __reduce__(self) -> tuple[Callable[..., ndarray], tuple[Any, ...]]:
         return unpickled, (self.as_nd_ndarray().detach(), self.shape)
 
@@ -149,7 +157,6 @@ class ndarray(Methods, NDArray):  # type: ignore[misc]
 
         def detach(self) -> ndarray: ...
         def copyto(self, other: NDArray | Context) -> ndarray: ...
-        def as_in_ctx(self, context: Context) -> ndarray: ...
         def __neg__(self) -> ndarray: ...  # type: ignore[override]
         def __abs__(self) -> ndarray: ...  # type: ignore[override]
         @property  # type: ignore[misc]

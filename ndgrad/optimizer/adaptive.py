@@ -121,7 +121,9 @@ class AdaDelta(FusedOptimizer):
     ) -> None:
         super().__init__(lazy_update, **options)
         self.rho, self.epsilon = self._number(rho, "rho"), self._number(epsilon, "epsilon")
-        if options.get("learning_rate") not in (None, 1) or self.lr_scheduler is not None:
+        rate = options.get("learning_rate")
+        is_chosen = rate not in (None, 1) and type(rate) is not DefaultRate
+        if is_chosen or self.lr_scheduler is not None:
             logging.getLogger("ndgrad").warning("AdaDelta has no learning rate, so none is used.")
 
     def create_state(self, index: Index, weight: NDArray) -> tuple[NDArray, ...]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from ndgrad.core import canonical
 from ndgrad.core.backend import HOST
-from ndgrad.core.dtypes import FLOAT16, FLOAT32
 from ndgrad.core.errors import naming
 from ndgrad.core.storage import Sparse
 from ndgrad.core.tape import mode
@@ -112,11 +111,13 @@ class CSRNDArray(BaseSparseNDArray, stype="csr"):
         return self._component("indptr")
 
     def asscipy(self) -> Any:
-        """A copy as a `scipy.sparse.csr_matrix`. SciPy lacks float16, so that becomes float32."""
-        values, *indices = (np.array(self._ctx._backend.download(x)) for x in self._data.parts)
-        values = values.astype(FLOAT32) if values.dtype == FLOAT16 else values
+        """A copy as a `scipy.sparse.csr_matrix` of the same dtype.
+
+        SciPy cannot compute with float16, so convert such an array with `astype` first.
+        """
+        parts = tuple(np.array(self._ctx._backend.download(part)) for part in self._data.parts)
         with naming("asscipy"):
-            return HOST.scipy.sparse.csr_matrix((values, *indices), shape=self.shape)
+            return HOST.scipy.sparse.csr_matrix(parts, shape=self.shape)
 
 
 class RowSparseNDArray(BaseSparseNDArray, stype="row_sparse"):

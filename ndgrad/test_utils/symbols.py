@@ -369,13 +369,11 @@ def check_speed(
         N: The number of passes to time.
         grad_req: "write", "add" or "null": for all arguments, or a list or dict with one for each.
         typ: "whole" times the forward and the backward pass, and "forward" only prediction.
-        **kwargs: Instead of `location`, the shapes of its inputs.
+        **kwargs: The shapes of inputs that are not in `location`.
     """
     if typ not in ("whole", "forward"):
         raise InvalidValueError(f"check_speed: typ must be 'whole' or 'forward', not {typ!r}")
-    if location and kwargs:
-        raise InvalidValueError("check_speed: give either location or shapes, not both")
-    shapes = {name: x.shape for name, x in location.items()} if location else kwargs
+    shapes = kwargs | {name: x.shape for name, x in (location or {}).items()}
     executor = sym.simple_bind(as_context(ctx), grad_req or "write", **shapes)
     noise = {name: np.random.normal(size=x.shape) for name, x in executor.arg_dict.items()}
     executor.forward(typ == "whole", **{**noise, **(location or {})})

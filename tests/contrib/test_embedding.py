@@ -31,7 +31,6 @@ def test_forms_of_one_file_agree(tmp_path, text, delimiter):
         ("a 1 1e39", {}, "line 1: '1e39' does not fit float32"),
         ("a 1 1_0", {}, "line 1: '1_0' is not a number"),
         ("a 1 2\nb 1", {}, "line 2: it has 1 numbers, but earlier lines have 2"),
-        ("1 2\nroute 66 1 2", {}, "line 2: it has 3 numbers, but the first line promises 2"),
         ("a 1 2", {"encoding": "utf-9"}, "unknown encoding"),
     ],
 )
@@ -41,5 +40,7 @@ def test_what_would_be_misread_is_refused(tmp_path, text, options, cause):
 
 
 def test_a_file_that_lost_lines_earns_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="has 1 vectors, but its first line promises 3"):
+    with pytest.warns(UserWarning, match="has 1 vectors of 2 numbers, but .* promises 1 of 9"):
+        assert read(tmp_path, "1 9\na 1 2\n")["a"] == [1, 2]
+    with pytest.warns(UserWarning, match="has 1 vectors of 2 numbers, but .* promises 3 of 2"):
         assert read(tmp_path, "3 2\na 1 2\n")["a"] == [1, 2]

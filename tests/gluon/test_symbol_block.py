@@ -212,12 +212,10 @@ def test_arithmetic_may_broadcast_before_a_deferred_weight(tmp_path):
     assert net(nd.ones((2, 3)), nd.ones((1, 3))).asnumpy().tolist() == [[6, 6]] * 2
 
 
-@pytest.mark.parametrize(
-    "option", [{"ctx": mx.cpu(1)}, {"allow_missing": True}, {"ignore_extra": True}]
-)
-def test_options_for_loading_warn_if_there_is_nothing_to_load(option):
+def test_another_device_gives_a_warning_if_there_is_nothing_to_load():
+    gluon.SymbolBlock.imports(FIXTURES / "net-symbol.json", "data", None, mx.cpu(), True, True)
     with pytest.warns(UserWarning, match="no effect without param_file"):
-        gluon.SymbolBlock.imports(FIXTURES / "net-symbol.json", "data", **option)
+        gluon.SymbolBlock.imports(FIXTURES / "net-symbol.json", "data", ctx=mx.cpu(1))
 
 
 @pytest.mark.parametrize("option", ["allow_missing", "ignore_extra"])

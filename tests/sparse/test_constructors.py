@@ -108,6 +108,6 @@ def test_a_very_wide_matrix_stays_sparse(device, width):
     assert x.grad.data.asnumpy() == pytest.approx([0, 0, 0], abs=1e-6)
 
 
-def test_float16_reaches_scipy_as_float32():
-    matrix = csr_matrix([[0, 1.5]], dtype="float16").asscipy()
-    np.testing.assert_array_equal(matrix.toarray(), np.float32([[0, 1.5]]), strict=True)
+def test_float16_comes_back_from_scipy_as_float16():
+    back = csr_matrix(csr_matrix([[0, 1.5]], dtype="float16").asscipy())
+    np.testing.assert_array_equal(back.asnumpy(), np.float16([[0, 1.5]]), strict=True)

@@ -109,21 +109,23 @@ def _vectors(caller: str, path: str, delimiter: str, encoding: str) -> Iterator[
             if not line.strip():
                 continue
             if not count and stated is None and (sizes := _SIZES.fullmatch(line)):
-                stated, width = int(sizes[1]), int(sizes[2])
+                stated = int(sizes[1]), int(sizes[2])
                 continue
             token, *cells = line.rstrip().split(delimiter)
             try:
                 if not cells:
                     raise ValueError(f"it has no elem_delim {delimiter!r}")
                 if len(cells) != (width := width or len(cells)):
-                    source = "earlier lines have" if count else "the first line promises"
-                    raise ValueError(f"it has {len(cells)} numbers, but {source} {width}")
+                    raise ValueError(f"it has {len(cells)} numbers, but earlier lines have {width}")
                 yield token, numbers(cells, FLOAT32)
             except ValueError as error:
                 raise ValueError(f"line {number}: {error}") from None
             count += 1
-    if count and stated not in (None, count):  # people also cut such files on purpose
-        warn(f"{caller}: {path} has {count:,} vectors, but its first line promises {stated:,}")
+    if count and stated and stated != (count, width):  # people also cut such files on purpose
+        warn(
+            f"{caller}: {path} has {count:,} vectors of {width} numbers, but its first line "
+            f"promises {stated[0]:,} of {stated[1]}"
+        )
 
 
 class _TokenEmbedding(Vocabulary):

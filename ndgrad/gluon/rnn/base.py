@@ -29,7 +29,8 @@ def steps_of(sequence: Any, axis: int, length: int) -> list[Any]:
     """The slices of an array or a symbol along its axis of time."""
     if isinstance(sequence, Symbol):
         return list(symbol.split(sequence, length, axis, squeeze_axis=True))
-    return list(sequence.swapaxes(0, axis) if axis else sequence)
+    others = (each for each in range(sequence.ndim) if each != axis)
+    return list(sequence.transpose((axis, *others)) if axis else sequence)
 
 
 class Stateful(Block):
@@ -136,7 +137,8 @@ class RecurrentCell(Stateful):
             inputs: One array in `layout`, or a list with an array of shape `(batch, ...)` for each
                 step.
             begin_state: The first states; by default zeros.
-            layout: "NTC" for `(batch, time, ...)`, or "TNC" for `(time, batch, ...)`.
+            layout: "NTC" for `(batch, time, ...)`, or "TNC" for `(time, batch, ...)`. Only the
+                place of T matters, so "NTCHW" and "NCT" also work. N must be first among the rest.
             merge_outputs: True for one array in `layout`, or False for a list of steps. None gives
                 a list, except that dropout cells may keep one array as one.
             valid_length: The length of each sequence, with shape `(batch,)`. The outputs past it
@@ -153,8 +155,8 @@ class RecurrentCell(Stateful):
             ((2, 5, 8), (2, 8))
         """
         name = type(self).__name__
-        if layout not in ("NTC", "TNC"):
-            raise InvalidValueError(f"{name}: layout must be NTC or TNC, not {layout!r}")
+        if "T" not in layout or not layout.replace("T", "", 1).startswith("N"):
+            raise InvalidValueError(f"{name}: layout must be like NTC or TNC, not {layout!r}")
         axis = layout.index("T")
         merged = isinstance(inputs, NDArray) or (isinstance(inputs, Symbol) and len(inputs) == 1)
         steps = steps_of(inputs, axis, length) if merged else list(inputs)

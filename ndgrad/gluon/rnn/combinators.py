@@ -58,13 +58,15 @@ class SequentialRNNCell(Stack, _Composite):
         [(2, 8), (2, 8), (2, 4)]
     """
 
-    def add(self, *blocks: Block) -> None:
+    def add(self, *blocks: Block, cell: Block | None = None) -> None:
         """Append cells, in order.
 
         Args:
             *blocks: The cells. A block that is not a `RecurrentCell` is never run, and gives a
                 warning.
+            cell: One more cell, which goes last.
         """
+        blocks += () if cell is None else (cell,)
         for block in blocks:
             if not isinstance(block, RecurrentCell):
                 warn(

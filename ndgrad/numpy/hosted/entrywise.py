@@ -78,7 +78,7 @@ def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
     return through_numpy(np.array_equiv, a1, a2)  # type: ignore[no-any-return]
 
 
-def divmod(x1: ArrayLike, x2: ArrayLike) -> tuple[ndarray, ndarray]:
+def divmod(x1: ArrayLike, x2: ArrayLike, **options: object) -> tuple[ndarray, ndarray]:
     """The quotient `x1 // x2` and the remainder `x1 % x2`, as a pair.
 
     NumPy computes it, on the CPU. It has no gradient, and raises if it would cut one off.
@@ -88,33 +88,38 @@ def divmod(x1: ArrayLike, x2: ArrayLike) -> tuple[ndarray, ndarray]:
     Args:
         x1: An array or a nested list.
         x2: The second operand, which broadcasts against `x1`.
+        **options: The keywords of a NumPy ufunc, such as `dtype`, `casting` and `where`.
     """
-    return through_numpy(np.divmod, x1, x2)  # type: ignore[no-any-return]
+    return through_numpy(np.divmod, x1, x2, **options)  # type: ignore[no-any-return]
 
 
-def modf(x: ArrayLike) -> tuple[ndarray, ndarray]:
+def modf(x: ArrayLike, **options: object) -> tuple[ndarray, ndarray]:
     """The fractional and the whole part of each entry, as a pair. Both have the sign of `x`.
 
     NumPy computes it, on the CPU. It has no gradient, and raises if it would cut one off.
 
     Args:
         x: An array or a nested list.
+        **options: The keywords of a NumPy ufunc, such as `dtype`, `casting` and `where`.
     """
-    return through_numpy(np.modf, x)  # type: ignore[no-any-return]
+    return through_numpy(np.modf, x, **options)  # type: ignore[no-any-return]
 
 
-def frexp(x: ArrayLike) -> tuple[ndarray, ndarray]:
+def frexp(x: ArrayLike, **options: object) -> tuple[ndarray, ndarray]:
     """The pair `(m, e)` with `x = m * 2**e`, int32 `e`, and `|m|` in [0.5, 1) unless `x` is 0.
 
     NumPy computes it, on the CPU. It has no gradient, and raises if it would cut one off.
 
     Args:
         x: An array or a nested list.
+        **options: The keywords of a NumPy ufunc, such as `dtype`, `casting` and `where`.
     """
-    return through_numpy(np.frexp, x)  # type: ignore[no-any-return]
+    return through_numpy(np.frexp, x, **options)  # type: ignore[no-any-return]
 
 
-def float_power(x1: ArrayLike, x2: ArrayLike, out: ndarray | None = None) -> ndarray:
+def float_power(
+    x1: ArrayLike, x2: ArrayLike, out: ndarray | None = None, **options: object
+) -> ndarray:
     """`x1 ** x2`, computed and returned in float64.
 
     NumPy computes it, on the CPU. It has no gradient, and raises if it would cut one off.
@@ -122,11 +127,14 @@ def float_power(x1: ArrayLike, x2: ArrayLike, out: ndarray | None = None) -> nda
     Args:
         x1: An array or a nested list.
         x2: The second operand, which broadcasts against `x1`.
+        **options: The keywords of a NumPy ufunc, such as `dtype`, `casting` and `where`.
     """
-    return array_through_numpy(np.float_power, x1, x2, out=out)
+    return array_through_numpy(np.float_power, x1, x2, out=out, **options)
 
 
-def heaviside(x1: ArrayLike, x2: ArrayLike, out: ndarray | None = None) -> ndarray:
+def heaviside(
+    x1: ArrayLike, x2: ArrayLike, out: ndarray | None = None, **options: object
+) -> ndarray:
     """The step function: 0 where `x1 < 0`, `x2` where `x1 == 0`, and 1 where `x1 > 0`.
 
     NumPy computes it, on the CPU. It has no gradient, and raises if it would cut one off.
@@ -134,8 +142,9 @@ def heaviside(x1: ArrayLike, x2: ArrayLike, out: ndarray | None = None) -> ndarr
     Args:
         x1: An array or a nested list.
         x2: The second operand, which broadcasts against `x1`.
+        **options: The keywords of a NumPy ufunc, such as `dtype`, `casting` and `where`.
     """
-    return array_through_numpy(np.heaviside, x1, x2, out=out)
+    return array_through_numpy(np.heaviside, x1, x2, out=out, **options)
 
 
 def i0(x: ArrayLike) -> ndarray:
@@ -160,26 +169,28 @@ def real(val: ArrayLike) -> ndarray:
     return array_through_numpy(np.real, val)
 
 
-def signbit(x: ArrayLike, out: ndarray | None = None) -> ndarray:
+def signbit(x: ArrayLike, out: ndarray | None = None, **options: object) -> ndarray:
     """True where the sign bit is set: for negative numbers and for -0.0.
 
     NumPy computes it, on the CPU.
 
     Args:
         x: An array or a nested list.
+        **options: The keywords of a NumPy ufunc, such as `dtype`, `casting` and `where`.
     """
-    return array_through_numpy(np.signbit, x, out=out)
+    return array_through_numpy(np.signbit, x, out=out, **options)
 
 
-def spacing(x: ArrayLike, out: ndarray | None = None) -> ndarray:
+def spacing(x: ArrayLike, out: ndarray | None = None, **options: object) -> ndarray:
     """The signed distance from each entry to the next float further from 0.
 
     NumPy computes it, on the CPU. It has no gradient, and raises if it would cut one off.
 
     Args:
         x: An array or a nested list.
+        **options: The keywords of a NumPy ufunc, such as `dtype`, `casting` and `where`.
     """
-    return array_through_numpy(np.spacing, x, out=out)
+    return array_through_numpy(np.spacing, x, out=out, **options)
 
 
 def min_scalar_type(a: ArrayLike) -> DType:

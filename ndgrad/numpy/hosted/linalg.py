@@ -57,7 +57,13 @@ def matrix_power(a: ArrayLike, n: int) -> ndarray:
     return array_through_numpy(np.linalg.matrix_power, a, n)
 
 
-def matrix_rank(A: ArrayLike, tol: ArrayLike | None = None, hermitian: bool = False) -> ndarray:
+def matrix_rank(
+    A: ArrayLike,
+    tol: ArrayLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: ArrayLike | None = None,
+) -> ndarray:
     """The number of singular values above a threshold.
 
     NumPy computes it, on the CPU.
@@ -67,8 +73,9 @@ def matrix_rank(A: ArrayLike, tol: ArrayLike | None = None, hermitian: bool = Fa
         tol: The threshold. By default it is the largest singular value, times the longer side,
             times the machine epsilon.
         hermitian: A promise that the matrix is symmetric, which saves time.
+        rtol: Instead of `tol`, the threshold as a fraction of the largest singular value.
     """
-    return array_through_numpy(np.linalg.matrix_rank, A, tol, hermitian)
+    return array_through_numpy(np.linalg.matrix_rank, A, tol, hermitian, rtol=rtol)
 
 
 def multi_dot(arrays: ArrayLike, *, out: ndarray | None = None) -> ndarray:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ndgrad.numpy.fallback import array_through_numpy, through_numpy
+from ndgrad.numpy.fallback import array_through_numpy, given, through_numpy
 from ndgrad.numpy.operands import ArrayLike
 from ndgrad.operator.arguments import Axis
 from ndgrad.operator.shape.arguments import Ints
@@ -162,7 +162,9 @@ def count_nonzero(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) ->
     return through_numpy(np.count_nonzero, a, axis, keepdims=keepdims)
 
 
-def trim_zeros(filt: ArrayLike, trim: str = "fb") -> ndarray:
+def trim_zeros(
+    filt: ArrayLike, trim: str = "fb", axis: int | Sequence[int] | None = None
+) -> ndarray:
     """A vector without its leading or trailing zeros.
 
     NumPy computes it, on the CPU. It has no gradient, and raises if it would cut one off.
@@ -170,8 +172,9 @@ def trim_zeros(filt: ArrayLike, trim: str = "fb") -> ndarray:
     Args:
         filt: A vector.
         trim: "f" trims the front, "b" the back, and "fb" both.
+        axis: For an array of more axes, those to trim; by default all. It needs NumPy 2.2.
     """
-    return array_through_numpy(np.trim_zeros, filt, trim)
+    return array_through_numpy(np.trim_zeros, filt, trim, **given(axis=axis))
 
 
 def choose(
@@ -315,7 +318,12 @@ def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[ndarray, ndarray]:
 
 
 def isin(
-    element: ArrayLike, test_elements: ArrayLike, assume_unique: bool = False, invert: bool = False
+    element: ArrayLike,
+    test_elements: ArrayLike,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
 ) -> ndarray:
     """True for each entry that is among some values.
 
@@ -326,8 +334,9 @@ def isin(
         test_elements: The values to look for, of any shape.
         assume_unique: A promise that neither array repeats a value, which saves time.
         invert: Whether to give the opposite answer.
+        kind: The algorithm: "sort", or for integers "table". None chooses.
     """
-    return array_through_numpy(np.isin, element, test_elements, assume_unique, invert)
+    return array_through_numpy(np.isin, element, test_elements, assume_unique, invert, kind=kind)
 
 
 def in1d(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ndgrad.numpy.fallback import array_through_numpy, through_numpy
+from ndgrad.numpy.fallback import array_through_numpy, given, through_numpy
 from ndgrad.numpy.operands import ArrayLike, DTypeLike
 from ndgrad.operator.arguments import Axis
 
@@ -51,7 +51,13 @@ def cov(
 
 
 def corrcoef(
-    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike = None
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    *,
+    dtype: DTypeLike = None,
 ) -> ndarray:
     """The matrix of Pearson's correlations: `c[i, j] / sqrt(c[i, i] * c[j, j])` of `cov`.
 
@@ -61,6 +67,8 @@ def corrcoef(
         x: A matrix of observations, or a vector for one variable.
         y: More variables, laid out like the first.
         rowvar: Whether each row is a variable and each column an observation, or the reverse.
+        bias: As in `cov`. It cancels out, so it has no effect.
+        ddof: As in `cov`. It also cancels out.
         dtype: The result's dtype; float64 by default.
     """
     return array_through_numpy(np.corrcoef, x, y, rowvar, dtype=dtype)
@@ -118,6 +126,8 @@ def histogram2d(
     range: ArrayLike | None = None,
     density: bool | None = None,
     weights: ArrayLike | None = None,
+    *,
+    normed: bool | None = None,
 ) -> tuple[ndarray, ...]:
     """Count points of a plane in a grid of bins.
 
@@ -130,11 +140,12 @@ def histogram2d(
         range: For each coordinate, the lowest and the highest edge; by default its extremes.
         density: Whether to scale the counts so that their integral is 1.
         weights: What each sample counts for, in place of 1.
+        normed: NumPy 1's other name for `density`.
 
     Returns:
         The counts, with `x` along axis 0; the edges for `x`; and those for `y`.
     """
-    return through_numpy(np.histogram2d, x, y, bins, range, density, weights)  # type: ignore[no-any-return]
+    return through_numpy(np.histogram2d, x, y, bins, range, density or normed, weights)  # type: ignore[no-any-return]
 
 
 def histogramdd(
@@ -143,6 +154,8 @@ def histogramdd(
     range: ArrayLike | None = None,
     density: bool | None = None,
     weights: ArrayLike | None = None,
+    *,
+    normed: bool | None = None,
 ) -> tuple[ndarray, list[ndarray]]:
     """Count points in a grid of bins with any number of axes.
 
@@ -154,11 +167,12 @@ def histogramdd(
         range: For each coordinate, the lowest and the highest edge; by default its extremes.
         density: Whether to scale the counts so that their integral is 1.
         weights: What each sample counts for, in place of 1.
+        normed: NumPy 1's other name for `density`.
 
     Returns:
         The counts, with an axis for each coordinate, and a list of each one's edges.
     """
-    return through_numpy(np.histogramdd, sample, bins, range, density, weights)  # type: ignore[no-any-return]
+    return through_numpy(np.histogramdd, sample, bins, range, density or normed, weights)  # type: ignore[no-any-return]
 
 
 def ptp(
@@ -308,6 +322,8 @@ def nanvar(
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float | None = None,
 ) -> ndarray:
     """The variance of the entries that are not NaN.
 
@@ -320,9 +336,19 @@ def nanvar(
         ddof: The sum of squares is divided by the number of entries less this.
         keepdims: Whether the reduced axes stay in the result, with size 1.
         where: Bools that broadcast to `a`, and say which entries take part.
+        mean: The mean if it is already known, with the reduced axes kept.
+        correction: Another name for `ddof`.
     """
     return array_through_numpy(
-        np.nanvar, a, axis, dtype, out=out, ddof=ddof, keepdims=keepdims, where=where
+        np.nanvar,
+        a,
+        axis,
+        dtype,
+        out=out,
+        ddof=ddof,
+        keepdims=keepdims,
+        where=where,
+        **given(mean=mean, correction=correction),
     )
 
 
@@ -335,6 +361,8 @@ def nanstd(
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float | None = None,
 ) -> ndarray:
     """The standard deviation of the entries that are not NaN.
 
@@ -347,9 +375,19 @@ def nanstd(
         ddof: The sum of squares is divided by the number of entries less this.
         keepdims: Whether the reduced axes stay in the result, with size 1.
         where: Bools that broadcast to `a`, and say which entries take part.
+        mean: The mean if it is already known, with the reduced axes kept.
+        correction: Another name for `ddof`.
     """
     return array_through_numpy(
-        np.nanstd, a, axis, dtype, out=out, ddof=ddof, keepdims=keepdims, where=where
+        np.nanstd,
+        a,
+        axis,
+        dtype,
+        out=out,
+        ddof=ddof,
+        keepdims=keepdims,
+        where=where,
+        **given(mean=mean, correction=correction),
     )
 
 
@@ -383,6 +421,7 @@ def nanquantile(
     keepdims: bool = False,
     *,
     method: str | None = None,
+    weights: ArrayLike | None = None,
 ) -> ndarray:
     """The quantiles of the entries that are not NaN.
 
@@ -397,9 +436,17 @@ def nanquantile(
             "midpoint" or "nearest".
         keepdims: Whether the reduced axes stay in the result, with size 1.
         method: NumPy's newer name for `interpolation`, which it overrides.
+        weights: What each entry counts for. It needs the method "inverted_cdf".
     """
     return array_through_numpy(
-        np.nanquantile, a, q, axis, out=out, keepdims=keepdims, method=method or interpolation
+        np.nanquantile,
+        a,
+        q,
+        axis,
+        out=out,
+        keepdims=keepdims,
+        method=method or interpolation,
+        weights=weights,
     )
 
 
@@ -413,6 +460,7 @@ def nanpercentile(
     keepdims: bool = False,
     *,
     method: str | None = None,
+    weights: ArrayLike | None = None,
 ) -> ndarray:
     """The percentiles of the entries that are not NaN.
 
@@ -427,9 +475,17 @@ def nanpercentile(
             "midpoint" or "nearest".
         keepdims: Whether the reduced axes stay in the result, with size 1.
         method: NumPy's newer name for `interpolation`, which it overrides.
+        weights: What each entry counts for. It needs the method "inverted_cdf".
     """
     return array_through_numpy(
-        np.nanpercentile, a, q, axis, out=out, keepdims=keepdims, method=method or interpolation
+        np.nanpercentile,
+        a,
+        q,
+        axis,
+        out=out,
+        keepdims=keepdims,
+        method=method or interpolation,
+        weights=weights,
     )
 
 

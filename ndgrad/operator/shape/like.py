@@ -173,7 +173,7 @@ def arange_like(
         array([0., 1., 2.], dtype=float32)
     """
     params = start, step, repeat, axis
-    if ctx is None:
+    if not ctx:  # MXNet's default is ""
         return _arange_like(data, params=params, out=out)
     result = on_device(_arange_like(data, params=params), as_context(ctx))
     return result if out is None else identity(result, out=out)

@@ -209,7 +209,8 @@ def dynamic_unroll(
         begin_state: The list of first states.
         drop_inputs: The probability of dropout for the inputs, with one mask for all steps.
         drop_outputs: The same for the outputs.
-        layout: "TNC" for `(time, batch, ...)`, or "NTC" for `(batch, time, ...)`.
+        layout: "TNC" for `(time, batch, ...)`, or "NTC" for `(batch, time, ...)`. Only the first
+            two letters matter.
         valid_length: The length of each sequence, with shape `(batch,)`. The outputs past it are
             zeros, and the states returned are those at its end.
 
@@ -217,7 +218,7 @@ def dynamic_unroll(
         The outputs in `layout`, and the list of last states.
     """
     with naming("dynamic_unroll"):
-        one_of(layout, ("TNC", "NTC"), "layout")
+        one_of(layout[:2], ("TN", "NT"), "the start of layout")
     F, axis = namespace_of(inputs), layout.index("T")
 
     def step(x: NDArray, carried: States) -> tuple[NDArray, States]:
