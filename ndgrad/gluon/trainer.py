@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -45,6 +46,9 @@ class StaleGradientError(MXNetError, UserWarning):
 class _LossScaler(Protocol):
     def _end_step(self, params: Sequence[Parameter]) -> float | None:
         """The factor that the gradients carry, or None if they overflowed."""
+
+    def _saved_with(self, optimizer: Optimizer) -> contextlib.AbstractContextManager[None]: ...
+    def _resume_from(self, optimizer: Optimizer) -> None: ...
 
 
 def _listed(params: Any) -> tuple[list[Parameter], list[Parameter]]:
@@ -324,6 +328,16 @@ class Trainer:
         slots = [Slot(numbers[p], self._keys.get(p, p.name), p._shape or ()) for p in self._given]
         return Roster(slots, bool(self._keys))
 
+    def _saving(self) -> contextlib.AbstractContextManager[None]:
+        """Within it, the optimizer holds the trainer's own settings, to be saved with it."""
+        self._optimizer.rescale_grad, scaler = self._scale, self._amp_loss_scaler
+        return contextlib.nullcontext() if scaler is None else scaler._saved_with(self._optimizer)
+
+    def _take_loaded_settings(self) -> None:
+        self._scale = self._optimizer.rescale_grad
+        if self._amp_loss_scaler is not None:
+            self._amp_loss_scaler._resume_from(self._optimizer)
+
     def save_states(self, fname: Path) -> None:
         """Save the optimizer's state, settings and schedule, but not the parameters' values.
 
@@ -333,8 +347,8 @@ class Trainer:
             fname: The file to write. It is replaced whole or not at all.
         """
         self._refuse_shards("save_states")
-        self._optimizer.rescale_grad = self._scale
-        self._updaters[0]._save("save_states", fname, True, self._roster())
+        with self._saving():
+            self._updaters[0]._save("save_states", fname, True, self._roster())
 
     def load_states(self, fname: Path) -> None:
         """Restore the optimizer's state, settings and schedule.
@@ -345,7 +359,7 @@ class Trainer:
         self._refuse_shards("load_states")
         for updater in self._all_updaters():
             updater._load("load_states", fname, self._roster())
-        self._scale = self._optimizer.rescale_grad
+        self._take_loaded_settings()
 
     def _tables(self) -> dict[int, Table]:
         return {i: param.table() for i, param in self._table_params().items()}
@@ -353,7 +367,9 @@ class Trainer:
     def _arrays(self, whole: Callable[[Parameter], T]) -> dict[int, NDArray | T]:
         """By index, the arrays of a checkpoint. `whole` gives those that loading replaces."""
         return {
-            i: whole(p) if p._is_loaded_whole else p.list_data()[0].as_nd_ndarray()
+            i: whole(p)
+            if p._is_loaded_whole or not p._shape_is_known()
+            else p.list_data()[0].as_nd_ndarray()
             for i, p in enumerate(self._params)
             if not isinstance(p, TableParameter)
         }
@@ -362,20 +378,21 @@ class Trainer:
     def save_checkpoint(self, folder: Path) -> None:
         """Save the parameters, the optimizer and the random state, for `load_checkpoint`.
 
-        The checkpoint is written whole or not at all. In an MPI job, every rank must call this.
+        Only this trainer's parameters are saved, including those whose `grad_req` is "null". The
+        checkpoint is written whole or not at all. In an MPI job, every rank must call this.
 
         Args:
             folder: The folder to write.
         """
-        self._optimizer.rescale_grad = self._scale
         contents = self._arrays(lambda param: param._reduce()), self._tables(), self._updaters[0]
-        checkpoint.save(self._world, folder, *contents, self._roster())
+        with self._saving():
+            checkpoint.save(self._world, folder, *contents, self._roster())
 
     @autograd.pause()
     def load_checkpoint(self, folder: Path, restore_random: bool = True) -> None:
         """Resume from `save_checkpoint`, on any number of ranks.
 
-        The parameters must be initialized, and their shapes known.
+        The parameters must be initialized. Shapes that are still unknown are taken from the file.
 
         Args:
             folder: The checkpoint's folder.
@@ -393,7 +410,7 @@ class Trainer:
         contents = arrays, self._tables(), updater, restore_random, self._roster(), check
         for index, values in checkpoint.load(self._world, folder, *contents).items():
             self._params[index].set_data(values)
-        self._scale = self._optimizer.rescale_grad
+        self._take_loaded_settings()
         for other in self._all_updaters()[1:]:
             other.set_states(updater.get_states())
 

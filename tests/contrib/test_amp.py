@@ -106,3 +106,40 @@ def test_a_converted_block_predicts_nearly_the_same(optional):
     assert converted.params["b_weight"].dtype == (np.float16 if optional else np.float32)
     kept = amp.convert_hybrid_block(net, ctx=mx.cpu(), excluded_sym_names=["b_fwd"])
     assert kept(x)[0].dtype == np.float32
+
+
+@pytest.mark.parametrize("unscales", [False, True])
+def test_a_compiled_step_follows_the_scale(unscales):
+    def weights(compile):
+        weight, trainer = make_trainer()
+
+        @compile
+        def step(factor):
+            backward(weight, trainer, factor)
+            if unscales:
+                amp.unscale(trainer)
+            trainer.step(1)
+
+        for factor in 1, 2, np.inf, 3, 4, 5:
+            step(nd.array([factor]))
+        return weight.data().asnumpy().tolist()
+
+    assert weights(mx.jit) == weights(lambda step: step) == [[-6.5], [-6.5]]
+
+
+@pytest.mark.parametrize("kind", ["checkpoint", "states"])
+@pytest.mark.parametrize("loads_first", [False, True])
+def test_the_scale_is_saved_with_the_trainer(tmp_path, kind, loads_first):
+    weight, trainer = make_trainer()
+    for factor in np.inf, np.inf, 1, np.inf:
+        backward(weight, trainer, factor)
+        trainer.step(1)
+    getattr(trainer, f"save_{kind}")(tmp_path / "saved")
+    resumed = mx.gluon.Trainer([weight], "sgd")
+    if not loads_first:
+        amp.init_trainer(resumed)
+    getattr(resumed, f"load_{kind}")(tmp_path / "saved")
+    if loads_first:
+        amp.init_trainer(resumed)
+    assert resumed._amp_loss_scaler.loss_scale == 2**14
+    assert vars(resumed._amp_loss_scaler) == vars(trainer._amp_loss_scaler)

@@ -204,3 +204,27 @@ def test_shapes_settle_a_match_under_other_names(tmp_path):
     gluon.Trainer(saved, "sgd").save_checkpoint(tmp_path)
     gluon.Trainer(now, "sgd").load_checkpoint(tmp_path)
     assert (now["d"].data() == saved["b"].data()).asnumpy().all()
+
+
+def test_a_checkpoint_gives_a_new_model_its_unknown_shapes(tmp_path):
+    def start():
+        net = nn.Sequential()
+        net.add(nn.Dense(3), nn.BatchNorm(), nn.Dense(1))
+        net.initialize()
+        return net, gluon.Trainer(net.collect_params(), "adam")
+
+    def step(net, trainer):
+        with autograd.record():
+            loss = net(nd.arange(8).reshape(4, 2)).square()
+        loss.backward()
+        trainer.step(4)
+        return [p.data().asnumpy().tolist() for p in net.collect_params().values()]
+
+    mx.random.seed(0)
+    run, resumed = start(), start()
+    with pytest.raises(mx.MXNetError, match="incomplete shape"):
+        run[1].save_checkpoint(tmp_path)
+    step(*run)
+    run[1].save_checkpoint(tmp_path)
+    resumed[1].load_checkpoint(tmp_path)
+    assert step(*resumed) == step(*run)

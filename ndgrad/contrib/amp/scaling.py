@@ -9,11 +9,14 @@ from typing import TypeVar
 
 from ndgrad import autograd
 from ndgrad import ndarray as nd
+from ndgrad.core.capture import replayed
 from ndgrad.core.errors import InvalidTypeError, MXNetError
 from ndgrad.gluon import Parameter, Trainer
 from ndgrad.ndarray import NDArray
+from ndgrad.optimizer import Optimizer
 
 Loss = TypeVar("Loss", NDArray, list[NDArray])
+_SAVED = "_loss_scaling"
 
 
 class LossScaler:
@@ -21,7 +24,7 @@ class LossScaler:
 
     It starts at `2**16`, halves when a gradient overflows, and doubles after 2,000 steps without
     that, up to `2**24`. A change takes effect one step after the step that caused it.
-    `init_trainer` makes one.
+    `init_trainer` makes one, and the trainer's checkpoints and state files include its scale.
     """
 
     def __init__(self) -> None:
@@ -63,6 +66,28 @@ class LossScaler:
         carried, self._carried = self._carried, 1.0
         return None if self.has_overflow(params) else carried
 
+    @replayed
+    def _scaled(self, losses: list[NDArray]) -> list[NDArray]:
+        self._carried = self.loss_scale
+        return [_times(loss, self._carried) for loss in losses]
+
+    @contextlib.contextmanager
+    def _saved_with(self, optimizer: Optimizer) -> Iterator[None]:
+        """An optimizer's attributes are saved with it, so the scale is one of them meanwhile."""
+        scales = float(self._loss_scale), float(self._next_loss_scale)
+        vars(optimizer)[_SAVED] = *scales, int(self._unskipped)
+        try:
+            yield
+        finally:
+            del vars(optimizer)[_SAVED]
+
+    def _resume_from(self, optimizer: Optimizer) -> None:
+        """Take the scale that was loaded into an optimizer, if any was."""
+        match vars(optimizer).pop(_SAVED, None):
+            case float(scale), float(following), int(unskipped):
+                self._loss_scale, self._next_loss_scale = scale, following
+                self._unskipped = unskipped
+
 
 def _are_finite(arrays: Sequence[NDArray]) -> bool:
     """It waits once for each device."""
@@ -90,7 +115,9 @@ def init_trainer(optimizer_or_trainer: Trainer) -> None:
     Args:
         optimizer_or_trainer: A `gluon.Trainer`. A bare optimizer is refused.
     """
-    _checked("init_trainer", optimizer_or_trainer)._amp_loss_scaler = LossScaler()
+    trainer = _checked("init_trainer", optimizer_or_trainer)
+    trainer._amp_loss_scaler = LossScaler()
+    trainer._amp_loss_scaler._resume_from(trainer.optimizer)
 
 
 @contextlib.contextmanager
@@ -107,11 +134,7 @@ def scale_loss(loss: Loss, optimizer_or_trainer: Trainer) -> Iterator[Loss]:
         The scaled loss or list of losses. A float16 loss becomes float32.
     """
     scaler = _scaler_of("scale_loss", optimizer_or_trainer)
-    scale = scaler._carried = scaler.loss_scale
-    if isinstance(loss, NDArray):
-        yield _times(loss, scale)
-    else:
-        yield [_times(each, scale) for each in loss]
+    yield scaler._scaled([loss])[0] if isinstance(loss, NDArray) else scaler._scaled(list(loss))
 
 
 def _times(loss: NDArray, scale: float) -> NDArray:
@@ -119,6 +142,7 @@ def _times(loss: NDArray, scale: float) -> NDArray:
     return (loss.astype("float32") if loss.dtype.__name__ == "float16" else loss) * scale
 
 
+@replayed
 @autograd.pause()
 def unscale(optimizer_or_trainer: Trainer) -> None:
     """Divide the gradients by the loss scale now, so that they can be read or clipped.
