@@ -68,7 +68,9 @@ def seed(seed_state: int, ctx: Context | Literal["all"] = "all") -> None:
 class _Resumable(Protocol):
     """An iterator whose next pass depends on its last: by its order, or by rows that roll over."""
 
-    _kind: str  # what another must share to take its progress
+    @property
+    def _kind(self) -> str:
+        """What another must share to take its progress."""
 
     def _progress(self) -> list[NDArray]: ...
 

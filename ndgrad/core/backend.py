@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import functools
 import importlib.util
+import threading
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Protocol, TypeAlias, TypeVar, cast
@@ -177,7 +178,30 @@ class CudaBackend(Backend):
         self._cuda.Device(self.device_id).synchronize()
 
 
-HOST = Backend()
+class _ThreadDraws(threading.local):
+    generator: np.random.Generator | None = None
+
+
+class _Host(Backend):
+    """A thread may take a generator of its own, so that its draws do not depend on timing."""
+
+    _thread = _ThreadDraws()
+
+    @property
+    def generator(self) -> np.random.Generator:
+        return self._thread.generator or super().generator
+
+    def seed(self, seed: int | None) -> None:
+        if self._thread.generator is None:
+            super().seed(seed)
+        else:
+            self.seed_thread(seed)
+
+    def seed_thread(self, seed: int | None) -> None:
+        self._thread.generator = np.random.default_rng(seed)
+
+
+HOST = _Host()
 CARDS: dict[int, CudaBackend] = {}  # those in use
 
 

@@ -26,6 +26,7 @@ from ndgrad.io.batches import BatchSource, DataBatch, DataDesc, check_part
 from ndgrad.io.image_lists import Listed, read_list
 from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import as_int, one_of
+from ndgrad.random import _iterators
 from ndgrad.recordio import codec, unpack
 from ndgrad.recordio.framing import RecordFile, read_index
 
@@ -64,6 +65,8 @@ class ImageIter(BatchSource):
 
     _create: Callable[..., Sequence[Callable[..., Any]]] = staticmethod(CreateAugmenter)
     _listed_by_key = False  # or else by the id in each record
+    _resumed: tuple[list[int], list[Labelled]] | None = None  # the order, and what rolls over
+    _reset_is_due = False
 
     def __init__(
         self,
@@ -111,6 +114,46 @@ class ImageIter(BatchSource):
         self.num_image = len(keys) // num_parts
         self.seq = keys[part_index * self.num_image : (part_index + 1) * self.num_image]
         self.hard_reset()
+        if shuffle or last_batch_handle == "roll_over":
+            _iterators[id(self)] = self
+
+    @property
+    def _kind(self) -> str:
+        return f"{self._name} {len(self.seq)} {bool(self.shuffle)} {self.last_batch_handle}"
+
+    def _progress(self) -> list[NDArray]:
+        """Whether the pass is over, the order, and the bits of the samples that roll over."""
+        order, carried = self._resumed or (self.seq, self._carried)
+        parts = (
+            np.array([self._reset_is_due or self.cur >= len(self.seq), len(carried)], np.int64),
+            np.argsort(np.argsort(order)),
+            np.array([image.asnumpy() for image, _ in carried], np.float32).ravel().view(np.int32),
+            np.array([labels for _, labels in carried], np.float64).ravel().view(np.int64),
+        )
+        return [nd.from_numpy(part, zero_copy=False) for part in parts]
+
+    def _resumption(self, progress: list[Buffer]) -> Callable[[], None]:
+        (is_spent, count), ranks, pixels, rows = progress
+        if not np.array_equal(np.sort(ranks), np.arange(len(self.seq))):
+            raise ValueError("an iterator's images are not those of its data")
+        if not 0 <= count < self.batch_size:
+            raise ValueError("more than a batch rolls over")
+        images = pixels.astype(np.int32).view(np.float32).reshape(count, *self.data_shape)
+        labels = rows.view(np.float64).reshape(count, *self.provide_label[0][1][1:] or [1])
+        keys, carried = sorted(self.seq), zip(images, labels, strict=True)
+
+        def resume() -> None:
+            self._resumed = [keys[i] for i in ranks], [(nd.array(x, CPU), y) for x, y in carried]
+            if not 0 < self.cur < len(self.seq):  # a pass that is under way goes on to its end
+                self._rewind()
+                self._reset_is_due = bool(is_spent)
+
+        return resume
+
+    def _rewind(self) -> None:
+        if self._resumed is not None:
+            (self.seq, self._carried), self._resumed = self._resumed, None
+        self.cur, self._reset_is_due = 0, False
 
     def _open(
         self,
@@ -142,13 +185,14 @@ class ImageIter(BatchSource):
         return list(self.imglist)
 
     def reset(self) -> None:
+        self._rewind()
         if self.shuffle:
             random.shuffle(self.seq)
-        self.cur = 0
 
     def hard_reset(self) -> None:
         """Go back to the start, and forget any images that would roll over."""
-        self._carried: list[tuple[NDArray, Buffer]] = []
+        self._rewind()
+        self._carried: list[Labelled] = []
         self.reset()
 
     def _labelled(self, key: int) -> tuple[Buffer, bytes | str]:
@@ -259,6 +303,9 @@ class ImageIter(BatchSource):
         return found
 
     def _advance(self) -> DataBatch | None:
+        if self._reset_is_due:  # the state was saved between the end of a pass and its reset
+            self._rewind()
+            self.reset()
         fresh = self._samples(self.batch_size - len(self._carried))
         if not fresh:
             return None

@@ -28,8 +28,10 @@ from ndgrad.core.errors import naming, warn
 from ndgrad.core.threads import get_num_threads
 from ndgrad.io.batches import DataBatch, DataDesc, MXDataIter, check_part
 from ndgrad.io.image_lists import read_list
+from ndgrad.ndarray import NDArray
 from ndgrad.operator.arguments import as_int, one_of
 from ndgrad.operator.image.tensors import write_planes
+from ndgrad.random import _iterators
 from ndgrad.recordio import codec, unpack
 from ndgrad.recordio.framing import RecordFile, read_index
 
@@ -191,8 +193,28 @@ class RecordIter(MXDataIter):
         self._threads = ThreadPoolExecutor(self._workers, "ndgrad-decode")
         self._ahead: collections.deque[_Batch] = collections.deque()
         self._passes = 0
+        self._resumed: int | None = None  # the number of the next pass, from a saved state
         self._start_pass()
         self._ahead[0].work[0].result()  # so that a misdescribed file is refused here
+        self._kind = f"{self._name} {len(self._places)} {bool(self.shuffle)}"
+        _iterators[id(self)] = self
+
+    def _progress(self) -> list[NDArray]:
+        """The number of the next pass, which with the seeds decides its order and augmentation."""
+        following = self._passes - self._is_fresh if self._resumed is None else self._resumed
+        return [nd.array([following], CPU, "int64")]
+
+    def _resumption(self, progress: list[Buffer]) -> Callable[[], None]:
+        ((following,),) = progress
+        if following < 0:
+            raise ValueError("an iterator has made a negative number of passes")
+
+        def resume() -> None:
+            self._resumed = int(following)
+            if self._is_fresh or not self._ahead:
+                self.reset()
+
+        return resume
 
     def _label_width(self, places: list[Place]) -> int:
         """How many numbers each row of the labels has."""
@@ -337,7 +359,9 @@ class RecordIter(MXDataIter):
             self._ahead.append(self._begin(*request))
 
     def reset(self) -> None:
-        if self._is_fresh:
+        if self._resumed is not None:
+            self._passes, self._resumed = self._resumed, None
+        elif self._is_fresh:
             return
         while self._ahead:
             for task in self._ahead.pop().work:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Protocol
 
+from ndgrad import random
+from ndgrad.core.backend import Buffer
 from ndgrad.core.errors import InvalidValueError
 from ndgrad.io.batches import BatchSource, DataBatch, DataDesc
+from ndgrad.ndarray import NDArray
 
 Renamings = Sequence[Mapping[str, str]]
 
@@ -99,6 +102,16 @@ class PrefetchingIter(BatchSource):
             self.default_bucket_key = self.iters[0].default_bucket_key
         self._threads = ThreadPoolExecutor(self.n_iter, "ndgrad-prefetch")
         self._pending = self._request()
+        self._kind = "PrefetchingIter"
+        if all(id(each) in random._iterators for each in self.iters):
+            random._iterators[id(self)] = self
+
+    def _progress(self) -> list[NDArray]:
+        return []
+
+    def _resumption(self, progress: list[Buffer]) -> Callable[[], None]:
+        wait(self._pending)  # or a batch that is being made would draw from the restored state
+        return lambda: None
 
     @property
     def provide_data(self) -> list[DataDesc]:

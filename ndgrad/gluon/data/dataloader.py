@@ -104,6 +104,13 @@ def _batch_in_process(indices: Sequence[int], seed: int) -> Any:
         return _batch(dataset, batchify, indices)
 
 
+def _batch_in_thread(
+    dataset: object, batchify: Callable[[Any], Any], indices: Sequence[int], seed: int
+) -> Any:
+    HOST.seed_thread(seed)  # the global generators of NumPy and Python cannot be divided so
+    return _batch(dataset, batchify, indices)
+
+
 def _placed(batch: Any, ctx: Context) -> Any:
     if type(batch) in (list, tuple):
         return type(batch)(_placed(part, ctx) for part in batch)
@@ -207,14 +214,16 @@ class DataLoader:
 
     def _workers(self) -> tuple[Executor, Callable[[Sequence[int]], Future[Any]]]:
         source = self._dataset, self._batchify_fn
+        seeds = np.random.default_rng(HOST.generator.integers(2**63))
         if self._thread_pool:
             threads = ThreadPoolExecutor(self._num_workers)
-            return threads, lambda indices: threads.submit(_batch, *source, indices)
+            return threads, lambda indices: threads.submit(
+                _batch_in_thread, *source, indices, int(seeds.integers(2**32))
+            )
         method = _start_method()
         processes = ProcessPoolExecutor(
             self._num_workers, multiprocessing.get_context(method), _start_worker, source
         )
-        seeds = np.random.default_rng(HOST.generator.integers(2**63))
 
         def submit(indices: Sequence[int]) -> Future[Any]:
             try:
