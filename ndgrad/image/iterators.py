@@ -65,6 +65,7 @@ class ImageIter(BatchSource):
 
     _create: Callable[..., Sequence[Callable[..., Any]]] = staticmethod(CreateAugmenter)
     _listed_by_key = False  # or else by the id in each record
+    _carried: list[Labelled]
     _resumed: tuple[list[int], list[Labelled]] | None = None  # the order, and what rolls over
     _reset_is_due = False
 
@@ -192,7 +193,7 @@ class ImageIter(BatchSource):
     def hard_reset(self) -> None:
         """Go back to the start, and forget any images that would roll over."""
         self._rewind()
-        self._carried: list[Labelled] = []
+        self._carried = []
         self.reset()
 
     def _labelled(self, key: int) -> tuple[Buffer, bytes | str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
@@ -51,7 +52,12 @@ class Structure:
         if isinstance(index, str):
             found = [edge for edge in self._outputs if edge.name == index]
             if len(found) != 1:
-                raise InvalidValueError(f"the symbol has {len(found)} outputs named {index!r}")
+                names = [edge.name for edge in self._outputs]
+                near = [] if found else difflib.get_close_matches(index, names)
+                hint = f"; the closest are {', '.join(map(repr, near))}" if near else ""
+                raise InvalidValueError(
+                    f"the symbol has {len(found)} outputs named {index!r}{hint}"
+                )
             return type(self)(found)
         try:
             chosen = self._outputs[index] if isinstance(index, slice) else [self._outputs[index]]

@@ -66,6 +66,8 @@ def test_internals_children_and_composition():
     assert net.list_arguments()[:3] == ["x", "first_weight", "first_bias"]
     assert (net.name, second.name, second.list_arguments()[0]) == ("whole", "act", "second_data")
     assert net.get_internals()["first_output"].infer_shape(x=(5, 4))[1] == [(5, 2)]
+    with pytest.raises(ValueError, match="named 'first0_output'; the closest are 'first_output'"):
+        net.get_internals()["first0_output"]
     assert net.get_children().list_outputs() == ["second_output"]
     assert x.get_children() is None
     assert [each.name for each in sym.Group([net, first, x])[1:]] == ["first", "x"]
