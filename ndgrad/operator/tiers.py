@@ -153,7 +153,8 @@ def widened(kernel: K) -> K:
 
 
 def _dtype(value: Any) -> DType | None:
-    return value.dtype if hasattr(value, "astype") else None
+    # Ask the class: a stand-in for `xp` takes any unknown attribute for a call that it lacks.
+    return value.dtype if hasattr(type(value), "astype") else None
 
 
 def _recast(value: Any, old: DType, new: DType) -> Any:

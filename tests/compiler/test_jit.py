@@ -337,3 +337,22 @@ def test_an_unrolled_network_with_many_rows():
         return w.grad.copy(), nd.relu(nd.dot(wide[:301], wide, transpose_b=True))
 
     assert_close(mx.jit(step)(), step())
+
+
+@pytest.mark.parametrize("operator", [nd.softmax, nd.log_softmax])
+def test_a_small_softmax_is_fused_and_keeps_its_edge_cases(operator):
+    x = nd.array([[0, -np.inf, 1], [-np.inf] * 3, [1e4, -1e4, 0], [np.nan, 0, 1], [np.inf, 0, 1]])
+    x.attach_grad()
+    head = noise(5, 3)
+
+    def step():
+        with autograd.record():
+            y = operator(2 * x)
+        y.backward(head)
+        return y, x.grad + 0
+
+    wanted = [each.asnumpy() for each in step()]
+    compiled = mx.jit(step)
+    assert any(operator.__name__ in line.operators for line in compiled.explain().fused)
+    for found, eager in zip(compiled(), wanted, strict=True):
+        np.testing.assert_allclose(found.asnumpy(), eager, 1e-5, 1e-6)
