@@ -111,7 +111,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("-m", action="store_true", help="run a module, as `python -m` does")
     run.add_argument("script")
     run.add_argument("arguments", nargs=argparse.REMAINDER)
-    check = commands.add_parser("check", help="list what a project uses that we lack or changed")
+    check = commands.add_parser("check", help="list what a project uses that is absent or differs")
     check.add_argument("path", type=Path, help="a folder, or one source or model file")
     commands.add_parser("inspect", help="describe a checkpoint or symbol file").add_argument("file")
     export = commands.add_parser("export", help="write an exported model or a checkpoint as ONNX")
@@ -130,13 +130,19 @@ def _parser() -> argparse.ArgumentParser:
         "--dtype", action="append", default=[], metavar="[INPUT=]DTYPE", help="by default float32"
     )
     pack = commands.add_parser("pack", help="write a folder of images as a record file")
-    pack.add_argument("folder", help="with a folder for each class, unless --list is given")
-    pack.add_argument("prefix", help="of PREFIX.rec, PREFIX.idx and, without --list, PREFIX.lst")
+    pack.add_argument(
+        "folder", help="the images, in a subfolder for each class unless --list is given"
+    )
+    pack.add_argument(
+        "prefix", help="writes PREFIX.rec, PREFIX.idx and, without --list, PREFIX.lst"
+    )
     pack.add_argument("--list", help="a file whose lines have an id, labels and a path in FOLDER")
     pack.add_argument("--resize", type=int, default=0, help="the length of each shorter side")
-    pack.add_argument("--quality", type=int, default=95, help="of images that are encoded anew")
-    pack.add_argument("--shuffle", action="store_true", help="mix the order, alike on each run")
-    commands.add_parser("info", help="show versions, threads, devices and kernel tiers")
+    pack.add_argument(
+        "--quality", type=int, default=95, help="the JPEG quality of images that are encoded again"
+    )
+    pack.add_argument("--shuffle", action="store_true", help="shuffle, the same way on each run")
+    commands.add_parser("info", help="show versions, threads, devices and kinds of kernel")
     commands.add_parser("warm", help="compile the CPU kernels now, and not at their first use")
     return parser
 

@@ -142,7 +142,7 @@ class ndarray(Methods, NDArray):  # type: ignore[misc]
         row_major(order)
         return conversion.identity(self)
 
-    def as_in_ctx(self, ctx: Context) -> ndarray:  # type: ignore[override]
+    def as_in_ctx(self, ctx: Context) -> ndarray:
         """The array itself if it is on this device, and otherwise a copy there.
 
         Args:
