@@ -32,6 +32,9 @@ if TYPE_CHECKING:
     from ndgrad.gluon.hybrid import HybridBlock
 
 _is_tracing = Current(False)
+_EXPORT_RULE = (
+    "To be exported, hybrid_forward must compute with F alone, and read no shapes or values"
+)
 
 
 class OpHook(NamedTuple):
@@ -219,10 +222,11 @@ def export(
         except AttributeError as error:
             if not isinstance(error.obj, Symbol) and error.obj is not symbol:
                 raise
-            raise NotImplementedError(
-                f"{error}. To be exported, hybrid_forward must compute with F alone, and read no "
-                "shapes or values"
-            ) from error
+            raise NotImplementedError(f"{error}. {_EXPORT_RULE}") from error
+        except TypeError as error:  # such as from `np.tanh(x)` in place of `F.np.tanh(x)`
+            if "Symbol" not in str(error):
+                raise
+            raise TypeError(f"{error}. {_EXPORT_RULE}") from error
         graph = for_mxnet(traced.outputs._graph, traced.given)
         _warn_of_other_shapes(graph, traced, example)
         text = Symbol(graph.outputs).tojson(remove_amp_cast)

@@ -24,6 +24,7 @@ from ndgrad.numpy.operands import (
     held_as,
     into,
     named,
+    refuse_scipy,
     retyped,
     row_major,
     sizes_of,
@@ -63,6 +64,7 @@ def array(object: ArrayLike, dtype: DTypeLike = None, ctx: Context | None = None
     if isinstance(object, Array):
         copied = as_array(object).copyto(as_context(ctx or object._ctx))
         return retyped(copied, as_dtype(dtype, copied.dtype))
+    refuse_scipy(object)
     if dtype is None and hasattr(object, "dtype"):
         dtype = held_as(np.asarray(object).dtype)
     return from_host(object, as_dtype(dtype), ctx)

@@ -16,7 +16,7 @@ from ndgrad.numpy.creation import asarray
 from ndgrad.numpy.editing import tril
 from ndgrad.numpy.fallback import through_numpy
 from ndgrad.numpy.hosted.linalg import cond, lstsq, matrix_power, matrix_rank, multi_dot, qr
-from ndgrad.numpy.operands import ArrayLike, as_floats, named, promoted
+from ndgrad.numpy.operands import ArrayLike, as_array, as_floats, named, promoted
 from ndgrad.numpy.shapes import broadcast_to, moveaxis, swapaxes
 from ndgrad.numpy.variants import lone_number
 from ndgrad.operator.arguments import Axis, as_int, one_of
@@ -257,8 +257,9 @@ def norm(
         >>> mx.np.linalg.norm(mx.np.array([[3, 4], [0, 1]]), axis=1)
         array([5., 1.])
     """
-    x = as_floats(x)
-    if ord is None and axis is None and not keepdims and x._spec.ndim:
+    (x,) = promoted((x,), "f", keep_sparse=ord is None)
+    is_dense = x._spec.stype == "default"
+    if ord is None and axis is None and not keepdims and x._spec.ndim and is_dense:
         return _whole_norm._call((x,), (2, None, None, False), None)  # type: ignore[no-any-return]
     axes = tuple(range(x.ndim)) if axis is None else ordered_axes(axis, x.ndim)
     if len(axes) not in (1, 2) and (ord is not None or axis is not None):
@@ -266,7 +267,7 @@ def norm(
     if not axes:
         return abs(x)
     if ord is None or ord == (2 if len(axes) == 1 else "fro"):
-        norms = nd.norm(x, 2, axes)
+        norms = as_array(nd.norm(x, 2, axes))
     else:
         norms = _of_vectors(x, ord, *axes) if len(axes) == 1 else _of_matrices(x, ord, *axes)
     shape = reductions.reduced(x._spec, axes, keepdims)[1]

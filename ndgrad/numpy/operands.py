@@ -21,7 +21,7 @@ from ndgrad.core.errors import (
     naming,
 )
 from ndgrad.core.tape import mode
-from ndgrad.ndarray.creation import host_values
+from ndgrad.ndarray.creation import host_values, is_scipy_sparse
 from ndgrad.numpy.variants import variant
 from ndgrad.operator import conversion
 from ndgrad.operator.arguments import SCALAR_TYPES, as_scalar
@@ -111,6 +111,16 @@ def as_array(value: ArrayLike, ctx: Context | None = None, dtype: DType | None =
     return from_host(value, dtype, ctx)
 
 
+def as_stored(value: ArrayLike, ctx: Context | None = None, dtype: DType | None = None) -> ndarray:
+    """`as_array`, except that a sparse array stays as it is.
+
+    Hand the result only to operators, because a sparse array's methods follow the rules of `nd`.
+    """
+    if isinstance(value, Array) and not (value._scalar_shape and value._spec.stype == "default"):
+        return value  # type: ignore[return-value]
+    return as_array(value, ctx, dtype)
+
+
 def as_indices(value: ArrayLike, ctx: Context | None) -> ndarray:
     """`as_array`, except that Python's integers stay integers."""
     return as_array(value if isinstance(value, Array) else np.asarray(value), ctx)
@@ -136,6 +146,7 @@ def common_dtype(values: Sequence[object], least: Kind = "b") -> DType:
         elif (kind := "f" if type(x) is float else np.asarray(x).dtype.kind) in "biuf":
             kinds.add(kind)
         else:
+            refuse_scipy(x)
             raise InvalidTypeError(f"needs arrays or real numbers, not {type(x).__name__}")
     if floats := [dtype for dtype in dtypes if dtype.kind == "f"]:
         return max(floats)
@@ -147,12 +158,19 @@ def common_dtype(values: Sequence[object], least: Kind = "b") -> DType:
     return INT64 if kinds - {"b"} else _INT8 if least == "i" else BOOL
 
 
+def refuse_scipy(value: object) -> None:
+    if is_scipy_sparse(value):
+        raise InvalidTypeError("mx.np takes no SciPy matrix; convert it with nd.sparse.csr_matrix")
+
+
 def device_of(values: Sequence[object]) -> Context | None:
     """That of the first array, if there is one."""
     return next((x._ctx for x in values if isinstance(x, Array)), None)
 
 
-def promoted(values: Sequence[ArrayLike], least: Kind = "b") -> Sequence[ndarray]:
+def promoted(
+    values: Sequence[ArrayLike], least: Kind = "b", *, keep_sparse: bool = False
+) -> Sequence[ndarray]:
     """Operands as arrays of their common dtype."""
     first: Any = values[0] if len(values) else None
     if type(first) is CLASSES["numpy"] and (least == "b" or first._spec.dtype.kind == "f"):
@@ -162,7 +180,8 @@ def promoted(values: Sequence[ArrayLike], least: Kind = "b") -> Sequence[ndarray
         else:
             return values  # type: ignore[return-value]
     dtype, ctx = common_dtype(values, least), device_of(values)
-    return [retyped(as_array(x, ctx, dtype), dtype) for x in values]
+    convert = as_stored if keep_sparse else as_array
+    return [retyped(convert(x, ctx, dtype), dtype) for x in values]
 
 
 def as_floats(value: ArrayLike) -> ndarray:

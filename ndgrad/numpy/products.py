@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ndgrad import ndarray as nd
 from ndgrad.core.dtypes import FLOAT32
 from ndgrad.core.errors import InvalidValueError
-from ndgrad.numpy.operands import BOOL, ArrayLike, into, named, promoted, retyped
+from ndgrad.numpy.operands import BOOL, ArrayLike, as_array, into, named, promoted, retyped
 from ndgrad.numpy.shapes import ravel, transpose
 from ndgrad.numpy.variants import lone_number
 from ndgrad.operator.arguments import as_int
@@ -27,6 +27,9 @@ _of_matrices, _of_vectors = OPERATORS["matmul"], lone_number("matmul")
 def matmul(a: ArrayLike, b: ArrayLike, out: ndarray | None = None) -> ndarray:
     """The matrix product `a @ b`: `(..., m, k)` by `(..., k, n)` gives `(..., m, n)`.
 
+    Storage types: either matrix may be sparse if `b` is not a stack. The product is dense unless
+    both are sparse.
+
     Args:
         a: A matrix, or a stack of them. A vector counts as a row, whose axis the result lacks.
         b: Likewise, but a vector counts as a column. The leading axes of the two broadcast.
@@ -35,7 +38,7 @@ def matmul(a: ArrayLike, b: ArrayLike, out: ndarray | None = None) -> ndarray:
         >>> mx.np.matmul(mx.np.ones((5, 2, 3)), mx.np.ones((3, 4))).shape
         (5, 2, 4)
     """
-    a, b = promoted((a, b))
+    a, b = promoted((a, b), keep_sparse=True)
     return into(out, _product(a, b))
 
 
@@ -45,6 +48,11 @@ def _product(a: ndarray, b: ndarray) -> ndarray:
         raise InvalidValueError("matmul: an operand has no axes; use * for a number")
     if left.dtype.kind == "b":
         return retyped(_product(retyped(a, FLOAT32), retyped(b, FLOAT32)), BOOL)
+    if not left.stype == right.stype == "default":
+        if right.ndim <= 2 < left.ndim + right.ndim:
+            stype = "default" if "default" in (left.stype, right.stype) else None
+            return nd.dot(a, b, forward_stype=stype)
+        a, b = as_array(a), as_array(b)
     operator = _of_vectors if left.ndim == right.ndim == 1 else _of_matrices
     return operator._call((a, b), (), None)  # type: ignore[no-any-return]
 
@@ -54,6 +62,9 @@ def dot(a: ArrayLike, b: ArrayLike, out: ndarray | None = None) -> ndarray:
 
     For vectors that is the inner product, and for matrices the matrix product. With a number it is
     `a * b`.
+
+    Storage types: either matrix may be sparse if `b` has at most two axes. The product is dense
+    unless both are sparse.
 
     Args:
         a: An array or a nested list.
@@ -66,7 +77,7 @@ def dot(a: ArrayLike, b: ArrayLike, out: ndarray | None = None) -> ndarray:
         >>> mx.np.dot(mx.np.arange(3), mx.np.ones(3))
         array(3.)
     """
-    a, b = promoted((a, b))
+    a, b = promoted((a, b), keep_sparse=True)
     if a._spec.ndim and 0 < b._spec.ndim <= 2:
         return into(out, _product(a, b))
     return into(out, tensordot(a, b, (-1, -2)) if a.ndim and b.ndim else a * b)

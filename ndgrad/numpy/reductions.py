@@ -9,7 +9,16 @@ from ndgrad import ndarray as nd
 from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import FLOAT32, FLOAT64, INT64, DType, Shape, as_dtype
 from ndgrad.core.spec import Shaped
-from ndgrad.numpy.operands import BOOL, ArrayLike, DTypeLike, as_array, into, named, retyped
+from ndgrad.numpy.operands import (
+    BOOL,
+    ArrayLike,
+    DTypeLike,
+    as_array,
+    as_stored,
+    into,
+    named,
+    retyped,
+)
 from ndgrad.numpy.variants import Variant
 from ndgrad.operator.arguments import Axes, Axis, as_axis, reduced_shape
 from ndgrad.operator.builtin import Builtin
@@ -87,7 +96,7 @@ def sum(
         >>> mx.np.sum(mx.np.ones((2, 3))), mx.np.sum(mx.np.ones((2, 3)) > 0, axis=1)
         (array(6.), array([3, 3], dtype=int64))
     """
-    a = as_array(a)
+    a = as_stored(a)
     if dtype is None and initial is None and out is None and a._spec.dtype.kind in "fb":
         return _sum._call((a,), (axis, keepdims), None)  # type: ignore[no-any-return]
     a, dtype = _widened(a, dtype)
@@ -159,7 +168,7 @@ def mean(
         >>> mx.np.mean(mx.np.array([[1, 2], [3, 6]]), axis=0)
         array([2., 4.])
     """
-    a, dtype = _averaged(as_array(a), dtype)
+    a, dtype = _averaged(as_stored(a), dtype)
     return into(out, retyped(_mean._call((a,), (axis, keepdims), None), dtype))
 
 
@@ -235,7 +244,7 @@ def max(
         axis: The axis or axes to reduce. None means all, and gives an array with no axes.
         keepdims: Whether the reduced axes stay in the result, with size 1.
     """
-    return into(out, _max._call((as_array(a),), (axis, keepdims), None))
+    return into(out, _max._call((as_stored(a),), (axis, keepdims), None))
 
 
 def min(
@@ -251,7 +260,7 @@ def min(
         axis: The axis or axes to reduce. None means all, and gives an array with no axes.
         keepdims: Whether the reduced axes stay in the result, with size 1.
     """
-    return into(out, _min._call((as_array(a),), (axis, keepdims), None))
+    return into(out, _min._call((as_stored(a),), (axis, keepdims), None))
 
 
 def argmax(

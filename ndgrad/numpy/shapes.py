@@ -18,7 +18,16 @@ from ndgrad.core.errors import naming
 from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import stored_values
 from ndgrad.numpy.indexing import take
-from ndgrad.numpy.operands import ArrayLike, as_array, device_of, into, named, on_host, sizes_of
+from ndgrad.numpy.operands import (
+    ArrayLike,
+    as_array,
+    as_stored,
+    device_of,
+    into,
+    named,
+    on_host,
+    sizes_of,
+)
 from ndgrad.numpy.variants import variant
 from ndgrad.operator.arguments import Axis, as_axis, as_int, one_of
 from ndgrad.operator.shape.arguments import Ints, along, as_ints, as_tuple, ordered_axes
@@ -251,7 +260,7 @@ def transpose(a: ArrayLike, axes: Axis = None) -> ndarray:
         >>> mx.np.transpose(mx.np.ones((2, 3, 4)), (2, 0, 1)).shape
         (4, 2, 3)
     """
-    return nd.transpose(as_array(a), axes)
+    return as_stored(nd.transpose(as_stored(a), axes))
 
 
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> ndarray:

@@ -19,6 +19,7 @@ from ndgrad.numpy.operands import (
     ArrayLike,
     Kind,
     as_array,
+    as_stored,
     common_dtype,
     device_of,
     into,
@@ -96,8 +97,8 @@ def unary(name: str, doc: str, base: Callable[..., Any], least: Kind = "f") -> U
         if out is None and isinstance(x, SCALAR_TYPES):
             return on_numbers(name, x)
         with naming(name):
-            (x,) = promoted((x,), least)
-            return into(out, base(x, _if_it_fits(out, x)))
+            (x,) = promoted((x,), least, keep_sparse=True)
+            return into(out, as_stored(base(x, _if_it_fits(out, x))))
 
     return _described(function, name, doc, _UNARY_DTYPES[least], _ONE)
 
@@ -157,12 +158,12 @@ class Arithmetic:
         with naming(self.name):
             dtype, ctx = common_dtype((x1, x2), self.least), device_of((x1, x2, out))
             a, b = (
-                x if is_number and not all(numbers) else retyped(as_array(x, ctx, dtype), dtype)
+                x if is_number and not all(numbers) else retyped(as_stored(x, ctx, dtype), dtype)
                 for x, is_number in zip((x1, x2), numbers, strict=True)
             )
             family = self.on_bools if dtype == BOOL else self.family
             fits = isinstance(out, Array) and out._spec.dtype == dtype
-            return into(out, family.apply(a, b, out if fits else None))
+            return into(out, as_stored(family.apply(a, b, out if fits else None)))
 
 
 def _on_all_cores(ufunc: np.ufunc, operands: Sequence[Any], shape: Shape) -> Buffer:

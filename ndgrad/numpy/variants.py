@@ -13,7 +13,7 @@ from ndgrad.operator.routes import Kernel
 
 
 class Variant(Builtin):
-    """The dense kernel and the backward operator of the operator `name`, with another check."""
+    """The kernels and the backward operator of the operator `name`, with another check."""
 
     _array_kind = "numpy"
 
@@ -40,6 +40,7 @@ class Variant(Builtin):
             attributes=None if check else base.attributes,
         )
         self._check = check or base._check
+        self.routes = [] if kernel else list(base.routes)
         self.gradient, self.differentiable = base.gradient, base.differentiable
 
 

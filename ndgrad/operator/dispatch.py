@@ -300,6 +300,9 @@ class Operator(Routed):
             self._plans[key] = plan
         return plan, params
 
+    def _announce_fallback(self, storages: Sequence[Shaped], params: Params) -> None:
+        announce_fallback(self.name, storages, self.describe(params))
+
     def _inferred(
         self,
         specs: Sequence[Shaped | None],
@@ -326,7 +329,7 @@ class Operator(Routed):
         if out is not None and plan.writes and plan.results:  # refuse it before anything changes
             results.check_targets(out, plan.results, plan.ctx)
         if plan.falls_back:
-            announce_fallback(self.name, storages, self.describe(params))
+            self._announce_fallback(storages, params)
             storages = run(densified, storages)
         args = [storages] if self.variadic else storages
         if isinstance(out, Array) and self._fits(plan, storages, out):

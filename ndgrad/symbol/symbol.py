@@ -242,6 +242,10 @@ class Symbol(Binding):
     __bool__ = _refusal("__bool__", "bool")
     __hash__ = object.__hash__
 
+    def __array__(self, *args: object, **options: object) -> NoReturn:
+        # Otherwise NumPy takes it for a list that holds itself, and reports too many dimensions.
+        raise InvalidTypeError("needs an array, not a Symbol, which has no values")
+
     def __eq__(self, other: object) -> Any:
         is_operand = isinstance(other, (Symbol, *SCALAR_TYPES))
         return binary("equal", self, other) if is_operand else NotImplemented

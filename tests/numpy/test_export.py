@@ -62,3 +62,11 @@ def test_a_function_with_no_operator_says_so(tmp_path):
     block = nn.HybridLambda(lambda F, x: F.np.cov(x))
     with pytest.raises((AttributeError, mx.MXNetError), match=r"cov.*no form in a graph"):
         exported(block, [np.eye(2)], tmp_path)
+
+
+@pytest.mark.parametrize("function", [np.ones_like, np.tanh, npx.relu])
+def test_export_says_to_use_f(function, tmp_path):
+    block = gluon.nn.HybridLambda(lambda F, x: function(x))
+    block(np.ones(2))
+    with pytest.raises(TypeError, match=r"Symbol.*must compute with F alone"):
+        block.export(str(tmp_path / "block"))

@@ -32,7 +32,7 @@ def Dropout(
 ) -> A:
     """Set each element to zero with probability `p`, and divide the others by `1 - p`.
 
-    Storage types: dense only.
+    Storage types: dense only. For a sparse `x`, use `x.with_values(Dropout(x.values()))`.
 
     Args:
         data: Floats of any shape.

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ndgrad.core.array import CLASSES, A, Array, Variable
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Node, mode
 from ndgrad.operator.builtin import Builtin, last_shape
+from ndgrad.operator.dispatch import Params
 from ndgrad.operator.plan import Fusion
+from ndgrad.operator.routes import announce_fallback
 from ndgrad.operator.shape.reshaping import reshaped_view
 
 
@@ -29,6 +33,9 @@ class _View(Builtin):
 
     def _shape(self, x: Shaped) -> tuple[Shape]:
         return (x.shape or CLASSES[self._array_kind or "default"]._scalar_shape,)
+
+    def _announce_fallback(self, storages: Sequence[Shaped], params: Params) -> None:
+        announce_fallback("this function of mx.np", storages, "")  # the user called no reshape
 
 
 _VIEWS = {key: _View(key) for key in ("default", "numpy")}
