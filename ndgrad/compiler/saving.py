@@ -39,7 +39,6 @@ def reach(segment: Segment, heads: Iterable[int]) -> Reach:
 
 
 class Saved(NamedTuple):
-    by_eager: set[int]  # the values that ordinary calls would save
     kept: list[int]
     recomputed: list[Deferred]  # which give the rest of those from the kept ones
 
@@ -70,7 +69,7 @@ def choose(segment: Segment, calls: Iterable[Deferred]) -> Saved:
         read = {value for call in segment.leading_to(own, others) for value in call.used} & others
         kept |= read if cost(read - kept) < cost(own - {*segment.outputs}) or read <= kept else own
     again = {*segment.leading_to(needed, kept), *with_extras}
-    return Saved(saved, sorted(kept), sorted(again, key=lambda call: call.length))
+    return Saved(sorted(kept), sorted(again, key=lambda call: call.length))
 
 
 def _connected(calls: list[Deferred]) -> list[list[Deferred]]:
