@@ -170,6 +170,7 @@ class Namespace:
     """The `xp` of a kernel that is being lowered. It is its own back end, SciPy and `special`."""
 
     ndarray, tier = Tensor, "symbolic"
+    dtype, astype = np.dtype, staticmethod(Tensor.astype)  # `widened` asks every argument for these
 
     def __init__(self, builder: Builder) -> None:
         self.builder = builder

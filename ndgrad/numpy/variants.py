@@ -40,7 +40,7 @@ class Variant(Builtin):
             attributes=None if check else base.attributes,
         )
         self._check = check or base._check
-        self.routes = [] if kernel else list(base.routes)
+        self.routes = [] if kernel else [route for route in base.routes if route.stypes]
         self.gradient, self.differentiable = base.gradient, base.differentiable
 
 

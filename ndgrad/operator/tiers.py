@@ -153,8 +153,7 @@ def widened(kernel: K) -> K:
 
 
 def _dtype(value: Any) -> DType | None:
-    # Ask the class: a stand-in for `xp` takes any unknown attribute for a call that it lacks.
-    return value.dtype if hasattr(type(value), "astype") else None
+    return value.dtype if hasattr(value, "astype") else None
 
 
 def _recast(value: Any, old: DType, new: DType) -> Any:

@@ -67,5 +67,4 @@ def test_the_table_reaches_every_operator_of_nd():
     reached = {FUNCTIONS[call.name].operator for call in calls if call.has_a_graph()}
     offered = (getattr(space, name) for space in (nd, nd.contrib) for name in dir(space))
     names = (NAMES[x] for x in offered if inspect.isfunction(x) and x in NAMES)
-    of_lists = {"adamw_update", "lamb_update"}  # their rows give lists or numbers for inputs
-    assert {FUNCTIONS[name].operator for name in names} - reached == of_lists
+    assert {FUNCTIONS[name].operator for name in names} - reached == set()
