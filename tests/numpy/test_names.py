@@ -80,3 +80,8 @@ def test_options_reach_numpy(name, options):
     onp.testing.assert_array_equal(
         found.asnumpy(), getattr(onp, name)(values, **options), strict=True
     )
+
+
+def test_lstsq_takes_mxnets_default_for_rcond():
+    a, b = np.array([[1, 0], [0, 2], [0, 0]]), np.array([3, 4, 5])
+    assert np.linalg.lstsq(a, b, rcond="warn")[0].tolist() == [3, 2]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -28,7 +28,9 @@ def cond(x: ArrayLike, p: float | str | None = None) -> ndarray:
     return array_through_numpy(np.linalg.cond, x, p)
 
 
-def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[ndarray, ...]:
+def lstsq(
+    a: ArrayLike, b: ArrayLike, rcond: float | Literal["warn"] | None = None
+) -> tuple[ndarray, ...]:
     """The `x` that makes `norm(a @ x - b)` least; of several, the shortest.
 
     NumPy computes it, on the CPU. It has no gradient, and raises if it would cut one off.
@@ -37,12 +39,12 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[ndarr
         a: A matrix of shape `(m, n)`.
         b: The targets, of shape `(m,)` or `(m, k)`.
         rcond: Singular values below this fraction of the largest count as 0. By default it is the
-            machine epsilon times `max(m, n)`.
+            machine epsilon times `max(m, n)`, and so it is for MXNet's default, "warn".
 
     Returns:
         `x`, the sums of squared residuals, the rank of `a`, and its singular values.
     """
-    return through_numpy(np.linalg.lstsq, a, b, rcond)  # type: ignore[no-any-return]
+    return through_numpy(np.linalg.lstsq, a, b, None if rcond == "warn" else rcond)  # type: ignore[no-any-return]
 
 
 def matrix_power(a: ArrayLike, n: int) -> ndarray:
