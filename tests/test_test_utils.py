@@ -129,9 +129,7 @@ def test_small_helpers():
         test_utils.collapse_sum_like(values, (3, 1)), values.sum((0, 2))[:, None]
     )
     assert test_utils.same_array(array, array.detach()) and not test_utils.same_array(array, +array)
-    assert not np.iscomplexobj(
-        np.linalg.eigvals(test_utils.new_matrix_with_real_eigvals_nd((2, 4, 4)))
-    )
+    assert not np.linalg.eigvals(test_utils.new_matrix_with_real_eigvals_nd((2, 4, 4))).imag.any()
     test_utils.assert_almost_equal_with_err([1.0, 2.0], [1.0, 3.0], etol=0.5)
     test_utils.assert_exception(
         test_utils.assert_almost_equal_with_err, AssertionError, [1.0], [3.0]
@@ -196,7 +194,7 @@ def test_special_arrays():
     assert {test_utils.rand_shape_3d(1, 2, 1) for _ in range(60)} == {(1, 1, 1), (1, 2, 1)}
     basis = test_utils.new_orthonormal_matrix_2d(3)
     np.testing.assert_allclose(basis @ basis.T, np.eye(3), atol=1e-12)
-    assert np.isrealobj(np.linalg.eigvals(test_utils.new_matrix_with_real_eigvals_2d(4)))
+    assert not np.linalg.eigvals(test_utils.new_matrix_with_real_eigvals_2d(4)).imag.any()
     stack = test_utils.new_sym_matrix_with_real_eigvals_nd((2, 3, 3))
     assert test_utils.same(stack, stack.swapaxes(1, 2))
 

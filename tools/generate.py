@@ -95,6 +95,8 @@ def public_names(module):
 
 def signature(function, leave_out=()):
     """The parameters and defaults, without annotations."""
+    if getattr(function, "__module__", None) == "numpy":  # a dtype, whose signature is NumPy's
+        return ""
     try:
         found = inspect.signature(function)
     except ValueError:  # an exception class
@@ -103,7 +105,8 @@ def signature(function, leave_out=()):
         each.replace(
             annotation=each.empty,
             default=Name(each.default)
-            if callable(each.default) and each.default is not each.empty
+            if inspect.ismodule(each.default)
+            or (callable(each.default) and each.default is not each.empty)
             else each.default,
         )
         for each in found.parameters.values()
@@ -113,7 +116,7 @@ def signature(function, leave_out=()):
 
 
 class Name:
-    """Shows a function or a class by its name alone, and another callable by that of its class."""
+    """Shows a module, function or class by its name alone, and another callable by its class."""
 
     def __init__(self, value):
         self.name = getattr(value, "__name__", type(value).__name__)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
@@ -166,7 +166,8 @@ class SymbolBlock(HybridBlock):
 
     def _short_names(self) -> dict[str, Parameter]:
         """Without the start that all share, which holds the numbers of the blocks around it."""
-        shared = len(os.path.commonprefix(list(self._reg_params)))  # noqa: RUF071
+        columns = zip(*self._reg_params, strict=False)
+        shared = len(list(itertools.takewhile(lambda letters: len({*letters}) == 1, columns)))
         return {name[shared:]: param for name, param in self._reg_params.items()}
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:

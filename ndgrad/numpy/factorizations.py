@@ -100,9 +100,9 @@ def eig(xp: Xp, a: Buffer) -> list[Buffer]:
     backend = backend_of(xp)
     with refusing(xp, "the eigenvalues did not converge; is every entry finite?"):
         values, columns = np.linalg.eig(backend.download(a))
-    if values.dtype.kind == "c":
+    if values.imag.any():  # from 2.5, NumPy gives a complex dtype whatever the values
         raise ValueError("an eigenvalue is complex; use numpy.linalg.eig(x.asnumpy())")
-    values, columns = backend.upload(values), backend.upload(columns)
+    values, columns = backend.upload(values.real.copy()), backend.upload(columns.real.copy())
     return [values, columns * _column_signs(xp, columns) if a.size else columns]
 
 

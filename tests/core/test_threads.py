@@ -61,7 +61,6 @@ def shared_in_child():
     os._exit(0 if any(len(visits(100)[1]) > 1 for _ in range(50)) else 1)
 
 
-@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_the_pool_restarts_in_a_forked_child():
     visits(100)
     child = multiprocessing.get_context("fork").Process(target=shared_in_child)

@@ -15,7 +15,8 @@ def test_word_vectors_learn_pythons_manual(capsys):
     output = capsys.readouterr().out
     before, after = figures(r"loss \w+:", output)
     assert after < 2.65 < before  # guessing the base rate scores 2.70
-    assert "lowercase" in output.splitlines()[-1]
+    # The text differs between Python's versions.
+    assert {"lowercase", "letter"} & set(output.splitlines()[-1].split())
 
 
 def test_word_vectors_take_any_language_and_refuse_too_little(tmp_path, capsys):

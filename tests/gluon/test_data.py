@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import random
 import struct
+import sys
 import time
 
 import numpy as np
@@ -15,7 +16,6 @@ from ndgrad import nd
 from ndgrad.gluon.data import DataLoader, SimpleDataset, vision
 from ndgrad.gluon.data.vision import transforms
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 both_pools = pytest.mark.parametrize("thread_pool", [False, True])
 PIXELS = np.random.default_rng(0).integers(256, size=(2, 3, 32, 32), dtype=np.uint8)
 
@@ -143,3 +143,13 @@ def test_colour_changes_leave_grey_alone():
 def test_normalize_needs_channels_first():
     with pytest.raises(mx.MXNetError, match="ToTensor"):
         transforms.Normalize((0, 0, 0), 1)(nd.ones((8, 8, 3)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there are workers forked")
+def test_workers_are_still_forked_once_pythons_default_has_been_set(monkeypatch):
+    """As on Python 3.14 after any use of multiprocessing, such as a progress bar's lock."""
+    monkeypatch.setattr(multiprocessing, "get_all_start_methods", lambda: ["forkserver", "fork"])
+    monkeypatch.setattr(multiprocessing, "get_start_method", lambda allow_none: "forkserver")
+    doubled = SimpleDataset([1, 2]).transform(lambda x: 2 * x)
+    (batch,) = DataLoader(doubled, 2, num_workers=1)
+    assert batch.asnumpy().tolist() == [2, 4]

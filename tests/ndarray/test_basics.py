@@ -171,5 +171,5 @@ def test_a_negative_seed_in_a_random_state_counts_as_it_does_for_seed():
 def test_a_random_state_whose_position_is_out_of_range_is_refused(position):
     state = mx.random.get_state()
     state["numpy"]["state"]["pos"] = position
-    with pytest.raises(mx.MXNetError, match="outside its state"):
+    with pytest.raises(mx.MXNetError, match=r"damaged.*position"):
         mx.random.set_state(state)

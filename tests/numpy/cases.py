@@ -278,4 +278,10 @@ REFERENCES = {
     "in1d": np.isin,
     "fix": np.trunc,
     "msort": np.sort,
+    "linalg.eig": lambda a: tuple(map(np.real_if_close, np.linalg.eig(a))),
+    "linalg.eigvals": lambda a: np.real_if_close(np.linalg.eigvals(a)),
 }
+
+# An earlier NumPy is no reference for these: it rounds bools to floats, or refuses an empty norm.
+SINCE = dict.fromkeys(["ceil", "fix", "floor", "trunc"], "2.1.0") | {"linalg.norm": "2.3.0"}
+NO_REFERENCE = {name for name in SINCE if np.lib.NumpyVersion(np.__version__) < SINCE[name]}

@@ -9,7 +9,7 @@ import pytest
 
 import ndgrad as mx
 from ndgrad import autograd
-from tests.numpy.cases import CASES, HOSTED, REFERENCES, Draw, Fixed
+from tests.numpy.cases import CASES, HOSTED, NO_REFERENCE, REFERENCES, Draw, Fixed
 from tests.support.devices import on_device
 from tests.support.hooks import watching
 
@@ -84,7 +84,7 @@ def assert_same(name, got, wanted, arguments):
 
 
 @pytest.mark.parametrize("tier", ["portable", "strict"])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name not in NO_REFERENCE])
 def test_results_and_refusals_are_numpys(name, tier):
     function, agreed = find(mx.np, name), 0
     for arguments in drawn(name, CASES[name], DRAWS if tier == "portable" else DRAWS // 3):

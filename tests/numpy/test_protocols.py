@@ -6,13 +6,13 @@ import scipy.special
 
 import ndgrad as mx
 from ndgrad import autograd, nd, np
-from tests.numpy.cases import CASES, REFERENCES
+from tests.numpy.cases import CASES, NO_REFERENCE, REFERENCES
 from tests.numpy.test_against_numpy import assert_same, call, drawn, find, from_numpy, mapped
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_each_function_of_numpy_gives_its_own_results():
-    for name in CASES.keys() - REFERENCES.keys():
+    for name in CASES.keys() - REFERENCES.keys() - NO_REFERENCE:
         function = find(onp, name)
         if not isinstance(function, (onp.ufunc, type(onp.sum))):
             continue  # it does not dispatch

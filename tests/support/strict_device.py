@@ -330,7 +330,7 @@ def _from_dlpack(array):
     with Device(card):
         capsule = array.__dlpack__(stream=1)
     _device_of(capsule)[:] = _DLPACK_CPU, 0
-    host = types.SimpleNamespace(__dlpack__=lambda **options: capsule)
+    host = type("Host", (), {"__dlpack__": lambda self, **options: capsule})()
     return DeviceArray(writable_alias(np.from_dlpack(host)), Device(card))
 
 

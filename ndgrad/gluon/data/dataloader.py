@@ -90,8 +90,11 @@ def _start_method() -> str:
     Forked workers share the dataset's memory, and can run lambdas and unguarded scripts, which
     programs for MXNet rely on. On macOS, forking is unsafe.
     """
-    default = "fork" if sys.platform == "linux" else "spawn"
-    return multiprocessing.get_start_method(allow_none=True) or default
+    method = multiprocessing.get_start_method(allow_none=True)
+    # Any use of multiprocessing sets Python's default, forkserver from 3.14, as if it were chosen.
+    if method is None or method == multiprocessing.get_all_start_methods()[0]:
+        return "fork" if sys.platform == "linux" else "spawn"
+    return method
 
 
 def _batch_in_process(indices: Sequence[int], seed: int) -> Any:
@@ -120,8 +123,8 @@ def _placed(batch: Any, ctx: Context) -> Any:
 class DataLoader:
     """Iterate over a dataset in batches, which workers can prepare ahead of time.
 
-    Workers last for one pass, and their errors are raised here. Processes start as
-    `multiprocessing.set_start_method` says, or else by fork on Linux and by spawn elsewhere.
+    Workers last for one pass, and their errors are raised here. Processes start by fork on Linux
+    and by spawn elsewhere, unless `multiprocessing.set_start_method` has replaced Python's default.
 
     Args:
         dataset: A `Dataset`, or anything else with a length and items.

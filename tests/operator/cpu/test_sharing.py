@@ -91,7 +91,6 @@ def test_idle_workers_go_to_sleep():
     assert not threads.pool.awake
 
 
-@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_a_forked_child_shares_work_too():
     assert is_shared()
     child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(not is_shared()))
