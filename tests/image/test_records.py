@@ -112,7 +112,6 @@ def test_a_vast_picture_is_refused_from_its_header(monkeypatch):
         cases.picture(mx)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("thread_pool", [False, True])
 def test_workers_share_a_record_dataset(tmp_path, thread_pool):
     names = ["rgb.jpg", "pal.png", "grey.jpg"] * 20

@@ -158,7 +158,6 @@ def test_an_initializer_gets_a_numpy_array(numpy_mode):
 @pytest.mark.parametrize(
     "options", [{}, {"num_workers": 1}, {"num_workers": 1, "thread_pool": True}]
 )
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_batches_are_numpy_arrays(options, numpy_mode):
     plain = gluon.data.ArrayDataset(np.ones((4, 3)), np.arange(4), onp.arange(4), nd.ones((4, 2)))
     for dataset in (plain, plain.transform_first(lambda x: x + 1)):
