@@ -85,7 +85,7 @@ from ndgrad.operator.spatial.warping import *
 from ndgrad.operator.updates.adaptive import *
 from ndgrad.operator.updates.decoupled import *
 from ndgrad.operator.updates.descent import *
-from ndgrad.operator.updates.multi_tensor import *
+from ndgrad.operator.updates.multi_descent import *
 
 # isort: split
 from ndgrad.ndarray import sparse as sparse

@@ -34,7 +34,7 @@ from ndgrad.operator.spatial.deformable import DeformableConvolution, ModulatedD
 from ndgrad.operator.spatial.resampling import AdaptiveAvgPooling2D, BilinearResize2D
 from ndgrad.operator.updates.adaptive import group_adagrad_update
 from ndgrad.operator.updates.decoupled import adamw_update, mp_adamw_update
-from ndgrad.operator.updates.multi_tensor import (
+from ndgrad.operator.updates.multi_decoupled import (
     multi_adamw_update,
     multi_lamb_update,
     multi_mp_adamw_update,
