@@ -11,13 +11,13 @@ import numpy as np
 from ndgrad import io
 from ndgrad.core.context import CPU, Context
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError
-from ndgrad.graph.nodes import as_list
 from ndgrad.module.base_module import BatchEndParam
 from ndgrad.module.checkpoints import load_checkpoint, load_params, save_checkpoint
 from ndgrad.module.interface import DEFAULT_INITIALIZER, Callbacks, Given, Init, Log, Metric, Store
 from ndgrad.module.module import Module
 from ndgrad.monitor import Monitor
 from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import as_list
 from ndgrad.optimizer import Optimizer
 from ndgrad.symbol import Symbol
 

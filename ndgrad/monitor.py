@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from ndgrad import autograd
 from ndgrad.core.errors import InvalidValueError
-from ndgrad.graph.nodes import as_list
 from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import as_list
 from ndgrad.symbol.executor import Executor
 
 __all__ = ["Monitor"]

@@ -13,8 +13,9 @@ from ndgrad.core.errors import INPUT_ERRORS, MXNetError
 from ndgrad.core.numpy_mode import is_np_array
 from ndgrad.core.spec import Spec, spec_of
 from ndgrad.core.tape import mode
-from ndgrad.graph.nodes import Known, as_list
+from ndgrad.graph.nodes import Known
 from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import as_list
 from ndgrad.operator.dispatch import ForwardCall
 from ndgrad.operator.hooks import Call, hooked
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ndgrad.core.errors import INPUT_ERRORS, reworded
-from ndgrad.graph.nodes import Graph, Node, as_list
+from ndgrad.graph.nodes import Graph, Node
+from ndgrad.operator.arguments import as_list
 
 # It gets a node that has just run, with its inputs and its results.
 Watcher: TypeAlias = Callable[[Node, Sequence[Any], Sequence[Any]], None]

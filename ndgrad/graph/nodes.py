@@ -228,8 +228,3 @@ def ordered(
             if path:
                 nodes.append(path.pop())
     return nodes
-
-
-def as_list(results: Any) -> list[Any]:
-    """What a function gave, as a list."""
-    return list(results) if isinstance(results, (list, tuple)) else [results]

@@ -14,7 +14,6 @@ from ndgrad import ndarray as nd
 from ndgrad.core.backend import Buffer
 from ndgrad.core.disk import Path
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
-from ndgrad.graph.nodes import as_list
 from ndgrad.io import DataBatch, DataIter
 from ndgrad.metric import EvalMetric
 from ndgrad.module.checkpoints import read_params, write_params
@@ -33,6 +32,7 @@ from ndgrad.module.interface import (
 )
 from ndgrad.monitor import Monitor
 from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import as_list
 from ndgrad.optimizer import Optimizer
 
 

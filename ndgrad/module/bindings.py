@@ -9,7 +9,6 @@ from typing import Any
 from ndgrad.core.context import CPU, Context
 from ndgrad.core.disk import Path
 from ndgrad.core.errors import InvalidValueError, UnsupportedError, naming, warn
-from ndgrad.graph.nodes import as_list
 from ndgrad.graph.rewrites import without_labels
 from ndgrad.io import DataDesc
 from ndgrad.module.base_module import BaseModule
@@ -19,6 +18,7 @@ from ndgrad.module.executor_group import batch_axis, resized
 from ndgrad.module.interface import Descs, Groups, Log
 from ndgrad.module.updating import Updating
 from ndgrad.monitor import Monitor
+from ndgrad.operator.arguments import as_list
 from ndgrad.symbol import Symbol
 
 _MOST_SHAPES = 16  # for which a module keeps executors

@@ -11,9 +11,9 @@ from ndgrad.core.context import Context
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.tape import mode
 from ndgrad.graph import infer
-from ndgrad.graph.nodes import as_list
 from ndgrad.io import DataDesc
 from ndgrad.ndarray import NDArray
+from ndgrad.operator.arguments import as_list
 from ndgrad.symbol import Symbol
 from ndgrad.symbol.allocation import allocated
 from ndgrad.symbol.executor import Executor, fill

@@ -40,6 +40,17 @@ def as_float(value: object, what: str, least: float | None = None) -> float:
     return float(value)
 
 
+def as_fraction(value: float, what: str) -> float:
+    if as_float(value, what, least=0) > 1:
+        raise ValueError(f"{what} must be at most 1, not {value}")
+    return float(value)
+
+
+def as_list(results: Any) -> list[Any]:
+    """What a function gave, as a list."""
+    return list(results) if isinstance(results, (list, tuple)) else [results]
+
+
 def as_scalar(value: Any, dtype: DType) -> float:
     """A Python number that takes `dtype` in arithmetic. Integer types drop the fraction."""
     if not isinstance(value, SCALAR_TYPES):

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 from ndgrad.core.array import Array
 from ndgrad.core.errors import InvalidTypeError, InvalidValueError, naming
 from ndgrad.core.nesting import Layout, flatten, regroup
-from ndgrad.operator.arguments import as_int
+from ndgrad.operator.arguments import as_int, as_list
 from ndgrad.operator.shape.joining import stack
 from ndgrad.operator.shape.like import zeros_like
 
@@ -24,10 +24,6 @@ def _arrays(caller: str, what: str, nested: object) -> tuple[list[Any], Layout]:
     if not all(isinstance(x, Array) for x in arrays):
         raise InvalidTypeError(f"{caller}: {what} must be an NDArray or nested lists of them")
     return arrays, layout
-
-
-def _as_list(values: object) -> list[object]:
-    return list(values) if isinstance(values, (list, tuple)) else [values]
 
 
 def _stacked(caller: str, steps: Sequence[object], length: int) -> Any:
@@ -116,7 +112,7 @@ def while_loop(
     with naming("while_loop"):
         limit = as_int(max_iterations, "max_iterations", least=0)
     is_list = isinstance(loop_vars, (list, tuple))
-    current = _as_list(loop_vars)
+    current = as_list(loop_vars)
     if not _arrays("while_loop", "loop_vars", current)[0]:
         raise InvalidValueError("while_loop: loop_vars is empty")
     steps: list[object] = []
@@ -124,7 +120,7 @@ def while_loop(
         output, new = func(*current)
         steps.append([] if output is None else output)
         is_list = isinstance(new, (list, tuple))
-        count, current = len(current), _as_list(new)
+        count, current = len(current), as_list(new)
         if len(current) != count:
             raise InvalidValueError(f"while_loop: func gave {len(current)} of {count} loop_vars")
     return _stacked("while_loop", steps, limit), cast(States, current if is_list else current[0])

@@ -8,6 +8,7 @@ from typing import ClassVar, cast
 
 from ndgrad import symbol as sym
 from ndgrad.core.errors import InvalidValueError
+from ndgrad.gluon.docstrings import documented_by
 from ndgrad.gluon.rnn.steps import gru_step, lstm_step, rnn_step
 from ndgrad.initializer import InitializerLike, LSTMBias
 from ndgrad.operator.nn.flat_weights import GATE_NAMES
@@ -221,23 +222,22 @@ class BaseConvRNNCell(_Cell):
         return sums
 
 
-def _like_base(summary: str) -> str:
-    return summary + "\n" + (BaseConvRNNCell.__doc__ or "").partition("\n")[2]
-
-
+@documented_by(BaseConvRNNCell)
 class ConvRNNCell(BaseConvRNNCell):
-    __doc__ = _like_base("The plain recurrent cell of `RNNCell`, with 2-D convolutions.")
+    """The plain recurrent cell of `RNNCell`, with 2-D convolutions."""
 
     _default_prefix = "ConvRNN_"
 
 
+@documented_by(BaseConvRNNCell)
 class ConvLSTMCell(BaseConvRNNCell):
-    __doc__ = _like_base("The LSTM cell of `LSTMCell`, with 2-D convolutions.")
+    """The LSTM cell of `LSTMCell`, with 2-D convolutions."""
 
     _mode, _default_prefix = "lstm", "ConvLSTM_"
 
 
+@documented_by(BaseConvRNNCell)
 class ConvGRUCell(BaseConvRNNCell):
-    __doc__ = _like_base("The gated recurrent unit of `GRUCell`, with 2-D convolutions.")
+    """The gated recurrent unit of `GRUCell`, with 2-D convolutions."""
 
     _mode, _default_prefix = "gru", "ConvGRU_"

@@ -21,10 +21,9 @@ from ndgrad.core.errors import InvalidValueError, MXNetError, naming
 from ndgrad.core.tape import mode
 from ndgrad.graph import Inference, Known, infer
 from ndgrad.graph.abstract import known_of
-from ndgrad.graph.nodes import as_list
 from ndgrad.graph.rewrites import is_repeatable
 from ndgrad.ndarray import NDArray
-from ndgrad.operator.arguments import one_of
+from ndgrad.operator.arguments import as_list, one_of
 from ndgrad.operator.updates.backlog import lag_alike
 from ndgrad.symbol.running import monitor, placed, runner
 from ndgrad.symbol.structure import Structure

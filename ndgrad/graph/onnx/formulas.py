@@ -13,10 +13,11 @@ from ndgrad.core.dtypes import FLOAT64
 from ndgrad.core.spec import Spec, spec_of
 from ndgrad.graph.abstract import placeholder
 from ndgrad.graph.functions import FunctionOp
-from ndgrad.graph.nodes import Node, as_list
+from ndgrad.graph.nodes import Node
 from ndgrad.graph.onnx.builder import Value
 from ndgrad.numpy import ndarray
 from ndgrad.numpy.ufuncs import Predicate
+from ndgrad.operator.arguments import as_list
 from ndgrad.operator.dispatch import ForwardCall
 from ndgrad.operator.elementwise.families import Entrywise
 from ndgrad.operator.hooks import Call, hooked

@@ -14,8 +14,9 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar
 
 from ndgrad.graph.functions import FunctionOp
-from ndgrad.graph.nodes import Node, as_list
+from ndgrad.graph.nodes import Node
 from ndgrad.graph.onnx.builder import Builder, Value
+from ndgrad.operator.arguments import as_list
 
 Converter: TypeAlias = Callable[..., Value | Sequence[Value]]
 C = TypeVar("C", bound=Converter)

@@ -17,10 +17,11 @@ from ndgrad.graph.catalogue import catalogue
 from ndgrad.graph.functions import FunctionOp
 from ndgrad.graph.inference import Inference, infer
 from ndgrad.graph.lookup import find_op
-from ndgrad.graph.nodes import Edge, Graph, Known, Node, as_list, variable
+from ndgrad.graph.nodes import Edge, Graph, Known, Node, variable
 from ndgrad.graph.onnx import formulas, table
 from ndgrad.graph.onnx.builder import Builder, Size, Value
 from ndgrad.graph.shapes import is_open
+from ndgrad.operator.arguments import as_list
 from ndgrad.operator.dispatch import ForwardCall
 from ndgrad.operator.hooks import Call, hooked
 from ndgrad.operator.plan import UNKNOWN, Effect

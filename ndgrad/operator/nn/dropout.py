@@ -10,7 +10,7 @@ from ndgrad.core.backend import Buffer, Xp, backend_of
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wanted
-from ndgrad.operator.arguments import Axis, as_axes, as_float, one_of, reduced_shape
+from ndgrad.operator.arguments import Axis, as_axes, as_fraction, one_of, reduced_shape
 from ndgrad.operator.backward import CHOICE, Kept
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.plan import Effect
@@ -52,12 +52,6 @@ def Dropout(
         array([1., 1., 1.], dtype=float32)
     """
     return _dropout(data, params=(p, mode, axes, tape.mode.training), out=out)
-
-
-def as_fraction(value: float, what: str) -> float:
-    if as_float(value, what, least=0) > 1:
-        raise ValueError(f"{what} must be at most 1, not {value}")
-    return float(value)
 
 
 def boost(p: float) -> float:

@@ -15,12 +15,19 @@ from ndgrad.core.errors import naming
 from ndgrad.core.spec import Shaped
 from ndgrad.core.storage import stored_values
 from ndgrad.core.tape import Wrt, mode
-from ndgrad.operator.arguments import Axes, around, as_axis, as_float, as_int, reduced_shape
+from ndgrad.operator.arguments import (
+    Axes,
+    around,
+    as_axis,
+    as_float,
+    as_fraction,
+    as_int,
+    reduced_shape,
+)
 from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import Builtin, builtin, composite, like_input
 from ndgrad.operator.dispatch import ForwardCall, Out, Results
 from ndgrad.operator.kernels.formula import Formula
-from ndgrad.operator.nn.dropout import as_fraction
 from ndgrad.operator.nn.standardization import (
     per_channel,
     rescale,

@@ -13,12 +13,11 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
-from ndgrad.operator.arguments import around, as_float, one_of
+from ndgrad.operator.arguments import around, as_float, as_fraction, one_of
 from ndgrad.operator.backward import OUTPUT, Gradients
 from ndgrad.operator.builtin import builtin, like_input
 from ndgrad.operator.dispatch import Operator
 from ndgrad.operator.nn.cross_entropy import refuse_unknown_classes
-from ndgrad.operator.nn.dropout import as_fraction
 from ndgrad.operator.nn.probabilities import along, normalized_exp
 from ndgrad.operator.registry import public
 from ndgrad.operator.tiers import widened

@@ -13,14 +13,14 @@ from ndgrad.core.backend import Buffer, Xp
 from ndgrad.core.dtypes import Shape
 from ndgrad.core.spec import Shaped
 from ndgrad.core.tape import Wrt
-from ndgrad.operator.arguments import as_axis, as_float, as_int, one_of
+from ndgrad.operator.arguments import as_axis, as_float, as_fraction, as_int, one_of
 from ndgrad.operator.backward import CHOICE, Gradients, Kept
 from ndgrad.operator.builtin import builtin
 from ndgrad.operator.dispatch import Out, Results
 from ndgrad.operator.kernels.matmul import multiply
 from ndgrad.operator.nn.cells import CELLS, Clip
 from ndgrad.operator.nn.ctc import as_lengths, check_lengths
-from ndgrad.operator.nn.dropout import as_fraction, drop, keep
+from ndgrad.operator.nn.dropout import drop, keep
 from ndgrad.operator.nn.unrolling import Weights, rows, unroll, unroll_gradient
 from ndgrad.operator.plan import Effect, Fusion, Inferred
 from ndgrad.operator.registry import public
